@@ -96,7 +96,8 @@ func (a *App) Start(ctx context.Context, opts SessionOptions) (*Session, error) 
 	s.rules.current = a.ruleConfig
 	places := a.Config.Places
 	s.workspace = &tool.Workspace{
-		Dir: places.Dir, Root: places.Root, Home: places.Home, OutputDir: a.outputDir(info.ID),
+		Rescue: s.app.rescue(),
+		Dir:    places.Dir, Root: places.Root, Home: places.Home, OutputDir: a.outputDir(info.ID),
 		MaxLines: a.Config.ToolOutput.MaxLines, MaxBytes: a.Config.ToolOutput.MaxBytes, Secrets: a.redactor.Fresh(),
 	}
 	s.gate = gate.New(gate.Options{Log: a.Log, Term: a.term, Resolver: a.dialer, Asker: opts.Person, Operator: a.Operator(), Auto: opts.Auto, Grants: info.Grants, OnGrants: func(grants []policy.Grant) error {

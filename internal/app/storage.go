@@ -16,6 +16,7 @@ import (
 	"ambit/internal/fspath"
 	"ambit/internal/hint"
 	"ambit/internal/private"
+	"ambit/internal/safefile"
 	"ambit/internal/sandbox"
 	"ambit/internal/seal"
 	"ambit/internal/store"
@@ -114,6 +115,18 @@ func OpenStore(ctx context.Context, cfg *config.Config, ids seal.Identities) (*s
 	return store.OpenSealed(ctx, cfg.Places.Data, keys)
 }
 
+func rescueIn(cfg *config.Config) safefile.Rescue {
+	return safefile.Rescue(cfg.Places.Data + "/rescue")
+}
+
+// rescue is "" where the data folder may hold no file's content in the clear.
+func (a *App) rescue() safefile.Rescue {
+	if a.Ephemeral() || len(a.Config.Storage.Recipients) > 0 {
+		return ""
+	}
+	return rescueIn(a.Config)
+}
+
 // openStorage opens the log and the store, and settles where saved output goes.
 func (a *App) openStorage(ctx context.Context) (err error) {
 	cfg, s := a.Config, &a.storage
@@ -126,6 +139,7 @@ func (a *App) openStorage(ctx context.Context) (err error) {
 	if a.Log, err = openLog(cfg, s.keys, a.opts.Getenv, s.warn, s.warnOnce); err != nil {
 		return err
 	}
+	rescueIn(cfg).Check(s.warn)
 	if a.Ephemeral() {
 		a.Store, err = store.OpenInMemory(ctx)
 	} else {

@@ -251,7 +251,7 @@ func (s *Session) commit(ctx context.Context, turn store.Turn, state store.TurnS
 		slices.DeleteFunc(slices.Clone(swaps), func(w swap) bool { return !w.to.Exists }),
 		slices.DeleteFunc(slices.Clone(swaps), func(w swap) bool { return w.to.Exists }))
 	for i, w := range ordered {
-		if err := w.apply(); err != nil {
+		if err := w.apply(s.app.rescue()); err != nil {
 			return s.rollBack(ordered[:i], s.unrestorable(w.path, err))
 		}
 	}
@@ -263,7 +263,7 @@ func (s *Session) commit(ctx context.Context, turn store.Turn, state store.TurnS
 
 func (s *Session) rollBack(made []swap, cause error) error {
 	for _, w := range slices.Backward(made) {
-		if err := (swap{w.path, w.to, w.from}).apply(); err != nil {
+		if err := (swap{w.path, w.to, w.from}).apply(s.app.rescue()); err != nil {
 			cause = hint.With(fmt.Errorf("%w; %s was already changed, and could not be put back: %w", cause, s.Short(w.path), err),
 				"Both versions are saved. Remove the cause and try again to finish.")
 		}
@@ -271,9 +271,9 @@ func (s *Session) rollBack(made []swap, cause error) error {
 	return cause
 }
 
-func (w swap) apply() error {
+func (w swap) apply(rescue safefile.Rescue) error {
 	if w.to.Exists {
-		return safefile.Write(w.path, w.from, w.to.Data, nil)
+		return rescue.WriteUntil(context.Background(), w.path, w.from, w.to.Data, nil)
 	}
 	dir, err := fspath.Open(filepath.Dir(w.path), unix.O_RDONLY|unix.O_DIRECTORY, 0)
 	if err != nil {

@@ -28,7 +28,7 @@ const (
 
 // WriteUntil is Write, which on a remote mount gives up when ctx ends or the mount falls silent.
 // Unless the error is ErrUnderWay, the file then stays as it is, even if the mount comes back.
-func WriteUntil(ctx context.Context, name string, from Content, data []byte, ready func() error) error {
+func (r Rescue) WriteUntil(ctx context.Context, name string, from Content, data []byte, ready func() error) error {
 	var stage atomic.Int32
 	stillWanted := func() error {
 		if stage.Load() == givenUp {
@@ -47,7 +47,7 @@ func WriteUntil(ctx context.Context, name string, from Content, data []byte, rea
 	}
 	var outcome error
 	err := mounts.Work(ctx, mounts.Of(name), writeTime, func() error {
-		outcome = write(name, from, data, stillWanted, commit)
+		outcome = r.write(name, from, data, stillWanted, commit)
 		stage.CompareAndSwap(committed, finished)
 		return outcome
 	})

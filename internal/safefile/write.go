@@ -35,11 +35,11 @@ var (
 // If ready is not nil, it is called once the file is known to be writable and
 // before anything changes; its error ends the write.
 func Write(name string, from Content, data []byte, ready func() error) error {
-	return WriteUntil(context.Background(), name, from, data, ready)
+	return Rescue("").WriteUntil(context.Background(), name, from, data, ready)
 }
 
 // write calls commit before each step that could be the first to show. Its error ends the write.
-func write(name string, from Content, data []byte, ready, commit func() error) error {
+func (r Rescue) write(name string, from Content, data []byte, ready, commit func() error) error {
 	if !from.Exists {
 		if _, err := fspath.Lstat(name); err == nil {
 			return ErrChanged
@@ -69,7 +69,10 @@ func write(name string, from Content, data []byte, ready, commit func() error) e
 		return err
 	}
 	defer old.Close()
-	return d.rewrite(base, old, from.Data, data, commit)
+	if done, err := d.rewriteAside(base, old, from.Data, data, commit); done {
+		return err
+	}
+	return r.overwrite(name, old, from.Data, data, commit)
 }
 
 func (d *Dir) openUnchanged(name string, want []byte) (*File, error) {
@@ -167,35 +170,32 @@ func (d *Dir) sync() {
 	}
 }
 
-// rewrite changes old in place. A crash can tear such a write, so the new content is first made durable in a twin.
-// Where it can, the twin also stands in under the file's name until the write is over.
-func (d *Dir) rewrite(name string, old *File, from, data []byte, commit func() error) error {
-	var fillErr error
-	var alike, begun bool
-	err := d.withTemp(0o600, func(twin *File) error {
-		if fillErr = twin.fill(data); fillErr == nil {
-			alike = old.stat.Nlink == 1 && twin.imitate(old) == nil
-			fillErr = commit()
+// rewriteAside changes old in place. A crash can tear such a write, so a durable twin with the new content stands in
+// under the file's name until the write is over. If no twin can, nothing has changed and done is false.
+func (d *Dir) rewriteAside(name string, old *File, from, data []byte, commit func() error) (done bool, err error) {
+	if old.stat.Nlink != 1 {
+		return false, nil
+	}
+	err = d.withTemp(0o600, func(twin *File) error {
+		if err := twin.fill(data); err != nil {
+			return err
 		}
-		return fillErr
+		if err := twin.imitate(old); err != nil {
+			return err
+		}
+		return commit()
 	}, func(twinName string) error {
-		begun = true
 		var twin unix.Stat_t
-		alike = alike && unix.Fstatat(d.fd, twinName, &twin, unix.AT_SYMLINK_NOFOLLOW) == nil
-		// The exchange fails on a bind mount, and on file systems such as NFS.
-		if alike && d.exchange(twinName, name) == nil {
-			return d.overwriteAside(name, twinName, &twin, old, from, data)
+		if err := unix.Fstatat(d.fd, twinName, &twin, unix.AT_SYMLINK_NOFOLLOW); err != nil {
+			return err
 		}
-		d.sync()
-		return old.overwrite(from, data)
+		if err := d.exchange(twinName, name); err != nil { // It fails on a bind mount, and on NFS.
+			return err
+		}
+		done = true
+		return d.overwriteAside(name, twinName, &twin, old, from, data)
 	})
-	if begun || fillErr != nil {
-		return err
-	}
-	if err := commit(); err != nil {
-		return err
-	}
-	return old.overwrite(from, data) // The folder takes no new file.
+	return done, err
 }
 
 // overwriteAside writes old while it has the name aside and twin has its name, and then gives it its name back.

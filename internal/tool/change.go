@@ -108,7 +108,7 @@ func (c *change) apply(ctx context.Context, pass Pass) error {
 		return err
 	}
 	hash := sha256.Sum256(c.next.data)
-	err := safefile.WriteUntil(ctx, c.path.Real, c.old, c.next.data, func() error {
+	err := c.w.Rescue.WriteUntil(ctx, c.path.Real, c.old, c.next.data, func() error {
 		if err := ctx.Err(); err != nil || c.old.Exists && bytes.Equal(c.old.Data, c.next.data) {
 			return err
 		}

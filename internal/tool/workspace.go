@@ -11,6 +11,7 @@ import (
 	"ambit/internal/fspath"
 	"ambit/internal/hint"
 	"ambit/internal/redact"
+	"ambit/internal/safefile"
 )
 
 // The default size of a result, which suits a model with a window of 32,000 tokens.
@@ -31,6 +32,7 @@ type Workspace struct {
 	MaxBytes  int
 	CutBytes  int              // of a result that had to be cut; 0 is MaxBytes if that is set
 	Secrets   *redact.Redactor // the session's; nil is one with the built-in patterns
+	Rescue    safefile.Rescue
 
 	defaultSecrets sync.Once
 
