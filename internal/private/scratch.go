@@ -27,7 +27,7 @@ import (
 //	bin/       ambit's own programs; locked while a command runs
 //	departed   a line for each trait of a file that a command has taken away from its place outside tmp,
 //	           and one for each loss
-//	unwatched  there if departed may lack a file
+//	unwatched  there if a command may have destroyed something that departed lacks
 //	kept       there once all but the moved files have gone, and the user has been told
 type Scratch string
 
@@ -57,7 +57,8 @@ func (s Scratch) Use() (release func()) {
 	return func() {}
 }
 
-// Unwatched notes that a command may move files here with no call of Removing or MovingIn.
+// Unwatched notes that a command may move or destroy data unseen: it has no supervisor, or it can ask a server to.
+// Any file here may then be the last copy of something.
 func (s Scratch) Unwatched() {
 	if s != "" {
 		_ = os.WriteFile(s.path("unwatched"), nil, 0o600)
@@ -71,7 +72,7 @@ func (s Scratch) Empty() bool { return s == "" || empty(s.Temp()) }
 func (s Scratch) Removing(path string) {
 	if s != "" && !empty(s.Temp()) {
 		found := traits(path)
-		s.note(append(found, s.loss(removed, path, found)...))
+		s.note(append(found, s.loss(path, found)...))
 	}
 }
 
@@ -80,7 +81,7 @@ func (s Scratch) Removing(path string) {
 func (s Scratch) Overwriting(path string) {
 	if s != "" && !empty(s.Temp()) && s.predates(path) {
 		content := traits(path)[1:]
-		s.note(append(content, s.loss(overwritten, path, content)...))
+		s.note(append(content, s.loss(path, content)...))
 	}
 }
 
@@ -135,7 +136,7 @@ type arrivals struct {
 	departed  map[string]bool
 	began     time.Time // zero if the file system does not say
 	unwatched bool
-	losses    losses
+	lastLoss  time.Time
 }
 
 func (s Scratch) arrivals() arrivals {
@@ -151,7 +152,7 @@ func (s Scratch) arrivals() arrivals {
 			}
 		}
 	}
-	a.losses = s.losses(lost, a.unwatched)
+	a.lastLoss = s.lastLoss(lost)
 	return a
 }
 
@@ -172,7 +173,7 @@ func (a arrivals) includes(path string) bool {
 	if a.unwatched && time.Unix(st.Mtim.Unix()).Before(cmp.Or(born, time.Unix(st.Ctim.Unix()))) {
 		return true
 	}
-	if st.Mode&unix.S_IFMT == unix.S_IFREG && st.Size > 0 && a.losses.mayBeIn(path, born) {
+	if (a.unwatched || born.Before(a.lastLoss)) && hasContent(path) {
 		return true
 	}
 	return len(a.departed) > 0 && slices.ContainsFunc(traitsOfCopy(path), func(t string) bool { return a.departed[t] })
@@ -211,7 +212,7 @@ func (s Scratch) Release(tell func(notice string)) {
 	if s.has("kept") || !s.Clear() {
 		return
 	}
-	tell("files that commands moved into the temporary folder were kept in " + s.Temp() +
+	tell("temporary files that may be the only copy of something were kept in " + s.Temp() +
 		". Move or delete them: the system may empty that place, and a reboot often does.")
 	if os.WriteFile(s.path("kept"), nil, 0o600) != nil {
 		return

@@ -7,6 +7,9 @@ import (
 	"sync"
 	"sync/atomic"
 	"syscall"
+
+	"ambit/internal/effect"
+	"ambit/internal/private"
 )
 
 // A Process is a running command with all that it starts.
@@ -14,6 +17,7 @@ type Process struct {
 	runner     *Runner
 	supervisor *supervisor
 	monitor    Monitor
+	scratch    private.Scratch
 	backlog    backlog
 	servers    servers
 	rules      []byte          // as in Terms; nil if it is not supervised
@@ -121,8 +125,17 @@ func (p *Process) hearSpool(m message, files []*os.File) {
 	}
 }
 
+// request has an access judged. A server that the command reaches may destroy what was dumped to its TMPDIR.
+func (p *Process) request(ctx context.Context, a effect.Access) error {
+	refusal := p.monitor.Request(ctx, a)
+	if refusal == nil && a.Permission == effect.Network && !a.Scratch {
+		p.scratch.Unwatched()
+	}
+	return refusal
+}
+
 func (p *Process) answer(r request) {
-	refusal := p.monitor.Request(p.ctx, r.Access)
+	refusal := p.request(p.ctx, r.Access)
 	p.telling.Lock()
 	defer p.telling.Unlock()
 	terms, err := p.monitor.Terms()

@@ -101,6 +101,7 @@ func (r *Runner) start(c Command, m Monitor, terms Terms) (*Process, error) {
 		return nil, err
 	}
 	p := newProcess(r, m)
+	p.scratch = private.Scratch(temp.root)
 	order := &start{Argv: c.Argv, Dir: c.Dir, Env: override(r.opts.Env, c.Env...), Scratch: temp.scratch, Temporary: temp.root}
 	var f floor
 	if host := r.opts.Host; !c.Unconfined && !host.Disabled {
@@ -115,7 +116,7 @@ func (r *Runner) start(c Command, m Monitor, terms Terms) (*Process, error) {
 		}
 	}
 	if !order.Features.Supervise {
-		private.Scratch(temp.root).Unwatched()
+		p.scratch.Unwatched()
 	}
 	files, closeNull, err := order.place(c)
 	if err != nil {
@@ -144,7 +145,7 @@ func (r *Runner) confine(order *start, p *Process, temp temporary) error {
 	if r.opts.Proxy == nil {
 		return nil
 	}
-	address, env, revoke, err := r.opts.Proxy.Admit(p.monitor.Request)
+	address, env, revoke, err := r.opts.Proxy.Admit(p.request)
 	if err != nil {
 		return fmt.Errorf("starting the command's proxy: %w", err)
 	}
