@@ -69,6 +69,13 @@ func New() *Digest {
 	return &Digest{line: 1, shapes: map[uint64]*shape{}, floor: -1, words: newSplitter()}
 }
 
+// Overflowed reports whether the text had too many shapes to track, so that counts may be too low.
+// Like Rows, it is for after the last Write.
+func (d *Digest) Overflowed() bool {
+	d.advance(len(d.buf))
+	return d.floor >= 0
+}
+
 // Write never fails.
 func (d *Digest) Write(p []byte) (int, error) {
 	for part := range slices.Chunk(p, step) {

@@ -33,6 +33,9 @@ func (o *Output) cut(note string) string {
 	for len(validText(o.tail[from:])) > tailBytes {
 		from = len(end) - len(tailOf(end, o.maxLines, (len(end)-from)*3/4))
 	}
+	if o.digest.Overflowed() {
+		note += " (The counts below may be too low.)"
+	}
 	note = fmt.Sprintf("[... output cut: it has %s, %s. %s ...]\n", count(o.lines, "line"), byteSize(o.size), note)
 	room := o.cutBytes - o.headBytes - tailBytes - len(note) - len(digestHeading) - len(digestEnding)
 	rows := o.digest.Rows(int64(to), o.size-int64(len(end)-from), room)

@@ -29,6 +29,18 @@ func TestTheDigestCoversWhatIsNotSaved(t *testing.T) {
 	d.says(got, "first 16 MiB", "\n400001: kernel: Out of memory\n", "\n1 (x401000): Mar")
 }
 
+func TestADigestSaysWhenItLostCount(t *testing.T) {
+	var distinct strings.Builder
+	for n := range 5000 {
+		fmt.Fprintln(&distinct, strings.Map(func(r rune) rune { return r + 'a' - '0' }, fmt.Sprint(n*7919)))
+	}
+	d := newDesk(t, nil)
+	d.says(d.collect(distinct.String()), "counts below may be too low")
+	if got := d.collect(noise(5000)); strings.Contains(got, "too low") {
+		t.Errorf("exact counts are doubted: %s", got)
+	}
+}
+
 func TestTheSizeOfACutResult(t *testing.T) {
 	var distinct strings.Builder
 	for n := range 30_000 {

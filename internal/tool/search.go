@@ -130,15 +130,15 @@ func (w *Workspace) searchPlan(permission effect.Permission, pattern String, tre
 			out = append(out, fmt.Sprintf("(Searched only in part: %s cut short or damaged, such as %s.)",
 				count(n, "packed file"), w.printed(skipped.Damaged[0])))
 		}
-		out = append(out, omissions(skipped, len(rows) == 0)...)
+		out = append(out, omissions(skipped)...)
 		return Result{Output: w.secrets().Mark(strings.Join(out, "\n")), Display: transcript.Display{Summary: summary}}, nil
 	}
 	effects := []effect.Effect{{Permission: permission, Resource: string(pattern), Path: tree.Start}}
 	return &Plan{Title: title, Effects: effects, Run: onlyLooking(run)}
 }
 
-// omissions says what a search left out. The routine kinds matter only if it found nothing.
-func omissions(s search.Skipped, empty bool) (notes []string) {
+// omissions says what a search left out. Without that, some of the matches would pass for all of them.
+func omissions(s search.Skipped) (notes []string) {
 	note := func(n int, noun, why string) {
 		if n > 0 {
 			notes = append(notes, fmt.Sprintf("(Left out: %s %s.)", count(n, noun), why))
@@ -150,11 +150,9 @@ func omissions(s search.Skipped, empty bool) (notes []string) {
 		notes = append(notes, fmt.Sprintf("(Left out: the %s mount at %s, which does not answer.)",
 			mount.Type, quoteName(mount.Point)))
 	}
-	if empty {
-		note(s.Ignored, "path", "that git ignores; give one as path to search it")
-		note(s.Binary, "file", "with binary or compressed content")
-		note(s.FolderLinks, "link", "to a folder; give one as path to search it")
-	}
+	note(s.Ignored, "path", "that git ignores; give one as path to search it")
+	note(s.Binary, "file", "with binary or compressed content")
+	note(s.FolderLinks, "link", "to a folder; give one as path to search it")
 	return notes
 }
 

@@ -28,7 +28,8 @@ func TestGlob(t *testing.T) {
 		"~/*":              "home/g.txt",
 		d.Dir + "/src/b.*": "src/b.go",
 	} {
-		d.is(strings.ReplaceAll(d.call(d.Glob(), fields{"pattern": pattern}), "\n", " "), want)
+		names, _, _ := strings.Cut(d.call(d.Glob(), fields{"pattern": pattern}), "\n(Left out: 1 path that git ignores")
+		d.is(strings.ReplaceAll(names, "\n", " "), want)
 	}
 	d.says(d.call(d.Glob(), fields{"pattern": "f.go"}), "0 files", "1 path that git ignores")
 	d.says(d.call(d.Glob(), fields{"pattern": "[a"}), "error:", "not a valid glob")
@@ -41,10 +42,21 @@ func TestSearchKeepsToTheRules(t *testing.T) {
 	for link, target := range map[string]string{"fine": "../other/f", "sly": "../secret", "up": ".."} {
 		d.must(os.Symlink(target, d.path("dir/"+link)))
 	}
-	const note = "(Left out: 3 paths that the permission rules do not allow to be read.)"
+	const note = "(Left out: 3 paths that the permission rules do not allow to be read.)\n" +
+		"(Left out: 1 link to a folder; give one as path to search it.)"
 	d.is(d.call(d.Grep(), fields{"pattern": "x", "path": "dir"}), "dir/fine:1: x\ndir/open:1: x\n"+note)
 	d.is(d.call(d.Glob(), fields{"pattern": "*", "path": "dir"}), "dir/fine\ndir/open\n"+note)
 	d.says(d.call(d.Grep(), fields{"pattern": "x", "path": "dir/sly"}), "0 matches", "1 path that the permission")
+}
+
+func TestSomeMatchesDoNotPassForAll(t *testing.T) {
+	d := newDesk(t, map[string]string{
+		"app/notes": "failed\n", "app/.gitignore": "log/\n", "app/log/today": "failed\n",
+		"app/old.xz": "\xfd7zXZ\x00\x00\x04", "release/log": "failed\n",
+	})
+	d.must(os.Symlink("../release", d.path("app/current")))
+	d.says(d.call(d.Grep(), fields{"pattern": "failed", "path": "app"}),
+		"app/notes:1: failed", "1 path that git ignores", "1 file with binary or compressed", "1 link to a folder")
 }
 
 func TestGrep(t *testing.T) {
@@ -55,12 +67,14 @@ func TestGrep(t *testing.T) {
 		d.put(name, "ok\nGET 404\n")
 		want = append(want, name+":2: GET 404")
 	}
-	d.is(d.call(d.Grep(), fields{"pattern": 404}), strings.Join(want, "\n"))
+	const binary = "\n(Left out: 1 file with binary or compressed content.)"
+	d.is(d.call(d.Grep(), fields{"pattern": 404}), strings.Join(want, "\n")+binary)
 	d.is(d.call(d.Grep(), fields{"pattern": "(?i)get", "include": "d1/107.*"}), want[107])
 	d.says(d.call(d.Grep(), fields{"pattern": "404", "path": "rotated"}), "late 404")
 	d.says(d.call(d.Grep(), fields{"pattern": "f("}), "error:", `put \ before`)
 	d.MaxLines = 2
-	d.is(d.call(d.Grep(), fields{"pattern": "404"}), want[0]+"\n"+want[1]+"\n(These are only the first 2 matches. Narrow the pattern or the path.)")
+	d.is(d.call(d.Grep(), fields{"pattern": "404", "include": "*.log"}),
+		want[0]+"\n"+want[1]+"\n(These are only the first 2 matches. Narrow the pattern or the path.)")
 
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
