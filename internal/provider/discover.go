@@ -197,6 +197,13 @@ func (c *Catalog) choose(ctx context.Context) (*Model, error) {
 	}
 	for _, configured := range []bool{true, false} {
 		surveys := surveyHost(ctx, c.servers(configured, !configured))
+		surveys = slices.DeleteFunc(surveys, func(s survey) bool {
+			note := c.strangers(s)
+			if note != "" {
+				notes = append(notes, note)
+			}
+			return note != ""
+		})
 		if m := c.best(ctx, surveys); m != nil {
 			return m, nil
 		}

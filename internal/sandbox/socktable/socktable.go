@@ -36,18 +36,27 @@ func (t *Table) Receivers(p Protocol, port uint16) ([]uint64, error) {
 	return listedReceivers(p, port)
 }
 
-func listedReceivers(p Protocol, port uint16) (sockets []uint64, err error) {
-	const local, state, inode, listening = 1, 3, 9, "0A"
+// These are columns of /proc/net/tcp and its kin.
+const ownerColumn, inodeColumn = 7, 9
+
+// Owners returns the ids of the users who listen on a TCP port, at any address.
+func Owners(port uint16) ([]uint64, error) { return listed(TCP, port, ownerColumn) }
+
+func listedReceivers(p Protocol, port uint16) ([]uint64, error) { return listed(p, port, inodeColumn) }
+
+// listed returns one column of each socket that receives on a port.
+func listed(p Protocol, port uint16, column int) (values []uint64, err error) {
+	const local, state, listening = 1, 3, "0A"
 	table, suffix := "tcp", fmt.Sprintf(":%04X", port)
 	if p == UDP {
 		table = "udp"
 	}
 	visit := func(row []string) (more bool) {
-		if len(row) <= inode || p == TCP && row[state] != listening { // Listeners come first.
+		if len(row) <= inodeColumn || p == TCP && row[state] != listening { // Listeners come first.
 			return false
 		}
 		if strings.HasSuffix(row[local], suffix) {
-			sockets = append(sockets, number(row[inode]))
+			values = append(values, number(row[column]))
 		}
 		return true
 	}
@@ -57,7 +66,7 @@ func listedReceivers(p Protocol, port uint16) (sockets []uint64, err error) {
 	if err := eachRow(table+"6", visit); err != nil && !os.IsNotExist(err) { // A host may have no IPv6.
 		return nil, err
 	}
-	return sockets, nil
+	return values, nil
 }
 
 // Named returns the unix sockets that are bound to an abstract name, which is spelled with "@" for each NUL.
