@@ -120,7 +120,6 @@ func TestEnrolmentHoldsWhateverTheVariablesSay(t *testing.T) {
 	for _, enrolledIn := range []string{"", "first"} {
 		t.Run("enrolled in "+enrolledIn, func(t *testing.T) {
 			h := newFleetHost(t, `{"permission": "allow"}`)
-			h.Write("../etc/passwd", "root:x:0:0::"+h.Home+":/bin/sh\n")
 			h.sign(etcAmbit+"policy.json", edition(1, `"permission": {}`))
 			h.publish(2, denyingRm)
 			usual := slices.Clone(h.Env)

@@ -31,8 +31,10 @@ func newManagedHost(t *testing.T, config string, steps ...fakemodel.Step) manage
 		testkit.Need(t, program)
 	}
 	h := managedHost{testkit.NewHost(t, config, steps...), t}
-	h.Shell(`mkdir -p ../etc/ambit; cp /etc/passwd /etc/hosts ../etc; ssh-keygen -q -N '' -t ed25519 -f ../key
+	h.Shell(`mkdir -p ../etc/ambit; cp /etc/hosts ../etc; ssh-keygen -q -N '' -t ed25519 -f ../key
 		echo "ops@example.com $(cat ../key.pub)" > ../etc/ambit/allowed_signers`)
+	// An enrolment leaves its path in the account's home, which must not be the real one.
+	h.Write("../etc/passwd", "root:x:0:0::"+h.Home+":/bin/sh\n")
 	if out, err := h.Command("version").CombinedOutput(); err != nil {
 		testkit.Lacks(t, "cannot mount a private /etc: "+string(out))
 	}
@@ -44,7 +46,9 @@ func (h managedHost) Command(args ...string) *exec.Cmd {
 	if os.Geteuid() != 0 {
 		flags = append(flags, "--map-root-user")
 	}
-	flags = append(flags, "sh", "-ec", `mount --bind "$0/etc" /etc; exec "$@"`, h.Root, testkit.Binary())
+	// A test may stand in for the name service with a getent of its own.
+	const mounts = `[ ! -e "$0/getent" ] || mount --bind "$0/getent" /usr/bin/getent; mount --bind "$0/etc" /etc; exec "$@"`
+	flags = append(flags, "sh", "-ec", mounts, h.Root, testkit.Binary())
 	cmd := exec.CommandContext(h.t.Context(), "unshare", append(flags, args...)...)
 	cmd.Dir, cmd.Env = h.Project, h.Env
 	return cmd

@@ -178,6 +178,9 @@ func (c *cli) readToken(ctx context.Context) (token string, err error) {
 }
 
 func (c *cli) enrol(ctx context.Context, h *hubLink, e config.Enrolment) error {
+	if err := config.BindEnrolment(h.cfg.Places); err != nil {
+		return usage(err)
+	}
 	if old := h.client; old != nil {
 		if old.URL != e.URL {
 			return usagef("Run `ambit hub leave` first.", "this host is enrolled with %s already", old.URL)
@@ -242,6 +245,9 @@ func (c *cli) ship(ctx context.Context, h *hubLink) error {
 func (c *cli) syncHub(ctx context.Context, h *hubLink) error {
 	if h.client == nil {
 		return usagef(howToEnrol, "this host is not enrolled with a hub")
+	}
+	if err := config.BindEnrolment(h.cfg.Places); err != nil {
+		c.warn(err.Error() + "\n" + hint.Of(err))
 	}
 	fetched, shipped := c.syncPolicy(ctx, h), c.ship(ctx, h)
 	if fetched != nil && shipped != nil && fetched.Error() != shipped.Error() {

@@ -2,12 +2,13 @@ package config
 
 import (
 	"cmp"
+	"fmt"
 	"os"
-	"os/user"
 	"path/filepath"
 	"slices"
 
 	"ambit/internal/fspath"
+	"ambit/internal/hint"
 	"ambit/internal/private"
 )
 
@@ -18,16 +19,6 @@ const signpostFile = "folder.json"
 
 // HubData is the data folder that holds the enrolment, the hub's policy and the highest serial.
 func (p Places) HubData() string { return cmp.Or(p.Bound, p.Data) }
-
-// usualDataHomes are where data goes when no variable moves it. The account's own comes first, as HOME is a
-// variable too.
-func usualDataHomes(home string) []string {
-	homes := []string{filepath.Join(home, usualDataHome)}
-	if account, err := user.Current(); err == nil && filepath.IsAbs(account.HomeDir) {
-		homes = slices.Insert(homes, 0, filepath.Join(account.HomeDir, usualDataHome))
-	}
-	return slices.Compact(homes)
-}
 
 // accountFolders lists the usual data folders, each followed by the one that its signpost names.
 func accountFolders(dataHomes []string) (folders []string) {
@@ -77,21 +68,56 @@ func holds(folder, name string) bool {
 }
 
 // Enrolled reports whether an enrolment holds for the data folder.
-func (p Places) Enrolled() bool { return holds(p.HubData(), HubFile("", EnrolmentFile)) }
+func (p Places) Enrolled() bool { return enrolled(p.HubData()) }
 
-// PostEnrolment lets runs with other variables find an enrolment that is not in the usual data folder.
+func enrolled(folder string) bool { return holds(folder, HubFile("", EnrolmentFile)) }
+
+// PostEnrolment lets runs with the same HOME find an enrolment that is not in the usual data folder.
 func PostEnrolment(p Places) error {
-	usual := fspath.Real(filepath.Join(p.Home, usualDataHome, "ambit"))
-	if p.Bound != "" || p.Data == usual || !p.Enrolled() {
+	if p.Bound != "" || !p.Enrolled() {
 		return nil
 	}
 	if info, err := os.Stat(p.Home); err == nil && owner(info) != os.Geteuid() {
 		return nil
 	}
-	if named := signpost(usual); named != "" && holds(named, HubFile("", EnrolmentFile)) {
+	return postIn(p.Home, p.Data)
+}
+
+// BindEnrolment lets runs with any HOME find the enrolment that p has, or is about to get. It does so on a host that
+// requires a signed policy, as only there does a hub's policy apply.
+func BindEnrolment(p Places) (err error) {
+	if !holds("/", SignersFile) {
 		return nil
 	}
-	return WriteHubFile(usual, signpostFile, p.Data)
+	home := listedHome()
+	if home == "" {
+		if home, err = directoryHome(); err != nil {
+			return err
+		}
+	}
+	const problem = "the enrolment would not hold under another HOME"
+	if home == "" {
+		return hint.With(fmt.Errorf("%s: neither /etc/passwd nor the name service has a home for user %d", problem, os.Geteuid()),
+			"Give the account an entry with a home folder that it can write, and run this again.")
+	}
+	if info, err := os.Stat(p.HubData()); err == nil && owner(info) != os.Geteuid() {
+		return hint.With(fmt.Errorf("%s: %s belongs to another user", problem, p.HubData()),
+			"Run this as that user, or set AMBIT_DATA_DIR to a folder of your own.")
+	}
+	if err := postIn(home, p.HubData()); err != nil {
+		return hint.Withf(fmt.Errorf("%s: %w", problem, err),
+			"Let the account write in its home, %s, or give it another with `usermod -d`. Then run this again.", home)
+	}
+	return nil
+}
+
+// postIn leaves the path of data in a home's usual data folder, unless that already leads to an enrolment.
+func postIn(home, data string) error {
+	usual := fspath.Real(filepath.Join(home, usualDataHome, "ambit"))
+	if named := signpost(usual); data == usual || named != "" && enrolled(named) {
+		return nil
+	}
+	return WriteHubFile(usual, signpostFile, data)
 }
 
 // opencodeSecrets lists the files in which opencode keeps keys and tokens, as patterns. They take in a
@@ -113,12 +139,24 @@ func opencodeSecrets(dataHome, database string) (patterns []string) {
 
 // findData settles the data folder, the enrolment that binds it, and what is closed to the agent.
 // named gives a variable's path, and dataHome is where $XDG_DATA_HOME leads.
-func (p *Places) findData(o Options, named func(variable string) string, dataHome string) {
+func (p *Places) findData(o Options, named func(variable string) string, dataHome string) (err error) {
 	ownHome := cmp.Or(named("OPENCODE_DATA_DIR"), dataHome)
 	p.Data = fspath.Real(cmp.Or(named("AMBIT_DATA_DIR"), filepath.Join(ownHome, "ambit")))
 	p.KeyFiles = []string{fspath.Real(p.Data + "/auth.json"), fspath.Real(dataHome + "/opencode/auth.json")}
 
-	dataHomes := slices.Compact(append(usualDataHomes(p.Home), dataHome, ownHome))
+	dataHomes := []string{filepath.Join(p.Home, usualDataHome), dataHome, ownHome}
+	home := listedHome()
+	// The name service costs a process, so it is asked only where a hub's policy could otherwise be missed.
+	if home == "" && !o.Unenrolled && holds(o.root+"/", SignersFile) &&
+		!enrolled(cmp.Or(boundBy(p.Data, accountFolders(dataHomes)), p.Data)) {
+		if home, err = directoryHome(); err != nil {
+			return err
+		}
+	}
+	if home != "" { // it comes first, as HOME is a variable too
+		dataHomes = slices.Insert(dataHomes, 0, filepath.Join(home, usualDataHome))
+	}
+	dataHomes = slices.Compact(dataHomes)
 	p.Closed = accountFolders(dataHomes)
 	if !o.Unenrolled {
 		p.Bound = boundBy(p.Data, p.Closed)
@@ -127,4 +165,5 @@ func (p *Places) findData(o Options, named func(variable string) string, dataHom
 	for _, dir := range dataHomes {
 		p.Closed = append(p.Closed, opencodeSecrets(dir, o.Getenv("OPENCODE_DB"))...)
 	}
+	return nil
 }

@@ -76,7 +76,9 @@ func locate(o Options) (Places, layout, error) {
 	}
 	p := Places{Home: home, Dir: o.Dir}
 	p.Root, p.GitDirs = findRepository(o.Dir)
-	p.findData(o, named, dataHome)
+	if err := p.findData(o, named, dataHome); err != nil {
+		return Places{}, layout{}, err
+	}
 
 	l := layout{
 		machine: []folder{opencodeFolder(o.root + "/etc/opencode"), ambitFolder(o.root + "/etc/ambit")},
