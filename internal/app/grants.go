@@ -59,7 +59,7 @@ func (s *Session) RemoveRule(ctx context.Context, o config.Options, author strin
 
 // SaveGrant turns an Always answer into a rule in the user's ambit.json(c), if a rule can say just that.
 func (s *Session) SaveGrant(ctx context.Context, o config.Options, author string, g policy.Grant) error {
-	pattern, err := spell(g)
+	pattern, err := RulePattern(g)
 	if err != nil {
 		return err
 	}
@@ -90,8 +90,8 @@ func (s *Session) SaveGrant(ctx context.Context, o config.Options, author string
 	return hint.Withf(objection, "Nothing was saved, and the grant still holds for this session. You can write a rule yourself in %s.", s.app.Tilde(before.Places.UserConfig))
 }
 
-// spell returns the pattern that matches what g grants and no more.
-func spell(g policy.Grant) (string, error) {
+// RulePattern returns the pattern that matches what g grants and no more, or why no rule can have one.
+func RulePattern(g policy.Grant) (string, error) {
 	pattern := g.Pattern()
 	// A rule for a command holds whatever it is fed, and one for a folder outside holds for changes too.
 	forOneLine := !g.Open && g.Text != ""

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"ambit/internal/app"
 	"ambit/internal/effect"
 	"ambit/internal/policy"
 )
@@ -31,9 +32,11 @@ func (c *Console) permissions(ctx context.Context, _ string) error {
 	label, author := menu.Items[choice].Label, c.app.Operator()
 	actions := []Item{{"Keep", "change nothing"}, {"Revoke", "remove it from " + c.userConfig()}}
 	if choice < len(grants) {
-		save := "as a rule in " + c.userConfig() + ", for every session and project"
-		if grants[choice].Permission == string(effect.Bash) {
-			save = "wider: it may then read, connect and signal anywhere; " + save
+		save := "no rule can say just this"
+		if pattern, err := app.RulePattern(grants[choice]); err == nil {
+			// A menu cuts its lines at the screen's edge, so this is a note.
+			c.ui.Say(c.savedRuleNote(grants[choice].Permission, pattern))
+			save = "as the wider rule shown above"
 		}
 		actions = []Item{actions[0], {"Revoke", "ask again from now on"}, {"Save", save}}
 	}
@@ -54,6 +57,26 @@ func (c *Console) permissions(ctx context.Context, _ string) error {
 		c.ui.Say(Note{Tone: Good, Text: done})
 	}
 	return err
+}
+
+// savedRuleNote says all that an allow would let happen, which is more than the grant that it comes from.
+func (c *Console) savedRuleNote(permission, pattern string) Note {
+	note := Note{Tone: Warning, Title: "Saved as a rule, this allows more than your answer did", Rows: [][2]string{
+		{"rule", fmt.Sprintf("%s %q: allow, in %s", permission, pattern, c.userConfig())},
+		{"holds", "in every session and project"},
+	}}
+	switch kind := effect.Permission(permission); {
+	case kind == effect.Bash:
+		note.Rows = append(note.Rows,
+			[2]string{"allows", "such a command, with any input, to read outside the project, connect to any host, " +
+				"listen, signal any of your processes, and change the whole folder that a session starts in"},
+			[2]string{"asks", "for other changes, secrets, guarded requests, and where a rule of yours says so"})
+	case kind == effect.Unconfined:
+		note.Rows = append(note.Rows, [2]string{"allows", "such a command, with any input, to act beyond the rules"})
+	case kind.OnPath() || kind == effect.Network:
+		note.Rows = append(note.Rows, [2]string{"allows", "this for commands as well as for the agent's own tools"})
+	}
+	return note
 }
 
 func (c *Console) listRules() {

@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"path"
 	"slices"
 
 	"ambit/internal/effect"
@@ -56,7 +57,7 @@ func (p *pass) yesCovers(shown []effect.Cover, running bool) []effect.Cover {
 func (p *pass) startCovers(parts []part, seen bool) (covers []effect.Cover) {
 	line := p.line()
 	acts := slices.ContainsFunc(parts, func(p part) bool { return !p.outside && !p.OnlyLooks() })
-	if acts || seen && line.redirects {
+	if (acts || seen && line.redirects) && p.hasProject() {
 		covers = p.projectCovers()
 	}
 	anywhere := effect.Place{Reach: effect.Anywhere}
@@ -77,6 +78,15 @@ func (p *pass) startCovers(parts []part, seen bool) (covers []effect.Cover) {
 		covers = append(covers, coversOf(effect.Reads, []effect.Place{root})...)
 	}
 	return covers
+}
+
+// hasProject is false in a folder of unrelated things, such as the home, unless the rules let it be changed anyway.
+// There, an answer covers only the places that the line names.
+func (p *pass) hasProject() bool {
+	rules := p.call.Policy
+	root := rules.Spec().Site.Root
+	anyFile := policy.Request{Permission: effect.Edit, Resource: path.Join(root, "…"), Standing: policy.Answered}
+	return !rules.Broad(root) || rules.Decide(anyFile).Action() == policy.Allow
 }
 
 // projectCovers are for changes in the project, and in a repository's folders that lie outside it.

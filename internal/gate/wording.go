@@ -66,6 +66,8 @@ func (p *pass) yesText(q Question) string {
 	}
 	if q.Guard() == policy.Leaving {
 		text += beyond
+	} else if !q.Running && p.line().acts && !p.hasProject() {
+		text += "; a change elsewhere asks again"
 	}
 	return text
 }
