@@ -82,3 +82,15 @@ func TestAnEnrolmentThatCannotBindIsRefused(t *testing.T) {
 		t.Errorf("the token was spent: %+v", o)
 	}
 }
+
+func TestNoHomeMovesASignedRuleForAnAccountInADirectory(t *testing.T) {
+	h := newFleetHost(t, "{}")
+	h.sign(etcAmbit+"policy.json", edition(1, `"permission": {"read": {"~/vault/*": "deny"}}`))
+	h.nameService("echo root:*:0:0::$ROOT/home:/bin/sh")
+	if o := testkit.Finish(t, h.under("other").Command("policy", "explain", "read", h.Home+"/vault/a")); !strings.HasPrefix(o.Stdout, "deny") {
+		t.Errorf("%+v", o)
+	}
+	h.enrol()
+	h.nameService("exit 1")
+	h.expect(2, "rules on ~", "exec", "--", "true")
+}

@@ -124,7 +124,8 @@ func TestSignedPolicyIsABaseAndACeiling(t *testing.T) {
 	if told := h.Told(); h.Read("a.txt") == "" || !strings.Contains(told[0], "/etc/ambit/policy.json") {
 		t.Errorf("the deny did not hold: %q", told)
 	}
-	account := strings.TrimSpace(h.Shell("getent passwd 0 | cut -d: -f6"))
+	account := h.Root + "/account"
+	h.Write("../etc/passwd", "root:x:0:0::"+account+":/bin/sh\n")
 	for _, c := range [][3]string{
 		{"bash", "uptime", "allow"}, {"bash", "dd if=a", "deny"}, {"network", "192.0.2.1:443", "deny"},
 		{"read", h.Home + "/vault/a", "deny"}, {"read", account + "/vault/a", "deny"},

@@ -1,7 +1,6 @@
 package config
 
 import (
-	"fmt"
 	"os"
 	"os/user"
 	"path/filepath"
@@ -9,7 +8,6 @@ import (
 	"strconv"
 	"strings"
 
-	"ambit/internal/hint"
 	"ambit/internal/sandbox"
 )
 
@@ -26,14 +24,14 @@ func listedHome() string {
 	return homeIn(string(passwd))
 }
 
-// directoryHome asks the name service for the account's home folder, and returns "" if it has none.
-func directoryHome() (string, error) {
-	entry, err := sandbox.AccountEntry()
-	if err != nil {
-		return "", hint.With(fmt.Errorf("cannot look for this account's enrolment: %w", err),
-			"Repair the name service, or set HOME to the home folder that holds the enrolment.")
+// accountHome is the account's home folder whatever HOME says, or "" if it has none. For an account that the host's
+// files lack, it starts a process.
+func accountHome() (string, error) {
+	if home := listedHome(); home != "" {
+		return home, nil
 	}
-	return homeIn(entry), nil
+	entry, err := sandbox.AccountEntry()
+	return homeIn(entry), err
 }
 
 // homeIn finds this account's home folder among lines in the format of /etc/passwd.

@@ -85,17 +85,15 @@ func PostEnrolment(p Places) error {
 
 // BindEnrolment lets runs with any HOME find the enrolment that p has, or is about to get. It does so on a host that
 // requires a signed policy, as only there does a hub's policy apply.
-func BindEnrolment(p Places) (err error) {
+func BindEnrolment(p Places) error {
 	if !holds("/", SignersFile) {
 		return nil
 	}
-	home := listedHome()
-	if home == "" {
-		if home, err = directoryHome(); err != nil {
-			return err
-		}
-	}
 	const problem = "the enrolment would not hold under another HOME"
+	home, err := accountHome()
+	if err != nil {
+		return hint.With(fmt.Errorf("%s: %w", problem, err), "Repair the name service, and run this again.")
+	}
 	if home == "" {
 		return hint.With(fmt.Errorf("%s: neither /etc/passwd nor the name service has a home for user %d", problem, os.Geteuid()),
 			"Give the account an entry with a home folder that it can write, and run this again.")
@@ -149,8 +147,9 @@ func (p *Places) findData(o Options, named func(variable string) string, dataHom
 	// The name service costs a process, so it is asked only where a hub's policy could otherwise be missed.
 	if home == "" && !o.Unenrolled && holds(o.root+"/", SignersFile) &&
 		!enrolled(cmp.Or(boundBy(p.Data, accountFolders(dataHomes)), p.Data)) {
-		if home, err = directoryHome(); err != nil {
-			return err
+		if home, err = accountHome(); err != nil {
+			return hint.With(fmt.Errorf("cannot look for this account's enrolment: %w", err),
+				"Repair the name service, or set HOME to the home folder that holds the enrolment.")
 		}
 	}
 	if home != "" { // it comes first, as HOME is a variable too

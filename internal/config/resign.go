@@ -2,11 +2,11 @@ package config
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
-	"os/user"
-	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
 	"ambit/internal/perimeter"
 	"ambit/internal/policy"
@@ -104,15 +104,22 @@ func (p *Policy) bareRules() (all []policy.Rule) {
 }
 
 // anchorHome repeats each rule on ~ for the account's own home folder, so that setting HOME does not move it.
-func anchorHome(rules []policy.Rule, home string) (anchored []policy.Rule) {
+func (l *loader) anchorHome(rules []policy.Rule) (anchored []policy.Rule) {
+	own := sync.OnceValue(func() string {
+		home, err := accountHome()
+		if err != nil {
+			l.report(fmt.Errorf("cannot apply the signed policy's rules on ~: %w. Repair the name service", err))
+		}
+		return home
+	})
 	for _, r := range rules {
 		anchored = append(anchored, r)
 		first, rest, _ := strings.Cut(r.Pattern, "/")
 		if first != "~" && first != "$HOME" && first != "${HOME}" {
 			continue
 		}
-		if account, err := user.Current(); err == nil && filepath.IsAbs(account.HomeDir) && account.HomeDir != home {
-			r.Pattern = strings.TrimSuffix(strings.TrimSuffix(account.HomeDir, "/")+"/"+rest, "/")
+		if home := own(); home != "" && home != l.places.Home {
+			r.Pattern = strings.TrimSuffix(strings.TrimSuffix(home, "/")+"/"+rest, "/")
 			anchored = append(anchored, r)
 		}
 	}

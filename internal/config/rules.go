@@ -274,7 +274,7 @@ func (l *loader) layers(suffix string, tools toolRules, permission rules) (layer
 		}
 		layer := policy.Layer{Name: o.tier.String() + suffix, Rules: all, Untrusted: !o.trusted, Managed: o.tier == machineTier}
 		if o.signed {
-			layer.Name, layer.Rules = signedName+suffix, anchorHome(all, l.places.Home)
+			layer.Name, layer.Rules = signedName+suffix, l.anchorHome(all)
 		}
 		layers = append(layers, layer)
 		if layer.Managed {
@@ -292,7 +292,7 @@ func (l *loader) ranked(older, newer rules) []policy.Layer {
 	for _, o := range slices.Backward(l.origins) {
 		own := slices.Concat(older[o], newer[o])
 		if o.signed && len(own) > 0 { // by itself, so that no unsigned file outranks it
-			layers = append(layers, policy.Layer{Name: signedName + ", policies", Rules: anchorHome(own, l.places.Home), Managed: true})
+			layers = append(layers, policy.Layer{Name: signedName + ", policies", Rules: l.anchorHome(own), Managed: true})
 			continue
 		}
 		all.Rules = append(all.Rules, own...)
