@@ -70,16 +70,19 @@ func (a *App) obey(next *config.Signed) {
 		return
 	}
 	text := "A new signed policy is in force: " + next.String() + "."
-	a.amend(func(cfg *config.Config) *config.Config {
-		if m := &a.mandate; m.term != nil && next.Tightens(cfg.Signed) {
-			m.end(errTightened)
-			text += " It may be stricter, so any running command was stopped."
-		}
-		a.mandate.renew(next)
-		cfg = cfg.Under(next)
-		a.dialer.SetPerimeter(cfg.Perimeter)
-		return cfg
-	})
+	m := &a.mandate
+	m.mu.Lock()
+	old := a.ruleConfig()
+	cfg := old.Under(next)
+	// The policy is in force before a command is stopped, as the turn then goes straight on to its next request.
+	a.dialer.SetPerimeter(cfg.Perimeter)
+	a.edited.Store(cfg)
+	if m.term != nil && next.Tightens(old.Signed) {
+		m.end(errTightened)
+		text += " It may be stricter, so any running command was stopped."
+	}
+	m.renew(next)
+	m.mu.Unlock()
 	a.storage.tell(text)
 	_ = a.Log.Note(audit.Entry{Event: &audit.Event{What: "signed policy", Detail: next.String()}}) // the next Append fails if the log is broken
 }
