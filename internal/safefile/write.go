@@ -176,15 +176,18 @@ func (d *Dir) rewriteAside(name string, old *File, from, data []byte, commit fun
 	if old.stat.Nlink != 1 {
 		return false, nil
 	}
+	var alike bool
 	err = d.withTemp(0o600, func(twin *File) error {
 		if err := twin.fill(data); err != nil {
 			return err
 		}
-		if err := twin.imitate(old); err != nil {
-			return err
-		}
+		// This is no error yet: on FUSE it can fail for an unnamed file, and work on the second try, with a name.
+		alike = twin.imitate(old) == nil
 		return commit()
 	}, func(twinName string) error {
+		if !alike {
+			return errNoTwin
+		}
 		var twin unix.Stat_t
 		if err := unix.Fstatat(d.fd, twinName, &twin, unix.AT_SYMLINK_NOFOLLOW); err != nil {
 			return err
