@@ -11,10 +11,18 @@ import (
 type stack struct {
 	rules        []*rule
 	byPermission map[effect.Permission][]*rule
+	sieves       map[effect.Permission]sieve // for the permissions on paths
+	anchors      []anchor
+}
+
+// An anchor is the fixed prefix of one of a rule's forms.
+type anchor struct {
+	path string
+	rule *rule
 }
 
 func (p *Policy) stack(layers ...Layer) *stack {
-	s := &stack{byPermission: map[effect.Permission][]*rule{}}
+	s := &stack{byPermission: map[effect.Permission][]*rule{}, sieves: map[effect.Permission]sieve{}}
 	for i := range layers {
 		for _, r := range layers[i].Rules {
 			s.rules = append(s.rules, p.compile(r, &layers[i]))
@@ -22,6 +30,16 @@ func (p *Policy) stack(layers ...Layer) *stack {
 	}
 	for _, permission := range effect.Permissions() {
 		s.byPermission[permission] = s.rulesFor(permission)
+		if permission.OnPath() {
+			s.sieves[permission] = newSieve(s.byPermission[permission])
+		}
+	}
+	for _, c := range s.rules {
+		for _, f := range c.forms {
+			if f.anchor != "" {
+				s.anchors = append(s.anchors, anchor{f.anchor, c})
+			}
+		}
 	}
 	return s
 }
@@ -61,7 +79,15 @@ func (q *query) admits(c *rule) bool {
 
 // lastMatch returns the deciding rule, or nil.
 func (p *Policy) lastMatch(s *stack, q *query) *rule {
-	rules := s.rulesFor(q.Permission)
+	var rules []*rule
+	if q.Permission.OnPath() {
+		rules = s.sieves[q.Permission].sift(q.Request, make([]*rule, 0, 16))
+	} else {
+		rules = s.rulesFor(q.Permission)
+	}
+	if len(rules) == 0 {
+		return nil
+	}
 	main := p.subject(q.Request, q.Resource)
 	direct := func(c *rule) bool { return c.matches(main) }
 	if q.Permission == effect.Network {
@@ -173,9 +199,9 @@ func (p *Policy) lists(s *stack, r *Request) (*rule, bool) {
 
 // beneath returns a rule whose fixed prefix is dir or lies beneath it, or nil.
 func (s *stack) beneath(dir string) *rule {
-	for _, c := range s.rules {
-		if slices.ContainsFunc(c.forms, func(f form) bool { return fspath.Within(f.anchor, dir) }) {
-			return c
+	for _, a := range s.anchors {
+		if len(a.path) >= len(dir) && fspath.Within(a.path, dir) {
+			return a.rule
 		}
 	}
 	return nil
