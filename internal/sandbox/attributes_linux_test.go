@@ -28,3 +28,12 @@ func TestAReadDenyCoversAFilesAttributes(t *testing.T) {
 	r.works(python("print(c.getxattr(b'plain', b'user.note', bytes(9), 2), os.strerror(ctypes.get_errno()))"),
 		"-1 Numerical result out of range")
 }
+
+// Only a file that the command made may have its mode changed on the strength of an open descriptor.
+func TestWritingToAFileIsNoLeaveToChangeItsMode(t *testing.T) {
+	testkit.Need(t, "python3")
+	r := newRig(t, supervisedHost(t), "bash|*|allow; external_directory|*|deny")
+	busy := "[os.fchmod(os.open('own%d' % i, os.O_WRONLY | os.O_CREAT), 0o600) for i in range(9)]; "
+	r.works(python(busy+"print(oct(os.stat('own8').st_mode))"), "0o100600")
+	r.refuses(python(busy+"os.fchmod(os.open('/dev/full', os.O_WRONLY), 0o666)"), `external_directory "*": deny`)
+}

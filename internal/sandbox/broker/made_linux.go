@@ -40,6 +40,18 @@ func (m madeFiles) has(t *target) bool {
 	return ok && born == want
 }
 
+// isWriting reports a descriptor that is open for writing on a file that the command made. That file was judged and
+// recorded when it was opened, so setting its mode, owner and times, as tar and cp do, needs no further judgement.
+func (c *call) isWriting(fd, flags int) bool {
+	if flags&unix.O_ACCMODE == unix.O_RDONLY || len(c.made) == 0 {
+		return false
+	}
+	var id inode
+	var born unix.StatxTimestamp
+	c.patiently(func() { id, born, _ = identify(fd, "") })
+	return born.Sec != 0 && c.made[id] == born
+}
+
 // removed forgets a file that has lost its last name, unless a birth time can tell it from the inode's next file.
 func (m madeFiles) removed(t *target) {
 	if id := inodeOf(&t.stat); m[id].Sec == 0 && (t.stat.Nlink == 1 || t.is(unix.S_IFDIR)) {

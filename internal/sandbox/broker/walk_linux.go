@@ -28,7 +28,7 @@ type target struct {
 	path fspath.Path
 	// missing says why there is no file: ENOENT, or a name too long for any.
 	missing error
-	// nameless marks a pipe, a socket or a memory file, which has no path to judge.
+	// nameless marks what has no path to judge: a pipe, a socket, a memory file, or a file for which isWriting holds.
 	nameless bool
 	unlinked bool // it is held by a descriptor, and has lost the name in path
 	shared   bool // it is about to be made as shared memory
@@ -311,8 +311,12 @@ func (c *call) held() finder {
 		fd := c.int(0)
 		if copied, err, quick := c.borrow(fd); quick && err == nil {
 			c.fds = append(c.fds, copied)
-			if flags, _ := unix.FcntlInt(uintptr(copied), unix.F_GETFL, 0); flags&unix.O_PATH != 0 {
+			flags, _ := unix.FcntlInt(uintptr(copied), unix.F_GETFL, 0)
+			if flags&unix.O_PATH != 0 {
 				return nil, unix.EBADF
+			}
+			if c.nr != unix.SYS_FGETXATTR && c.isWriting(copied, flags) {
+				return &target{dir: -1, fd: copied, nameless: true}, nil
 			}
 			return c.byCopy(fd, copied)
 		}
