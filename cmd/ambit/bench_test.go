@@ -1,9 +1,7 @@
 package main
 
 import (
-	"fmt"
 	"os/exec"
-	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -31,40 +29,14 @@ func sandboxRatio(b *testing.B, h *testkit.Host, setup, script string) {
 		confined = append(confined, nanoseconds(h.Told()[0]))
 	}
 	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(median(bare)/1e6, "bare-ms")
-	b.ReportMetric(median(confined)/median(bare), "x-bare")
+	b.ReportMetric(testkit.Median(bare)/1e6, "bare-ms")
+	b.ReportMetric(testkit.Median(confined)/testkit.Median(bare), "x-bare")
 }
-
-func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
 
 func BenchmarkSandboxJobs(b *testing.B) {
 	h := testkit.NewHost(b, `{}`)
-	// 8 KB each, which is about the mean in Go's own source tree.
-	content := strings.Repeat("\tif err := step(ctx, name); err != nil { return err } // an everyday line of code\n", 100)
-	for i := range 10000 {
-		h.Write(fmt.Sprintf("src/%d/%d/file%d.go", i/1000, i/20, i), content)
-	}
-	h.Shell("tar cf src.tar src")
-	h.Write("connect.py", `import socket
-server = socket.create_server(("127.0.0.1", 0))
-for _ in range(2000):
-    socket.create_connection(server.getsockname()).close()
-    server.accept()[0].close()
-`)
-	const none, copied = "rm -rf o", "rm -rf o; cp -a src o"
-	for _, job := range []struct{ name, setup, script string }{
-		{"du", "", "du -s src >/dev/null"},
-		{"find", "", "find src -name '*.go' >/dev/null"},
-		{"grep", "", "! grep -r needle src"},
-		{"ps", "", "for i in $(seq 20); do ps aux; done >/dev/null"},
-		{"tar", none, "mkdir o && tar xf src.tar -C o"},
-		{"cp", none, "cp -a src o"},
-		{"rm", copied, "rm -rf o"},
-		{"chmod", copied, "chmod -R g+w o"},
-		{"mv", copied, "for i in $(seq 10); do mv o p; mv p o; done"},
-		{"connect", "", "/usr/bin/python3 connect.py"},
-	} {
-		b.Run(job.name, func(b *testing.B) { sandboxRatio(b, h, job.setup, job.script) })
+	for _, job := range testkit.OperatorJobs(b, h.Project) {
+		b.Run(job.Name, func(b *testing.B) { sandboxRatio(b, h, job.Setup, job.Script) })
 	}
 }
 

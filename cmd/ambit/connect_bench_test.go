@@ -60,8 +60,8 @@ func BenchmarkSandboxConnect(b *testing.B) {
 				confined = append(confined, seconds(h.Told()[1]))
 			}
 			b.ReportMetric(0, "ns/op")
-			b.ReportMetric(median(bare)*1000, "bare-ms")
-			b.ReportMetric(median(confined)/median(bare), "x-bare")
+			b.ReportMetric(testkit.Median(bare)*1000, "bare-ms")
+			b.ReportMetric(testkit.Median(confined)/testkit.Median(bare), "x-bare")
 		})
 	}
 }

@@ -101,7 +101,7 @@ func (c *contender) round(b *testing.B) {
 		steps = append(steps, at.Sub(m.arrivals[i]).Seconds()*1000)
 	}
 	for name, cost := range map[string]float64{
-		"start-ms": m.arrivals[0].Sub(began).Seconds() * 1000, "step-ms": median(steps), "request-B": float64(m.first),
+		"start-ms": m.arrivals[0].Sub(began).Seconds() * 1000, "step-ms": testkit.Median(steps), "request-B": float64(m.first),
 		"peak-MiB": peak / 1024, "binary-MiB": float64(binary.Size()) / (1 << 20),
 	} {
 		c.costs[name] = append(c.costs[name], cost)
@@ -127,8 +127,8 @@ func BenchmarkOverhead(b *testing.B) {
 	}
 	b.ReportMetric(0, "ns/op")
 	for name, costs := range ours.costs {
-		b.ReportMetric(median(costs), name)
+		b.ReportMetric(testkit.Median(costs), name)
 		what, _, _ := strings.Cut(name, "-")
-		b.ReportMetric(median(theirs.costs[name])/median(costs), what+"-x-less")
+		b.ReportMetric(testkit.Median(theirs.costs[name])/testkit.Median(costs), what+"-x-less")
 	}
 }

@@ -82,12 +82,12 @@ func (hosts tenfold) compare(b *testing.B, name string, run func(*testing.B, sca
 			}
 		}
 		b.ReportMetric(0, "ns/op")
-		b.ReportMetric(median(ms[1]), "ms")
-		b.ReportMetric(median(cpu[1]), "cpu-ms")
-		b.ReportMetric(median(megabytes[1]), "MB")
-		b.ReportMetric(median(ms[1])/median(ms[0]), "x-time")
-		b.ReportMetric(median(cpu[1])/median(cpu[0]), "x-cpu")
-		b.ReportMetric(median(megabytes[1])/median(megabytes[0]), "x-memory")
+		b.ReportMetric(testkit.Median(ms[1]), "ms")
+		b.ReportMetric(testkit.Median(cpu[1]), "cpu-ms")
+		b.ReportMetric(testkit.Median(megabytes[1]), "MB")
+		b.ReportMetric(testkit.Median(ms[1])/testkit.Median(ms[0]), "x-time")
+		b.ReportMetric(testkit.Median(cpu[1])/testkit.Median(cpu[0]), "x-cpu")
+		b.ReportMetric(testkit.Median(megabytes[1])/testkit.Median(megabytes[0]), "x-memory")
 	})
 }
 

@@ -73,9 +73,9 @@ func BenchmarkTUIPrompt(b *testing.B) {
 		_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) // its server too
 		term.Wait()
 	}
-	b.ReportMetric(median(theirs)/median(times), "x-less")
+	b.ReportMetric(testkit.Median(theirs)/testkit.Median(times), "x-less")
 	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(median(times), "ms-to-prompt")
+	b.ReportMetric(testkit.Median(times), "ms-to-prompt")
 }
 
 // Ten times the text should cost ten times the bytes. It is one paragraph, the worst case for drawing again.
@@ -165,7 +165,7 @@ func BenchmarkTUILongSession(b *testing.B) {
 	}
 	b.ReportMetric(0, "ns/op")
 	for name, figures := range map[string][2][]float64{"start-ms": start, "peak-MB": memory, "key-ms": key} {
-		b.ReportMetric(median(figures[1]), name)
-		b.ReportMetric(median(figures[1])/median(figures[0]), name+"-x-small")
+		b.ReportMetric(testkit.Median(figures[1]), name)
+		b.ReportMetric(testkit.Median(figures[1])/testkit.Median(figures[0]), name+"-x-small")
 	}
 }
