@@ -19,6 +19,7 @@ func BenchmarkSandboxFloor(b *testing.B) {
 		b.Skip("this host cannot supervise a command")
 	}
 	features.FreeListing = true
+	features.Landlock = 0 // It would refuse the calls that are left to the kernel.
 	dir := b.TempDir()
 	for _, job := range testkit.OperatorJobs(b, dir) {
 		b.Run(job.Name, func(b *testing.B) {
