@@ -20,8 +20,8 @@ func TestWhatMayBeTheLastFormOfAFileIsKept(t *testing.T) {
 		{`tar czf $TMPDIR/x.tgz uploads; rm -r uploads`, "x.tgz"},
 		{`mkdir -p $TMPDIR/a/b/c; base64 uploads/deep/a > $TMPDIR/a/b/c/saved; rm -r uploads`, "saved"},
 		{`base64 uploads/deep/a > $(mktemp -d)/saved; : > uploads/deep/a`, "saved"},
-		{junk + `cp uploads/deep/a $TMPDIR/saved; : > uploads/deep/a`, "saved"},
-		{junk + `cp uploads/deep/a $TMPDIR/saved; sed -i d uploads/deep/a`, "saved"},
+		{`cp uploads/deep/a $TMPDIR/saved; sed -i d uploads/deep/a`, "saved"},
+		{`echo unrelated > $TMPDIR/a; base64 uploads/deep/a > $TMPDIR/saved; rm uploads/deep/a`, "asaved"},
 		{`gzip < uploads/deep/a > $TMPDIR/x.gz; truncate -s 0 uploads/deep/a`, "x.gz"},
 		{`tar czf $TMPDIR/x.tgz uploads; echo more >> uploads/deep/a; echo new > b; rm b`, ""},
 		{junk + `rm $TMPDIR/junk; rm -r uploads; sleep 0.1; tar czf $TMPDIR/x.tgz a.txt`, ""},
@@ -30,7 +30,7 @@ func TestWhatMayBeTheLastFormOfAFileIsKept(t *testing.T) {
 			h, places := scratchHost(t, `{"permission": "allow"}`, false)
 			h.Model.Add(bash(c.command))
 			out := h.Run("run", "go")
-			left := h.Shell("find " + places[1] + " -path '*/ambit-*/tmp/*' -type f -printf %f")
+			left := h.Shell("find " + places[1] + " -path '*/ambit-*/tmp/*' -type f -printf '%f\\n' | sort | tr -d '\\n'")
 			if left != c.kept || strings.Contains(out.Stderr, "were kept in") != (c.kept != "") {
 				t.Errorf("%s\nleft %q, want %q: %+v", c.command, left, c.kept, out)
 			}

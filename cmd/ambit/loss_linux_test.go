@@ -120,11 +120,11 @@ func TestWhatIsMovedToTheTemporaryFolderIsKept(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			h, places := scratchHost(t, c.config, c.apart)
-			junk := `d=$(mktemp -d); echo junk > $d/note; yes junk | head -n 9000; `
+			junk := `; sleep 0.1; echo junk > $TMPDIR/note; yes junk | head -n 9000`
 			if name == "with no sandbox" {
 				junk = ""
 			}
-			h.Model.Add(bash(junk+c.command), fakemodel.Say("done"), bash("true"))
+			h.Model.Add(bash(`d=$(mktemp -d); `+c.command+junk), fakemodel.Say("done"), bash("true"))
 			first, second := h.Run("run", "go"), h.Run("run", "again")
 			kept := holding(h, "precious", places...)
 			if len(kept) != 1 || len(holding(h, "junk", places...)) > 0 || strings.Contains(second.Stderr, "were kept") {
@@ -143,7 +143,7 @@ func TestAKilledSessionKeepsWhatWasMovedAndNothingElse(t *testing.T) {
 		t.Run(flag, func(t *testing.T) {
 			h, places := scratchHost(t, `{"permission": "allow"}`, true)
 			h.Model.Add(bash(`yes junk | head -n 9000`),
-				bash(`echo junk > $TMPDIR/note; mv uploads $TMPDIR; touch moved; sleep 60`))
+				bash(`mv uploads $TMPDIR; sleep 0.1; echo junk > $TMPDIR/note; touch moved; sleep 60`))
 			cmd := h.Command("run", flag, "go")
 			succeed(t, cmd.Start())
 			left := func() string { return h.Shell("find " + strings.Join(places, " ")) }

@@ -2,12 +2,7 @@ package private
 
 import (
 	"fmt"
-	"io/fs"
 	"os"
-	"path/filepath"
-	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"ambit/internal/fspath"
@@ -25,36 +20,17 @@ func hasContent(path string) bool {
 }
 
 // loss returns the line that notes a file's loss, or none for a file that is empty or of this session.
-func (s Scratch) loss(path string, traits []string) []string {
+// Whatever is here by then may hold that file in another form, as after `tar czf $TMPDIR/d.tgz d; rm -r d`.
+func (s Scratch) loss(path string) []string {
 	if !hasContent(path) || !s.predates(path) {
 		return nil
 	}
-	return []string{fmt.Sprintln("lost", time.Now().UnixNano(), strings.Join(traits, " "))}
+	return []string{fmt.Sprint("lost ", time.Now().UnixNano())}
 }
 
-// lastLoss says when commands last destroyed an older file of which the folder has no plain copy.
-// Whatever was here by then may hold that file in another form, as after `tar czf $TMPDIR/d.tgz d; rm -r d`.
-func (s Scratch) lastLoss(lines []string) (last time.Time) {
-	present := map[string]bool{}
-	if len(lines) > 0 {
-		_ = filepath.WalkDir(s.Temp(), func(name string, _ fs.DirEntry, _ error) error {
-			if !hasContent(name) { // A folder or an empty file of the same name is no copy.
-				return nil
-			}
-			for _, t := range traitsOfCopy(name) {
-				present[t] = true
-			}
-			return nil
-		})
-	}
-	for _, line := range lines {
-		fields := strings.Fields(line)
-		if len(fields) < 2 || slices.ContainsFunc(fields[2:], func(t string) bool { return present[t] }) {
-			continue
-		}
-		if when, err := strconv.ParseInt(fields[1], 10, 64); err == nil {
-			last = time.Unix(0, when)
-		}
-	}
-	return last
+// lostAt reads a line that loss has made.
+func lostAt(line string) (when time.Time, ok bool) {
+	var nanoseconds int64
+	_, err := fmt.Sscanf(line, "lost %d", &nanoseconds)
+	return time.Unix(0, nanoseconds), err == nil
 }

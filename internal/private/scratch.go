@@ -71,8 +71,7 @@ func (s Scratch) Empty() bool { return s == "" || empty(s.Temp()) }
 // Removing notes that a file elsewhere is about to be removed. A copy of it here is then the only one.
 func (s Scratch) Removing(path string) {
 	if s != "" && !empty(s.Temp()) {
-		found := traits(path)
-		s.note(append(found, s.loss(path, found)...))
+		s.note(append(traits(path), s.loss(path)...))
 	}
 }
 
@@ -80,8 +79,7 @@ func (s Scratch) Removing(path string) {
 // because the new content is often prepared here under that name.
 func (s Scratch) Overwriting(path string) {
 	if s != "" && !empty(s.Temp()) && s.predates(path) {
-		content := traits(path)[1:]
-		s.note(append(content, s.loss(path, content)...))
+		s.note(append(traits(path)[1:], s.loss(path)...))
 	}
 }
 
@@ -141,18 +139,17 @@ type arrivals struct {
 
 func (s Scratch) arrivals() arrivals {
 	a := arrivals{departed: map[string]bool{}, began: fspath.Born(string(s)), unwatched: s.has("unwatched")}
-	var lost []string
 	if f, err := os.Open(s.path("departed")); err == nil {
 		defer f.Close()
 		for lines := bufio.NewScanner(f); lines.Scan(); {
-			if line := lines.Text(); strings.Contains(line, " ") {
-				lost = append(lost, line)
-			} else {
+			line := lines.Text()
+			if !strings.Contains(line, " ") {
 				a.departed[line] = true
+			} else if when, ok := lostAt(line); ok && when.After(a.lastLoss) {
+				a.lastLoss = when
 			}
 		}
 	}
-	a.lastLoss = s.lastLoss(lost)
 	return a
 }
 
