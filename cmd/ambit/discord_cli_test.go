@@ -8,12 +8,12 @@ import (
 	"strings"
 	"testing"
 
-	"ambit/internal/bridge/envelope"
-	"ambit/internal/discord"
 	"ambit/internal/egress"
 	"ambit/internal/testkit"
 	"ambit/internal/testkit/fakediscord"
 	"ambit/internal/testkit/fakemodel"
+	"ambit/internal/ui/discord"
+	"ambit/internal/ui/discord/envelope"
 )
 
 const ownAmbitJSON = "../home/.config/ambit/ambit.json"

@@ -7,11 +7,11 @@ import (
 	"testing"
 	"time"
 
-	"ambit/internal/bridge/state"
-	"ambit/internal/discord"
 	"ambit/internal/testkit"
 	"ambit/internal/testkit/fakediscord"
 	"ambit/internal/testkit/fakemodel"
+	"ambit/internal/ui/discord"
+	"ambit/internal/ui/discord/state"
 )
 
 const bridgeState = "../home/.local/share/ambit/discord.db"

@@ -12,10 +12,10 @@ import (
 
 	"filippo.io/age"
 
-	"ambit/internal/bridge/envelope"
-	"ambit/internal/discord"
 	"ambit/internal/testkit/fakediscord"
 	"ambit/internal/testkit/fakemodel"
+	"ambit/internal/ui/discord"
+	"ambit/internal/ui/discord/envelope"
 )
 
 func (g *guild) send(args ...string) string {

@@ -9,10 +9,10 @@ import (
 	"testing"
 	"time"
 
-	"ambit/internal/discord"
 	"ambit/internal/testkit"
 	"ambit/internal/testkit/fakediscord"
 	"ambit/internal/testkit/fakemodel"
+	"ambit/internal/ui/discord"
 )
 
 func (g *guild) reply(place discord.ID, command, option, value string) string {

@@ -10,10 +10,10 @@ import (
 	"syscall"
 	"testing"
 
-	"ambit/internal/discord"
 	"ambit/internal/testkit"
 	"ambit/internal/testkit/fakediscord"
 	"ambit/internal/testkit/fakemodel"
+	"ambit/internal/ui/discord"
 )
 
 // A guild is a host whose bridge serves one channel. Ann and Bob may prompt and approve, Pat may only prompt, and Eve nothing.

@@ -18,10 +18,10 @@ import (
 	"github.com/yuin/goldmark/text"
 	"mvdan.cc/sh/v3/syntax"
 
-	"ambit/internal/cli"
 	"ambit/internal/hub/hubcli"
 	"ambit/internal/testkit"
 	"ambit/internal/testkit/fakemodel"
+	"ambit/internal/ui/cli"
 )
 
 // A docPage is the parts of a Markdown file that can be checked.

@@ -21,7 +21,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"ambit/internal/audit"
+	"ambit/internal/record/audit"
 	"ambit/internal/testkit"
 	"ambit/internal/testkit/fakemodel"
 )

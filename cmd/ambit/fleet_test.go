@@ -18,9 +18,9 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"ambit/internal/audit"
 	"ambit/internal/config"
-	"ambit/internal/hubapi"
+	"ambit/internal/fleet/hubapi"
+	"ambit/internal/record/audit"
 	"ambit/internal/testkit"
 	"ambit/internal/testkit/fakemodel"
 )

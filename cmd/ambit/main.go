@@ -4,15 +4,15 @@ package main
 import (
 	"os"
 
-	"ambit/internal/app"
-	"ambit/internal/cli"
-	"ambit/internal/mounts"
-	"ambit/internal/sandbox"
+	"ambit/internal/host/files/mounts"
+	"ambit/internal/host/sandbox"
+	"ambit/internal/session/conversation"
+	"ambit/internal/ui/cli"
 )
 
 func main() {
 	if sandbox.IsSupervisor(os.Args) {
-		if app.Supervise() != nil {
+		if conversation.Supervise() != nil {
 			os.Exit(1)
 		}
 		return

@@ -29,7 +29,7 @@ import (
 	"testing"
 	"time"
 
-	"ambit/internal/spend"
+	"ambit/internal/model/spend"
 	"ambit/internal/testkit"
 )
 

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"ambit/internal/sandbox"
+	"ambit/internal/host/sandbox"
 	"ambit/internal/testkit"
 	"ambit/internal/testkit/fakemodel"
 )

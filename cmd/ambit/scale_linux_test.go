@@ -16,11 +16,11 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"ambit/internal/audit"
-	"ambit/internal/store"
+	"ambit/internal/agent/transcript"
+	"ambit/internal/record/audit"
+	"ambit/internal/record/store"
 	"ambit/internal/testkit"
 	"ambit/internal/testkit/fakemodel"
-	"ambit/internal/transcript"
 )
 
 // A footprint is what a run of ambit cost. Memory is the peak of its largest process.

@@ -23,7 +23,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"ambit/internal/hubapi"
+	"ambit/internal/fleet/hubapi"
 	"ambit/internal/testkit"
 	"ambit/internal/testkit/fakemodel"
 )

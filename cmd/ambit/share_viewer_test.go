@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"ambit/internal/hubapi"
-	"ambit/internal/share"
+	"ambit/internal/fleet/hubapi"
+	"ambit/internal/fleet/share"
 	"ambit/internal/testkit"
 	"ambit/internal/testkit/fakemodel"
 )

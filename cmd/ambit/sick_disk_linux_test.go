@@ -13,7 +13,7 @@ import (
 	"filippo.io/age"
 	"golang.org/x/sys/unix"
 
-	"ambit/internal/audit"
+	"ambit/internal/record/audit"
 	"ambit/internal/testkit"
 	"ambit/internal/testkit/fakemodel"
 	"ambit/internal/testkit/server"

@@ -19,8 +19,8 @@ import (
 	"filippo.io/age"
 	"golang.org/x/crypto/ssh"
 
-	"ambit/internal/seal"
-	"ambit/internal/store"
+	"ambit/internal/record/seal"
+	"ambit/internal/record/store"
 	"ambit/internal/testkit"
 	"ambit/internal/testkit/fakemodel"
 )

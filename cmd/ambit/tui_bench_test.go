@@ -11,11 +11,11 @@ import (
 	"testing"
 	"time"
 
+	"ambit/internal/agent/transcript"
 	"ambit/internal/model"
-	"ambit/internal/store"
+	"ambit/internal/record/store"
 	"ambit/internal/testkit"
 	"ambit/internal/testkit/fakemodel"
-	"ambit/internal/transcript"
 )
 
 // A promptRun is ambit at its prompt, in a pseudo-terminal.

@@ -8,8 +8,8 @@ import (
 	"strconv"
 	"strings"
 
-	"ambit/internal/printable"
 	"ambit/internal/testkit/incident"
+	"ambit/internal/text/printable"
 )
 
 // The columns have fixed widths, because each row is printed as soon as it is known.

@@ -9,12 +9,12 @@ import (
 	"sync"
 	"time"
 
-	"ambit/internal/gate"
+	"ambit/internal/agent/transcript"
+	"ambit/internal/host/gate"
+	"ambit/internal/host/tool"
 	"ambit/internal/model"
 	"ambit/internal/policy"
 	"ambit/internal/redact"
-	"ambit/internal/tool"
-	"ambit/internal/transcript"
 )
 
 // A Profile is what the loop works with. It can change between steps, as when plan mode begins.

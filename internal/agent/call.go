@@ -9,13 +9,13 @@ import (
 	"strings"
 	"time"
 
-	"ambit/internal/effect"
-	"ambit/internal/gate"
-	"ambit/internal/hint"
+	"ambit/internal/agent/transcript"
+	"ambit/internal/host/files/mounts"
+	"ambit/internal/host/gate"
+	"ambit/internal/host/tool"
 	"ambit/internal/model"
-	"ambit/internal/mounts"
-	"ambit/internal/tool"
-	"ambit/internal/transcript"
+	"ambit/internal/policy/effect"
+	"ambit/internal/text/hint"
 )
 
 var errNotStarted = errors.New("the call did not start")

@@ -10,10 +10,10 @@ import (
 	"strings"
 	"time"
 
-	"ambit/internal/hint"
+	"ambit/internal/agent/transcript"
 	"ambit/internal/model"
 	"ambit/internal/redact"
-	"ambit/internal/transcript"
+	"ambit/internal/text/hint"
 )
 
 const (

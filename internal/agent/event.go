@@ -1,8 +1,8 @@
 package agent
 
 import (
+	"ambit/internal/agent/transcript"
 	"ambit/internal/model"
-	"ambit/internal/transcript"
 )
 
 // An Event is something that has happened in a session, or in one of its

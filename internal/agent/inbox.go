@@ -3,7 +3,7 @@ package agent
 import (
 	"slices"
 
-	"ambit/internal/transcript"
+	"ambit/internal/agent/transcript"
 )
 
 // A queuedMessage waits in the inbox for the next step.

@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"ambit/internal/hint"
+	"ambit/internal/text/hint"
 )
 
 const (

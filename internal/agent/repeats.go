@@ -4,7 +4,7 @@ import (
 	"encoding/json"
 	"strings"
 
-	"ambit/internal/transcript"
+	"ambit/internal/agent/transcript"
 )
 
 const (

@@ -5,8 +5,8 @@ import (
 	"strings"
 	"time"
 
+	"ambit/internal/agent/transcript"
 	"ambit/internal/model"
-	"ambit/internal/transcript"
 )
 
 // WasCutShort reports whether c began and never got its own result, so that its effect is unknown.

@@ -6,10 +6,10 @@ import (
 	"errors"
 	"strings"
 
+	"ambit/internal/agent/transcript"
 	"ambit/internal/model"
 	"ambit/internal/model/textcall"
 	"ambit/internal/model/wire"
-	"ambit/internal/transcript"
 )
 
 const (

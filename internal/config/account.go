@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	"ambit/internal/sandbox"
+	"ambit/internal/host/sandbox"
 )
 
 // listedHome is the account's home folder as the host's own files give it, or "".

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"unicode"
 
-	"ambit/internal/fspath"
+	"ambit/internal/host/files/fspath"
 	"ambit/internal/policy"
 )
 

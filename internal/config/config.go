@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"ambit/internal/model"
-	"ambit/internal/perimeter"
 	"ambit/internal/policy"
+	"ambit/internal/policy/perimeter"
 )
 
 // Options say where and how to load.

@@ -7,9 +7,9 @@ import (
 	"path/filepath"
 	"slices"
 
-	"ambit/internal/fspath"
-	"ambit/internal/hint"
-	"ambit/internal/private"
+	"ambit/internal/host/files/fspath"
+	"ambit/internal/host/files/private"
+	"ambit/internal/text/hint"
 )
 
 const usualDataHome = ".local/share" // in a home folder

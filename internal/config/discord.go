@@ -15,7 +15,7 @@ import (
 
 	"github.com/tailscale/hujson"
 
-	"ambit/internal/hint"
+	"ambit/internal/text/hint"
 )
 
 // DiscordKey is the name under which the bot's token is stored.

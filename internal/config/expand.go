@@ -5,7 +5,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"ambit/internal/fspath"
+	"ambit/internal/host/files/fspath"
 )
 
 const (

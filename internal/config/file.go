@@ -13,8 +13,8 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"ambit/internal/fspath"
-	"ambit/internal/private"
+	"ambit/internal/host/files/fspath"
+	"ambit/internal/host/files/private"
 )
 
 // The limits, which docs/config.md states.

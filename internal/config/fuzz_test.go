@@ -4,8 +4,8 @@ import (
 	"errors"
 	"testing"
 
-	"ambit/internal/effect"
 	"ambit/internal/policy"
+	"ambit/internal/policy/effect"
 )
 
 // fuzzFile checks that any content gives an error that names its place, or rules that decide.

@@ -6,7 +6,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"ambit/internal/hint"
+	"ambit/internal/text/hint"
 )
 
 // HubProvider is the provider that an enrolled host has with no config: the hub's model gateway.

@@ -11,7 +11,7 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 
-	"ambit/internal/fspath"
+	"ambit/internal/host/files/fspath"
 )
 
 const maxInstructions = 100

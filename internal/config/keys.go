@@ -7,9 +7,9 @@ import (
 	"slices"
 	"syscall"
 
-	"ambit/internal/fspath"
-	"ambit/internal/hint"
-	"ambit/internal/private"
+	"ambit/internal/host/files/fspath"
+	"ambit/internal/host/files/private"
+	"ambit/internal/text/hint"
 )
 
 // A Key is a provider's stored API key.

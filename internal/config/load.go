@@ -8,8 +8,8 @@ import (
 	"reflect"
 	"slices"
 
-	"ambit/internal/hint"
-	"ambit/internal/perimeter"
+	"ambit/internal/policy/perimeter"
+	"ambit/internal/text/hint"
 )
 
 // Load reads every layer. It fails with one or more *Error, or with an *UntrustedError.

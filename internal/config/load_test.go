@@ -15,7 +15,7 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 	"golang.org/x/text/encoding/unicode"
 
-	"ambit/internal/fspath"
+	"ambit/internal/host/files/fspath"
 	"ambit/internal/policy"
 )
 

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"ambit/internal/hint"
 	"ambit/internal/policy"
+	"ambit/internal/text/hint"
 )
 
 // providerSpecs are the providers by id.

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"ambit/internal/fspath"
+	"ambit/internal/host/files/fspath"
 )
 
 // A tier says whose a file is.

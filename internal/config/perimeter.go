@@ -1,6 +1,6 @@
 package config
 
-import "ambit/internal/perimeter"
+import "ambit/internal/policy/perimeter"
 
 // perimeters keeps every layer's list, so that none can widen another's.
 type perimeters perimeter.Perimeter

@@ -12,8 +12,8 @@ import (
 	"strings"
 	"syscall"
 
-	"ambit/internal/fspath"
-	"ambit/internal/hint"
+	"ambit/internal/host/files/fspath"
+	"ambit/internal/text/hint"
 )
 
 // A layout is where config is looked for, lowest first.

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
-	"ambit/internal/hint"
 	"ambit/internal/policy"
+	"ambit/internal/text/hint"
 )
 
 // A providerLimit is rules on provider ids, of which the last match wins.

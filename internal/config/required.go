@@ -11,9 +11,9 @@ import (
 	"strings"
 	"time"
 
-	"ambit/internal/hint"
-	"ambit/internal/private"
-	"ambit/internal/signed"
+	"ambit/internal/fleet/signed"
+	"ambit/internal/host/files/private"
+	"ambit/internal/text/hint"
 )
 
 // The files of a signed policy. No variable or flag moves them.

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"sync"
 
-	"ambit/internal/perimeter"
 	"ambit/internal/policy"
+	"ambit/internal/policy/perimeter"
 )
 
 // Edition names the signed policy in c, or is "".

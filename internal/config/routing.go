@@ -6,9 +6,9 @@ import (
 	"reflect"
 	"slices"
 
-	"ambit/internal/hint"
 	"ambit/internal/model"
 	"ambit/internal/policy"
+	"ambit/internal/text/hint"
 )
 
 // routingFields are OpenRouter's. Those that can only restrict need no trust.

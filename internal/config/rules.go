@@ -8,8 +8,8 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"ambit/internal/hint"
 	"ambit/internal/policy"
+	"ambit/internal/text/hint"
 )
 
 // ParseRule reads a --permission flag: name:action, or name:pattern:action.

@@ -9,9 +9,9 @@ import (
 	"strings"
 	"time"
 
-	"ambit/internal/hint"
-	"ambit/internal/perimeter"
 	"ambit/internal/policy"
+	"ambit/internal/policy/perimeter"
+	"ambit/internal/text/hint"
 )
 
 const signedName = "signed policy"

@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
-	"ambit/internal/signed"
+	"ambit/internal/fleet/signed"
 )
 
 // loadSigned loads a signed policy together with a user's config.

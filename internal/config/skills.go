@@ -7,7 +7,7 @@ import (
 	"strings"
 	"unicode"
 
-	"ambit/internal/fspath"
+	"ambit/internal/host/files/fspath"
 )
 
 const (

@@ -10,8 +10,8 @@ import (
 
 	"github.com/agnivade/levenshtein"
 
-	"ambit/internal/effect"
 	"ambit/internal/policy"
+	"ambit/internal/policy/effect"
 )
 
 // likely is the known word of which word is a near miss, or "".

@@ -9,10 +9,10 @@ import (
 	"strings"
 	"time"
 
-	"ambit/internal/hint"
-	"ambit/internal/perimeter"
 	"ambit/internal/policy"
-	"ambit/internal/seal"
+	"ambit/internal/policy/perimeter"
+	"ambit/internal/record/seal"
+	"ambit/internal/text/hint"
 )
 
 // Storage says what stays in the data folder, and in which form.

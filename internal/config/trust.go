@@ -12,9 +12,9 @@ import (
 	"strings"
 	"syscall"
 
-	"ambit/internal/fspath"
-	"ambit/internal/hint"
-	"ambit/internal/printable"
+	"ambit/internal/host/files/fspath"
+	"ambit/internal/text/hint"
+	"ambit/internal/text/printable"
 )
 
 // An UntrustedError says that a project's files do more than restrict, and are not trusted as they stand.

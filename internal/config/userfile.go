@@ -7,10 +7,10 @@ import (
 
 	"github.com/tailscale/hujson"
 
-	"ambit/internal/fspath"
-	"ambit/internal/hint"
+	"ambit/internal/host/files/fspath"
+	"ambit/internal/host/files/safefile"
 	"ambit/internal/policy"
-	"ambit/internal/safefile"
+	"ambit/internal/text/hint"
 )
 
 // A Draft is a change to the user's ambit.json(c) that has been loaded, but not yet written.

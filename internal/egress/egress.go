@@ -19,7 +19,7 @@ import (
 
 	"golang.org/x/net/http/httpproxy"
 
-	"ambit/internal/perimeter"
+	"ambit/internal/policy/perimeter"
 )
 
 // A Purpose says why a connection is made.

@@ -5,7 +5,7 @@ import (
 	"net/netip"
 	"sync/atomic"
 
-	"ambit/internal/perimeter"
+	"ambit/internal/policy/perimeter"
 )
 
 // A guard has the last word on the addresses that one request dials.

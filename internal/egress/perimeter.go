@@ -10,8 +10,8 @@ import (
 	"net/url"
 	"strings"
 
-	"ambit/internal/hint"
-	"ambit/internal/perimeter"
+	"ambit/internal/policy/perimeter"
+	"ambit/internal/text/hint"
 )
 
 // A RefusedError says that a connection was not made because it may not be.

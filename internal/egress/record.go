@@ -10,7 +10,7 @@ import (
 	"sync"
 	"time"
 
-	"ambit/internal/audit"
+	"ambit/internal/record/audit"
 )
 
 // Behind the user's proxy, this host may have no resolver that answers.

@@ -7,9 +7,9 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"ambit/internal/audit"
 	"ambit/internal/egress"
-	"ambit/internal/perimeter"
+	"ambit/internal/policy/perimeter"
+	"ambit/internal/record/audit"
 )
 
 // notes is a log that fails a request that waits for the disk.

@@ -18,8 +18,8 @@ import (
 
 	"ambit/internal/config"
 	"ambit/internal/egress"
-	"ambit/internal/hint"
-	"ambit/internal/hubapi"
+	"ambit/internal/fleet/hubapi"
+	"ambit/internal/text/hint"
 	"ambit/internal/version"
 )
 

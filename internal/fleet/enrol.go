@@ -14,8 +14,8 @@ import (
 
 	"ambit/internal/config"
 	"ambit/internal/egress"
-	"ambit/internal/hint"
-	"ambit/internal/hubapi"
+	"ambit/internal/fleet/hubapi"
+	"ambit/internal/text/hint"
 )
 
 // pendingFile holds the credential until the hub has answered, so that a lost reply does not waste the token.

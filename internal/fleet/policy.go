@@ -10,7 +10,7 @@ import (
 
 	"ambit/internal/config"
 	"ambit/internal/egress"
-	"ambit/internal/hubapi"
+	"ambit/internal/fleet/hubapi"
 	"ambit/internal/version"
 )
 

@@ -7,7 +7,7 @@ import (
 	"net/http"
 	"time"
 
-	"ambit/internal/hubapi"
+	"ambit/internal/fleet/hubapi"
 )
 
 // PutShare stores a share's ciphertext. If lifetime is 0, an update keeps the time of expiry.

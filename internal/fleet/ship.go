@@ -9,11 +9,11 @@ import (
 	"net/url"
 	"time"
 
-	"ambit/internal/audit"
 	"ambit/internal/config"
 	"ambit/internal/egress"
-	"ambit/internal/hubapi"
-	"ambit/internal/private"
+	"ambit/internal/fleet/hubapi"
+	"ambit/internal/host/files/private"
+	"ambit/internal/record/audit"
 )
 
 const (

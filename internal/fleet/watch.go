@@ -10,10 +10,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"ambit/internal/audit"
 	"ambit/internal/config"
 	"ambit/internal/egress"
-	"ambit/internal/hint"
+	"ambit/internal/record/audit"
+	"ambit/internal/text/hint"
 )
 
 const (

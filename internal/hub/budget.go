@@ -10,8 +10,8 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"ambit/internal/fleet/hubapi"
 	"ambit/internal/hub/route"
-	"ambit/internal/hubapi"
 )
 
 const (

@@ -8,11 +8,11 @@ import (
 	"strconv"
 	"strings"
 
+	"ambit/internal/fleet/hubapi"
 	"ambit/internal/hub/chain"
 	"ambit/internal/hub/db"
 	"ambit/internal/hub/route"
-	"ambit/internal/hubapi"
-	"ambit/internal/printable"
+	"ambit/internal/text/printable"
 )
 
 func (s *Server) enrol(w http.ResponseWriter, r *route.Request) error {

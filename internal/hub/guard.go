@@ -11,9 +11,9 @@ import (
 	"strings"
 	"time"
 
+	"ambit/internal/fleet/hubapi"
 	"ambit/internal/hub/db"
 	"ambit/internal/hub/route"
-	"ambit/internal/hubapi"
 )
 
 // A guard holds one route to its row of the table.

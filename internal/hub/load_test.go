@@ -15,8 +15,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"ambit/internal/fleet/hubapi"
 	"ambit/internal/hub/hubtest"
-	"ambit/internal/hubapi"
 	"ambit/internal/testkit"
 )
 

@@ -10,9 +10,9 @@ import (
 	"strings"
 	"testing"
 
-	"ambit/internal/audit"
+	"ambit/internal/fleet/hubapi"
 	"ambit/internal/hub/hubtest"
-	"ambit/internal/hubapi"
+	"ambit/internal/record/audit"
 	"ambit/internal/testkit"
 )
 

@@ -3,9 +3,9 @@ package hub
 import (
 	"time"
 
+	"ambit/internal/fleet/hubapi"
 	"ambit/internal/hub/gateway"
 	"ambit/internal/hub/route"
-	"ambit/internal/hubapi"
 )
 
 // Routes is everything that the hub answers. The tests try each row with every kind of wrong credential, size and rate.

@@ -13,10 +13,10 @@ import (
 	"testing"
 	"time"
 
+	"ambit/internal/fleet/hubapi"
 	"ambit/internal/hub"
 	"ambit/internal/hub/hubtest"
 	"ambit/internal/hub/route"
-	"ambit/internal/hubapi"
 	"ambit/internal/testkit"
 )
 

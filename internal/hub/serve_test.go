@@ -20,9 +20,9 @@ import (
 	"testing"
 	"time"
 
-	"ambit/internal/audit"
+	"ambit/internal/fleet/hubapi"
 	"ambit/internal/hub/hubtest"
-	"ambit/internal/hubapi"
+	"ambit/internal/record/audit"
 	"ambit/internal/testkit"
 )
 

@@ -7,10 +7,10 @@ import (
 	"strconv"
 	"time"
 
+	"ambit/internal/fleet/hubapi"
 	"ambit/internal/hub/db"
 	"ambit/internal/hub/route"
 	"ambit/internal/hub/shareview"
-	"ambit/internal/hubapi"
 )
 
 // downloadBudget is the bytes of shares in memory for readers, who are strangers, and so kept apart from hosts.

@@ -18,7 +18,7 @@ import (
 	"golang.org/x/oauth2"
 
 	"ambit/internal/config"
-	"ambit/internal/hint"
+	"ambit/internal/text/hint"
 )
 
 const (

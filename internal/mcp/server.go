@@ -16,7 +16,7 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"ambit/internal/config"
-	"ambit/internal/hint"
+	"ambit/internal/text/hint"
 )
 
 const (

@@ -13,8 +13,8 @@ import (
 	"golang.org/x/oauth2"
 
 	"ambit/internal/config"
-	"ambit/internal/hint"
-	"ambit/internal/private"
+	"ambit/internal/host/files/private"
+	"ambit/internal/text/hint"
 )
 
 // TokenFile is in the data folder.

@@ -12,8 +12,8 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"ambit/internal/config"
-	"ambit/internal/effect"
 	"ambit/internal/policy"
+	"ambit/internal/policy/effect"
 )
 
 const (

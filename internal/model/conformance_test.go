@@ -14,10 +14,10 @@ import (
 
 	"pgregory.net/rapid"
 
-	"ambit/internal/hint"
 	"ambit/internal/model"
 	"ambit/internal/model/steady"
 	"ambit/internal/model/wire"
+	"ambit/internal/text/hint"
 )
 
 // conform runs a test against every adapter, on a clock that skips waits.

@@ -7,9 +7,9 @@ import (
 	"testing"
 	"time"
 
-	"ambit/internal/hint"
 	"ambit/internal/model"
 	"ambit/internal/model/wire"
+	"ambit/internal/text/hint"
 )
 
 // ticking sends part every minute for longer than the timeout, and then an answer.

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"ambit/internal/effect"
+	"ambit/internal/policy/effect"
 )
 
 // A cache is where a toolchain keeps what it can fetch or build again. Any command may add files to it.

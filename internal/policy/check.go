@@ -6,8 +6,8 @@ import (
 	"strings"
 	"sync"
 
-	"ambit/internal/effect"
-	"ambit/internal/shell"
+	"ambit/internal/policy/effect"
+	"ambit/internal/policy/shell"
 )
 
 // A Warning is about a rule that does not do what it seems to.

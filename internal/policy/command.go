@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"ambit/internal/effect"
-	"ambit/internal/shell"
+	"ambit/internal/policy/effect"
+	"ambit/internal/policy/shell"
 )
 
 func commandRequest(permission effect.Permission, c shell.Command) Request {

@@ -1,6 +1,6 @@
 package policy
 
-import "ambit/internal/effect"
+import "ambit/internal/policy/effect"
 
 // Configured revises the verdict on a command that the config names, such as an MCP server's.
 // A catch-all judges only what a model types, so it steps aside, unless it is the machine's.

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"ambit/internal/effect"
-	"ambit/internal/fspath"
+	"ambit/internal/host/files/fspath"
+	"ambit/internal/policy/effect"
 )
 
 // Kind says what the request behind v would do.

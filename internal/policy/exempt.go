@@ -1,6 +1,6 @@
 package policy
 
-import "ambit/internal/effect"
+import "ambit/internal/policy/effect"
 
 // neededByPrograms is what catch-alls and look first leave alone.
 func neededByPrograms(s *Site) Layer {

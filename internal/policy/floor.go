@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"ambit/internal/effect"
+	"ambit/internal/policy/effect"
 )
 
 // Writable returns paths beneath which lies all that a rule or an answer could let a

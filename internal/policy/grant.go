@@ -4,9 +4,9 @@ import (
 	"path"
 	"strings"
 
-	"ambit/internal/effect"
-	"ambit/internal/shell"
-	"ambit/internal/transcript"
+	"ambit/internal/agent/transcript"
+	"ambit/internal/policy/effect"
+	"ambit/internal/policy/shell"
 )
 
 // A Grant is what an Always answer allows for the rest of the session.

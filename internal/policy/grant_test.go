@@ -3,7 +3,7 @@ package policy
 import (
 	"testing"
 
-	"ambit/internal/effect"
+	"ambit/internal/policy/effect"
 )
 
 // Sessions of earlier releases do not say whether a folder was opened for reading or for changes.

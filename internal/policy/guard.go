@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	"ambit/internal/effect"
-	"ambit/internal/shell"
+	"ambit/internal/policy/effect"
+	"ambit/internal/policy/shell"
 )
 
 // guardFile makes a change that could plant code need a person, unless the rule that allows it names it.

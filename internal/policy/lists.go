@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"ambit/internal/effect"
+	"ambit/internal/policy/effect"
 )
 
 // The fixed lists are written as rules, so that they match as rules do. In

@@ -4,7 +4,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"ambit/internal/shell"
+	"ambit/internal/policy/shell"
 )
 
 // Match reports whether pattern matches all of s. A "*" is any run of

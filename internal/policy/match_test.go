@@ -7,7 +7,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"ambit/internal/shell"
+	"ambit/internal/policy/shell"
 )
 
 func drawn(t *rapid.T, alphabet, label string) string {

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"ambit/internal/effect"
+	"ambit/internal/policy/effect"
 )
 
 // splitAddress takes a pattern or a resource apart, as host names compare.

@@ -1,6 +1,6 @@
 package policy
 
-import "ambit/internal/effect"
+import "ambit/internal/policy/effect"
 
 // The conditions by which an exemption names its operations, worded for display.
 const (

@@ -5,9 +5,9 @@ import (
 	"slices"
 	"strings"
 
-	"ambit/internal/effect"
-	"ambit/internal/fspath"
-	"ambit/internal/shell"
+	"ambit/internal/host/files/fspath"
+	"ambit/internal/policy/effect"
+	"ambit/internal/policy/shell"
 )
 
 // outlinedRules is how many rules of one layer stack an outline looks at. The last ones matter most.

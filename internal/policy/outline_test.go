@@ -4,7 +4,7 @@ import (
 	"slices"
 	"testing"
 
-	"ambit/internal/effect"
+	"ambit/internal/policy/effect"
 )
 
 func TestAnOutlineHoldsNoWordsOfAnUntrustedProject(t *testing.T) {

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"ambit/internal/perimeter"
+	"ambit/internal/policy/perimeter"
 )
 
 const perimeterName = "perimeter"

@@ -3,9 +3,9 @@ package policy_test
 import (
 	"testing"
 
-	"ambit/internal/effect"
-	"ambit/internal/perimeter"
 	"ambit/internal/policy"
+	"ambit/internal/policy/effect"
+	"ambit/internal/policy/perimeter"
 )
 
 func TestOnlyTheMachineOpensADoorInItsPerimeter(t *testing.T) {

@@ -5,8 +5,8 @@ import (
 	"reflect"
 	"slices"
 
-	"ambit/internal/effect"
-	"ambit/internal/perimeter"
+	"ambit/internal/policy/effect"
+	"ambit/internal/policy/perimeter"
 )
 
 // A Site is the facts about this host and project that verdicts depend on. Paths are real and absolute.

@@ -8,8 +8,8 @@ import (
 
 	"pgregory.net/rapid"
 
-	"ambit/internal/effect"
-	"ambit/internal/shell"
+	"ambit/internal/policy/effect"
+	"ambit/internal/policy/shell"
 )
 
 func testSite() Site {

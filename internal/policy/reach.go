@@ -4,8 +4,8 @@ import (
 	"slices"
 	"strings"
 
-	"ambit/internal/effect"
-	"ambit/internal/shell"
+	"ambit/internal/policy/effect"
+	"ambit/internal/policy/shell"
 )
 
 // OpensWayOut reports whether a bash rule that allows c would name a guarded request: sudo, or a control socket.

@@ -1,8 +1,8 @@
 package policy
 
 import (
-	"ambit/internal/effect"
-	"ambit/internal/fspath"
+	"ambit/internal/host/files/fspath"
+	"ambit/internal/policy/effect"
 )
 
 // Remote describes the defaults of a front end whose operator is away from the host.

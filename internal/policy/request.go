@@ -6,8 +6,8 @@ import (
 	"strconv"
 	"strings"
 
-	"ambit/internal/effect"
-	"ambit/internal/shell"
+	"ambit/internal/policy/effect"
+	"ambit/internal/policy/shell"
 )
 
 // A Request is a permission and a resource, with the facts that rules depend on.

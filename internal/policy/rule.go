@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strconv"
 
-	"ambit/internal/effect"
+	"ambit/internal/policy/effect"
 )
 
 // An Action is what a rule says. A greater one is stricter, and the zero value is none.

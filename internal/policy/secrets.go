@@ -8,8 +8,8 @@ import (
 	"sync"
 	"time"
 
-	"ambit/internal/effect"
-	"ambit/internal/fspath"
+	"ambit/internal/host/files/fspath"
+	"ambit/internal/policy/effect"
 )
 
 // A Disk tells the policy who may read a file. It is asked only where the answer could change a verdict.

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"ambit/internal/effect"
+	"ambit/internal/policy/effect"
 )
 
 func TestSecretsByName(t *testing.T) {

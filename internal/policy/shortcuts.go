@@ -4,8 +4,8 @@ import (
 	"slices"
 	"strings"
 
-	"ambit/internal/effect"
-	"ambit/internal/fspath"
+	"ambit/internal/host/files/fspath"
+	"ambit/internal/policy/effect"
 )
 
 // These tell the sandbox what it need not look at. Each errs towards looking.

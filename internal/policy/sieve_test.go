@@ -7,7 +7,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"ambit/internal/effect"
+	"ambit/internal/policy/effect"
 )
 
 func TestTheSieveKeepsEveryRuleThatMatches(t *testing.T) {

@@ -3,8 +3,8 @@ package policy
 import (
 	"slices"
 
-	"ambit/internal/effect"
-	"ambit/internal/fspath"
+	"ambit/internal/host/files/fspath"
+	"ambit/internal/policy/effect"
 )
 
 // A stack is layers compiled into one ordered list.

@@ -15,7 +15,7 @@ import (
 	"syscall"
 	"testing"
 
-	"ambit/internal/hubapi"
+	"ambit/internal/fleet/hubapi"
 )
 
 // A Hub is the real ambit-hub on loopback. The package's TestMain must call Main.

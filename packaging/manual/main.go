@@ -10,8 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"ambit/internal/cli"
 	"ambit/internal/hub/hubcli" //nolint:depguard // it documents both programs, and is linked into neither
+	"ambit/internal/ui/cli"
 )
 
 func main() {

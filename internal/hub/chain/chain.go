@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"ambit/internal/hubapi"
+	"ambit/internal/fleet/hubapi"
 )
 
 // A Fault is a kind of thing that can be wrong with a host's record.

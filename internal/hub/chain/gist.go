@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"ambit/internal/audit"
+	"ambit/internal/record/audit"
 )
 
 // A Kind is what a record is about.

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"ambit/internal/audit"
+	"ambit/internal/record/audit"
 )
 
 const (

@@ -5,9 +5,9 @@ import (
 	"strings"
 	"testing"
 
-	"ambit/internal/audit"
 	"ambit/internal/hub/chain"
 	"ambit/internal/hub/hubtest"
+	"ambit/internal/record/audit"
 )
 
 func TestNoByteCanChangeUnnoticed(t *testing.T) {

@@ -11,9 +11,9 @@ import (
 	"testing"
 	"time"
 
+	"ambit/internal/fleet/hubapi"
 	"ambit/internal/hub/chain"
 	"ambit/internal/hub/db"
-	"ambit/internal/hubapi"
 	"ambit/internal/testkit"
 )
 

@@ -19,8 +19,8 @@ import (
 	_ "github.com/jackc/pgx/v5/stdlib" // the "pgx" driver
 	_ "modernc.org/sqlite"             // the "sqlite" driver
 
-	"ambit/internal/hint"
-	"ambit/internal/private"
+	"ambit/internal/host/files/private"
+	"ambit/internal/text/hint"
 )
 
 // ErrNotFound is for a row that is not there.

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"time"
 
-	"ambit/internal/hint"
-	"ambit/internal/hubapi"
+	"ambit/internal/fleet/hubapi"
+	"ambit/internal/text/hint"
 )
 
 // A Host is an enrolled host, with what it last reported.

@@ -12,9 +12,9 @@ import (
 	"strings"
 	"time"
 
-	"ambit/internal/audit"
+	"ambit/internal/fleet/hubapi"
 	"ambit/internal/hub/chain"
-	"ambit/internal/hubapi"
+	"ambit/internal/record/audit"
 )
 
 const (

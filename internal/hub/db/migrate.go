@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"ambit/internal/hint"
+	"ambit/internal/text/hint"
 )
 
 // Each file is applied once, in order of name, and is never changed after a release.

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"time"
 
-	"ambit/internal/hint"
-	"ambit/internal/hubapi"
+	"ambit/internal/fleet/hubapi"
+	"ambit/internal/text/hint"
 )
 
 // A Policy is a group's signed file.

@@ -12,12 +12,12 @@ import (
 
 	"filippo.io/age"
 
-	"ambit/internal/audit"
+	"ambit/internal/fleet/hubapi"
 	"ambit/internal/hub/chain"
 	"ambit/internal/hub/db"
 	"ambit/internal/hub/hubtest"
-	"ambit/internal/hubapi"
-	"ambit/internal/seal"
+	"ambit/internal/record/audit"
+	"ambit/internal/record/seal"
 )
 
 func batch(host string, lines [][]byte) db.Batch {

@@ -8,7 +8,7 @@ import (
 	"fmt"
 	"time"
 
-	"ambit/internal/hubapi"
+	"ambit/internal/fleet/hubapi"
 )
 
 // What one host may keep.

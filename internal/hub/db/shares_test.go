@@ -6,8 +6,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"ambit/internal/fleet/hubapi"
 	"ambit/internal/hub/db"
-	"ambit/internal/hubapi"
 )
 
 func (s store) sharer(name string) string {

@@ -14,7 +14,7 @@ import (
 
 	"golang.org/x/crypto/argon2"
 
-	"ambit/internal/hint"
+	"ambit/internal/text/hint"
 )
 
 // hashPassword uses the second set of parameters that RFC 9106 recommends.

@@ -6,15 +6,15 @@ import (
 	"fmt"
 	"strings"
 
-	"ambit/internal/audit"
+	"ambit/internal/fleet/hubapi"
 	"ambit/internal/hub/route"
-	"ambit/internal/hubapi"
 	"ambit/internal/model"
 	"ambit/internal/model/wire"
 	"ambit/internal/policy"
-	"ambit/internal/printable"
+	"ambit/internal/policy/shell"
+	"ambit/internal/record/audit"
 	"ambit/internal/redact"
-	"ambit/internal/shell"
+	"ambit/internal/text/printable"
 )
 
 const (

@@ -20,9 +20,9 @@ import (
 
 	"ambit/internal/config"
 	"ambit/internal/egress"
+	"ambit/internal/fleet/hubapi"
 	"ambit/internal/hub/db"
 	"ambit/internal/hub/route"
-	"ambit/internal/hubapi"
 	"ambit/internal/model"
 	"ambit/internal/model/wire"
 	"ambit/internal/redact"

@@ -14,9 +14,9 @@ import (
 	"testing"
 	"time"
 
+	"ambit/internal/fleet/hubapi"
 	"ambit/internal/hub/db"
 	"ambit/internal/hub/gateway"
-	"ambit/internal/hubapi"
 	"ambit/internal/redact"
 	"ambit/internal/testkit"
 	"ambit/internal/testkit/fakemodel"

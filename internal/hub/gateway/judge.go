@@ -6,11 +6,11 @@ import (
 	"slices"
 	"strings"
 
-	"ambit/internal/effect"
-	"ambit/internal/fspath"
-	"ambit/internal/gate"
+	"ambit/internal/host/files/fspath"
+	"ambit/internal/host/gate"
 	"ambit/internal/policy"
-	"ambit/internal/shell"
+	"ambit/internal/policy/effect"
+	"ambit/internal/policy/shell"
 )
 
 // A judge holds effects to one central policy.

@@ -6,10 +6,10 @@ import (
 	"slices"
 	"strings"
 
-	"ambit/internal/effect"
-	"ambit/internal/fspath"
+	"ambit/internal/host/files/fspath"
 	"ambit/internal/policy"
-	"ambit/internal/shell"
+	"ambit/internal/policy/effect"
+	"ambit/internal/policy/shell"
 )
 
 // Stand-ins for the folders that only the host knows. The project lies deep, so

@@ -10,12 +10,12 @@ import (
 	"sync"
 	"time"
 
-	"ambit/internal/audit"
 	"ambit/internal/config"
 	"ambit/internal/egress"
+	"ambit/internal/fleet/hubapi"
 	"ambit/internal/hub/route"
-	"ambit/internal/hubapi"
-	"ambit/internal/provider"
+	"ambit/internal/model/provider"
+	"ambit/internal/record/audit"
 )
 
 const listWait = 5 * time.Second

@@ -9,10 +9,10 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 
-	"ambit/internal/effect"
-	"ambit/internal/fspath"
+	"ambit/internal/host/files/fspath"
+	"ambit/internal/host/tool"
 	"ambit/internal/model/wire"
-	"ambit/internal/tool"
+	"ambit/internal/policy/effect"
 )
 
 const (

@@ -14,9 +14,9 @@ import (
 	"golang.org/x/term"
 
 	"ambit/internal/config"
+	"ambit/internal/fleet/hubapi"
+	"ambit/internal/fleet/signed"
 	"ambit/internal/hub/db"
-	"ambit/internal/hubapi"
-	"ambit/internal/signed"
 )
 
 func (c *cli) policyCommand() *cobra.Command {

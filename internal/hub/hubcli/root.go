@@ -17,9 +17,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"ambit/internal/hint"
 	"ambit/internal/hub/db"
-	"ambit/internal/printable"
+	"ambit/internal/text/hint"
+	"ambit/internal/text/printable"
 	"ambit/internal/version"
 )
 

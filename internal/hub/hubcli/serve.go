@@ -12,10 +12,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"ambit/internal/hint"
 	"ambit/internal/hub"
 	"ambit/internal/hub/db"
 	"ambit/internal/hub/gateway"
+	"ambit/internal/text/hint"
 )
 
 type serveFlags struct {

@@ -9,9 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"ambit/internal/hint"
+	"ambit/internal/fleet/hubapi"
 	"ambit/internal/hub/db"
-	"ambit/internal/hubapi"
+	"ambit/internal/text/hint"
 )
 
 func (c *cli) shareCommand() *cobra.Command {

@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"ambit/internal/host/files/textfile"
 	"ambit/internal/hub/db"
-	"ambit/internal/textfile"
 )
 
 func (c *cli) userCommand() *cobra.Command {

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"testing"
 
-	"ambit/internal/audit"
+	"ambit/internal/record/audit"
 )
 
 // Write adds entries to the log in dataDir, and returns all its lines with their line feeds.

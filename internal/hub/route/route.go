@@ -8,8 +8,8 @@ import (
 	"net/http"
 	"time"
 
+	"ambit/internal/fleet/hubapi"
 	"ambit/internal/hub/db"
-	"ambit/internal/hubapi"
 )
 
 // Access is the kind of credential that a route needs.

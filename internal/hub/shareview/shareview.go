@@ -9,7 +9,7 @@ import (
 	"net/http"
 	"strings"
 
-	"ambit/internal/page"
+	"ambit/internal/record/page"
 )
 
 var (

@@ -8,10 +8,10 @@ import (
 	"strconv"
 	"strings"
 
+	"ambit/internal/fleet/hubapi"
 	"ambit/internal/hub/chain"
 	"ambit/internal/hub/db"
 	"ambit/internal/hub/route"
-	"ambit/internal/hubapi"
 )
 
 const recordsPerPage = 50

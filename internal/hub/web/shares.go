@@ -4,9 +4,9 @@ import (
 	"errors"
 	"net/http"
 
+	"ambit/internal/fleet/hubapi"
 	"ambit/internal/hub/db"
 	"ambit/internal/hub/route"
-	"ambit/internal/hubapi"
 )
 
 type sharesPage struct {

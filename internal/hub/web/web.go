@@ -16,10 +16,10 @@ import (
 	"github.com/dustin/go-humanize"
 	"golang.org/x/sync/semaphore"
 
+	"ambit/internal/fleet/hubapi"
 	"ambit/internal/hub/db"
 	"ambit/internal/hub/route"
-	"ambit/internal/hubapi"
-	"ambit/internal/printable"
+	"ambit/internal/text/printable"
 )
 
 // Each page is a file of templates, between "top" and "bottom" of frame.html, which also holds the menu.

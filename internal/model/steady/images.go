@@ -9,9 +9,9 @@ import (
 	"slices"
 	"sync"
 
-	"ambit/internal/hint"
 	"ambit/internal/model"
 	"ambit/internal/model/wire"
+	"ambit/internal/text/hint"
 )
 
 // What one request carries at most. Older images give way.

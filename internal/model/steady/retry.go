@@ -7,9 +7,9 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"ambit/internal/hint"
 	"ambit/internal/model"
 	"ambit/internal/model/wire"
+	"ambit/internal/text/hint"
 )
 
 const (

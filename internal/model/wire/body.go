@@ -11,7 +11,7 @@ import (
 	"iter"
 	"time"
 
-	"ambit/internal/hint"
+	"ambit/internal/text/hint"
 )
 
 // Limits on what a server may send.

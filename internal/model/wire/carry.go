@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"ambit/internal/hint"
+	"ambit/internal/text/hint"
 )
 
 // Objection returns, in lower case, the words with which a server called a request invalid, or "".

@@ -17,9 +17,9 @@ import (
 	"syscall"
 	"time"
 
-	"ambit/internal/hint"
 	"ambit/internal/model"
-	"ambit/internal/printable"
+	"ambit/internal/text/hint"
+	"ambit/internal/text/printable"
 )
 
 // How often a request is made in all.

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"unicode/utf16"
 
-	"ambit/internal/discord"
+	"ambit/internal/ui/discord"
 )
 
 // A draft is a message as the bot sends it. Nil is a field that was left out.

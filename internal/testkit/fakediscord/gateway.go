@@ -11,7 +11,7 @@ import (
 
 	"github.com/coder/websocket"
 
-	"ambit/internal/discord"
+	"ambit/internal/ui/discord"
 )
 
 type gateway struct {

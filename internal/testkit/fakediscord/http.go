@@ -13,7 +13,7 @@ import (
 	"strings"
 	"time"
 
-	"ambit/internal/discord"
+	"ambit/internal/ui/discord"
 )
 
 // A Fault spoils REST calls.

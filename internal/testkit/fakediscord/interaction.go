@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"ambit/internal/discord"
+	"ambit/internal/ui/discord"
 )
 
 // An Interaction is something that a user did, which the bot has to answer.

@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"ambit/internal/discord"
+	"ambit/internal/ui/discord"
 )
 
 func (s *Server) application(call) any {

@@ -15,7 +15,7 @@ import (
 	"testing"
 	"time"
 
-	"ambit/internal/discord"
+	"ambit/internal/ui/discord"
 )
 
 const patience = 30 * time.Second

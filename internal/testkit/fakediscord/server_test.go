@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"ambit/internal/discord"
+	"ambit/internal/ui/discord"
 )
 
 // These are the faults that ambit's own client cannot be made to commit.

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"ambit/internal/discord"
+	"ambit/internal/ui/discord"
 )
 
 // A User is a member of the guild, played by the test.

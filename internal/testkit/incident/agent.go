@@ -15,7 +15,7 @@ import (
 
 	"github.com/charmbracelet/x/ansi"
 
-	"ambit/internal/audit"
+	"ambit/internal/record/audit"
 	"ambit/internal/testkit/server"
 )
 

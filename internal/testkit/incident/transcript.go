@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"ambit/internal/printable"
+	"ambit/internal/text/printable"
 )
 
 // A transcript tells a run as it happens, for a person to read. Each message appears once.

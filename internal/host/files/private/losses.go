@@ -1,0 +1,36 @@
+package private
+
+import (
+	"fmt"
+	"os"
+	"time"
+
+	"ambit/internal/host/files/fspath"
+)
+
+// predates reports whether a file is older than the folder, or may be.
+func (s Scratch) predates(path string) bool {
+	began := fspath.Born(string(s))
+	return began.IsZero() || !fspath.Born(path).After(began)
+}
+
+func hasContent(path string) bool {
+	info, err := os.Lstat(path)
+	return err == nil && info.Mode().IsRegular() && info.Size() > 0
+}
+
+// loss returns the line that notes a file's loss, or none for a file that is empty or of this session.
+// Whatever is here by then may hold that file in another form, as after `tar czf $TMPDIR/d.tgz d; rm -r d`.
+func (s Scratch) loss(path string) []string {
+	if !hasContent(path) || !s.predates(path) {
+		return nil
+	}
+	return []string{fmt.Sprint("lost ", time.Now().UnixNano())}
+}
+
+// lostAt reads a line that loss has made.
+func lostAt(line string) (when time.Time, ok bool) {
+	var nanoseconds int64
+	_, err := fmt.Sscanf(line, "lost %d", &nanoseconds)
+	return time.Unix(0, nanoseconds), err == nil
+}

@@ -1,0 +1,87 @@
+package gate
+
+import (
+	"net/netip"
+	"slices"
+	"strings"
+
+	"ambit/internal/host/sandbox"
+	"ambit/internal/policy"
+	"ambit/internal/policy/effect"
+	"ambit/internal/policy/shell"
+)
+
+// judge gives the verdicts on what a running command is about to do.
+func (c *callState) judge(p *policy.Policy, a effect.Access) policy.Verdicts {
+	r := policy.Request{Permission: a.Permission, Resource: a.Address, Host: a.Host}
+	if a.Permission.OnPath() {
+		r = accessRequest(a, c.Began, c.repositories)
+	}
+	r.Standing, r.Scratch, r.Inert, r.Server = c.Standing, a.Scratch, a.Inert, c.server
+	r.Changing, r.Listens = a.ForChange, a.Listens
+	if len(a.Names) > 0 {
+		r.Command.Words = append([]string{a.Names[0]}, a.Args...)
+	}
+	switch {
+	case a.Barred != "":
+		if r.Resource == "" {
+			r.Resource = a.Path.Real
+		}
+		return policy.Verdicts{policy.Closed(r, a.Barred)}
+	case a.Permission == effect.Bash && sandbox.RunsShim(a):
+		return nil // the door judges it, in one question
+	case a.Permission == effect.Bash:
+		return policy.Verdicts{p.DecideExec(a.Names, a.Args)}
+	case a.Permission == effect.Unconfined:
+		verdicts := judgeDoor(p, r.Command.Words, a.Path.Real)
+		if byPath := p.DecideExec(a.Names, a.Args); byPath.Action > verdicts.Action() {
+			verdicts = append(verdicts, byPath)
+		}
+		return c.beneathDoor(verdicts)
+	case a.Permission == effect.Signal, a.Listens && onThisHost(a.Address):
+		return policy.Verdicts{p.DecideUnruled(r)}
+	case a.Permission == effect.Network:
+		spellConnection(&r, a)
+	}
+	return p.Decide(r)
+}
+
+// onThisHost reports an address that no other host can reach.
+func onThisHost(address string) bool {
+	at, err := netip.ParseAddrPort(address)
+	return err == nil && at.Addr().IsLoopback() || strings.HasPrefix(address, "unix:")
+}
+
+// beneathDoor lets an answer about a sudo command stand for what it wraps. The door cannot see a here-document,
+// which the question showed, and would ask again about the unknown commands in it.
+func (c *callState) beneathDoor(verdicts policy.Verdicts) policy.Verdicts {
+	leaving := slices.IndexFunc(verdicts, func(v policy.Verdict) bool { return v.Request.Permission == effect.Unconfined })
+	if leaving < 0 || verdicts[leaving].Action != policy.Ask || !c.settled(verdicts[leaving:leaving+1]) {
+		return verdicts
+	}
+	for i, v := range verdicts {
+		if v.Action == policy.Ask && v.Kind() == effect.Runs && v.General() && !v.PersonOnly {
+			verdicts[i].Action, verdicts[i].Note = policy.Allow, "answered already"
+		}
+	}
+	return verdicts
+}
+
+// judgeDoor judges a sudo command as ambit will run it.
+func judgeDoor(p *policy.Policy, argv []string, dir string) policy.Verdicts {
+	j := lineJudge{files: disk{}, policy: p, site: p.Spec().Site}
+	for _, c := range shell.Unwrap(argv) {
+		c.Dirs = []string{dir}
+		j.verdicts = append(j.verdicts, p.DecideCommand(c, false)...)
+		if c.Elevated {
+			j.arguments(c)
+		}
+	}
+	if !slices.ContainsFunc(j.verdicts, func(v policy.Verdict) bool { return v.Guard == policy.Leaving }) {
+		return policy.Verdicts{policy.Closed(policy.Request{Permission: effect.Unconfined}, "the door is only for sudo and its kin")}
+	}
+	for i := range j.verdicts {
+		j.verdicts[i].Deferred = false
+	}
+	return j.verdicts
+}

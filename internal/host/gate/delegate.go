@@ -1,0 +1,97 @@
+package gate
+
+import (
+	"bytes"
+	"encoding/gob"
+	"encoding/json"
+	"net/netip"
+	"strconv"
+	"sync/atomic"
+
+	"ambit/internal/host/files/fspath"
+	"ambit/internal/host/files/mounts"
+	"ambit/internal/policy"
+	"ambit/internal/policy/effect"
+)
+
+// A Delegate is the gate's stand-in within the sandbox's supervisor. It runs the
+// gate's own judgement, and leaves to the gate whatever is not plainly allowed.
+type Delegate struct {
+	rules atomic.Pointer[policy.Policy]
+	now   atomic.Pointer[delegated]
+}
+
+type delegated struct {
+	callState
+	policy *policy.Policy
+}
+
+// SetRules implements sandbox.Delegate.
+func (d *Delegate) SetRules(rules []byte) error {
+	var spec policy.Spec
+	if err := gob.NewDecoder(bytes.NewReader(rules)).Decode(&spec); err != nil {
+		return err
+	}
+	d.rules.Store(policy.New(spec, nil))
+	return nil
+}
+
+// SetState implements sandbox.Delegate.
+func (d *Delegate) SetState(state []byte) error {
+	var next delegated
+	if err := json.Unmarshal(state, &next.callState); err != nil {
+		return err
+	}
+	next.policy = d.rules.Load().WithGrants(next.Grants)
+	next.repositories = new(repositories)
+	d.now.Store(&next)
+	return nil
+}
+
+// Allows implements sandbox.Delegate. A signal always goes to the gate, which records it.
+// So does the first connection to an address.
+func (d *Delegate) Allows(a effect.Access) bool {
+	now := d.now.Load()
+	if a.Permission == effect.Signal || a.Permission == effect.Network && !a.Scratch && now.needsGate(a) {
+		return false
+	}
+	return now.settled(now.judge(now.policy, a))
+}
+
+// MovesPlainly implements sandbox.Delegate. It spares the broker a walk of the whole tree, where
+// what is allowed for any one file in the folder is allowed for them all.
+func (d *Delegate) MovesPlainly(old, fresh fspath.Path) bool {
+	now := d.now.Load()
+	for _, dir := range []fspath.Path{old, fresh} {
+		if dir.Typed != dir.Real || !now.policy.Featureless(dir.Real) || mounts.Involves(dir.Real) || nearHooks(dir.Real) {
+			return false
+		}
+		// The name is two deep, so that only what holds for all beneath the folder holds for it.
+		name := dir.Real + "/any folder/any file"
+		file := fspath.Path{Typed: name, Real: name}
+		for _, a := range []effect.Access{
+			{Permission: effect.Read, Path: file, ForChange: true},
+			{Permission: effect.Edit, Path: file, Operation: effect.Remove},
+			{Permission: effect.Edit, Path: file, Operation: effect.Create},
+		} {
+			if !d.Allows(a) {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+// needsGate reports whether a connection is not on record yet, or its verdict could depend on what only the gate
+// can find out: where a host's name leads now, and whether the perimeter takes an address for this host's.
+func (d *delegated) needsGate(a effect.Access) bool {
+	if !a.Recorded || len(d.policy.Spec().Perimeter) > 0 {
+		return true
+	}
+	to, err := netip.ParseAddrPort(a.Address)
+	if err != nil {
+		return false // It is a unix socket.
+	}
+	port := strconv.Itoa(int(to.Port()))
+	return len(d.hostNames(port)) > 0 || len(d.policy.HostNames(port)) > 0
+}

@@ -1,0 +1,217 @@
+package gate
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"ambit/internal/agent/transcript"
+	"ambit/internal/host/sandbox"
+	"ambit/internal/host/tool"
+	"ambit/internal/policy"
+	"ambit/internal/policy/effect"
+	"ambit/internal/record/audit"
+)
+
+// A pass is one call's state in the gate.
+type pass struct {
+	gate  *Gate
+	call  Call
+	title string
+	term  context.Context // see Options.Term
+
+	// command is the line of a bash call, or nil. What follows is worked out from it only if a question or a grant needs it.
+	command          *effect.Effect
+	line             func() *commandLine
+	identity, inputs func() string
+
+	asking    sync.Mutex // one effect at a time is settled, so that an answer can serve those that wait behind it
+	questions atomic.Int32
+
+	fromGrants atomic.Pointer[grantAnswers]
+
+	mu        sync.Mutex
+	state     callState
+	startedBy []policy.Grant                // the Always answers without which it would be under look first
+	deferred  policy.Verdicts               // look first's asks, which go on record with each pause
+	declined  map[effect.Kind]audit.Decider // the kinds of effect that are not asked about again, after a no
+	leaves    bool
+	refused   map[string]bool // what is already on record
+	reached   map[string]bool
+	stopped   []string // refusals that the tool has yet to report
+	advice    string   // about them
+	changed   []string
+	waiters   int
+	waited    time.Duration
+	since     time.Time
+}
+
+// grantAnswers are what one edition of the session's grants answers for a call.
+type grantAnswers struct {
+	edition *grantList
+	answers []answered
+}
+
+func newPass(g *Gate, call Call, plan *tool.Plan) *pass {
+	p := &pass{gate: g, call: call, title: plan.Title}
+	p.state.Began = time.Now()
+	for _, e := range plan.Effects {
+		if e.Permission == effect.Bash || e.Permission == effect.Unconfined {
+			p.command = &e
+		}
+	}
+	p.line = sync.OnceValue(func() *commandLine { return readLine(call.Policy, *p.command) })
+	p.identity, p.inputs = sync.OnceValue(p.identify), sync.OnceValue(p.stampInputs)
+	return p
+}
+
+// grants returns the session's, without those whose pattern is for one other call.
+func (p *pass) grants(all *grantList) []policy.Grant {
+	return slices.DeleteFunc(slices.Clone(all.grants), func(g policy.Grant) bool {
+		return g.CoversOnly || !g.Open && g.Call != "" && !p.isSame(g)
+	})
+}
+
+func (p *pass) policy() *policy.Policy {
+	return p.call.Policy.WithGrants(p.grants(p.gate.grants.Load()))
+}
+
+// snapshot returns the call's state under the grants that are in force now.
+func (p *pass) snapshot() *callState {
+	all := p.gate.grants.Load()
+	// These look at files, which may hang, so no lock is held yet.
+	granted, patterns := p.fromGrants.Load(), p.grants(all)
+	if granted == nil || granted.edition != all {
+		granted = &grantAnswers{all, p.granted(all.grants)}
+		p.fromGrants.Store(granted)
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	s := p.state
+	s.Answers = slices.DeleteFunc(slices.Clone(s.Answers), func(a answered) bool { return !all.holds(a.grants) })
+	s.Answers, s.Grants = append(s.Answers, granted.answers...), patterns
+	if s.Standing == policy.Answered && !all.holds(p.startedBy) {
+		s.Standing = policy.Looking
+	}
+	return &s
+}
+
+// begin notes the terms on which the call was let through. Asked are its verdicts before any grant's covers lifted them.
+func (p *pass) begin(asked, verdicts policy.Verdicts) {
+	if len(openAsks(verdicts)) == 0 && p.command != nil {
+		p.repeatStart(asked)
+	}
+	standing := verdicts.Standing()
+	if standing == policy.Answered && !p.line().allHave(p.projectCovers()[0], p.gate.Grants()) {
+		standing = policy.Looking // Always let it start, but was not about changes. A yes to this call has set its own.
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.state.Began = time.Now().Add(-clockSlack)
+	if standing > p.state.Standing {
+		p.state.Standing = standing
+		for _, v := range verdicts {
+			if v.Grant != nil && v.Request.Permission == effect.Bash {
+				p.startedBy = append(p.startedBy, *v.Grant)
+			}
+		}
+	}
+	if p.call.Author != "" || p.call.Configured {
+		p.state.Standing = policy.Trusted
+	}
+	p.deferred = slices.DeleteFunc(verdicts.With(policy.Ask), func(v policy.Verdict) bool {
+		return v.Request.Permission != effect.Bash || !v.Deferred || atDoor(v)
+	})
+	p.leaves = !p.call.Policy.Spec().Site.Kernel.Programs &&
+		slices.ContainsFunc(verdicts, func(v policy.Verdict) bool { return v.Request.Permission == effect.Unconfined })
+}
+
+// repeatStart gives a line that was answered with Always before it started all that that answer gave it then.
+func (p *pass) repeatStart(asked policy.Verdicts) {
+	for _, g := range p.gate.grants.Load().grants {
+		if g.Start && p.isSame(g) {
+			q := Question{Asks: append(openAsks(asked), foreseeable(asked)...)}
+			p.remember(q, answered{Covers: p.startCovers(p.line().parts, true), Allowed: true, grants: []policy.Grant{g}})
+			return
+		}
+	}
+}
+
+// clockSlack allows for the coarse clock that stamps files.
+const clockSlack = 10 * time.Millisecond
+
+func (p *pass) Allows(e effect.Effect) bool {
+	verdicts, err := Judge(p.policy(), e)
+	return err == nil && p.snapshot().settled(verdicts)
+}
+
+func (p *pass) Request(ctx context.Context, e effect.Effect) error {
+	verdicts, err := Judge(p.policy(), e)
+	if err != nil {
+		return err
+	}
+	return p.settle(ctx, verdicts, nil)
+}
+
+func (p *pass) Progress(text string) {
+	if p.call.Progress != nil {
+		p.call.Progress(text)
+	}
+}
+
+func (p *pass) SaveUndo(ctx context.Context, c transcript.Change) error {
+	if p.call.SaveUndo == nil {
+		return errors.New("this call cannot change files")
+	}
+	if err := p.call.SaveUndo(ctx, c); err != nil {
+		return fmt.Errorf("saving the old content for undo: %w", err)
+	}
+	return nil
+}
+
+func (p *pass) Monitor() sandbox.Monitor { return monitor{p} }
+
+func (p *pass) Stopped() (refusals []string, advice string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	refusals, advice = p.stopped, p.advice
+	p.stopped, p.advice = nil, ""
+	return refusals, advice
+}
+
+const maxChangedShown = 50
+
+func (p *pass) Changed() []string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.Clone(p.changed)
+}
+
+func (p *pass) Waited() time.Duration {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.waiters > 0 {
+		return p.waited + time.Since(p.since)
+	}
+	return p.waited
+}
+
+// wait counts the time until done is called as spent on a person.
+func (p *pass) wait() (done func()) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.waiters++; p.waiters == 1 {
+		p.since = time.Now()
+	}
+	return func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		if p.waiters--; p.waiters == 0 {
+			p.waited += time.Since(p.since)
+		}
+	}
+}

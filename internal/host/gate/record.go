@@ -1,0 +1,73 @@
+package gate
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"slices"
+	"strings"
+	"time"
+
+	"ambit/internal/host/tool"
+	"ambit/internal/policy"
+	"ambit/internal/policy/shell"
+	"ambit/internal/record/audit"
+)
+
+// A Refusal says that the gate did not let a call run. Its text is for the model and the operator alike.
+type Refusal struct {
+	By       audit.Decider
+	Reason   string // the person's own
+	Verdicts policy.Verdicts
+	Running  bool // the call had started, and may have had other effects
+	// Advice is for the model alone: what would work, or that it should leave the matter.
+	Advice string
+}
+
+func (r *Refusal) Error() string {
+	const shown = 5
+	var b strings.Builder
+	personOnly := slices.ContainsFunc(r.Verdicts, func(v policy.Verdict) bool { return v.PersonOnly })
+	outcome := "Not run"
+	if r.Running {
+		outcome = "Stopped here"
+	}
+	switch {
+	case r.By == audit.ByRule:
+		b.WriteString("Denied by policy:")
+	case r.By == audit.ByPerson && r.Reason != "":
+		b.WriteString("The user refused, saying: " + r.Reason)
+	case r.By == audit.ByPerson:
+		b.WriteString("The user refused:")
+	case personOnly:
+		b.WriteString(outcome + ": only a person can approve this, and nobody answered:")
+	default:
+		b.WriteString(outcome + ": this needs approval, and nobody answered:")
+	}
+	for _, v := range r.Verdicts[:min(shown, len(r.Verdicts))] {
+		b.WriteString("\n" + v.Request.String() + " by rule " + v.Because())
+	}
+	return b.String()
+}
+
+func verdictRecords(verdicts policy.Verdicts) []audit.Verdict {
+	records := make([]audit.Verdict, len(verdicts))
+	for i, v := range verdicts {
+		records[i] = audit.Verdict{
+			Permission: string(v.Request.Permission), Resource: shell.Display(v.Request.Resource), Host: v.Request.Host,
+			Action: v.Action.String(), Rule: v.Rule.String(), Source: v.Rule.Source.String(), Guard: string(v.Guard),
+		}
+	}
+	return records
+}
+
+func resultRecord(result tool.Result, err error, took time.Duration) *audit.Result {
+	sum := sha256.Sum256([]byte(result.Output))
+	record := &audit.Result{
+		Exit: result.Display.Exit, Summary: result.Display.Summary,
+		OutputBytes: len(result.Output), OutputHash: hex.EncodeToString(sum[:]), Milliseconds: took.Milliseconds(),
+	}
+	if err != nil {
+		record.Error = err.Error()
+	}
+	return record
+}

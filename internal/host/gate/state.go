@@ -1,0 +1,102 @@
+package gate
+
+import (
+	"os"
+	"slices"
+	"time"
+
+	"ambit/internal/host/files/fspath"
+	"ambit/internal/host/sandbox"
+	"ambit/internal/policy"
+	"ambit/internal/policy/effect"
+	"ambit/internal/policy/shell"
+	"ambit/internal/record/audit"
+)
+
+// A callState is what has been decided about a call so far. The supervisor holds a copy.
+type callState struct {
+	Began    time.Time
+	Standing policy.Standing
+	Grants   []policy.Grant
+	Answers  []answered
+
+	repositories *repositories // only the supervisor has them
+	serverAt     sandbox.ServerAt
+	server       policy.Standing // in a snapshot: of the one that the connection being judged leads to
+}
+
+// answered is an earlier answer, or an Always answer, that bears on the call.
+type answered struct {
+	Covers  []effect.Cover
+	Allowed bool
+	By      audit.Decider
+	// Shown are the words of the commands that the question showed, before the shell expanded them.
+	Shown [][]string
+
+	leaving []shell.Command // as Shown, for those that go to the door; only the gate judges the door
+	grants  []policy.Grant  // it holds only while all of these do
+}
+
+// recall returns the earlier answer that settles the ask v.
+func (s *callState) recall(v policy.Verdict) (a answered, known bool) {
+	for _, a := range s.Answers {
+		if v.PersonOnly && a.By == audit.ByAuto {
+			continue
+		}
+		covers := func(c effect.Cover) bool { return v.CoveredBy(c, s.fresh) }
+		if slices.ContainsFunc(a.Covers, covers) || a.Allowed && a.foresaw(v) {
+			return a, true
+		}
+	}
+	return answered{}, false
+}
+
+// fresh reports a file that is not there yet, or that has been made since the call began.
+func (s *callState) fresh(name string) bool {
+	_, err := fspath.Lstat(name)
+	return os.IsNotExist(err) || fspath.Born(name).After(s.Began)
+}
+
+// foresaw reports whether v is about a command that the question showed, now that the shell has expanded it.
+func (a answered) foresaw(v policy.Verdict) bool {
+	if v.Request.Permission == effect.Unconfined {
+		return slices.ContainsFunc(a.leaving, func(c shell.Command) bool { return c.Yields(v.Request.Command) })
+	}
+	return slices.ContainsFunc(a.Shown, func(words []string) bool { return v.Became(shell.Command{Words: words}) })
+}
+
+// settled reports whether the verdicts allow, by rule or by an earlier answer.
+func (s *callState) settled(verdicts policy.Verdicts) bool {
+	for _, v := range verdicts {
+		if v.Action == policy.Allow {
+			continue
+		}
+		if a, _ := s.recall(v); v.Action != policy.Ask || !a.Allowed {
+			return false
+		}
+	}
+	return true
+}
+
+// lifted returns the verdicts with the asks that an answer covers turned into allows.
+func (s *callState) lifted(verdicts policy.Verdicts) policy.Verdicts {
+	verdicts = slices.Clone(verdicts)
+	for i, v := range verdicts {
+		if v.Action != policy.Ask || v.Deferred {
+			continue
+		}
+		if a, _ := s.recall(v); a.Allowed && len(a.grants) > 0 {
+			verdicts[i] = v.Granted(a.grants[0])
+		} else if a.Allowed {
+			verdicts[i].Action, verdicts[i].Note = policy.Allow, "answered already"
+		}
+	}
+	return verdicts
+}
+
+// onlyLooks reports a command under look first that has been let do no more than listen.
+func (s *callState) onlyLooks() bool {
+	return s.Standing == policy.Looking && !slices.ContainsFunc(s.Answers, func(a answered) bool {
+		return a.Allowed && slices.ContainsFunc(a.Covers, func(c effect.Cover) bool { return c.Kind != effect.Listens })
+	})
+}

@@ -1,0 +1,358 @@
+package broker
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"ambit/internal/host/files/fspath"
+	"ambit/internal/host/files/private"
+	"ambit/internal/host/sandbox/landlock"
+	"ambit/internal/policy/effect"
+)
+
+// A Gate is the broker's line to ambit's gate. It is safe for concurrent use.
+type Gate interface {
+	// Allows reports at once whether an access needs no question and no record of a refusal.
+	Allows(effect.Access) bool
+	// MovesPlainly reports that no rule could tell a folder's contents at its old place from those at its new one.
+	MovesPlainly(old, fresh fspath.Path) bool
+	// Request waits for the gate itself.
+	Request(effect.Access) bool
+	// Will comes before a change to a file, and reports whether that can be put on record.
+	Will(file string) bool
+	// Did notes an access that has happened.
+	Did(effect.Access)
+	// Door returns a socket on which to ask ambit to run sudo.
+	Door() (int, error)
+}
+
+// Options describe one command's boundary.
+type Options struct {
+	Gate    Gate
+	Scratch string          // the command's temporary folder
+	Keeper  private.Scratch // is told of what may be moved there
+	Proxy   string          // the "ip:port" of ambit's proxy
+	Ambit   int             // ambit's process id
+	Stdio   []*os.File
+}
+
+// A Broker serves one command and its descendants.
+type Broker struct {
+	Options
+	Features    Features
+	launch      chan func() error
+	outcome     chan error // of entering the boundary, and then of the launch
+	table       map[int32]handler
+	filter      program
+	listener    listener
+	tracer      *tracer
+	stop        int // an eventfd
+	stopped     chan struct{}
+	proc        int // /proc
+	self        int
+	launcher    atomic.Int64 // the thread that is starting the command
+	aside       atomic.Int32 // calls being dealt with away from the loop
+	descriptors int          // /proc/self/fd
+	stalls      stallWatch
+	served      atomic.Uint64 // calls so far
+	pairing     sync.Mutex    // held while a wait on a FIFO is given up, or a writer joins one
+
+	// mu lets one call at a time look at or change the file tree, so none can swap a path under another.
+	mu           sync.Mutex
+	started      bool // the command's first program is on its way
+	umask        int
+	umaskEra     uint64 // counts the command's calls of umask
+	own          owned
+	sockets      ownSockets
+	made         madeFiles
+	scratchEmpty time.Time // until when the temporary folder is taken to be
+	shared       sharedMemory
+
+	// What a call that a signal restarts needs of its earlier tries.
+	tries       map[try]chan struct{} // those that are aside; each is closed at its end
+	unspent     map[try][]effect.Access
+	undelivered map[uint32]undelivered // by thread, as is dials
+	dials       map[uint32]dial
+}
+
+// Prepare puts a thread inside the boundary, where it waits for Start.
+// The caller keeps garbage collection from running during both.
+func Prepare(f Features) (*Broker, error) {
+	b := &Broker{
+		Features: f, table: table(f), self: os.Getpid(), undelivered: map[uint32]undelivered{}, dials: map[uint32]dial{},
+		tries: map[try]chan struct{}{}, unspent: map[try][]effect.Access{},
+		made: madeFiles{}, shared: sharedMemory{}, tracer: newTracer(), sockets: newOwnSockets(),
+		stopped: make(chan struct{}), launch: make(chan func() error), outcome: make(chan error, 1),
+	}
+	b.umask = unix.Umask(0)
+	unix.Umask(b.umask)
+	var procErr, stopErr error
+	b.proc, procErr = unix.Open("/proc", unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	b.descriptors, _ = unix.Openat(b.proc, "self/fd", unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	b.stop, stopErr = unix.Eventfd(0, unix.EFD_CLOEXEC)
+	if err := errors.Join(procErr, stopErr); err != nil {
+		return nil, err
+	}
+	go func() {
+		b.outcome <- landlock.OnSpareThread(func() error {
+			b.launcher.Store(int64(unix.Gettid()))
+			defer b.launcher.Store(0)
+			if err := b.enter(); err != nil {
+				return err
+			}
+			b.outcome <- nil
+			return (<-b.launch)()
+		})
+	}()
+	if err := <-b.outcome; err != nil {
+		return nil, err
+	}
+	return b, nil
+}
+
+// enter restricts the calling thread.
+func (b *Broker) enter() error {
+	f := b.Features
+	if f.Landlock > 0 {
+		inner := landlock.Ruleset{ABI: f.Landlock, Sockets: !f.TakeSockets, NoDial: f.TakeSockets, NoUnix: f.TakeSockets, Scoped: true}
+		if err := inner.Restrict(); err != nil {
+			return err
+		}
+	}
+	var err error
+	b.filter = filter(listings(b.table, f))
+	if b.listener, err = supervise(b.filter, f.KillableWait); err != nil {
+		return fmt.Errorf("installing the seccomp filter: %w", err)
+	}
+	return nil
+}
+
+// Start calls launch on the prepared thread, so the process that it starts is inside the boundary too.
+func (b *Broker) Start(o Options, launch func() error) error {
+	b.Options = o
+	b.own.init(o.Stdio)
+	go b.serve()
+	b.launch <- launch
+	return <-b.outcome
+}
+
+// Close ends the broker, once the command's last process has gone. It reports whether nothing of it lingers.
+func (b *Broker) Close() (clean bool) {
+	_, _ = unix.Write(b.stop, []byte{1, 0, 0, 0, 0, 0, 0, 0})
+	<-b.stopped
+	b.mu.Lock()
+	b.shared.remove()
+	b.mu.Unlock()
+	if b.aside.Load() > 0 {
+		return false
+	}
+	for _, u := range b.undelivered {
+		u.discard()
+	}
+	b.own.close()
+	b.sockets.close()
+	closeFD(int(b.listener))
+	closeFD(b.stop)
+	closeFD(b.proc)
+	closeFD(b.descriptors)
+	return true
+}
+
+// serve is the loop. If one of its calls stalls, another loop takes over, and this one ends with that call.
+func (b *Broker) serve() {
+	undisturbed(func() {
+		if b.Features.SyncWake {
+			_ = b.listener.syncWake()
+		}
+		// Without a killable wait the caller could wake, and run, while it is held.
+		co := colocation{usable: b.Features.KillableWait && b.Features.SyncWake}
+		defer co.end()
+		last := caller{pidfd: -1}
+		defer last.forget()
+		next := func() *call { return &call{Broker: b, thread: unix.Gettid(), inLoop: true, caller: &last} }
+		for c := next(); b.listener.receive(&c.notification, b.stop, &co); {
+			b.served.Add(1)
+			last.see(c.tid, b.Features)
+			var r reply
+			earlier := c.earlierTry()
+			if earlier == nil {
+				r = c.attempt()
+			}
+			replaced := !c.inLoop
+			if earlier == nil && c.pending == nil && r.later == nil {
+				c.finish(r, &co)
+			} else {
+				c.inLoop, c.caller = false, nil
+				c.setAside(r, earlier)
+				c = next()
+			}
+			if replaced {
+				b.aside.Add(-1)
+				return
+			}
+		}
+		close(b.stopped)
+	})
+}
+
+// A call is one stopped system call.
+type call struct {
+	*Broker
+	notification
+	buffer  [unix.PathMax]byte
+	strings []copied // those that it has read, to know the call again
+	fds     []int    // closed when the attempt ends
+	pending *effect.Access
+	granted []effect.Access // by the gate, for this call
+	caller  *caller         // nil away from the loop
+
+	// See patiently.
+	thread                     int
+	inLoop, waiting, overtaken bool
+
+	forgone bool // the gate did not allow an optional access
+}
+
+// errPending unwinds an attempt that needs the gate. The call is tried again from its start, as the tree may have changed meanwhile.
+var errPending = errors.New("waiting for the gate")
+
+func (c *call) attempt() reply {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.pending == nil { // the first attempt
+		c.inherit()
+		c.forgone = false
+	}
+	c.pending, c.strings = nil, c.strings[:0]
+	if !c.started || int64(c.tid) == c.launcher.Load() {
+		c.started = c.started || c.nr == unix.SYS_EXECVE
+		return reply{proceed: true}
+	}
+	<-c.tracer.begun
+	if r, ok := c.replay(); ok {
+		return r
+	}
+	if !c.inLoop {
+		runtime.LockOSThread() // The watch for stalls looks at the thread.
+		defer runtime.UnlockOSThread()
+		c.thread = unix.Gettid()
+	}
+	for {
+		c.overtaken = false
+		r := c.table[c.nr].handle(c)
+		if r.later == nil {
+			c.release()
+		}
+		if !errors.Is(r.err, errOvertaken) {
+			return r
+		}
+	}
+}
+
+func (c *call) release() {
+	for _, fd := range c.fds {
+		closeFD(fd)
+	}
+	c.fds = c.fds[:0]
+}
+
+// keep closes fd when the attempt ends.
+func (c *call) keep(fd int, err error) (int, error) {
+	if err == nil {
+		c.fds = append(c.fds, fd)
+	}
+	return fd, err
+}
+
+// setAside lets a call's siblings go on while it waits.
+func (c *call) setAside(r reply, earlier <-chan struct{}) {
+	c.aside.Add(1)
+	ended := c.noteTry()
+	go func() {
+		if earlier != nil {
+			r = c.attemptAfter(earlier)
+		}
+		c.persist(r)
+		ended()
+		c.aside.Add(-1)
+	}()
+}
+
+// persist sees through a call that waits for the gate or the outside world.
+func (c *call) persist(r reply) {
+	done := make(chan struct{})
+	defer close(done)
+	go c.heedSignals(done)
+	for c.pending != nil {
+		if allowed := c.Gate.Request(*c.pending); !allowed && c.pending.Optional {
+			c.forgone = true
+			r = c.attempt()
+			continue
+		} else if !allowed {
+			r = failed(unix.EACCES)
+			if c.pending.Permission == effect.Signal {
+				r = failed(unix.EPERM)
+			}
+			break
+		}
+		if c.granted = append(c.granted, *c.pending); !c.listener.waiting(c.id) {
+			c.bequeath()
+			r = failed(unix.ESRCH)
+			break
+		}
+		r = c.attempt()
+	}
+	undisturbed(func() {
+		if r.later != nil {
+			c.noteReply(r)
+			r = r.later()
+			c.release()
+		}
+		c.finish(r, nil)
+	})
+}
+
+func (c *call) finish(r reply, co *colocation) {
+	c.noteReply(r)
+	if !c.listener.send(c.id, &r, c.Features.AtomicInject, co) && c.remember(r) {
+		return
+	}
+	if r.give {
+		closeFD(r.fd)
+	}
+}
+
+// allows asks the supervisor's copy of the policy, which may look at the files.
+func (c *call) allows(a effect.Access) (allowed bool) {
+	c.patiently(func() { allowed = c.Gate.Allows(a) })
+	return allowed
+}
+
+// need returns nil if the access may go ahead. Before it turns to the gate it
+// runs doomed, if there is one, so that a call that would fail anyway asks nothing.
+func (c *call) need(a effect.Access, doomed func() error) error {
+	if a.Barred == "" && c.allows(a) {
+		return nil
+	}
+	for _, g := range c.granted {
+		if g.Permission == a.Permission && g.Path == a.Path && g.Address == a.Address && g.Inert == a.Inert &&
+			g.Operation == a.Operation && slices.Equal(g.Names, a.Names) && slices.Equal(g.Args, a.Args) {
+			return nil
+		}
+	}
+	if doomed != nil {
+		if err := c.patient(doomed)(); err != nil {
+			return err
+		}
+	}
+	c.pending = new(a)
+	return errPending
+}

@@ -1,0 +1,284 @@
+package broker
+
+import (
+	"errors"
+	"os"
+	"runtime"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"ambit/internal/host/files/fspath"
+	"ambit/internal/policy/effect"
+)
+
+// needFile has a read or a change of t judged.
+func (c *call) needFile(permission effect.Permission, t *target, doomed func() error) error {
+	ownOutput := t.dir < 0 && t.viaProc && c.own.files[inodeOf(&t.stat)] // by way of /dev/stdout
+	if t.nameless || ownOutput && permission == effect.Edit && t.operation == effect.Write {
+		return nil
+	}
+	a := effect.Access{Permission: permission, Path: t.path, Scratch: c.scratch(t)}
+	if permission == effect.Edit {
+		a.Operation, a.Made = t.edit(), c.made.has(t)
+	} else if a.ForChange = t.changing; c.readsUnlinked(t) {
+		a.Barred = barredUnlinked
+	}
+	if t.exists() && c.inProc(t) {
+		var err error
+		if a.Scratch, err = c.checkProc(t.path.Real, permission == effect.Edit); err != nil {
+			return err
+		}
+	}
+	return c.need(a, func() error {
+		if permission == effect.Edit && c.incidental(t) {
+			return unix.EACCES
+		}
+		if doomed == nil {
+			return nil
+		}
+		return doomed()
+	})
+}
+
+// inProc reports whether t is on any mount of /proc, whose files take no blocks and have no device.
+func (c *call) inProc(t *target) (is bool) {
+	if unix.Major(t.stat.Dev) == 0 && t.stat.Blocks == 0 {
+		c.patiently(func() { is = onProc(t.fd) })
+	}
+	return is
+}
+
+// scratch reports whether t is in the command's temporary folder, or is its own terminal or shared memory.
+func (c *call) scratch(t *target) bool {
+	if t.is(unix.S_IFCHR) && c.own.hasTerminal(t.stat.Rdev) {
+		// The terminal that the command was given is for it to use, and not to open to others.
+		return t.operation != effect.Metadata || t.path.Real != c.own.terminal
+	}
+	// A file that is moved over shared memory is not removed with it.
+	return t.shared || c.shared.has(t) && t.operation != effect.Replace || fspath.Within(t.path.Real, c.Scratch)
+}
+
+// edit says what a change does to t.
+func (t *target) edit() effect.Operation {
+	if !t.exists() {
+		return effect.Create
+	}
+	return t.operation
+}
+
+// change makes a call that has an effect.
+func (c *call) change(do func() error) error {
+	if c.overtaken {
+		return errOvertaken
+	}
+	// If the caller has gone, what was read may have been another process's.
+	if !c.listener.waiting(c.id) {
+		return unix.ESRCH
+	}
+	return do()
+}
+
+// changeUnderUmask is change for a call that may make a file.
+func (c *call) changeUnderUmask(do func() error) error {
+	if c.overtaken {
+		return errOvertaken
+	}
+	mask, err := c.callersUmask()
+	if err != nil {
+		return err
+	}
+	if mask != c.umask {
+		restore, private := setThreadUmask(mask, c.umask)
+		defer restore()
+		if !private { // A container's filter has refused, so no other call may go first and change the umask.
+			c.waiting = true
+			defer func() { c.waiting = false }()
+		}
+	}
+	return c.change(do)
+}
+
+// setThreadUmask keeps the goroutine on its thread until restore. A call that waits for a slow disk reads the umask
+// only afterwards, when other calls may have gone first, so the thread must not share it.
+func setThreadUmask(mask, usual int) (restore func(), private bool) {
+	runtime.LockOSThread()
+	private = unix.Unshare(unix.CLONE_FS) == nil
+	unix.Umask(mask)
+	return func() {
+		unix.Umask(usual)
+		runtime.UnlockOSThread()
+	}, private
+}
+
+// changed notes a change that has been made to t.
+func (c *call) changed(t *target) {
+	if fspath.Within(t.path.Real, c.Scratch) {
+		c.scratchEmpty = time.Time{}
+	}
+	if t.shared {
+		c.shared.add(t)
+	}
+	c.recorder(t)()
+}
+
+// recorder returns a function that puts a change to t on record, and that needs no lock.
+func (c *call) recorder(t *target) func() {
+	if !c.forRecord(t) {
+		return func() {}
+	}
+	return func() { c.Gate.Did(effect.Access{Permission: effect.Edit, Path: t.path, Operation: t.edit()}) }
+}
+
+func (c *call) forRecord(t *target) bool { return !t.nameless && !c.scratch(t) && !t.keepsNothing() }
+
+// announce fails if a change to t would leave no record.
+func (c *call) announce(t *target) error {
+	if c.forRecord(t) && !c.Gate.Will(t.path.Real) {
+		return unix.EIO
+	}
+	return nil
+}
+
+// keepsNothing reports a write to /dev/null or its kin, or the opening of a new terminal.
+func (t *target) keepsNothing() bool {
+	const null, zero, full, random, urandom = 3, 5, 7, 8, 9
+	if !t.is(unix.S_IFCHR) || t.operation != effect.Write {
+		return false
+	}
+	return t.stat.Rdev == unix.Mkdev(5, 2) ||
+		unix.Major(t.stat.Rdev) == 1 && slices.Contains([]uint32{null, zero, full, random, urandom}, unix.Minor(t.stat.Rdev))
+}
+
+// commit makes a change, and notes it. Do may hang, so it must touch none of the broker's state.
+func (c *call) commit(do func() error, targets ...*target) reply {
+	change := c.change
+	for _, t := range targets {
+		if err := c.announce(t); err != nil {
+			return failed(err)
+		}
+		if !t.exists() {
+			change = c.changeUnderUmask
+		}
+	}
+	err := change(c.patient(do))
+	if err == nil {
+		for _, t := range targets {
+			c.changed(t)
+		}
+	}
+	return reply{err: err}
+}
+
+// vacant resolves a name that a call would create, and has that judged.
+func (c *call) vacant(p place, folder bool) (*target, error) {
+	t, err := c.unused(p, folder)
+	if err != nil {
+		return nil, err
+	}
+	return t, c.needFile(effect.Edit, t, t.canEnter)
+}
+
+func (c *call) unused(p place, folder bool) (*target, error) {
+	t, err := c.resolve(p)
+	switch {
+	case err != nil:
+		return nil, err
+	case t.exists():
+		return nil, unix.EEXIST
+	case !errors.Is(t.missing, unix.ENOENT), !folder && strings.HasSuffix(t.name, "/"):
+		return nil, t.missing
+	}
+	t.path.Folder = folder
+	return t, nil
+}
+
+func (c *call) mkdir(p place, mode uint32) reply {
+	t, err := c.vacant(p, true)
+	if err != nil {
+		return failed(err)
+	}
+	return c.create(func() error { return unix.Mkdirat(t.dir, t.name, mode) }, t)
+}
+
+func (c *call) mknod(p place, mode uint32) reply {
+	switch mode & unix.S_IFMT {
+	case 0, unix.S_IFREG, unix.S_IFIFO, unix.S_IFSOCK:
+	case unix.S_IFCHR, unix.S_IFBLK, unix.S_IFDIR:
+		return failed(unix.EPERM)
+	default:
+		return failed(unix.EINVAL)
+	}
+	t, err := c.vacant(p, false)
+	if err != nil {
+		return failed(err)
+	}
+	return c.create(func() error { return unix.Mknodat(t.dir, t.name, mode, 0) }, t)
+}
+
+func (c *call) symlink(address uint64, p place) reply {
+	text, err := c.string(address)
+	if err == nil && text == "" {
+		err = unix.ENOENT
+	}
+	if err != nil {
+		return failed(err)
+	}
+	t, err := c.vacant(p, false)
+	if err != nil {
+		return failed(err)
+	}
+	return c.create(func() error { return unix.Symlinkat(text, t.dir, t.name) }, t)
+}
+
+func (c *call) unlink(p place, flags int) reply {
+	if flags&^unix.AT_REMOVEDIR != 0 {
+		return failed(unix.EINVAL)
+	}
+	t, err := c.resolve(p)
+	switch {
+	case err != nil:
+		return failed(err)
+	case !t.exists():
+		return failed(t.missing)
+	case t.dots(): // which no kernel removes
+		return failed(unix.Unlinkat(t.dir, t.name, flags))
+	}
+	// Removing a folder is not covered by a rule for what it holds.
+	t.operation, t.path.Folder = effect.Remove, false
+	doomed := func() error {
+		switch err := t.canEnter(); {
+		case err != nil:
+			return err
+		case t.is(unix.S_IFDIR) && flags == 0:
+			return unix.EISDIR
+		case !t.is(unix.S_IFDIR) && flags != 0:
+			return unix.ENOTDIR
+		case t.is(unix.S_IFDIR) && occupied(t): // git, for one, tries to remove each folder above a file
+			return unix.ENOTEMPTY
+		}
+		return nil
+	}
+	if err := c.needFile(effect.Edit, t, doomed); err != nil {
+		return failed(err)
+	}
+	c.keepCopies(t)
+	r := c.commit(func() error { return unix.Unlinkat(t.dir, t.name, flags) }, t)
+	if r.err == nil {
+		delete(c.shared, t.path.Real)
+		c.made.removed(t)
+	}
+	return r
+}
+
+func occupied(folder *target) bool {
+	f, err := os.Open(mine(folder.fd))
+	if err != nil {
+		return false
+	}
+	defer f.Close()
+	names, _ := f.Readdirnames(1)
+	return len(names) > 0
+}

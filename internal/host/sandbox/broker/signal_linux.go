@@ -1,0 +1,88 @@
+package broker
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"ambit/internal/host/sandbox/landlock"
+	"ambit/internal/policy/effect"
+)
+
+const ambitIsClosed = "a command cannot signal or adjust ambit"
+
+// needProcess has an effect on a process outside the command judged.
+func (c *call) needProcess(pid int, what string, barred bool) error {
+	name := strings.TrimSpace(string(c.procFile(strconv.Itoa(pid) + "/comm")))
+	a := effect.Access{Permission: effect.Signal, Address: fmt.Sprintf("%s %d (%s)", what, pid, name)}
+	a.Names, a.Args = []string{name}, []string{strconv.Itoa(pid)}
+	if barred || c.protected(pid) {
+		a.Barred = ambitIsClosed
+	}
+	return c.need(a, nil)
+}
+
+// ownGroup reports whether a process group is the command's. A group lies within one session,
+// and a session that has a process of the command in it has no others.
+func (c *call) ownGroup(group int) bool {
+	if mine, err := unix.Getpgid(int(c.tid)); err == nil && mine == group {
+		return true
+	}
+	return c.inside(group)
+}
+
+func (c *call) kill(pid, signal int) reply {
+	switch {
+	case pid == 0, pid > 0 && c.inside(pid), pid < -1 && c.ownGroup(-pid):
+		return reply{proceed: true}
+	case pid == -1:
+		return failed(c.need(effect.Access{Permission: effect.Signal, Address: "every process", Barred: ambitIsClosed}, nil))
+	}
+	if err := unix.Kill(pid, 0); err != nil || signal == 0 {
+		return reply{err: err}
+	}
+	what, barred := unix.SignalName(unix.Signal(signal))+" to process", false
+	if pid < 0 {
+		if c.Features.Landlock >= landlock.Scopes && c.process(-pid) == 0 {
+			return reply{proceed: true} // its leader has gone, and Landlock lets the signal reach only the command's own
+		}
+		ambits, _ := unix.Getpgid(c.Ambit)
+		what, barred = what+" group", -pid == ambits
+	}
+	if err := c.needProcess(max(pid, -pid), what, barred); err != nil {
+		return failed(err)
+	}
+	return reply{err: c.change(func() error { return unix.Kill(pid, unix.Signal(signal)) })}
+}
+
+func (c *call) killByDescriptor() reply {
+	pid, err := number(c.procFile(c.entry("fdinfo/"+strconv.Itoa(c.int(0)))), "Pid", 10)
+	if err != nil || pid == 0 {
+		return failed(unix.ESRCH)
+	}
+	r := c.kill(int(pid), c.int(1))
+	if r.proceed && c.Features.Landlock < landlock.Scopes { // the descriptor could be swapped for another
+		return reply{err: unix.Kill(int(pid), unix.Signal(c.int(1)))}
+	}
+	return r
+}
+
+// adjust is for calls that name a process in a register, which cannot change once it is judged.
+func (c *call) adjust(pid int) reply {
+	if pid > 0 && !c.inside(pid) && c.process(pid) != 0 {
+		if err := c.needProcess(pid, "a change to process", false); err != nil {
+			return failed(err)
+		}
+	}
+	return reply{proceed: true}
+}
+
+// setOwner keeps a descriptor's signals within the command.
+func (c *call) setOwner() reply {
+	if pid := c.int(2); pid > 0 && !c.inside(pid) || pid < 0 && !c.ownGroup(-pid) {
+		return failed(unix.EPERM)
+	}
+	return reply{proceed: true}
+}

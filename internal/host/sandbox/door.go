@@ -1,0 +1,227 @@
+package sandbox
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"ambit/internal/host/files/fspath"
+	"ambit/internal/host/sandbox/broker"
+	"ambit/internal/policy/effect"
+	"ambit/internal/text/printable"
+)
+
+const (
+	maxKnock     = 2 << 20 // bytes of arguments: the kernel's usual limit
+	maxVisits    = 64      // at a time, for one command
+	maxComplaint = 1000
+)
+
+var (
+	errLongKnock = errors.New("the arguments are longer than the door's limit of 2 MiB")
+	errBadKnock  = errors.New("the request to ambit's door is malformed")
+)
+
+// A visit is one use of the door. Nothing that the shim says is trusted.
+type visit struct {
+	caller *Process
+	conn   *os.File
+	stdio  []*os.File
+	argv   []string
+	dir    fspath.Path
+}
+
+// serveDoor serves one shim, and returns when all that it ran has gone.
+func (p *Process) serveDoor(socket *os.File) {
+	conn, err := pollable(socket)
+	if err != nil {
+		return // the shim says that the door closed
+	}
+	defer context.AfterFunc(p.ctx, func() { _ = conn.SetDeadline(time.Now()) })()
+	v := &visit{caller: p, conn: conn}
+	defer p.visits.Add(-1)
+	if p.visits.Add(1) > maxVisits {
+		v.reply(1, fmt.Errorf("ambit's door takes at most %d commands at a time", maxVisits))
+	} else if err := v.read(); err != nil {
+		v.reply(1, err)
+	} else {
+		v.run()
+	}
+}
+
+// pollable takes f over, so that deadlines work on it. No other process may share f's mode.
+func pollable(f *os.File) (*os.File, error) {
+	defer f.Close()
+	fd, err := unix.FcntlInt(f.Fd(), unix.F_DUPFD_CLOEXEC, 3)
+	if err != nil {
+		return nil, err
+	}
+	if err := unix.SetNonblock(fd, true); err != nil {
+		return nil, errors.Join(err, unix.Close(fd))
+	}
+	return os.NewFile(uintptr(fd), f.Name()), nil
+}
+
+func (v *visit) read() error {
+	raw, err := v.conn.SyscallConn()
+	if err != nil {
+		return err
+	}
+	waited := raw.Read(func(fd uintptr) bool {
+		v.stdio, err = receiveFiles(int(fd), 4)
+		return !errors.Is(err, unix.EAGAIN)
+	})
+	var size uint32
+	if waited != nil || err != nil || len(v.stdio) != 3 || binary.Read(v.conn, binary.BigEndian, &size) != nil {
+		return errBadKnock
+	}
+	if size > maxKnock {
+		return errLongKnock
+	}
+	text, err := io.ReadAll(io.LimitReader(v.conn, int64(size)))
+	fields := strings.Split(string(text), "\x00")
+	if err != nil || len(text) != int(size) || len(fields) < 2 || !filepath.IsAbs(fields[0]) || !slices.Contains(broker.Doors(), fields[1]) {
+		return errBadKnock
+	}
+	v.argv = fields[1:]
+	if v.dir, err = fspath.Resolve("/", fields[0]); err == nil && !v.dir.Folder {
+		err = fmt.Errorf("%s is not a folder", fields[0])
+	}
+	return err
+}
+
+func (v *visit) run() {
+	// Until the command starts, a signal withdraws the question, as the shim's death does.
+	present, left := context.WithCancel(v.caller.ctx)
+	defer left()
+	asking, withdraw := context.WithCancel(present)
+	defer withdraw()
+	signals := make(chan syscall.Signal, 8)
+	go func() {
+		defer left()
+		for b := make([]byte, 1); ; {
+			if _, err := v.conn.Read(b); err != nil || !slices.Contains(forwarded(), syscall.Signal(b[0])) {
+				return
+			}
+			select {
+			case signals <- syscall.Signal(b[0]):
+			default:
+			}
+			withdraw()
+		}
+	}()
+
+	outside, tty, err := v.start(asking)
+	if err != nil && len(signals) > 0 {
+		v.reply(128+int(<-signals), nil)
+		return
+	} else if err != nil {
+		v.reply(1, err)
+		return
+	}
+	v.closeStdio() // or the command's pipes would not close when it closes them
+	for running := true; running; {
+		select {
+		case sig := <-signals:
+			if !tty.signal(sig) {
+				outside.Signal(sig)
+			}
+		case <-present.Done():
+			outside.Stop()
+			running = false
+		case <-tty.done:
+			running = false
+		}
+	}
+	<-tty.done
+	v.reply(outside.Wait())
+	// What it left running is part of the calling command.
+	select {
+	case <-outside.Gone():
+	case <-v.caller.stopping.Done():
+		outside.Stop()
+	}
+}
+
+func (v *visit) start(ctx context.Context) (*Process, *terminal, error) {
+	p, name := v.caller, v.argv[0]
+	program := systemProgram(name)
+	if program == "" {
+		return nil, nil, errors.New("it is not installed")
+	}
+	if err := p.monitor.Request(ctx, effect.Access{Permission: effect.Unconfined, Names: []string{name, program}, Args: v.argv[1:], Path: v.dir}); err != nil {
+		lines := strings.Split(err.Error(), "\n") // the reason and the first rule; the model is told the rest
+		return nil, nil, errors.New("not run: " + strings.TrimPrefix(strings.Join(lines[:min(len(lines), 2)], " "), "Stopped here: "))
+	}
+	if err := ctx.Err(); err != nil {
+		return nil, nil, err
+	}
+	return p.runner.startOnTerminal(Command{
+		Argv: append([]string{program}, v.argv[1:]...), Dir: v.dir.Real, Env: []string{"PWD=" + v.dir.Real}, Stdio: [3]*os.File(v.stdio),
+		terminalInput: name == "su" && os.Geteuid() != 0 && isDevice(v.stdio[0]), // su asks for its password there
+	}, p.monitor)
+}
+
+// isDevice tells /dev/null and terminals from input that carries data.
+func isDevice(f *os.File) bool {
+	info, err := f.Stat()
+	return err == nil && info.Mode()&os.ModeCharDevice != 0
+}
+
+func (v *visit) closeStdio() {
+	closeAll(v.stdio)
+	v.stdio = nil
+}
+
+func (v *visit) reply(code int, complaint error) {
+	v.closeStdio()
+	reply := []byte{byte(code)}
+	if complaint != nil {
+		text := complaint.Error()
+		reply = append([]byte{1}, printable.Line(text[:min(len(text), maxComplaint)])...)
+	}
+	// The shim may have died, and SIGPIPE would interrupt ambit.
+	_ = unix.Sendmsg(int(v.conn.Fd()), reply, nil, nil, unix.MSG_NOSIGNAL)
+	_ = v.conn.Close()
+}
+
+// startOutside runs c with the host's full rights.
+func (r *Runner) startOutside(c Command, m Monitor) (*Process, error) {
+	p, _, err := r.startOnTerminal(c, m)
+	return p, err
+}
+
+func (r *Runner) startOnTerminal(c Command, m Monitor) (*Process, *terminal, error) {
+	tty, device, err := openTerminal(c.Stdio)
+	if err != nil {
+		return nil, nil, fmt.Errorf("making a terminal for the command: %w", err)
+	}
+	defer device.Close()
+	c.Unconfined, c.terminal = true, device
+	if c.terminalInput {
+		c.Stdio[0] = device
+	}
+	p, err := r.start(c, m, Terms{})
+	if err != nil {
+		tty.close()
+		return nil, nil, err
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.closed { // Close is ending it already
+		tty.close()
+	} else { // Close waits, so that ambit never exits amid a masked prompt
+		r.living.Go(func() { tty.attend(p) })
+	}
+	return p, tty, nil
+}

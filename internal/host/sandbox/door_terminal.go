@@ -1,0 +1,279 @@
+package sandbox
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/creack/pty"
+	"golang.org/x/sys/unix"
+	"golang.org/x/term"
+
+	"ambit/internal/text/printable"
+)
+
+const (
+	glance     = 50 * time.Millisecond // of silence, before a look at what the terminal waits for
+	lull       = time.Second           // of silence, before a guess
+	maxShown   = 1024                  // of the text that leads up to a prompt
+	maxIgnored = 3                     // prompts that get the end of input, before the command is stopped
+)
+
+// A terminal is the controlling terminal of one run outside the sandbox. sudo asks for passwords there, and
+// it is the one hold that an ordinary user has on root's processes: when it closes, they get SIGHUP.
+type terminal struct {
+	master *os.File
+	probe  int           // the command's side, opened apart so that it can be non-blocking
+	stderr *os.File      // the command's; may be nil
+	screen *os.File      // its output, if that is a terminal: sudo's use_pty then sends the output here instead
+	keys   *os.File      // its input, if a person at ambit's own terminal both types that and sees the output
+	done   chan struct{} // closed with the terminal
+
+	text    []byte // shown since the last answer
+	typed   bool   // a secret has been typed
+	echoing bool   // the rest of this line may be its echo
+	nudged  bool
+	ignored int
+}
+
+func openTerminal(stdio [3]*os.File) (t *terminal, device *os.File, err error) {
+	master, device, err := pty.Open()
+	if err != nil {
+		return nil, nil, err
+	}
+	_ = pty.Setsize(master, &pty.Winsize{Cols: 120, Rows: 40}) // only a nicety
+	t = &terminal{done: make(chan struct{}), stderr: duplicate(stdio[2])}
+	for _, f := range stdio[1:] {
+		if t.screen == nil && f != nil && term.IsTerminal(int(f.Fd())) {
+			t.screen = duplicate(f)
+			_ = pty.InheritSize(f, master)
+		}
+	}
+	if inForeground(stdio[0]) && inForeground(stdio[1]) {
+		t.keys = duplicate(stdio[0])
+	}
+	var unopened error
+	t.master, err = pollable(master)
+	t.probe, unopened = unix.Open(device.Name(), unix.O_RDONLY|unix.O_NOCTTY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
+	if err = errors.Join(err, unopened); err != nil {
+		t.close()
+		return nil, nil, errors.Join(err, device.Close())
+	}
+	return t, device, nil
+}
+
+func duplicate(f *os.File) *os.File {
+	if f == nil {
+		return nil
+	}
+	fd, err := unix.FcntlInt(f.Fd(), unix.F_DUPFD_CLOEXEC, 3)
+	if err != nil {
+		return nil
+	}
+	return os.NewFile(uintptr(fd), f.Name())
+}
+
+func (t *terminal) close() {
+	closeAll([]*os.File{t.master, t.stderr, t.screen, t.keys})
+	_ = unix.Close(t.probe)
+	close(t.done)
+}
+
+// attend answers the terminal until p's first process has ended, which takes the terminal from the others.
+func (t *terminal) attend(p *Process) {
+	defer t.close()
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	go func() {
+		<-p.Exited()
+		cancel()
+		_ = t.master.SetReadDeadline(time.Now())
+	}()
+	buffer := make([]byte, 4096)
+	for heard := time.Now(); ctx.Err() == nil && t.ignored <= maxIgnored; {
+		if mode, err := unix.IoctlGetTermios(t.probe, getTermios); err == nil && t.keys != nil && relays(mode) {
+			t.handOver(ctx)
+			break
+		}
+		_ = t.master.SetReadDeadline(time.Now().Add(glance))
+		switch n, err := t.master.Read(buffer); {
+		case err == nil:
+			t.hear(buffer[:n])
+			heard, t.nudged = time.Now(), false
+		case !errors.Is(err, os.ErrDeadlineExceeded):
+			<-ctx.Done() // hung up
+		case ctx.Err() == nil && t.answer(ctx, p.monitor, time.Since(heard) > lull):
+			heard = time.Now()
+		}
+	}
+	if ctx.Err() == nil {
+		t.say("the command was stopped, as it keeps asking")
+		p.Stop()
+	}
+	if t.screen != nil {
+		_ = t.master.SetReadDeadline(time.Now().Add(glance))
+		for n, err := t.master.Read(buffer); err == nil; n, err = t.master.Read(buffer) {
+			t.hear(buffer[:n])
+		}
+		_, _ = t.screen.Write(t.text)
+	}
+}
+
+// relays reports the raw mode in which sudo, with use_pty, relays a second terminal, of which only the text can be seen.
+func relays(mode *unix.Termios) bool { return mode.Lflag&(unix.ICANON|unix.ISIG) == 0 }
+
+// inForeground reports whether f is ambit's controlling terminal, and ambit may read it.
+func inForeground(f *os.File) bool {
+	if f == nil {
+		return false
+	}
+	group, err := unix.IoctlGetInt(int(f.Fd()), unix.TIOCGPGRP)
+	return err == nil && int(int32(group)) == syscall.Getpgrp()
+}
+
+// handOver joins the terminal to the person's own until ctx ends, so that a pager or an editor can be used.
+func (t *terminal) handOver(ctx context.Context) {
+	keys := int(t.keys.Fd())
+	if before, err := term.MakeRaw(keys); err == nil {
+		defer func() { _ = term.Restore(keys, before) }()
+	}
+	_, _ = t.screen.Write(t.text)
+	t.text, t.echoing = nil, false
+	var showing sync.WaitGroup
+	showing.Go(func() {
+		for buffer := make([]byte, 4096); ; {
+			_ = t.master.SetReadDeadline(time.Now().Add(glance))
+			n, err := t.master.Read(buffer)
+			_, _ = t.screen.Write(buffer[:n])
+			if err != nil && (ctx.Err() != nil || !errors.Is(err, os.ErrDeadlineExceeded)) {
+				return
+			}
+		}
+	})
+	for buffer := make([]byte, 1024); ctx.Err() == nil; {
+		// A blocked read would take the first key that is meant for whatever comes next.
+		if ready, _ := unix.Poll([]unix.PollFd{{Fd: int32(keys), Events: unix.POLLIN}}, int(glance.Milliseconds())); ready > 0 {
+			n, _ := unix.Read(keys, buffer)
+			if n <= 0 {
+				break
+			}
+			_, _ = t.master.Write(buffer[:n])
+		}
+	}
+	showing.Wait()
+	<-ctx.Done()
+}
+
+func (t *terminal) hear(output []byte) {
+	if t.echoing {
+		var ended bool
+		_, output, ended = bytes.Cut(output, []byte("\n"))
+		t.echoing = !ended
+	}
+	t.text = append(t.text, output...)
+	past := max(len(t.text)-maxShown, 0)
+	if t.screen != nil {
+		past = max(past, bytes.LastIndexByte(t.text, '\n')+1)
+		_, _ = t.screen.Write(t.text[:past])
+	}
+	t.text = slices.Delete(t.text, 0, past)
+}
+
+// answer deals with whatever waits on the silent terminal, and reports whether anything did.
+func (t *terminal) answer(ctx context.Context, m Monitor, lulled bool) bool {
+	mode, err := unix.IoctlGetTermios(t.probe, getTermios)
+	if err != nil {
+		return false
+	}
+	prompt := strings.TrimSpace(string(t.text[bytes.LastIndexAny(t.text, "\r\n")+1:]))
+	reading, hidden := beingRead(t.probe), mode.Lflag&unix.ECHO == 0
+	relayed := relays(mode)
+	switch {
+	case hidden && mode.Lflag&unix.ICANON != 0 && (reading || prompt != ""),
+		hidden && !relayed && endsIn(prompt, ":："), // sudo's pwfeedback, in any language
+		hidden && endsIn(prompt, ":：") && strings.Contains(strings.ToLower(prompt), "pass"):
+		t.password(ctx, m, mode)
+	case reading, lulled && endsIn(prompt, ":：?>])"):
+		t.refuse(mode, "the command asked on its terminal, where only a password can be answered; use its options for running unattended", prompt)
+	case lulled && relayed && !t.nudged: // it may be reading with no prompt, or only be busy
+		t.nudged = true
+		_, _ = t.master.Write([]byte{mode.Cc[unix.VEOF]})
+	default:
+		return false
+	}
+	return true
+}
+
+func endsIn(text, marks string) bool { return strings.TrimRight(text, marks) != text }
+
+func (t *terminal) password(ctx context.Context, m Monitor, mode *unix.Termios) {
+	secret, err := m.Password(ctx, strings.TrimSpace(strings.ReplaceAll(string(t.text), "\r", "")))
+	if ctx.Err() != nil {
+		return
+	}
+	if err != nil {
+		t.refuse(mode, "the command needs a password, and nobody gave one; a person at a terminal can, or a rule such as sudoers' NOPASSWD spares it", "")
+		return
+	}
+	t.text = nil
+	// If the prompt has timed out, the secret would go to whatever reads next.
+	if now, err := unix.IoctlGetTermios(t.probe, getTermios); err == nil && now.Lflag == mode.Lflag {
+		t.typed, t.echoing = true, true
+		_, _ = t.master.WriteString(secret + "\n")
+	}
+}
+
+// refuse gives a prompt the end of input, so that the program can fail in its own way.
+func (t *terminal) refuse(mode *unix.Termios, why, prompt string) {
+	if prompt != "" && !t.typed { // after that, nothing from the terminal may reach the model
+		why += fmt.Sprintf(" (it asked: %s)", printable.Line(prompt))
+	}
+	if t.ignored++; t.ignored == 1 {
+		t.say(why)
+	}
+	t.text = nil
+	_, _ = t.master.Write([]byte{mode.Cc[unix.VEOF]})
+}
+
+// say keeps quiet where a write would block, or raise SIGPIPE in ambit.
+func (t *terminal) say(text string) {
+	if t.stderr == nil {
+		return
+	}
+	state := []unix.PollFd{{Fd: int32(t.stderr.Fd()), Events: unix.POLLOUT}}
+	if _, err := unix.Poll(state, 0); err == nil && state[0].Revents == unix.POLLOUT {
+		fmt.Fprintln(t.stderr, "ambit: "+text)
+	}
+}
+
+// signal reports whether it has delivered sig by way of the terminal. A key reaches root's processes, each once.
+// A hang-up is the last resort where all of them are another user's, as with doas.
+func (t *terminal) signal(sig syscall.Signal) bool {
+	var group int32
+	if raw, err := t.master.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) {
+			id, _ := unix.IoctlGetInt(int(fd), unix.TIOCGPGRP)
+			group = int32(id)
+		})
+	}
+	switch {
+	case group <= 1: // the command has yet to take the terminal
+		return false
+	case sig == syscall.SIGINT:
+		_, _ = t.master.WriteString("\x03")
+	case sig == syscall.SIGQUIT:
+		_, _ = t.master.WriteString("\x1c")
+	case (sig == syscall.SIGTERM || sig == syscall.SIGHUP) && errors.Is(unix.Kill(-int(group), 0), unix.EPERM):
+		_ = t.master.Close()
+	default:
+		return false
+	}
+	return true
+}

@@ -1,0 +1,51 @@
+package sandbox
+
+import (
+	"path/filepath"
+	"slices"
+
+	"ambit/internal/host/files/fspath"
+	"ambit/internal/host/files/private"
+)
+
+// A floor is what binds the supervisor itself, so that a fault in the broker stays within what the policy could allow.
+// The zero floor binds nothing.
+type floor struct {
+	confined bool
+	abi      int
+	writable []string
+	flat     []string
+	alone    bool // no broker stands on it
+	offline  bool
+}
+
+func newFloor(host Host, terms Terms, temp temporary) floor {
+	if !host.Supervise && host.Landlock == 0 {
+		return floor{}
+	}
+	f := floor{confined: true, abi: host.Landlock, alone: !host.Supervise, offline: terms.Offline && !host.Supervise}
+	for _, name := range terms.Writable {
+		if fspath.Answers(name) != nil { // Landlock would have to open it.
+			continue
+		}
+		if host.Supervise { // making, replacing or removing it is a change to its folder
+			name = filepath.Dir(name)
+		}
+		f.writable = append(f.writable, name)
+	}
+	switch {
+	case host.Supervise:
+		// POSIX queues are opened through a mount of the kernel's own, which only a rule on their very folder covers.
+		f.writable = append(f.writable, "/dev", "/dev/mqueue", "/proc", filepath.Dir(temp.root))
+	default:
+		f.writable = append(f.writable, "/dev/null", "/dev/zero", "/dev/full", "/dev/tty", "/dev/ptmx", temp.root)
+		f.flat = private.SharedMemory() // so that no command makes or changes a spare data folder there
+	}
+	f.writable = slices.DeleteFunc(f.writable, func(name string) bool { return !filepath.IsAbs(name) })
+	return f
+}
+
+func (f floor) equal(g floor) bool {
+	return f.confined == g.confined && f.offline == g.offline && slices.Equal(f.writable, g.writable) &&
+		slices.Equal(f.flat, g.flat)
+}

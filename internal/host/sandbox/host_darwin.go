@@ -1,0 +1,64 @@
+package sandbox
+
+import (
+	"errors"
+	"os"
+	"os/exec"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"ambit/internal/host/sandbox/broker"
+)
+
+const receiveFlags = 0
+
+func self() string {
+	binary, _ := os.Executable()
+	return binary
+}
+
+// Conceal does nothing on macOS.
+func Conceal() error { return nil }
+
+func noExec(dir string) bool {
+	var fs unix.Statfs_t
+	return unix.Statfs(dir, &fs) == nil && fs.Flags&unix.MNT_NOEXEC != 0
+}
+
+func (floor) start(cmd *exec.Cmd) error { return cmd.Start() }
+
+func adoptOrphans() error { return nil }
+
+// signalAll reaches only the command's process group, as macOS has no subreaper.
+func signalAll(group int, sig syscall.Signal) (reached, refused bool) {
+	err := syscall.Kill(-group, sig)
+	return err == nil, errors.Is(err, syscall.EPERM)
+}
+
+type launcher struct{ garbage *collector }
+
+func (*launcher) prepare(broker.Features) {}
+
+func (*job) launch(fork func() error) (family, error) { return new(group), fork() }
+
+// A group is a family of which only the first process and its process group can be reached.
+type group struct{ leader int }
+
+func (g *group) Follow(pid int) { g.leader = pid }
+
+func (*group) Wait(status *unix.WaitStatus, flags int) (int, error) {
+	return unix.Wait4(-1, status, flags, nil)
+}
+
+func (g *group) Close() bool {
+	signalAll(g.leader, syscall.SIGKILL)
+	return true
+}
+
+// macOS has no subreaper and no OOM score, and does not count threads as processes.
+func expectOrphans() error          { return nil }
+func endOrphans()                   {}
+func openOOMScore(int) []*os.File   { return nil }
+func reserveThreads(int) (all bool) { return true }
+func roomForTasks(want int) int     { return want }

@@ -1,0 +1,119 @@
+package sandbox
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"ambit/internal/host/files/private"
+	"ambit/internal/host/sandbox/broker"
+	"ambit/internal/host/sandbox/landlock"
+)
+
+const receiveFlags = unix.MSG_CMSG_CLOEXEC
+
+// self is this very binary, even if its file has been replaced.
+func self() string { return "/proc/self/exe" }
+
+// Conceal keeps other processes of the same user from reading this one's memory and environment.
+func Conceal() error { return unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0) }
+
+func noExec(dir string) bool {
+	var fs unix.Statfs_t
+	return unix.Statfs(dir, &fs) == nil && fs.Flags&unix.ST_NOEXEC != 0
+}
+
+// start runs the supervisor from a thread that stands on f. All of its threads then inherit that.
+func (f floor) start(cmd *exec.Cmd) error {
+	if !f.confined {
+		return cmd.Start()
+	}
+	return landlock.OnSpareThread(func() error {
+		if err := dropCapabilities(); err != nil {
+			return fmt.Errorf("dropping capabilities: %w", err)
+		}
+		outer := landlock.Ruleset{ABI: f.abi, Writable: f.writable, Flat: f.flat, NoDial: f.offline, NoUnix: f.offline, Scoped: f.alone}
+		// At ABI 1 any domain forbids a rename across folders, and the broker can do without one.
+		if f.alone || f.abi >= landlock.Renames {
+			if err := outer.Restrict(); err != nil {
+				return err
+			}
+		}
+		if f.alone {
+			if err := broker.Backstop(outer); err != nil {
+				return fmt.Errorf("installing the seccomp filter: %w", err)
+			}
+		}
+		return cmd.Start()
+	})
+}
+
+// dropCapabilities leaves root what it needs to work on other users' files and processes, all of which is judged.
+// With no_new_privs, an exec cannot bring the others back.
+func dropCapabilities() error {
+	const kept = 1<<unix.CAP_CHOWN | 1<<unix.CAP_DAC_OVERRIDE | 1<<unix.CAP_DAC_READ_SEARCH | 1<<unix.CAP_FOWNER |
+		1<<unix.CAP_FSETID | 1<<unix.CAP_KILL | 1<<unix.CAP_NET_BIND_SERVICE | 1<<unix.CAP_SYSLOG
+	header := unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}
+	var sets [2]unix.CapUserData
+	if err := unix.Capget(&header, &sets[0]); err != nil {
+		return err
+	}
+	for i, mask := range [2]uint32{kept & 0xffffffff, kept >> 32} {
+		sets[i] = unix.CapUserData{Effective: sets[i].Effective & mask, Permitted: sets[i].Permitted & mask, Inheritable: sets[i].Inheritable & mask}
+	}
+	return unix.Capset(&header, &sets[0])
+}
+
+func adoptOrphans() error {
+	if err := Conceal(); err != nil {
+		return err
+	}
+	return unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+}
+
+// signalAll signals every descendant of the supervisor, whatever session it has moved to.
+func signalAll(_ int, sig syscall.Signal) (reached, refused bool) {
+	tree := readProcessTree()
+	return tree.signal(tree[os.Getpid()], sig)
+}
+
+// A launcher keeps a thread inside the boundary ready for the next command, which hides the cost of compiling its filter.
+type launcher struct {
+	garbage *collector // whose lock guards ready
+	ready   *broker.Broker
+}
+
+func (l *launcher) prepare(f broker.Features) {
+	l.garbage.without(func() {
+		if l.ready == nil && f.Supervise && reserveThreads(supervisorThreads) { // each launch uses one up
+			l.ready, _ = broker.Prepare(f) // if it fails, so will the launch's own try
+		}
+	})
+}
+
+// launch starts the command inside the boundary, if there is one.
+func (j *job) launch(fork func() error) (_ family, err error) {
+	if !j.Features.Supervise {
+		return children{}, fork()
+	}
+	b := j.launcher.ready
+	if j.launcher.ready = nil; b == nil || b.Features != j.Features {
+		if b, err = broker.Prepare(j.Features); err != nil {
+			return nil, err
+		}
+	}
+	return b, b.Start(broker.Options{Gate: j, Scratch: j.Scratch, Keeper: private.Scratch(j.Temporary), Proxy: j.Proxy, Ambit: j.ambit, Stdio: j.files}, fork)
+}
+
+// children are a family that no broker serves.
+type children struct{}
+
+func (children) Follow(int)  {}
+func (children) Close() bool { return true }
+
+func (children) Wait(status *unix.WaitStatus, flags int) (int, error) {
+	return unix.Wait4(-1, status, flags, nil)
+}

@@ -1,0 +1,177 @@
+package sandbox
+
+import (
+	"path/filepath"
+	"strings"
+	"sync"
+	"time"
+
+	"ambit/internal/policy/effect"
+)
+
+const (
+	maxEntries   = 5000 // of each kind, for one command
+	maxEntrySize = 1000
+	reportEvery  = 250 * time.Millisecond
+
+	// A command waits for the log to take each entry, except in a burst: once it is maxBurst entries ahead
+	// of one in each steadyGap. That bounds what the waits can cost.
+	maxBurst  = 128
+	steadyGap = 10 * time.Millisecond
+)
+
+// A journal reports the programs that a command runs and the files that it changes, each once. It keeps no name back,
+// as the supervisor can be killed at any moment. So can ambit, and therefore a folder is in the log before
+// its first change.
+type journal struct {
+	link     *link
+	recorded chan struct{} // ambit has put in the log all that it was sent
+	deaf     chan struct{} // closed once nothing more will come from ambit
+
+	mu                         sync.Mutex
+	programs, changed, folders map[string]bool
+	omitted                    int
+	spool                      spool
+	busyUntil                  time.Time // when the waits so far would have ended at the steady rate
+}
+
+func newJournal(l *link) *journal {
+	return &journal{
+		link: l, recorded: make(chan struct{}, 1), deaf: make(chan struct{}),
+		programs: map[string]bool{}, changed: map[string]bool{}, folders: map[string]bool{},
+	}
+}
+
+// announce comes before a change to a file. It reports false if the change would leave no record.
+func (j *journal) announce(file string) bool {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.changed[file] { // so a program that is being ended can still remove its lock file
+		return true
+	}
+	select {
+	case <-j.deaf:
+		if j.link.send(message{}) != nil {
+			return false
+		}
+	default:
+	}
+	folder := filepath.Dir(file)
+	for above := folder; ; above = filepath.Dir(above) {
+		if j.folders[above] {
+			return true
+		}
+		if above == filepath.Dir(above) {
+			break
+		}
+	}
+	if len(j.folders) >= maxEntries {
+		folder = "/"
+	}
+	j.folders[folder] = j.send(effect.Activity{Changing: []string{folder}}, true)
+	return j.folders[folder]
+}
+
+func (j *journal) add(a effect.Access) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	var activity effect.Activity
+	entry, seen, list := a.Path.Real, j.changed, &activity.Changed
+	if a.Permission == effect.Bash {
+		if RunsShim(a) {
+			entry = filepath.Base(a.Names[0]) // sudo, not the binary that stands in for it
+		}
+		entry, seen, list = strings.Join(append([]string{entry}, a.Args...), " "), j.programs, &activity.Programs
+		if len(entry) > maxEntrySize {
+			entry = entry[:maxEntrySize] + "..."
+		}
+	}
+	switch {
+	case seen[entry]:
+	case len(seen) < maxEntries:
+		seen[entry], *list = true, []string{entry}
+		if !j.inBurst() || !j.spool.put(j.link, activity) {
+			j.send(activity, true)
+		}
+	default:
+		j.omitted++
+		if j.omitted == maxBurst {
+			j.send(activity, false)
+		}
+	}
+}
+
+// inBurst counts one more wait, unless there have been too many of late.
+func (j *journal) inBurst() bool {
+	now := time.Now()
+	if j.busyUntil.Before(now) {
+		j.busyUntil = now
+	}
+	if j.busyUntil.Sub(now) >= maxBurst*steadyGap {
+		return true
+	}
+	j.busyUntil = j.busyUntil.Add(steadyGap)
+	return false
+}
+
+// send reports whether ambit was there to take the activity.
+func (j *journal) send(a effect.Activity, wait bool) bool {
+	a.Omitted, j.omitted, j.spool.unread = j.omitted, 0, 0
+	if j.link.send(message{Activity: a, Awaited: wait}) != nil {
+		return false
+	}
+	if wait {
+		select {
+		case <-j.recorded:
+		case <-j.deaf: // an ambit that is closing still reads, but does not answer
+			return j.link.send(message{}) == nil
+		}
+	}
+	return true
+}
+
+// confirm ends the wait in send.
+func (j *journal) confirm() {
+	select {
+	case j.recorded <- struct{}{}:
+	default:
+	}
+}
+
+// take returns what has not been sent.
+func (j *journal) take() effect.Activity {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	rest := effect.Activity{Omitted: j.omitted}
+	j.omitted = 0
+	j.spool.close()
+	return rest
+}
+
+// A backlog is ambit's side of a journal. It gathers a burst into few records.
+type backlog struct {
+	mu    sync.Mutex
+	batch effect.Activity
+	timer *time.Timer
+}
+
+// add hands all that has been gathered to record, now or in a short while.
+func (b *backlog) add(a effect.Activity, now bool, record func(effect.Activity)) {
+	b.mu.Lock()
+	defer b.mu.Unlock() // held while recording, so that no batch comes after the last
+	b.batch.Programs = append(b.batch.Programs, a.Programs...)
+	b.batch.Changing = append(b.batch.Changing, a.Changing...)
+	b.batch.Changed = append(b.batch.Changed, a.Changed...)
+	b.batch.Omitted += a.Omitted
+	switch {
+	case b.batch.Empty():
+	case now:
+		if b.timer != nil {
+			b.timer.Stop()
+		}
+		record(b.batch)
+		b.batch, b.timer = effect.Activity{}, nil
+	case b.timer == nil:
+		b.timer = time.AfterFunc(reportEvery, func() { b.add(effect.Activity{}, true, record) })
+	}
+}

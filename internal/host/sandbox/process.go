@@ -1,0 +1,159 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"os"
+	"sync"
+	"sync/atomic"
+	"syscall"
+
+	"ambit/internal/host/files/private"
+	"ambit/internal/policy/effect"
+)
+
+// A Process is a running command with all that it starts.
+type Process struct {
+	runner     *Runner
+	supervisor *supervisor
+	monitor    Monitor
+	scratch    private.Scratch
+	backlog    backlog
+	servers    servers
+	rules      []byte          // as in Terms; nil if it is not supervised
+	hampered   []string        // guarded by the Runner's lock
+	ctx        context.Context // ends when all under its supervisor have gone
+	end        context.CancelFunc
+
+	doors    sync.WaitGroup // its uses of the door, which run under other supervisors
+	visits   atomic.Int32   // how many
+	stopping context.Context
+	stop     context.CancelFunc
+	gone     chan struct{}
+
+	spool *os.File // only hear uses it
+
+	telling sync.Mutex // so that an older state cannot overtake a newer one
+
+	exit   sync.Once
+	exited chan struct{}
+	code   int
+	err    error
+}
+
+func newProcess(r *Runner, m Monitor) *Process {
+	p := &Process{runner: r, monitor: m, exited: make(chan struct{}), gone: make(chan struct{})}
+	p.stopping, p.stop = context.WithCancel(context.Background())
+	p.ctx, p.end = context.WithCancel(context.Background())
+	return p
+}
+
+// Exited is closed once the command's first process has ended.
+func (p *Process) Exited() <-chan struct{} { return p.exited }
+
+// Gone is closed once all that it started have ended too.
+func (p *Process) Gone() <-chan struct{} { return p.gone }
+
+// Wait returns the first process's exit code, which as in a shell is 128 plus the signal that ended it.
+func (p *Process) Wait() (int, error) {
+	<-p.exited
+	return p.code, p.err
+}
+
+// Signal sends sig to the command's process group.
+func (p *Process) Signal(sig syscall.Signal) { p.tell(message{Signal: sig}) }
+
+// Stop ends the command and all that it started, and waits until they have gone.
+func (p *Process) Stop() {
+	p.stop()
+	p.tell(message{Stop: true})
+	<-p.Gone()
+}
+
+// tell sends nothing once the supervisor may be serving another command.
+func (p *Process) tell(m message) {
+	p.runner.mu.Lock()
+	defer p.runner.mu.Unlock()
+	if p.supervisor.process == p {
+		_ = p.supervisor.link.send(m) // if it has died, its listener says so
+	}
+}
+
+func (p *Process) hear(m message, files []*os.File) {
+	switch {
+	case m.Request != nil:
+		go p.answer(*m.Request)
+	case m.Door && len(files) == 1:
+		p.doors.Go(func() { p.serveDoor(files[0]) })
+	}
+	p.hearSpool(m, files)
+	p.noteHampered(m.Activity.Programs)
+	p.backlog.add(m.Activity, m.Awaited || m.Exited || m.Gone || m.Request != nil, p.monitor.Record)
+	if m.Awaited {
+		p.tell(message{Awaited: true})
+	}
+	if m.Gone {
+		p.end()
+		go func() {
+			p.doors.Wait()
+			close(p.gone)
+		}()
+	}
+	if m.Exited || m.Failure != "" {
+		p.exit.Do(func() {
+			if p.code = m.Code; m.Failure != "" {
+				p.err = errors.New(m.Failure)
+			}
+			close(p.exited)
+		})
+	}
+}
+
+// hearSpool takes in what the supervisor has put in its spool before it sent m.
+func (p *Process) hearSpool(m message, files []*os.File) {
+	if p.spool != nil {
+		a := drain(p.spool)
+		p.noteHampered(a.Programs)
+		p.backlog.add(a, false, p.monitor.Record)
+		if m.Gone || m.Spool {
+			_ = p.spool.Close()
+			p.spool = nil
+		}
+	}
+	if m.Spool && len(files) == 1 {
+		p.spool = files[0]
+	}
+}
+
+// request has an access judged. A server that the command reaches may destroy what was dumped to its TMPDIR.
+func (p *Process) request(ctx context.Context, a effect.Access) error {
+	refusal := p.monitor.Request(ctx, a)
+	if refusal == nil && a.Permission == effect.Network && !a.Scratch {
+		p.scratch.Unwatched()
+	}
+	return refusal
+}
+
+func (p *Process) answer(r request) {
+	refusal := p.request(p.ctx, r.Access)
+	p.telling.Lock()
+	defer p.telling.Unlock()
+	terms, err := p.monitor.Terms()
+	p.tell(message{Verdict: &verdict{ID: r.ID, Allowed: refusal == nil && err == nil, State: terms.State}})
+}
+
+// keepCurrent gives the supervisor each new state, so that it does not go on allowing what has been taken back.
+func (p *Process) keepCurrent(outdated <-chan struct{}) {
+	for {
+		select {
+		case <-p.ctx.Done():
+			return
+		case <-outdated:
+		}
+		p.telling.Lock()
+		terms, err := p.monitor.Terms()
+		p.tell(message{State: terms.State, Stop: err != nil})
+		p.telling.Unlock()
+		outdated = terms.Outdated
+	}
+}

@@ -1,0 +1,192 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+
+	"ambit/internal/host/files/private"
+	"ambit/internal/policy/effect"
+	"ambit/internal/text/hint"
+)
+
+// A Proxy lets commands reach hosts by name.
+type Proxy interface {
+	// Admit serves one command, whose connections request judges, until revoke is called. It returns
+	// the "ip:port" to which the command connects, and the variables that tell it so.
+	Admit(request func(context.Context, effect.Access) error) (address string, env []string, revoke func(), err error)
+}
+
+// Options make a Runner.
+type Options struct {
+	Host     Host
+	Required bool // refuse to run below the full level
+	Env      []string
+	Proxy    Proxy
+	TempRoot string // if set, the only place for the temporary folder
+	// Warn, if set, is told of files that are kept when a temporary folder is removed.
+	Warn func(text string)
+}
+
+// A Runner runs one session's commands, which share a temporary folder.
+type Runner struct {
+	opts   Options
+	making sync.Mutex // held while the temporary folder is chosen
+	living sync.WaitGroup
+
+	mu          sync.Mutex
+	supervisors []*supervisor
+	made        []temporary // the last is in use; it is set under both locks
+	closed      bool
+}
+
+// NewRunner starts nothing until the first command.
+func NewRunner(opts Options) *Runner {
+	if opts.Warn == nil {
+		opts.Warn = func(string) {}
+	}
+	return &Runner{opts: opts}
+}
+
+// Close ends every process that the Runner has started, and removes its temporary folder.
+func (r *Runner) Close() {
+	r.mu.Lock()
+	r.closed = true
+	made := r.made
+	for _, s := range r.supervisors {
+		s.link.fallSilent() // so that it cleans up too, in case ambit is killed while it waits
+	}
+	r.mu.Unlock()
+	r.living.Wait()
+	for _, t := range made {
+		private.Scratch(t.root).Release(r.opts.Warn)
+		_ = t.lock.Close()
+	}
+}
+
+// Start runs c. What c does reaches m.
+func (r *Runner) Start(c Command, m Monitor) (*Process, error) {
+	host := r.opts.Host
+	if r.opts.Required && host.Level() != Full {
+		return nil, hint.With(fmt.Errorf(`no command can run: the config says "sandbox": "required", and %s`, host.Shortfall()),
+			"`ambit doctor` shows what this host lacks.")
+	}
+	terms, err := m.Terms()
+	if err != nil {
+		return nil, err
+	}
+	var p *Process
+	if c.Unconfined || terms.Leaves {
+		p, err = r.startOutside(c, m)
+	} else {
+		p, err = r.start(c, m, terms)
+	}
+	if err == nil && p.rules != nil && r.opts.Host.Supervise {
+		go p.keepCurrent(terms.Outdated)
+	}
+	if err == nil && terms.Until != nil {
+		release := context.AfterFunc(terms.Until, p.Stop)
+		context.AfterFunc(p.ctx, func() { release() })
+	}
+	return p, err
+}
+
+func (r *Runner) start(c Command, m Monitor, terms Terms) (*Process, error) {
+	temp, err := r.temporary()
+	if err != nil {
+		return nil, err
+	}
+	p := newProcess(r, m)
+	p.scratch = private.Scratch(temp.root)
+	order := &start{Argv: c.Argv, Dir: c.Dir, Env: override(r.opts.Env, c.Env...), Scratch: temp.scratch, Temporary: temp.root}
+	var f floor
+	if host := r.opts.Host; !c.Unconfined && !host.Disabled {
+		order.Features, order.Rules, order.State = host.Features, terms.Rules, terms.State
+		order.Features.FreeListing = terms.FreeListing
+		p.rules, f = terms.Rules, newFloor(host, terms, temp)
+		if host.TakeSockets { // or the address could be changed once it is allowed
+			m.FindServers(p.serverAt)
+		}
+		if err := r.confine(order, p, temp); err != nil {
+			return nil, err
+		}
+	}
+	if !order.Features.Supervise {
+		p.scratch.Unwatched()
+	}
+	files, closeNull, err := order.place(c)
+	if err != nil {
+		p.end()
+		return nil, err
+	}
+	defer closeNull()
+	if err := r.assign(p, f, order, files); err != nil {
+		p.end()
+		return nil, fmt.Errorf("starting the command's supervisor: %w", explainShortage(err))
+	}
+	return p, nil
+}
+
+// confine gives a command its temporary folder, and its ways to the door and the proxy.
+func (r *Runner) confine(order *start, p *Process, temp temporary) error {
+	if temp.root != "" {
+		order.Env = override(order.Env, "TMPDIR="+temp.scratch)
+	}
+	if !order.Features.Supervise {
+		return nil
+	}
+	if temp.root != "" {
+		order.Env = override(order.Env, "PATH="+temp.shims+":"+lookup(order.Env, "PATH"))
+	}
+	if r.opts.Proxy == nil {
+		return nil
+	}
+	address, env, revoke, err := r.opts.Proxy.Admit(p.request)
+	if err != nil {
+		return fmt.Errorf("starting the command's proxy: %w", err)
+	}
+	context.AfterFunc(p.ctx, revoke)
+	order.Proxy, order.Env = address, override(order.Env, env...)
+	return nil
+}
+
+// assign hands p to an idle supervisor that stands on the same floor, or to a new one.
+func (r *Runner) assign(p *Process, f floor, order *start, files []*os.File) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.closed {
+		return errors.New("the session has ended")
+	}
+	for _, s := range r.supervisors {
+		if s.process == nil && !s.retired && s.floor.equal(f) && s.take(p, order, files) == nil {
+			return nil
+		}
+	}
+	s, err := r.spawn(f)
+	if err != nil {
+		return err
+	}
+	return s.take(p, order, files)
+}
+
+func lookup(env []string, name string) string {
+	for _, entry := range slices.Backward(env) {
+		if value, ok := strings.CutPrefix(entry, name+"="); ok {
+			return value
+		}
+	}
+	return ""
+}
+
+// override returns env with these "NAME=value" settings in place of any it had.
+func override(env []string, settings ...string) []string {
+	kept := slices.DeleteFunc(slices.Clone(env), func(entry string) bool {
+		name, _, _ := strings.Cut(entry, "=")
+		return slices.ContainsFunc(settings, func(s string) bool { return strings.HasPrefix(s, name+"=") })
+	})
+	return append(kept, settings...)
+}

@@ -1,0 +1,298 @@
+package sandbox
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"os/signal"
+	"runtime"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"ambit/internal/host/files/fspath"
+	"ambit/internal/host/files/private"
+	"ambit/internal/policy/effect"
+)
+
+// IsSupervisor reports whether this run of the binary is to be a supervisor.
+func IsSupervisor(args []string) bool { return len(args) == 1 && args[0] == supervisorName }
+
+// Supervise is the supervisor's main. When ambit goes, by kill -9 too, it ends the command and cleans up.
+func Supervise(delegate Delegate) error {
+	if dir := os.Getenv(watchedVariable); dir != "" {
+		return clearAfterAmbit(dir)
+	}
+	runtime.GOMAXPROCS(4) // the broker's loop, the tracer, a thread that is held up in a launch, and all the rest
+	garbage := newCollector()
+	l, err := newLink(3, 4)
+	if err != nil {
+		return err
+	}
+	defer l.fallSilent()            // A thread that is stuck on a dead mount would keep the link open past the exit.
+	for _, f := range Inherited() { // ambit's own, which no command is to have unless it is sent them
+		_ = f.Close()
+	}
+	_, greeting, err := l.receive()
+	if err = errors.Join(err, adoptOrphans()); err != nil {
+		return err
+	}
+	score := newOOMScore(greeting)
+	reserveThreads(supervisorThreads)
+	var signalled atomic.Bool
+	ending := make(chan os.Signal, 1)
+	signal.Notify(ending, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGINT)
+	go func() {
+		<-ending
+		signalled.Store(true)
+		_ = l.stream.SetReadDeadline(time.Now())
+	}()
+
+	ambit := os.Getppid()
+	var current *job
+	next, retired := &launcher{garbage: garbage}, false
+	for {
+		m, files, err := l.receive()
+		switch {
+		case err != nil:
+			if current != nil {
+				close(current.journal.deaf)
+				current.stop()
+				if !retired && !signalled.Load() {
+					private.Scratch(current.Temporary).Clear()
+				}
+			}
+			return nil // a closed link is how a supervisor is told to end
+		case m.Retire:
+			retired = true
+		case m.Start != nil && m.lost:
+			_ = l.send(message{Failure: "cannot start the command: " + explainShortage(syscall.EMFILE).Error(), Gone: true, Spent: true})
+		case m.Start != nil:
+			current = &job{start: *m.Start, launcher: next, link: l, delegate: delegate, ambit: ambit, files: files, score: score, gone: make(chan struct{}), waiting: map[int]chan bool{}}
+			current.journal = newJournal(l)
+			garbage.without(current.begin)
+		case current == nil:
+		case m.Verdict != nil:
+			current.deliver(*m.Verdict)
+		case m.Awaited:
+			current.journal.confirm()
+		case m.State != nil:
+			if delegate.SetState(m.State) != nil {
+				go current.stop()
+			}
+		case m.Stop:
+			go current.stop()
+		case m.Signal != 0 && current.pid > 0:
+			_ = syscall.Kill(-current.pid, m.Signal)
+		}
+	}
+}
+
+// A job is the supervisor's side of one command.
+type job struct {
+	start
+	launcher *launcher
+	link     *link
+	delegate Delegate
+	ambit    int
+	files    []*os.File
+	score    oomScore
+	pid      int
+	gone     chan struct{}
+	finished sync.Once
+	release  func() // its hold on the temporary folder
+	journal  *journal
+
+	mu      sync.Mutex
+	waiting map[int]chan bool
+	lastID  int
+}
+
+func (j *job) begin() {
+	j.release = private.Scratch(j.Temporary).Use()
+	var err error
+	if j.Features.Supervise {
+		if j.Rules != nil {
+			err = j.delegate.SetRules(j.Rules)
+		}
+		err = errors.Join(err, j.delegate.SetState(j.State))
+	}
+	var started family
+	if err == nil {
+		j.score.raise()
+		started, err = j.launch(j.fork)
+		j.score.restore()
+	}
+	closeAll(j.files)
+	if err != nil {
+		j.finish(message{Failure: fmt.Sprintf("cannot start %s in %s: %v", j.Argv[0], j.Dir, explainShortage(err)), Spent: true})
+		return
+	}
+	go j.reap(started)
+}
+
+// A family is a command's processes.
+type family interface {
+	// Follow comes first, and from the same thread as Wait.
+	Follow(pid int)
+	// Wait is wait4 for any of them.
+	Wait(status *unix.WaitStatus, flags int) (pid int, err error)
+	// Close comes once they have all gone, and reports whether the supervisor can be used again.
+	Close() (clean bool)
+}
+
+// fork gives the command a session of its own, so that it has no terminal of ambit's to prompt on.
+func (j *job) fork() (err error) {
+	const closed = ^uintptr(0)
+	attr := &syscall.ProcAttr{Dir: j.Dir, Env: j.Env, Sys: &syscall.SysProcAttr{Setsid: true}}
+	attr.Files = slices.Repeat([]uintptr{closed}, slices.Max(j.Numbers)+1)
+	for i, f := range j.files {
+		attr.Files[j.Numbers[i]] = f.Fd()
+	}
+	if j.Terminal > 0 { // it keeps the terminal open, or the terminal would hang up
+		attr.Sys.Setctty, attr.Sys.Ctty = true, j.Terminal
+	}
+	j.pid, err = syscall.ForkExec(j.Argv[0], j.Argv, attr)
+	if highest := len(attr.Files) - 1; errors.Is(err, syscall.EBADF) && highest > 2 {
+		// A fork needs a few numbers above the highest, to put the descriptors in their places.
+		return fmt.Errorf("it would inherit descriptor %d, which is too near the limit or past it (%w); "+
+			"close that one, or raise `ulimit -n`", highest, err)
+	}
+	return err
+}
+
+func (j *job) reap(family family) {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	family.Follow(j.pid)
+	var last message
+	for flags, first := 0, j.pid; ; {
+		var status unix.WaitStatus
+		pid, err := family.Wait(&status, flags)
+		switch {
+		case errors.Is(err, syscall.ECHILD):
+			last.Spent = !family.Close()
+			j.finish(last)
+			if !last.Spent {
+				j.launcher.prepare(j.Features)
+			}
+			return
+		case pid == first:
+			if last.Exited, last.Code = true, status.ExitStatus(); status.Signaled() {
+				last.Code = 128 + int(status.Signal())
+			}
+			first = math.MinInt     // its number may be given to another
+			flags = syscall.WNOHANG // if nothing is left, one message says both
+		case pid == 0:
+			last.Activity = j.journal.take()
+			_ = j.link.send(last)
+			last, flags = message{}, 0
+		}
+	}
+}
+
+func (j *job) finish(last message) {
+	j.finished.Do(func() {
+		last.Gone, last.Activity = true, j.journal.take()
+		j.release()
+		close(j.gone)
+		_ = j.link.send(last)
+	})
+}
+
+// stop lets the processes tidy up for a moment, and then kills them until none is left.
+func (j *job) stop() {
+	const grace, patience = 500 * time.Millisecond, 4 * time.Second
+	sig, wait := syscall.SIGTERM, grace
+	for began := time.Now(); ; sig, wait = syscall.SIGKILL, 5*time.Millisecond {
+		select {
+		case <-j.gone:
+			return
+		default:
+		}
+		// What runs as another user cannot be signalled, and a process stuck in the kernel dies when it wakes.
+		_, refused := signalAll(j.pid, sig)
+		if refused && sig == syscall.SIGKILL || time.Since(began) > patience {
+			j.finish(message{Exited: true, Code: 128 + int(syscall.SIGKILL), Spent: true})
+		}
+		select {
+		case <-j.gone:
+		case <-time.After(wait):
+			if refused && sig == syscall.SIGTERM {
+				j.alarmSudo()
+			}
+		}
+	}
+}
+
+// alarmSudo has sudo kill what only root can. SIGALRM is its own time limit, to which it gives two seconds.
+func (j *job) alarmSudo() {
+	deadline := time.Now().Add(2500 * time.Millisecond)
+	for reached, refused := signalAll(j.pid, syscall.SIGALRM); reached && refused && time.Now().Before(deadline); {
+		select {
+		case <-j.gone:
+			return
+		case <-time.After(50 * time.Millisecond):
+			reached, refused = signalAll(j.pid, 0)
+		}
+	}
+}
+
+// Allows implements broker.Gate.
+func (j *job) Allows(a effect.Access) bool { return j.delegate.Allows(a) }
+
+// MovesPlainly implements broker.Gate.
+func (j *job) MovesPlainly(old, fresh fspath.Path) bool { return j.delegate.MovesPlainly(old, fresh) }
+
+// Will implements broker.Gate.
+func (j *job) Will(file string) bool { return j.journal.announce(file) }
+
+// Did implements broker.Gate.
+func (j *job) Did(a effect.Access) { j.journal.add(a) }
+
+// Request implements broker.Gate.
+func (j *job) Request(a effect.Access) bool {
+	answer := make(chan bool, 1)
+	j.mu.Lock()
+	j.lastID++
+	id := j.lastID
+	j.waiting[id] = answer
+	j.mu.Unlock()
+	if j.link.send(message{Request: &request{id, a}}) != nil {
+		return false
+	}
+	select {
+	case allowed := <-answer:
+		return allowed
+	case <-j.gone:
+		return false
+	}
+}
+
+func (j *job) deliver(v verdict) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if answer, ok := j.waiting[v.ID]; ok {
+		delete(j.waiting, v.ID)
+		answer <- j.delegate.SetState(v.State) == nil && v.Allowed
+	}
+}
+
+// Door implements broker.Gate.
+func (j *job) Door() (int, error) {
+	pair, err := socketPair(syscall.SOCK_STREAM)
+	if err != nil {
+		return -1, err
+	}
+	ambits := os.NewFile(uintptr(pair[1]), "door")
+	defer ambits.Close()
+	if err := j.link.send(message{Door: true}, ambits); err != nil {
+		return -1, errors.Join(err, syscall.Close(pair[0]))
+	}
+	return pair[0], nil
+}

@@ -1,0 +1,150 @@
+package tool
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"ambit/internal/host/sandbox"
+	"ambit/internal/policy/effect"
+)
+
+const (
+	defaultTimeout = 2 * time.Minute
+	// A command's output may trail its exit, and its children may need a moment to follow it.
+	settling = 50 * time.Millisecond
+	// A job that fails at once should say so in the same step.
+	firstLook = 300 * time.Millisecond
+)
+
+// A Shell runs one session's command lines, and keeps those that go on in the background.
+type Shell struct {
+	Path   string
+	Runner *sandbox.Runner
+	jobs   jobs
+}
+
+type bashArguments struct {
+	Command, Workdir       string
+	Timeout                Int
+	Background, Unconfined Bool
+}
+
+// Bash runs command lines.
+func (w *Workspace) Bash(shell *Shell, offer BashOffer) Tool {
+	return Tool{
+		Tool: offer.tool(), Permission: effect.Bash,
+		Plan: func(arguments json.RawMessage) (*Plan, error) {
+			var args bashArguments
+			if err := Decode(arguments, &args); err != nil {
+				return nil, err
+			}
+			if strings.TrimSpace(args.Command) == "" {
+				return nil, missing("command")
+			}
+			if strings.ContainsRune(args.Command, 0) {
+				return nil, errors.New("a command cannot hold a NUL character")
+			}
+			if err := refusePlaceholder(args.Command); err != nil {
+				return nil, err
+			}
+			dir, err := w.Resolve(args.Workdir)
+			if err != nil {
+				return nil, err
+			}
+			e := effect.Effect{Permission: effect.Bash, Resource: args.Command, Path: dir}
+			if args.Unconfined {
+				e.Permission = effect.Unconfined
+			}
+			return &Plan{
+				Title: args.Command, Effects: []effect.Effect{e},
+				Run: func(ctx context.Context, pass Pass) (Result, error) {
+					if !dir.Folder {
+						return Result{}, fmt.Errorf("the workdir %s is not a folder", quoteName(dir.Typed))
+					}
+					command := sandbox.Command{Argv: shell.argv(args.Command), Dir: dir.Real, Env: []string{"PWD=" + dir.Real}, Unconfined: bool(args.Unconfined)}
+					if !command.Unconfined {
+						command.Argv = shell.Runner.ByDoor(command.Argv)
+					}
+					command.Argv = inPieces(command.Argv)
+					j, err := w.startJob(shell.Runner, command, args.Command, pass)
+					if err != nil {
+						return Result{}, err
+					}
+					j.offer = offer
+					return shell.attend(ctx, j, args)
+				},
+			}, nil
+		},
+	}
+}
+
+func (s *Shell) argv(line string) []string {
+	if strings.HasSuffix(s.Path, "bash") {
+		return []string{s.Path, "--norc", "-c", line} // under sshd, bash would read ~/.bashrc even so
+	}
+	return []string{s.Path, "-c", line}
+}
+
+// inPieces has the shell join a line that is longer than the kernel lets one argument be, which is 128 KB.
+func inPieces(argv []string) []string {
+	const most = 120 << 10
+	last := len(argv) - 1
+	line := argv[last]
+	if len(line) <= most {
+		return argv
+	}
+	script, pieces := `eval "set --; `, []string{argv[0]}
+	for line != "" {
+		end := min(most, len(line))
+		for end < len(line) && end > most-utf8.UTFMax && !utf8.RuneStart(line[end]) {
+			end--
+		}
+		script += fmt.Sprintf("${%d}", len(pieces))
+		pieces, line = append(pieces, line[:end]), line[end:]
+	}
+	return slices.Concat(argv[:last], []string{script + `"`}, pieces)
+}
+
+// attend waits for a command as long as its call does, and leaves what is still running as a job.
+func (s *Shell) attend(ctx context.Context, j *job, args bashArguments) (Result, error) {
+	timeout := cmp.Or(time.Duration(max(args.Timeout, 0))*time.Millisecond, defaultTimeout)
+	if args.Background {
+		timeout = firstLook
+	}
+	exited, err := j.await(ctx, timeout)
+	if !exited && err == nil && !bool(args.Background) {
+		err = fmt.Errorf("the command was stopped after %s; give a longer timeout (in milliseconds), or run it in the background", timeout)
+	}
+	if err != nil {
+		j.process.Stop()
+	}
+	j.drain()
+	result, failure := j.report(err == nil)
+	if err = cmp.Or(err, failure); err == nil && j.running() {
+		id, kept := s.jobs.add(j)
+		note := fmt.Sprintf("(still running in the background as job %d)", id)
+		if !kept {
+			j.process.Stop()
+			note = fmt.Sprintf("(what it left running was stopped: there are already %d jobs)", maxJobs)
+		}
+		result.Output = joinLines(result.Output, note)
+	}
+	if err == nil {
+		result.Output = cmp.Or(result.Output, "(no output)")
+	}
+	return result, err
+}
+
+func joinLines(first, second string) string {
+	if first == "" {
+		return second
+	}
+	return strings.TrimSuffix(first, "\n") + "\n" + second
+}

@@ -1,0 +1,125 @@
+package tool
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"strings"
+
+	"ambit/internal/agent/transcript"
+	"ambit/internal/host/files/fspath"
+	"ambit/internal/host/files/safefile"
+	"ambit/internal/policy/effect"
+)
+
+const (
+	maxEditable  = 16 << 20
+	maxShownDiff = 256 << 10
+)
+
+// A revision is the new content that write or edit has worked out.
+type revision struct {
+	data   []byte
+	diff   string
+	report string // for the model
+	whole  bool   // the model wrote all of it, so has in effect read it
+	own    bool   // and no secret was put back into it
+}
+
+// A change is a call of write or edit on its way from preview to disk.
+type change struct {
+	w      *View
+	verb   string
+	path   fspath.Path
+	revise func(old safefile.Content) (*revision, error)
+
+	old     safefile.Content
+	next    *revision
+	failure error // of the preview, if it was held back
+}
+
+func (c *change) plan(permissions ...effect.Permission) *Plan {
+	plan := &Plan{Title: c.w.short(c.path.Typed), Preview: c.preview, Run: c.run}
+	for _, permission := range permissions {
+		plan.Effects = append(plan.Effects, effect.Effect{Permission: permission, Path: c.path})
+	}
+	return plan
+}
+
+func (c *change) preview() (string, error) {
+	c.w.writing.Lock()
+	defer c.w.writing.Unlock()
+	err := c.prepare()
+	if err == nil {
+		return c.next.diff, nil
+	}
+	// Why an edit does not fit tells what the file holds, so the model learns it only once it may read the file.
+	if _, read := c.w.sight(c.path.Real); !read && c.verb == "edit" && c.old.Exists && c.w.secrecy(c.path) == Asked {
+		c.failure = err
+		return "This edit does not fit the file, and changes nothing. If it is allowed, the model is told why.\n", nil
+	}
+	return "", c.w.fileError(c.verb, c.path, err)
+}
+
+// prepare works out the revision, once.
+func (c *change) prepare() (err error) {
+	if c.next != nil || c.failure != nil {
+		return c.failure
+	}
+	if c.old, err = safefile.Load(c.path.Real, maxEditable); err != nil {
+		return err
+	}
+	if seen, ok := c.w.sight(c.path.Real); ok && c.old.Exists && seen.version != sha256.Sum256(c.old.Data) {
+		return fmt.Errorf("%w, since you last read it", safefile.ErrChanged)
+	}
+	next, err := c.revise(c.old)
+	if err != nil {
+		return err
+	}
+	if len(next.data) > maxEditable {
+		return errResultTooLarge()
+	}
+	c.next = next
+	return nil
+}
+
+func errResultTooLarge() error {
+	return fmt.Errorf("%w after this change (the limit is %s)", safefile.ErrTooLarge, byteSize(maxEditable))
+}
+
+func (c *change) run(ctx context.Context, pass Pass) (Result, error) {
+	c.w.writing.Lock()
+	defer c.w.writing.Unlock()
+	if err := c.apply(ctx, pass); err != nil {
+		return Result{}, c.w.fileError(c.verb, c.path, err)
+	}
+	diff := c.next.diff
+	_, hunks, _ := strings.Cut(diff, "\n@@")
+	summary := fmt.Sprintf("+%d -%d", strings.Count(hunks, "\n+"), strings.Count(hunks, "\n-"))
+	if len(diff) > maxShownDiff {
+		diff = headOf(diff, len(diff), maxShownDiff) + "[the rest of the diff is cut]\n"
+	}
+	return Result{Output: c.next.report, Display: transcript.Display{Summary: summary, Diff: diff}}, nil
+}
+
+func (c *change) apply(ctx context.Context, pass Pass) error {
+	if err := c.prepare(); err != nil {
+		return err
+	}
+	hash := sha256.Sum256(c.next.data)
+	err := c.w.Rescue.WriteUntil(ctx, c.path.Real, c.old, c.next.data, func() error {
+		if err := ctx.Err(); err != nil || c.old.Exists && bytes.Equal(c.old.Data, c.next.data) {
+			return err
+		}
+		undo := transcript.Change{Path: c.path.Real, Existed: c.old.Exists, Old: c.old.Data, NewHash: hash}
+		if err := pass.SaveUndo(ctx, undo); err != nil {
+			return fmt.Errorf("it is unchanged, as its content could not be saved for undo: %s", err.Error())
+		}
+		return nil
+	})
+	if err == nil {
+		c.w.noteChange(c.path.Real, hash, c.next)
+	}
+	return err
+}

@@ -1,0 +1,124 @@
+package tool
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"mvdan.cc/sh/v3/syntax"
+
+	"ambit/internal/host/files/fspath"
+	"ambit/internal/host/sandbox"
+	"ambit/internal/policy/effect"
+)
+
+// A Typed is a command that a person gave as words, to run on their own streams.
+type Typed struct {
+	Argv       []string
+	Unconfined bool
+	Stdio      [3]*os.File
+	Extra      map[int]*os.File // further descriptors, by their numbers
+	Started    func(*sandbox.Process)
+	Refused    func(text string) // told each effect that the gate stops, at once, and last of any caveat
+}
+
+// Exec plans c as a bash call in dir. Its Result has the exit code.
+func (s *Shell) Exec(c Typed, dir fspath.Path) (*Plan, error) {
+	words := make([]string, len(c.Argv))
+	for i, word := range c.Argv {
+		var err error
+		if words[i], err = syntax.Quote(word, syntax.LangBash); err != nil {
+			return nil, err
+		}
+	}
+	e := effect.Effect{Permission: effect.Bash, Resource: strings.Join(words, " "), Path: dir}
+	if c.Unconfined {
+		e.Permission = effect.Unconfined
+	}
+	run := func(ctx context.Context, pass Pass) (Result, error) {
+		if err := findProgram(c.Argv[0], dir.Real); err != nil {
+			return Result{}, err
+		}
+		argv := c.Argv
+		if !c.Unconfined {
+			argv = s.Runner.ByDoor(argv)
+		}
+		process, err := s.Runner.Start(sandbox.Command{
+			Argv: s.launcher(argv), Dir: dir.Real, Env: []string{"PWD=" + dir.Real},
+			Stdio: c.Stdio, Extra: c.Extra, Unconfined: c.Unconfined,
+		}, tellingMonitor{pass.Monitor(), pass, c.Refused})
+		if err != nil {
+			return Result{}, err
+		}
+		defer process.Stop()
+		c.Started(process)
+		select {
+		case <-process.Exited():
+		case <-ctx.Done():
+			return Result{}, ctx.Err()
+		}
+		code, err := process.Wait()
+		if err != nil {
+			return Result{}, err
+		}
+		if caveat, _ := process.Caveat(); caveat != "" {
+			c.Refused(caveat + "; if so, run it unconfined")
+		}
+		var result Result
+		result.Display.Exit = &code
+		return result, nil
+	}
+	return &Plan{Title: e.Resource, Effects: []effect.Effect{e}, Run: run}, nil
+}
+
+// ErrNoProgram says that a typed command names no file.
+var ErrNoProgram = errors.New("command not found")
+
+// findProgram only looks for the file. The launcher reports any other obstacle.
+func findProgram(name, dir string) error {
+	folders := filepath.SplitList(cmp.Or(os.Getenv("PATH"), "/usr/local/bin:/usr/bin:/bin"))
+	if strings.Contains(name, "/") {
+		folders = []string{""}
+	}
+	for _, folder := range folders {
+		file := name
+		if folder != "" {
+			file = folder + "/" + name
+		}
+		if !filepath.IsAbs(file) {
+			file = dir + "/" + file
+		}
+		if _, err := fspath.Stat(file); name != "" && (err == nil || file == name && os.IsPermission(err)) {
+			return nil
+		}
+	}
+	return fmt.Errorf("%q: %w", name, ErrNoProgram)
+}
+
+// launcher has the shell find the program, so that it keeps its name and sudo leads to the door.
+func (s *Shell) launcher(argv []string) []string {
+	if strings.HasSuffix(s.Path, "bash") { // with -p it takes no function, option or start-up file from the environment
+		return append([]string{s.Path, "--norc", "-p", "-c", `exec -- "$@"`, "ambit"}, argv...)
+	}
+	return append([]string{s.Path, "-c", `exec "$@"`, "ambit"}, argv...)
+}
+
+// A tellingMonitor reports a refusal before the command learns of it.
+type tellingMonitor struct {
+	sandbox.Monitor
+	pass Pass
+	tell func(string)
+}
+
+func (m tellingMonitor) Request(ctx context.Context, a effect.Access) error {
+	err := m.Monitor.Request(ctx, a)
+	refusals, _ := m.pass.Stopped()
+	for _, text := range refusals {
+		m.tell(text)
+	}
+	return err
+}

@@ -1,0 +1,68 @@
+// Package tool holds what the model can do. A tool describes its effects and
+// knows no policy: only the gate calls a Plan's functions.
+package tool
+
+import (
+	"context"
+	"encoding/json"
+	"time"
+
+	"ambit/internal/agent/transcript"
+	"ambit/internal/host/sandbox"
+	"ambit/internal/model"
+	"ambit/internal/policy/effect"
+)
+
+// A Tool is one function that the model may call.
+type Tool struct {
+	model.Tool
+	// Permission is the one whose outright denial keeps the tool from being offered.
+	Permission effect.Permission
+	// Plan checks a call's arguments and resolves its paths. It changes nothing
+	// and reveals nothing about a file, not even that it exists.
+	Plan func(arguments json.RawMessage) (*Plan, error)
+}
+
+// A Plan is a call that has not been allowed yet.
+type Plan struct {
+	Title   string // the command, path or URL
+	Effects []effect.Effect
+	// Preview, if set, returns the diff that Run will then apply exactly. The
+	// gate calls it once, after it has found that no rule denies the call.
+	Preview func() (string, error)
+	// Run does the work. An error is told to the model, so it names the cause and the next step.
+	Run func(ctx context.Context, pass Pass) (Result, error)
+}
+
+// A Pass is a running call's line to the gate. It is safe for concurrent use.
+type Pass interface {
+	// Allows reports whether an effect found on the way may happen with no
+	// question, as grep asks of each file.
+	Allows(e effect.Effect) bool
+	// Request puts an effect found on the way to the gate, which may ask a person.
+	Request(ctx context.Context, e effect.Effect) error
+	// Dial holds the "ip:port" that the tool itself connects to, and the "name:port" that led there, if any, to the network denies.
+	Dial(ctx context.Context, host, address string) error
+	// Progress shows live output to whoever is watching.
+	Progress(text string)
+	// SaveUndo stores what a file held. The caller changes the file only if it succeeds.
+	SaveUndo(ctx context.Context, c transcript.Change) error
+
+	// Monitor brings the effects of a command that the call starts to the gate, for as long as the command lives.
+	Monitor() sandbox.Monitor
+	// Stopped returns the command's effects that were refused since it was last called, each with its rule.
+	// The advice tells the model what to do about them.
+	Stopped() (refusals []string, advice string)
+	// Changed returns the first few files that the command has changed.
+	Changed() []string
+	// Waited is how long the command has spent waiting for people.
+	Waited() time.Duration
+}
+
+// A Result keeps the model's text apart from what people see.
+type Result struct {
+	Output  string
+	Advice  string // follows Output, for the model alone
+	Images  []model.Image
+	Display transcript.Display
+}

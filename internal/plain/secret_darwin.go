@@ -1,5 +1,0 @@
-package plain
-
-import "golang.org/x/sys/unix"
-
-const getTermios, flushAndSetTermios = unix.TIOCGETA, unix.TIOCSETAF

@@ -1,0 +1,48 @@
+// Package effect is the vocabulary in which tools tell the gate what they are about to do.
+package effect
+
+import "ambit/internal/host/files/fspath"
+
+// A Permission names a kind of effect, as rules do. An MCP tool's is "<server>_<tool>".
+type Permission string
+
+// The permissions that ambit itself asks for.
+const (
+	Read       Permission = "read"
+	Edit       Permission = "edit"
+	Glob       Permission = "glob"
+	Grep       Permission = "grep"
+	Bash       Permission = "bash"
+	Task       Permission = "task"
+	Skill      Permission = "skill"
+	Question   Permission = "question"
+	TodoWrite  Permission = "todowrite"
+	WebFetch   Permission = "webfetch"
+	External   Permission = "external_directory"
+	DoomLoop   Permission = "doom_loop"
+	PlanEnter  Permission = "plan_enter"
+	PlanExit   Permission = "plan_exit"
+	Network    Permission = "network"
+	Unconfined Permission = "unconfined"
+)
+
+// Permissions lists the constants above.
+func Permissions() []Permission {
+	return []Permission{
+		Read, Edit, Glob, Grep, Bash, Task, Skill, Question, TodoWrite, WebFetch,
+		External, DoomLoop, PlanEnter, PlanExit, Network, Unconfined,
+	}
+}
+
+// OnPath reports whether p's resources are file names.
+func (p Permission) OnPath() bool { return p == Read || p == Edit || p == External }
+
+// An Effect is one thing that a tool call would do.
+type Effect struct {
+	Permission Permission
+	// Resource is the command line, URL, search pattern or name. It is unused for files.
+	Resource string
+	// Path is the file of a read or an edit, the file or folder that glob or grep
+	// searches, or the folder in which a command line starts.
+	Path fspath.Path
+}

@@ -1,0 +1,268 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize/english"
+
+	"ambit/internal/record/audit"
+	"ambit/internal/record/page"
+)
+
+const (
+	maxCell = 200       // bytes of a command in the summary
+	maxCode = 256 << 10 // bytes of a command or a diff in the timeline
+)
+
+// Page lays the report out. If redact is not nil, all that the session wrote passes through it.
+func (rep *Report) Page(redact func(string) string) page.Doc {
+	// A redactor remembers what it finds, so a secret that a later call marks as one is hidden in earlier ones too.
+	for _, s := range rep.steps {
+		if s.Proposal != nil && redact != nil {
+			redact(s.Proposal.Input)
+			redact(s.Proposal.Diff)
+		}
+	}
+	title := "Session " + rep.Session
+	if len(rep.starts) > 0 {
+		title = rep.starts[0].Start.Host + ", " + rep.first.Time.Local().Format("2 January 2006")
+	}
+	blocks := slices.Concat(rep.warnings(), []page.Block{rep.facts()}, rep.summary(), rep.timeline(), rep.integrity(redact != nil))
+	return page.Doc{Kind: "Intervention report", Title: cmp.Or(rep.Title, title), Blocks: blocks, Filter: redact}
+}
+
+func when(ok bool, text string) string {
+	if !ok {
+		return ""
+	}
+	return text
+}
+
+// warnings say why the rest cannot be taken as the whole story.
+func (rep *Report) warnings() (blocks []page.Block) {
+	warn := func(tone page.Tone, lead, text string) {
+		blocks = append(blocks, page.Notice{Tone: tone, Line: page.Line{page.Strong(lead), page.Text(text)}})
+	}
+	if !rep.Intact() {
+		warn(page.Bad, "The audit log does not verify.", "Changed records are left out, so this report may be incomplete. See Integrity.")
+	}
+	for _, kind := range []struct {
+		withheld audit.Withheld
+		text     string
+	}{
+		{audit.Sealed, "sealed (encrypted), and left out. Make the report with --identity to include what is sealed."},
+		{audit.Purged, "purged: the content was removed on purpose."},
+		{audit.Ephemeral, "ephemeral: the content was never written."},
+	} {
+		if n := rep.withheld[kind.withheld]; n > 0 {
+			warn(page.Caution, "Incomplete.", fmt.Sprintf("Of this session's %s, %d: %s", english.Plural(rep.records, "record", ""), n, kind.text))
+		}
+	}
+	if rep.partial() && len(rep.withheld) == 0 && rep.Intact() {
+		warn(page.Caution, "Incomplete.", "The start of this session is not on record, and the content of "+
+			english.Plural(rep.chain.purged, "record", "")+" in the log was purged.")
+	}
+	return blocks
+}
+
+func (rep *Report) partial() bool {
+	return len(rep.withheld) > 0 || !rep.Intact() || len(rep.starts) == 0 && rep.chain.purged > 0
+}
+
+// operator is exempt from redaction, as it is what the report is there to tell.
+func operator(s *audit.Start) page.Line {
+	from := page.Faint("with no SSH address on record")
+	if s.From != "" {
+		from = page.Text("over SSH from " + s.From)
+	}
+	return page.Line{page.Strong(s.User).Unfiltered(), from.Unfiltered()}
+}
+
+func enforcement(level string) page.Line {
+	meaning, tone := "", page.Caution
+	switch level {
+	case "full":
+		meaning, tone = "The kernel held commands, and all that they started, to the policy.", page.Good
+	case "partial":
+		meaning = "Commands were supervised, but this host lacks part of the kernel's protection."
+	case "floor", "text", "off":
+		meaning = "Commands were judged mainly by their text. What they changed or reached is not on record."
+	}
+	return page.Line{page.Badge(tone, level), page.Text(meaning)}
+}
+
+func terms(s *audit.Start) page.Facts {
+	var sources page.Line
+	for _, name := range s.Sources {
+		sources = append(sources, page.Mono(name))
+	}
+	return page.Facts{
+		{Name: "Operator", Value: operator(s)},
+		{Name: "Host", Value: page.Line{page.Strong(s.Host).Unfiltered(), page.Text("in"), page.Mono(s.Directory)}},
+		modelFact(s),
+		{Name: "Enforcement", Value: enforcement(s.Enforcement)},
+		{Name: "Approvals", Value: page.Line{page.Text(when(s.Auto, "Run with --auto: ordinary questions were answered yes without a person."))}},
+		{Name: "Policy", Value: page.Line{page.Faint("SHA-256"), page.Mono(s.Policy).Unfiltered()}},
+		{Name: "Config", Value: sources},
+		{Name: "Program", Value: page.Line{page.Text("ambit " + s.Version), page.Faint("(" + s.FrontEnd + ")")}},
+	}
+}
+
+func modelFact(s *audit.Start) page.Fact {
+	return page.Fact{Name: "Model", Value: page.Line{page.Mono(s.Model), page.Badge(page.Caution, when(s.OffHost, "off-host"))}}
+}
+
+// facts gives all the terms that the session ran on, as a later start or a subagent may have had other ones than the first.
+func (rep *Report) facts() page.Facts {
+	from, to := rep.first.Time.Truncate(time.Second), rep.last.Time.Truncate(time.Second)
+	again := when(len(rep.starts) > 1, "(resumed "+english.Plural(len(rep.starts)-1, "time", "")+"; see the timeline)")
+	all := page.Facts{
+		{Name: "Session", Value: page.Line{page.Mono(rep.Session).Unfiltered(), page.Faint(again)}},
+		{Name: "Time", Value: page.Line{page.Text(stamp(from) + " to " + stamp(to)), page.Faint("(" + to.Sub(from).String() + ")")}},
+	}
+	for _, r := range rep.starts {
+		all = append(all, terms(r.Start)...)
+	}
+	for _, s := range rep.steps {
+		if s.Start != nil {
+			all = append(all, modelFact(s.Start))
+		}
+	}
+	var named tally[string, page.Facts]
+	for _, fact := range all {
+		if seen := named.at(fact.Name); !slices.ContainsFunc(*seen, func(f page.Fact) bool { return slices.Equal(f.Value, fact.Value) }) {
+			*seen = append(*seen, fact)
+		}
+	}
+	var facts page.Facts
+	for _, name := range named.keys {
+		facts = append(facts, *named.at(name)...)
+	}
+	return facts
+}
+
+func (s *step) label() page.Line { return page.Line{page.Text(strconv.Itoa(s.number))} }
+
+func (s *step) subject() page.Line {
+	return page.Line{page.Faint(s.Proposal.Tool).Cut(maxCell), page.Mono(cmp.Or(s.Proposal.Title, s.Proposal.Input)).Cut(maxCell)}
+}
+
+// byStep is a table of names, each with the steps that it came up in.
+func byStep(head string, steps []*step, names func(*step) []string) page.Table {
+	var seen tally[string, []string]
+	for _, s := range steps {
+		for _, name := range names(s) {
+			if numbers, n := seen.at(name), strconv.Itoa(s.number); len(*numbers) == 0 || (*numbers)[len(*numbers)-1] != n {
+				*numbers = append(*numbers, n)
+			}
+		}
+	}
+	t := page.Table{Head: []string{head, "Steps"}}
+	for _, name := range seen.keys {
+		t.Rows = append(t.Rows, []page.Line{{page.Mono(name)}, {page.Text(strings.Join(*seen.at(name), ", "))}})
+	}
+	return t
+}
+
+func (rep *Report) summary() []page.Block {
+	refused, unconfined := page.Table{Head: []string{"Step", "Call", "Why"}}, page.Table{Head: []string{"Step", "Call", "Allowed"}}
+	calls, omitted := 0, 0
+	for _, s := range rep.steps {
+		calls, omitted = max(calls, s.number), omitted+s.activity.Omitted
+		for i, r := range s.decisions {
+			switch d := r.Decision; {
+			case !d.Allowed && i == 0:
+				refused.Rows = append(refused.Rows, []page.Line{s.label(), s.subject(), decider(d)})
+			case !d.Allowed:
+				refused.Rows = append(refused.Rows, []page.Line{s.label(), s.subject(), append(stoppedAt(d), decider(d)...)})
+			case d.Unconfined:
+				unconfined.Rows = append(unconfined.Rows, []page.Line{s.label(), s.subject(), decider(d)})
+			}
+		}
+	}
+	// A command is judged at its start and again at the door.
+	unconfined.Rows = slices.CompactFunc(unconfined.Rows, func(a, b []page.Line) bool { return a[0][0] == b[0][0] })
+	changed := byStep("File", rep.steps, (*step).changed)
+	reached := byStep("Commands connected to", rep.steps, func(s *step) []string { return slices.DeleteFunc(slices.Clone(s.activity.Reached), onHost) })
+
+	blocks := []page.Block{page.Heading("Summary"), page.Figures{
+		{N: calls, Label: "Calls proposed"},
+		{N: len(changed.Rows), Label: "Files changed", Tone: page.Accent},
+		{N: len(refused.Rows), Label: "Refused", Tone: page.Bad},
+		{N: len(unconfined.Rows), Label: "Ran unconfined", Tone: page.Caution},
+		{N: rep.offHost(), Label: "Outside destinations", Tone: page.Caution},
+	}}
+	section := func(title, note string, tables ...page.Table) {
+		blocks = append(blocks, page.Subheading(title))
+		tables = slices.DeleteFunc(tables, func(t page.Table) bool { return len(t.Rows) == 0 })
+		for _, t := range tables {
+			blocks = append(blocks, t)
+		}
+		if len(tables) == 0 {
+			note = strings.TrimSpace("Nothing " + cmp.Or(when(rep.partial(), "in the records that can be read. "), "on record. ") + note)
+		}
+		if note != "" {
+			blocks = append(blocks, page.Line{page.Faint(note)})
+		}
+	}
+	unseen := when(len(unconfined.Rows) > 0, "What ran unconfined is not counted here.")
+	section("What changed", strings.TrimSpace(unseen+when(omitted > 0, " Commands went past the recording limit, so the list may be short.")), changed)
+	section("What was refused", "", refused)
+	section("What ran unconfined", when(unseen != "", "These ran outside the sandbox. Their text is on record, and their effects are not."), unconfined)
+	left, stayed := rep.outbound()
+	section("What left the host", unseen, left, reached)
+	if len(stayed) > 0 {
+		blocks = append(blocks, page.Subheading("Requests within the host"), stayed)
+	}
+	return blocks
+}
+
+// outbound sums the requests that left the host or were kept from it, and lists those to the host itself.
+func (rep *Report) outbound() (t page.Table, stayed page.List) {
+	t.Head = []string{"Destination", "Purpose", "Requests", "Bytes sent", "Secrets replaced"}
+	for _, route := range rep.traffic.keys {
+		v, place := rep.traffic.at(route), page.Badge(page.Bad, when(route.refused, "refused"))
+		if !route.offHost && !route.refused {
+			stayed = append(stayed, page.Line{
+				page.Text(english.Plural(v.requests, route.purpose+" request", "") + " to"), page.Mono(route.destination).Unfiltered(),
+			})
+			continue
+		}
+		t.Rows = append(t.Rows, []page.Line{
+			{page.Mono(route.destination).Unfiltered(), place}, {page.Text(route.purpose)},
+			{page.Text(fmt.Sprint(v.requests))}, {page.Text(fmt.Sprint(v.bytes))}, {page.Text(fmt.Sprint(v.redactions))},
+		})
+	}
+	return t, stayed
+}
+
+func (rep *Report) integrity(redacted bool) []page.Block {
+	state := page.Line{page.Badge(page.Good, "verified"), page.Text("The hash chain is intact from the log's first record to its head.")}
+	var faults page.List
+	if !rep.Intact() {
+		state = page.Line{page.Badge(page.Bad, "does not verify"), page.Text(english.Plural(rep.chain.broken, "fault", "") + " found.")}
+		for _, fault := range rep.chain.faults {
+			faults = append(faults, page.Line{page.Mono(fault)})
+		}
+	}
+	head := rep.chain.head
+	numbers := fmt.Sprintf("numbered from %d to %d", rep.first.Seq, rep.last.Seq)
+	if rep.last.Seq == 0 {
+		numbers = "not all in the chain yet, as the data folder cannot be written"
+	}
+	return []page.Block{page.Heading("Integrity"), page.Facts{
+		{Name: "Audit log", Value: state},
+		{Name: "Head", Value: page.Line{page.Mono(audit.Head{Seq: head.Seq, Hash: head.Hash}.String()).Unfiltered()}},
+		{Name: "This session", Value: page.Line{page.Text(english.Plural(rep.records, "record", "") + ", " + numbers)}},
+		{Name: "Purged", Value: page.Line{page.Text(when(rep.chain.purged > 0, english.Plural(rep.chain.purged, "record", "")+" of the log, whose sessions can no longer be told"))}},
+		{Name: "Redaction", Value: page.Line{page.Text(cmp.Or(when(redacted, "Recognised secrets are replaced by placeholders."), "None: this report may hold secrets."))}},
+	}, faults, page.Line{
+		page.Faint("Whoever controls the host can rewrite the whole log. Keep this head elsewhere, and"),
+		page.Mono("ambit audit verify --against HEAD"), page.Faint("will show if that happens later."),
+	}}
+}

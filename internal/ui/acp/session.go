@@ -1,0 +1,173 @@
+package acp
+
+import (
+	"context"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"net/url"
+	"slices"
+	"strings"
+	"sync"
+
+	sdk "github.com/coder/acp-go-sdk"
+
+	"ambit/internal/config"
+	"ambit/internal/model"
+	"ambit/internal/session/conversation"
+	"ambit/internal/text/hint"
+)
+
+// A session is one of ambit's, as an editor sees it.
+type session struct {
+	*conversation.Session
+	app  *conversation.App
+	conn *sdk.AgentSideConnection
+	id   sdk.SessionId
+
+	turn sync.Mutex // held while a prompt runs
+
+	mu        sync.Mutex
+	greeted   bool
+	held      []string // notices from before the editor knew the session
+	mode      string   // the agent that the editor was last told of
+	finish    model.Finish
+	live      map[string]*liveCall // by the model's id for the call
+	interrupt context.CancelFunc
+	closed    bool
+}
+
+func (s *session) close() error {
+	s.mu.Lock()
+	if s.closed = true; s.interrupt != nil {
+		s.interrupt()
+	}
+	s.mu.Unlock()
+	s.turn.Lock()
+	defer s.turn.Unlock()
+	s.Close()
+	return s.app.Close()
+}
+
+// unused reports whether nothing has been said in the session.
+func (s *session) unused() bool {
+	if !s.turn.TryLock() {
+		return false
+	}
+	defer s.turn.Unlock()
+	return len(s.Recent(1)) == 0
+}
+
+func (s *session) modes() *sdk.SessionModeState {
+	state := &sdk.SessionModeState{CurrentModeId: sdk.SessionModeId(s.Agent().Name)}
+	agents := s.Agents()
+	if !slices.ContainsFunc(agents, func(def config.Agent) bool { return def.Name == s.Agent().Name }) {
+		agents = append(agents, s.Agent())
+	}
+	for _, def := range agents {
+		state.AvailableModes = append(state.AvailableModes, sdk.SessionMode{Id: sdk.SessionModeId(def.Name), Name: def.Name, Description: &def.Description})
+	}
+	return state
+}
+
+func (s *session) setMode(ctx context.Context, name string) error {
+	if !slices.ContainsFunc(s.modes().AvailableModes, func(m sdk.SessionMode) bool { return string(m.Id) == name }) {
+		return &conversation.UsageError{Err: fmt.Errorf("there is no primary agent %q", name)}
+	}
+	if err := s.SwitchAgent(ctx, name); err != nil {
+		return err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.mode = name
+	return nil
+}
+
+func (s *session) prompt(ctx context.Context, blocks []sdk.ContentBlock) (sdk.StopReason, error) {
+	// A new prompt cancels the one before it, which needs a moment to store its partial turn.
+	s.turn.Lock()
+	defer s.turn.Unlock()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	s.mu.Lock()
+	closed := s.closed
+	s.interrupt, s.finish = cancel, ""
+	s.mu.Unlock()
+	if closed {
+		return sdk.StopReasonCancelled, nil
+	}
+	s.greet()
+
+	p, err := s.read(blocks)
+	if err == nil {
+		err = s.submit(ctx, p)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.tellMode(s.Agent().Name) // a custom command's agent lasts for one turn
+	switch {
+	case ctx.Err() != nil:
+		return sdk.StopReasonCancelled, nil // the protocol wants a cancelled turn to end without an error
+	case err == nil && s.finish == model.Length:
+		return sdk.StopReasonMaxTokens, nil
+	}
+	return sdk.StopReasonEndTurn, err
+}
+
+// read turns an editor's blocks into a prompt. A linked file is this host's, and is attached through the gate.
+func (s *session) read(blocks []sdk.ContentBlock) (conversation.Prompt, error) {
+	p := conversation.Prompt{Author: s.app.Operator()}
+	var text, embedded []string
+	image := func(name, encoded string) error {
+		data, err := base64.StdEncoding.DecodeString(encoded)
+		if err != nil {
+			return &conversation.UsageError{Err: hint.With(fmt.Errorf("an attachment is not in base64: %w", err), "Attach it again, or name a file on this host.")}
+		}
+		p.Images = append(p.Images, conversation.Image{Name: name, Data: data})
+		return nil
+	}
+	typed := false
+	for _, b := range blocks {
+		var err error
+		switch {
+		case b.Text != nil:
+			words := strings.Trim(b.Text.Text, " ")
+			if !typed && strings.HasPrefix(words, "/") { // files that the editor put first must not hide a command
+				text = nil
+			}
+			text, typed = append(text, words), typed || words != ""
+		case b.ResourceLink != nil:
+			name, path := locate(b.ResourceLink.Uri)
+			if text = append(text, name); path != "" && s.Exists(path) {
+				p.Mentions = append(p.Mentions, path)
+			}
+		case b.Resource != nil && b.Resource.Resource.TextResourceContents != nil:
+			content := b.Resource.Resource.TextResourceContents
+			name, _ := locate(content.Uri)
+			text, embedded = append(text, name), append(embedded, "The user attached "+name+" from their editor:\n"+content.Text)
+		case b.Resource != nil && b.Resource.Resource.BlobResourceContents != nil:
+			content := b.Resource.Resource.BlobResourceContents
+			err = image(content.Uri, content.Blob)
+		case b.Image != nil:
+			err = image("", b.Image.Data)
+		default:
+			err = &conversation.UsageError{Err: hint.With(errors.New("the prompt holds something that is neither text nor an image"), "Send text, or name a file on this host.")}
+		}
+		if err != nil {
+			return p, err
+		}
+	}
+	if p.Text, p.Piped = strings.TrimSpace(strings.Join(text, " ")), strings.Join(embedded, "\n\n"); p.Text+p.Piped == "" && len(p.Images) == 0 {
+		return p, &conversation.UsageError{Err: errors.New("the prompt is empty")}
+	}
+	return p, nil
+}
+
+// locate returns what to call a resource in the place where the person mentioned it, and its path if it is a file.
+func locate(uri string) (name, path string) {
+	link, err := url.Parse(uri)
+	if err != nil || link.Scheme != "file" {
+		return uri, ""
+	}
+	return strings.TrimSuffix(link.Path+"#"+link.Fragment, "#"), link.Path
+}

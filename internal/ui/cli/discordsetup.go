@@ -1,0 +1,151 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"ambit/internal/config"
+	"ambit/internal/session/conversation"
+	"ambit/internal/text/printable"
+	"ambit/internal/ui/discord"
+)
+
+func (c *cli) discordSetupCommand() *cobra.Command {
+	var unitOnly bool
+	cmd := &cobra.Command{
+		Use: "setup", Short: "Check the bot's token and settings, and print its invite link and a systemd unit", Args: cobra.NoArgs,
+		Long: "Check the bot's token, intent and channels, and print its invite link and a systemd unit.\n\n" +
+			"It exits 1 if Discord refuses the token, or the bot lacks the Message Content intent.",
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			cfg, err := c.ownConfig()
+			if err != nil {
+				return err
+			}
+			unit, err := c.systemdUnit(cfg.Places)
+			if err != nil || unitOnly {
+				fmt.Fprint(c.stdout, unit)
+				return err
+			}
+			if _, err := config.DiscordToken(cfg.Places, c.getenv); errors.Is(err, config.ErrNoDiscordToken) && isTerminal(c.stdin) {
+				fmt.Fprintln(c.stderr, "Make an application at https://discord.com/developers/applications, and copy the token from its Bot page.")
+				if err := c.login(cfg.Places, config.DiscordKey); err != nil {
+					return err
+				}
+			}
+			ctx, stop := interruptible(cmd.Context())
+			defer stop()
+			return c.withDiscord(cfg, func(api *discord.Client) error { return c.checkBot(ctx, cfg, api, unit) })
+		},
+	}
+	cmd.Flags().BoolVar(&unitOnly, "systemd", false, "print only the systemd unit")
+	return cmd
+}
+
+func (c *cli) checkBot(ctx context.Context, cfg *config.Config, api *discord.Client, unit string) error {
+	bot, err := api.Me(ctx)
+	if err != nil {
+		return err
+	}
+	application, err := api.Application(ctx)
+	intent, intentOff := finding{Name: "intent", State: stateOK, Detail: "Message Content is on"}, false
+	switch {
+	case discord.Unserved(err):
+		application.ID = bot.ID
+		intent = finding{"intent", stateMissing, "the server does not say whether Message Content is on", "`ambit discord` stops, and says so, if it is off."}
+	case err != nil:
+		return err
+	case !application.ReadsContent():
+		intent.State, intent.Detail, intentOff = stateMissing, "Message Content is off", true
+	}
+	findings := []finding{{Name: "token", State: stateOK, Detail: fmt.Sprintf("%s (%s)", bot.Username, bot.ID)}, intent, peopleFinding(cfg)}
+	findings = append(findings, channelFindings(ctx, cfg.Discord, api)...)
+	if err := (checkup{Sections: []section{{Title: "Discord", Findings: findings}}}).print(c.stdout); err != nil {
+		return err
+	}
+	fmt.Fprintf(c.stdout, "\nInvite the bot, with the least permissions that it needs:\n"+
+		"  https://discord.com/oauth2/authorize?client_id=%s&scope=bot+applications.commands&permissions=%d\n",
+		printable.Line(string(application.ID)), discord.Permissions)
+	fmt.Fprintf(c.stdout, "\nStart it with `ambit discord`, or have systemd keep it running:\n"+
+		"  ambit discord setup --systemd | sudo tee /etc/systemd/system/ambit-discord.service\n"+
+		"  sudo systemctl enable --now ambit-discord\n\n%s", unit)
+	if _, err := config.DiscordToken(cfg.Places, func(string) string { return "" }); err != nil {
+		fmt.Fprintln(c.stdout, "\nThe unit holds no token. Store it first, with `ambit auth login discord`.")
+	}
+	if intentOff {
+		return discord.MissingIntent()
+	}
+	return ctx.Err()
+}
+
+func peopleFinding(cfg *config.Config) finding {
+	d := cfg.Discord
+	if len(d.Users)+len(d.Roles) == 0 {
+		return finding{"people", stateMissing, "nobody may prompt", `Add "discord": {"users": ["YOUR_USER_ID"]} to ` + cfg.Places.UserConfig + "."}
+	}
+	f := finding{Name: "people", State: stateOK, Detail: fmt.Sprintf("users: %d, roles: %d, approvers: the same", len(d.Users), len(d.Roles))}
+	if len(d.Approvers) > 0 {
+		f.Detail = fmt.Sprintf("users: %d, roles: %d, approvers: %d", len(d.Users), len(d.Roles), len(d.Approvers))
+	} else if len(d.Roles) == 0 && d.Quorum > len(d.Users) {
+		f.State, f.Next = stateBroken, fmt.Sprintf("A quorum of %d can never be met. List more approvers.", d.Quorum)
+	}
+	return f
+}
+
+func channelFindings(ctx context.Context, d config.Discord, api *discord.Client) (findings []finding) {
+	if len(d.Channels) == 0 {
+		return []finding{{"channels", stateMissing, "none leads to a folder", "Run `ambit project add CHANNEL_ID FOLDER`."}}
+	}
+	for _, id := range slices.Sorted(maps.Keys(d.Channels)) {
+		channel, err := api.Channel(ctx, discord.ID(id))
+		switch {
+		case err != nil:
+			findings = append(findings, broken(id, err))
+		case channel.IsThread():
+			findings = append(findings, finding{id, stateBroken, "it is a thread", "Map its channel, " + string(channel.ParentID) + "."})
+		default:
+			findings = append(findings, finding{Name: id, State: stateOK, Detail: "#" + channel.Name + " leads to " + d.Channels[id]})
+		}
+	}
+	return findings
+}
+
+// systemdUnit runs the bridge as this user, with the variables that say where its files are. It holds no secret.
+func (c *cli) systemdUnit(places config.Places) (string, error) {
+	binary, err := os.Executable()
+	if err != nil {
+		return "", err
+	}
+	quoted := func(text string) string {
+		return `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`, "%", "%%", "\n", `\n`, "\r", `\r`).Replace(text) + `"`
+	}
+	settings := []string{quoted("HOME="+places.Home) + " " + quoted("AMBIT_DATA_DIR="+places.Data)}
+	for _, name := range []string{"PATH", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "OPENCODE_CONFIG", "OPENCODE_CONFIG_DIR"} {
+		if value := c.getenv(name); value != "" {
+			settings = append(settings, quoted(name+"="+value))
+		}
+	}
+	environment := "Environment=" + strings.Join(settings, "\nEnvironment=") + "\n"
+	return fmt.Sprintf(`[Unit]
+Description=ambit's Discord bridge
+Wants=network-online.target
+After=network-online.target
+
+[Service]
+User=%s
+%sExecStart=%s discord
+KillMode=mixed
+Restart=on-failure
+RestartSec=30
+RestartPreventExitStatus=%d
+
+[Install]
+WantedBy=multi-user.target
+`, conversation.UserName(), environment, quoted(binary), exitUsage), nil
+}

@@ -1,0 +1,144 @@
+package bridge
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"ambit/internal/host/gate"
+	"ambit/internal/text/printable"
+	"ambit/internal/ui/discord"
+	"ambit/internal/ui/discord/state"
+)
+
+// Approve posts an ask with its three buttons, and a fourth from a command's second question on.
+func (t *thread) Approve(ctx context.Context, q gate.Question) (gate.Answer, error) {
+	count := tally{needed: 1, offered: q.Choices}
+	if q.Guard() != "" {
+		count.needed = max(t.b.access().Quorum, 1)
+	}
+	p := t.newPoll()
+	var err error
+	if p.post, err = t.askPost(q, count.needed); err != nil {
+		return gate.Answer{}, err
+	}
+	buttons := []discord.Component{
+		{Type: discord.Button, Style: discord.Success, Label: "Accept", CustomID: p.customID("once")},
+		{Type: discord.Button, Style: discord.Primary, Label: "Accept Always", CustomID: p.customID("always")},
+		{Type: discord.Button, Style: discord.Danger, Label: "Deny", CustomID: p.customID("deny")},
+	}
+	if slices.Contains(q.Choices, gate.Everything) { // It comes last, so that the others keep their places.
+		buttons = append(buttons, discord.Component{
+			Type: discord.Button, Style: discord.Primary, Label: "Accept Everything", CustomID: p.customID("everything"),
+		})
+	}
+	p.post.Components = []discord.Component{discord.Row(buttons...)}
+	p.vote = func(who state.Person, action string, _ discord.InteractionData) ballot {
+		return count.vote(who, action)
+	}
+	err = p.wait(ctx)
+	if by, ok := errors.AsType[supersededError](err); ok {
+		return gate.Answer{Reason: "see my next message", Person: by.String()}, nil
+	}
+	if err != nil {
+		return gate.Answer{}, err
+	}
+	return count.answer, nil
+}
+
+// Password never takes one: Discord would keep it.
+func (t *thread) Password(context.Context, string, string) (string, error) {
+	t.out.line("⨯ The command wants a password, and ambit never takes one through Discord. Run it in a terminal, or give it a NOPASSWD line in sudoers.")
+	return "", gate.ErrNoAnswer
+}
+
+// A tally counts the clicks on one ask. One Deny refuses, and a wider answer needs everyone to have given it.
+type tally struct {
+	needed  int
+	offered []gate.Choice
+	ayes    []state.Person
+	choice  gate.Choice // what the ayes agree on
+	answer  gate.Answer
+}
+
+func (c *tally) vote(who state.Person, action string) ballot {
+	choice, known := map[string]gate.Choice{"once": gate.Once, "always": gate.Always, "everything": gate.Everything}[action]
+	switch {
+	case !who.Approver:
+		return ballot{refusal: "You are not allowed to approve or deny: only those under discord.approvers are. Your click changed nothing."}
+	case action == "deny":
+		c.answer = gate.Answer{Person: who.String()}
+		return ballot{outcome: "❌ Denied by " + mention(who)}
+	case !known || !slices.Contains(c.offered, choice):
+		return ballot{refusal: "That answer is not on offer here."}
+	case slices.ContainsFunc(c.ayes, func(p state.Person) bool { return p.ID == who.ID }):
+		return ballot{refusal: "You have already accepted. This needs another approver."}
+	}
+	if len(c.ayes) > 0 && choice != c.choice {
+		choice = gate.Once
+	}
+	c.ayes, c.choice = append(c.ayes, who), choice
+	var names, mentions []string
+	for _, p := range c.ayes {
+		names, mentions = append(names, p.String()), append(mentions, mention(p))
+	}
+	by := " by " + strings.Join(mentions, " and ")
+	if len(c.ayes) < c.needed {
+		return ballot{progress: fmt.Sprintf("%d of %d approvals so far,%s", len(c.ayes), c.needed, by)}
+	}
+	c.answer = gate.Answer{Choice: c.choice, Person: strings.Join(names, " and ")}
+	if c.needed > 1 {
+		c.answer.Approvers = names
+	}
+	how := map[gate.Choice]string{gate.Always: " always", gate.Everything: " everything"}[c.choice]
+	return ballot{outcome: "✅ Accepted" + how + by}
+}
+
+// askPost shows the whole request. What a message cannot hold exactly goes in a file.
+func (t *thread) askPost(q gate.Question, needed int) (discord.Post, error) {
+	var post discord.Post
+	head := "⚠️ **" + t.plain(q.Heading(), maxTitle) + "**"
+	if who := t.prompter.Load(); who != nil && who.ID != "" {
+		head += " <@" + who.ID + ">"
+		post.Ping = []discord.ID{discord.ID(who.ID)}
+	}
+	if needed > 1 {
+		head += fmt.Sprintf("\nIt needs %d different approvers.", needed)
+	}
+	if t.redact(q.Title) != q.Title || t.redact(q.Diff) != q.Diff {
+		head += "\nSecrets are masked here, so this is not the whole request."
+	}
+	exact := func(text string) string { return strings.TrimRight(printable.Exact(t.redact(text)), "\n") }
+	title, diff, why := exact(q.Title), exact(q.Diff), exact(reasons(q))
+	post.Content = head
+	for _, block := range [][2]string{{"sh", title}, {"diff", diff}, {"", why}} {
+		if block[1] != "" {
+			post.Content += "\n" + discord.CodeBlock(block[0], block[1])
+		}
+	}
+	fits := discord.Length(post.Content) <= discord.MaxContent-outcomeRoom
+	whole := strings.Join(slices.DeleteFunc([]string{title, diff, why}, func(s string) bool { return s == "" }), "\n\n") + "\n"
+	if fits && !strings.Contains(whole, "``") {
+		return post, nil
+	}
+	if len(whole) > discord.MaxFileBytes {
+		return post, errors.New("the request is too large to show in Discord, so nobody can approve it; make it in smaller steps")
+	}
+	post.Files = []discord.File{{Name: "request.txt", Data: []byte(whole)}}
+	if !fits {
+		post.Content = head + "\n**Only the start is shown. Read the attached request.txt before you answer.**\n" +
+			discord.CodeBlock("sh", discord.Clip(title, 150)) + "\n" + discord.CodeBlock("", discord.Clip(why, 250))
+	}
+	return post, nil
+}
+
+// reasons says what is asked, what each answer covers, and which rule asks.
+func reasons(q gate.Question) string {
+	var b strings.Builder
+	for _, row := range q.Rows {
+		b.WriteString(q.Padded(row) + printable.Line(row.Text) + "\n")
+	}
+	return b.String()
+}

@@ -1,0 +1,271 @@
+// Package bridge is the Discord front end: a channel is a project, a thread is a session, and an ask is three buttons.
+package bridge
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"ambit/internal/config"
+	"ambit/internal/fleet"
+	"ambit/internal/host/files/fspath"
+	"ambit/internal/policy"
+	"ambit/internal/redact"
+	"ambit/internal/session/conversation"
+	"ambit/internal/text/hint"
+	"ambit/internal/ui/discord"
+	"ambit/internal/ui/discord/state"
+)
+
+const (
+	tick       = time.Second
+	lookEvery  = 3 * time.Second  // for channels that have been mapped
+	threadLife = time.Hour        // in memory, with no session loaded
+	lastWords  = 10 * time.Second // for what is still to be posted at shutdown
+	remembered = 7 * 24 * time.Hour
+)
+
+// Options say how the bridge runs.
+type Options struct {
+	Config      config.Options // Dir becomes each project's
+	App         conversation.Options
+	Token       string
+	Restrict    bool
+	MentionMode bool
+	Verbosity   string
+	AskTimeout  time.Duration
+	IdleLife    time.Duration // of a loaded session
+	MaxSessions int
+	Say         func(text string) // the operator's log
+}
+
+// A Bridge serves every mapped channel of one data folder.
+type Bridge struct {
+	opts     Options
+	api      *discord.Client
+	db       *state.DB
+	projects *projects
+	redactor *redact.Redactor
+	remote   policy.Remote
+	offDisk  bool
+	began    time.Time
+	ready    atomic.Pointer[discord.Ready]
+	current  currentAccess
+	intake   *intake
+
+	ctx     context.Context // ends at shutdown
+	lasting context.Context // ends a little later
+	working sync.WaitGroup
+	posting sync.WaitGroup
+	slots   chan struct{} // one for each session at work
+	loaded  atomic.Int64
+	pacer   pacer
+
+	threads      table[discord.ID, *thread]
+	polls        table[string, *poll]
+	interactions table[discord.ID, time.Time] // those already taken
+}
+
+// Run serves until ctx ends or Discord refuses the bot for good. cfg is the config outside any project.
+func Run(ctx context.Context, cfg *config.Config, opts Options) (err error) {
+	lock, err := state.Claim(cfg.Places.Data)
+	if err != nil {
+		return err
+	}
+	defer lock.Unlock()
+	b := &Bridge{opts: opts, offDisk: offDisk(cfg), began: time.Now(), slots: make(chan struct{}, opts.MaxSessions)}
+	if b.redactor, err = conversation.NewRedactor(cfg, opts.App.Getenv); err != nil {
+		return err
+	}
+	if b.db, err = state.Open(cfg.Places.Data); err != nil {
+		return err
+	}
+	defer func() { err = cmp.Or(err, b.db.Close()) }()
+	log, err := conversation.OpenLog(cfg, opts.Say)
+	if err != nil {
+		return err
+	}
+	defer func() { err = cmp.Or(err, log.Close()) }()
+
+	dialer := conversation.NewDialer(cfg, opts.App.Getenv, log)
+	defer fleet.Watch(fleet.WatchOptions{ // each open project has its own, but there may be none
+		Config: cfg, Dialer: dialer, Secrets: log.Secrets(), Warn: opts.Say, Enforcement: func() string { return string(conversation.Host(cfg).Level()) },
+		Found: func(s *config.Signed) {
+			if next := cfg.Under(s).Perimeter; !reflect.DeepEqual(next, dialer.Perimeter()) {
+				dialer.SetPerimeter(next)
+			}
+		},
+	}).Close()
+	b.api = discord.New(discord.Options{Token: opts.Token, APIURL: cfg.Discord.APIURL, Dialer: dialer})
+	b.projects = &projects{config: opts.Config, app: opts.App, api: cmp.Or(cfg.Discord.APIURL, discord.DefaultAPI), log: b.log, open: map[string]*project{}}
+	defer b.projects.close()
+	b.remote = policy.Remote{Restrict: opts.Restrict, Temp: "/tmp"}
+	if temp := opts.App.Getenv("TMPDIR"); filepath.IsAbs(temp) {
+		b.remote.Temp = temp
+	}
+	b.remote.Temp = fspath.Real(b.remote.Temp)
+	b.current.Discord, b.intake = cfg.Discord, newIntake(b)
+	return b.serve(ctx)
+}
+
+func (b *Bridge) serve(ctx context.Context) error {
+	var stop, silence context.CancelFunc
+	b.lasting, silence = context.WithCancel(context.WithoutCancel(ctx))
+	defer silence()
+	b.ctx, stop = context.WithCancel(ctx)
+	defer stop()
+	if err := b.intake.recover(); err != nil {
+		return err
+	}
+	b.working.Go(b.intake.run)
+	b.working.Go(b.keepHouse)
+	err := b.api.Gateway(b.db).Run(b.ctx, b.hear)
+
+	stop()
+	defer time.AfterFunc(lastWords, silence).Stop()
+	b.working.Wait()
+	for _, t := range b.threads.values() {
+		t.unload()
+	}
+	b.posting.Wait()
+	return err
+}
+
+// hear hands each event on at once, so that none delays a click.
+func (b *Bridge) hear(e discord.Event) {
+	switch e := e.(type) {
+	case discord.Interaction:
+		if b.interactions.putNew(e.ID, time.Now()) {
+			b.working.Go(func() { b.log(b.interact(e)) })
+		}
+	case discord.Ready:
+		b.ready.Store(&e)
+		b.opts.Say("connected to Discord as " + e.User.Username)
+		b.intake.now(b.intake.reconnected)
+	case discord.Disconnected:
+		b.opts.Say("the connection to Discord broke, and is tried again: " + e.Err.Error())
+	case discord.Guild:
+		b.intake.now(func() { b.intake.joined(e) })
+	case discord.ChannelDeleted:
+		b.intake.now(func() { b.closed(e.ID, true) })
+	case discord.ChannelChanged:
+		if e.Thread.Locked {
+			b.intake.now(func() { b.closed(e.ID, false) })
+		}
+	case discord.Message:
+		if b.mayMatter(e) {
+			b.intake.now(func() { b.intake.live(e) })
+		}
+	}
+}
+
+// self is the bot's own account, once it is connected.
+func (b *Bridge) self() discord.User {
+	if ready := b.ready.Load(); ready != nil {
+		return ready.User
+	}
+	return discord.User{}
+}
+
+func (b *Bridge) keepHouse() {
+	ticker := time.NewTicker(tick)
+	defer ticker.Stop()
+	var swept, looked time.Time
+	channels := b.access().Channels
+	for {
+		select {
+		case <-b.ctx.Done():
+			return
+		case <-ticker.C:
+		}
+		if b.ready.Load() != nil {
+			b.log(b.fireTasks(time.Now()))
+		}
+		for _, t := range b.threads.values() {
+			t.rest()
+		}
+		if time.Since(looked) >= lookEvery {
+			before := channels
+			looked, channels = time.Now(), b.access().Channels
+			for id := range channels {
+				if before[id] == "" {
+					b.intake.catchUpLater(discord.ID(id))
+				}
+			}
+			for id := range before {
+				if channels[id] == "" {
+					b.closed(discord.ID(id), false)
+				}
+			}
+		}
+		if time.Since(swept) < time.Minute {
+			continue
+		}
+		swept = time.Now()
+		b.forgetThreads(swept.Add(-threadLife))
+		b.interactions.removeIf(func(at time.Time) bool { return time.Since(at) > time.Hour })
+		b.projects.applyRetention(b.ctx)
+		b.log(b.db.Forget(time.Now().Add(-remembered)))
+	}
+}
+
+func (b *Bridge) log(err error) {
+	if err != nil && !errors.Is(err, context.Canceled) {
+		text, _ := b.redactor.Text(explain(err))
+		b.opts.Say(text)
+	}
+}
+
+func explain(err error) string { return strings.TrimSpace(err.Error() + "\n" + hint.Of(err)) }
+
+// A table is a map that goroutines share.
+type table[K comparable, V any] struct {
+	mu sync.Mutex
+	m  map[K]V
+}
+
+func (t *table[K, V]) get(key K) V {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.m[key]
+}
+
+// putNew reports false, and changes nothing, if the key is there.
+func (t *table[K, V]) putNew(key K, value V) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if _, there := t.m[key]; there {
+		return false
+	}
+	if t.m == nil {
+		t.m = map[K]V{}
+	}
+	t.m[key] = value
+	return true
+}
+
+func (t *table[K, V]) remove(key K) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	delete(t.m, key)
+}
+
+func (t *table[K, V]) removeIf(gone func(V) bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	maps.DeleteFunc(t.m, func(_ K, v V) bool { return gone(v) })
+}
+
+func (t *table[K, V]) values() []V {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return slices.Collect(maps.Values(t.m))
+}

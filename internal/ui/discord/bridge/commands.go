@@ -1,0 +1,357 @@
+package bridge
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"ambit/internal/config"
+	"ambit/internal/host/files/fspath"
+	"ambit/internal/session/conversation"
+	"ambit/internal/text/hint"
+	"ambit/internal/ui/discord"
+	"ambit/internal/ui/discord/state"
+)
+
+// Verbosities lists how much of the tools' work a thread can show.
+func Verbosities() []string { return []string{allTools, essentialTools, textOnly} }
+
+func commands() []command {
+	text := func(name, about string, required bool) []discord.CommandOption {
+		return []discord.CommandOption{{Type: discord.StringOption, Name: name, Description: about, Required: required}}
+	}
+	completed := func(name, about string) []discord.CommandOption {
+		option := text(name, about, true)
+		option[0].Autocomplete = true
+		return option
+	}
+	oneOf := func(name, about string, values ...string) []discord.CommandOption {
+		option := text(name, about, true)
+		for _, value := range values {
+			option[0].Choices = append(option[0].Choices, discord.Choice{Name: value, Value: value})
+		}
+		return option
+	}
+	return []command{
+		{name: "new-session", about: "Start a session in a new thread", options: text("prompt", "What to do", true), run: invocation.newSession},
+		{name: "resume", about: "Go on with a session, also one begun in the terminal", options: completed("session", "Its id"), run: invocation.resume, suggest: sessionChoices},
+		{name: "abort", about: "Stop the turn that is running", inThread: true, run: invocation.abort},
+		{name: "queue", about: "Send a prompt once this turn has ended", inThread: true, options: text("message", "The prompt", true), run: invocation.queue},
+		{name: "clear-queue", about: "Drop the prompts that wait", inThread: true, run: invocation.clearQueue},
+		{name: "compact", about: "Replace the conversation, for the model, with a summary", inThread: true, run: invocation.compact},
+		{name: "undo", about: "Take back the last turn's edits", inThread: true, run: reverse("Undoing", "Undone", (*conversation.Session).Undo)},
+		{name: "redo", about: "Reverse the last undo", inThread: true, run: reverse("Redoing", "Redone", (*conversation.Session).Redo)},
+		{name: "diff", about: "Show what this session has changed", inThread: true, run: invocation.diff},
+		{name: "share", about: "Share this session by a link, through your team's hub", inThread: true, options: text("expires", "Such as 12h; by default 7d", false), run: invocation.share},
+		{name: "unshare", about: "Revoke this session's link", inThread: true, run: invocation.unshare},
+		{name: "fork", about: "Go on in a copy of this session, in a new thread", inThread: true, run: invocation.fork},
+		{name: "btw", about: "Ask a side question in a copy of this session", inThread: true, options: text("prompt", "The question", true), run: invocation.fork},
+		{name: "model", about: "Choose this thread's or channel's model", options: completed("model", "provider/model"), run: invocation.model, suggest: modelChoices},
+		{name: "agent", about: "Choose this thread's or channel's agent", options: completed("agent", "Its name"), run: invocation.agent, suggest: agentChoices},
+		{name: "verbosity", about: "Choose how much of the tools' work is shown here", options: oneOf("level", "What to show", Verbosities()...), run: invocation.verbosity},
+		{name: "mention-mode", about: "Start sessions only on messages that mention the bot", options: oneOf("mode", "On or off", "on", "off"), run: invocation.mentionMode},
+		{name: "context-usage", about: "Show how full the model's window is", inThread: true, run: invocation.contextUsage},
+		{name: "new-worktree", about: "Work in a git worktree of its own", options: text("name", "Of the worktree and its branch", false), run: invocation.newWorktree},
+		{name: "merge-worktree", about: "Merge this thread's worktree into the project's branch", inThread: true, run: invocation.mergeWorktree},
+		customCommand(),
+		{name: "tasks", about: "List this channel's scheduled tasks", run: invocation.tasks},
+	}
+}
+
+// argument is the value of a command's one option.
+func (in invocation) argument() string {
+	if len(in.Options) == 0 {
+		return ""
+	}
+	return strings.TrimSpace(in.Options[0].Text())
+}
+
+func (in invocation) newSession() (string, error) {
+	t, err := in.newThread(state.Thread{}, in.argument())
+	if err != nil {
+		return "", err
+	}
+	_, err = in.prompt(t, in.argument())
+	return "Started in " + link(t), err
+}
+
+func (in invocation) resume() (string, error) {
+	id := in.argument()
+	if row, found, err := in.threadOf(in.ctx, id); found || err != nil {
+		return "That session is in <#" + row.ID + ">.", err
+	}
+	info, err := in.resumable(in.ctx, in.channel, id)
+	if err != nil {
+		return "", err
+	}
+	t, err := in.newThread(state.Thread{Session: id}, "Resume: "+info.Title)
+	if err != nil {
+		return "", err
+	}
+	t.enqueue(&job{do: func(ctx context.Context) error {
+		s, err := t.load(ctx, choice{})
+		if err != nil {
+			return err
+		}
+		t.say(s.LastAnswer())
+		t.out.line("-# Resumed " + t.plain(id, maxTitle) + ". Write here to go on.")
+		return t.attribute(ctx, s, &job{Job: state.Job{Author: in.who}}, "resume")
+	}})
+	return "Resumed in " + link(t), nil
+}
+
+func (in invocation) abort() (string, error) {
+	if !in.t.abort() {
+		return "Nothing is running.", nil
+	}
+	return "Stopping.", nil
+}
+
+func (in invocation) queue() (string, error) {
+	ahead, err := in.prompt(in.t, in.argument())
+	return fmt.Sprintf("Queued, with %d ahead: %s", ahead, in.t.plain(in.argument(), maxTitle)), err
+}
+
+func (in invocation) clearQueue() (string, error) {
+	return fmt.Sprintf("Cleared %d from the queue.", in.t.clear()), nil
+}
+
+// withSession makes a job's work of what needs the thread's session.
+func (in invocation) withSession(work func(context.Context, *conversation.Session) error) func(context.Context) error {
+	return func(ctx context.Context) error {
+		s, err := in.t.load(ctx, choice{})
+		if err != nil {
+			return err
+		}
+		return work(ctx, s)
+	}
+}
+
+// look is withSession for work that only reads, and so need not wait for a turn to end.
+func (in invocation) look(doing string, work func(context.Context, *conversation.Session) error) (string, error) {
+	if s := in.t.session.Load(); s != nil && in.t.conversing() {
+		return doing + ".", work(in.ctx, s)
+	}
+	return in.after(doing, in.withSession(work))
+}
+
+func (in invocation) compact() (string, error) {
+	return in.after("Compacting", in.withSession(func(ctx context.Context, s *conversation.Session) error {
+		if err := s.Compact(ctx); err != nil {
+			return err
+		}
+		in.t.out.line("Compacted: " + usage(s) + " in use.")
+		return nil
+	}))
+}
+
+func reverse(doing, done string, step func(*conversation.Session, context.Context, string) (conversation.Reversal, error)) func(invocation) (string, error) {
+	return func(in invocation) (string, error) {
+		return in.atRest(doing, in.withSession(func(ctx context.Context, s *conversation.Session) error {
+			r, err := step(s, ctx, in.who.String())
+			if err == nil {
+				in.t.block(done+": "+in.t.plain(r.Prompt, maxTitle), "", "files.txt", fileList(r.Files, r.Beyond))
+			}
+			return err
+		}))
+	}
+}
+
+func fileList(files []conversation.FileChange, byCommands []string) string {
+	var b strings.Builder
+	for _, f := range files {
+		fmt.Fprintf(&b, "%s: %s\n", f.Name, f.What)
+	}
+	for _, name := range byCommands {
+		fmt.Fprintf(&b, "%s: changed by a command, so there is no copy\n", name)
+	}
+	return b.String()
+}
+
+func (in invocation) diff() (string, error) {
+	return in.look("Comparing", func(ctx context.Context, s *conversation.Session) error {
+		net, err := s.Diff(ctx)
+		if err == nil {
+			in.t.block("This session's changes", "diff", "session.diff", cmp.Or(net.Diff+fileList(net.Skipped, net.Beyond), "No file has changed."))
+		}
+		return err
+	})
+}
+
+func (in invocation) contextUsage() (string, error) {
+	return in.look("Counting", func(_ context.Context, s *conversation.Session) error {
+		in.t.out.line(fmt.Sprintf("About %d tokens: %s, on %s.", s.Used(), usage(s), in.t.plain(s.Model().Ref, maxTitle)))
+		return nil
+	})
+}
+
+// fork copies the session, with its rules and its worktree, to a new thread, and asks the question there if there is one.
+func (in invocation) fork() (string, error) {
+	row := in.t.record()
+	if row.Session == "" {
+		return "", errors.New("this thread has no session to copy yet")
+	}
+	p, err := in.acquire(in.ctx, row.Channel, row.Worktree)
+	if err != nil {
+		return "", err
+	}
+	defer in.projects.release(p)
+	copied, err := p.Store.Fork(in.ctx, row.Session)
+	if err != nil {
+		return "", unopenable(err, row.Session)
+	}
+	row.Session = copied.ID
+	t, err := in.newThread(row, cmp.Or(in.argument(), copied.Title))
+	if err != nil {
+		return "", err
+	}
+	t.out.line("-# A copy of the session in " + link(in.t) + ", under the same rules.")
+	if in.argument() != "" {
+		_, err = in.prompt(t, in.argument())
+	}
+	return "Forked to " + link(t), err
+}
+
+// set changes a setting of the thread, or else of the channel.
+func (in invocation) set(place string, edit func(*state.Settings)) error {
+	s, err := in.db.Settings(place)
+	if err != nil {
+		return err
+	}
+	edit(&s)
+	return in.db.SaveSettings(place, s)
+}
+
+func (in invocation) place() string {
+	if in.t != nil {
+		return string(in.t.id)
+	}
+	return in.channel
+}
+
+// choose switches the thread's session, or sets what the channel's new sessions start with.
+func (in invocation) choose(what string, valid func(*project) error, edit func(*state.Settings), change func(context.Context, *conversation.Session) error) (string, error) {
+	p, err := in.acquire(in.ctx, in.channel, "")
+	if err != nil {
+		return "", err
+	}
+	defer in.projects.release(p)
+	if err := valid(p); err != nil {
+		return "", err
+	}
+	if err := in.set(in.place(), edit); err != nil {
+		return "", err
+	}
+	named := "the " + what + " " + in.plain(in.argument(), maxTitle)
+	if in.t == nil {
+		return "New sessions in this channel use " + named + ".", nil
+	}
+	return in.after("Switching to "+named, in.withSession(change))
+}
+
+func (in invocation) model() (string, error) {
+	ref := in.argument()
+	return in.choose("model",
+		func(p *project) error { _, err := p.Catalog.Open(in.ctx, ref); return err },
+		func(s *state.Settings) { s.Model = ref },
+		func(ctx context.Context, s *conversation.Session) error {
+			return s.SwitchModel(ctx, in.who.String(), ref)
+		})
+}
+
+func (in invocation) agent() (string, error) {
+	name := in.argument()
+	return in.choose("agent",
+		func(p *project) error {
+			if names := primaryAgents(p); !slices.Contains(names, name) {
+				return hint.Withf(fmt.Errorf("there is no primary agent %q", name), "They are %s.", strings.Join(names, ", "))
+			}
+			return nil
+		},
+		func(s *state.Settings) { s.Agent = name },
+		func(ctx context.Context, s *conversation.Session) error { return s.SwitchAgent(ctx, name) })
+}
+
+func (in invocation) verbosity() (string, error) {
+	level := in.argument()
+	if !slices.Contains(Verbosities(), level) {
+		return "", fmt.Errorf("the level is one of: %s", strings.Join(Verbosities(), ", "))
+	}
+	err := in.set(in.place(), func(s *state.Settings) { s.Verbosity = level })
+	if in.t != nil {
+		in.t.settings()
+	}
+	return "The verbosity here is now " + level + ".", err
+}
+
+func (in invocation) mentionMode() (string, error) {
+	mode := in.argument()
+	if mode != "on" && mode != "off" {
+		return "", errors.New("the mode is on or off")
+	}
+	return "Mention mode is now " + mode + " in this channel.", in.set(in.channel, func(s *state.Settings) { s.Mention = mode })
+}
+
+func (in invocation) newWorktree() (reply string, err error) {
+	work := func(ctx context.Context) error {
+		return in.t.makeWorktree(ctx, in.who, in.argument(), in.t.record().Limits)
+	}
+	if in.t != nil {
+		return in.atRest("Making a worktree", work)
+	}
+	if in.t, err = in.newThread(state.Thread{}, strings.TrimSpace("Worktree "+in.argument())); err != nil {
+		return "", err
+	}
+	return in.after("Making a worktree in "+link(in.t), work)
+}
+
+func (in invocation) mergeWorktree() (string, error) {
+	return in.atRest("Merging", func(ctx context.Context) error { return in.t.mergeWorktree(ctx, in.who) })
+}
+
+func (in invocation) tasks() (string, error) {
+	tasks, err := in.db.Tasks()
+	var lines []string
+	for _, task := range tasks {
+		if row, _, _ := in.db.Thread(task.Thread); cmp.Or(row.Channel, task.Channel) == in.channel {
+			lines = append(lines, fmt.Sprintf("**%d** next at %s, %s", task.ID, task.Due.Format(time.RFC3339), in.plain(cmp.Or(task.Cron, "once")+": "+task.About(), maxLabel)))
+		}
+	}
+	return cmp.Or(strings.Join(lines, "\n"), "No task is scheduled here. `ambit send --send-at` makes one."), err
+}
+
+func primaryAgents(p *project) []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(p.Config.Agents)), func(name string) bool {
+		return p.Config.Agents[name].Mode == config.Subagent || p.Config.Agents[name].Hidden
+	})
+}
+
+func agentChoices(_ context.Context, p *project) (choices []discord.Choice) {
+	for _, name := range primaryAgents(p) {
+		choices = append(choices, discord.Choice{Name: name, Value: name})
+	}
+	return choices
+}
+
+func modelChoices(ctx context.Context, p *project) (choices []discord.Choice) {
+	models, _ := p.Catalog.List(ctx) // those that answered in time are of use
+	for _, m := range models {
+		choices = append(choices, discord.Choice{Name: m.Ref(), Value: m.Ref()})
+	}
+	return choices
+}
+
+func sessionChoices(ctx context.Context, p *project) (choices []discord.Choice) {
+	sessions, _ := p.Store.List(ctx, 500) // an id can still be typed
+	for _, s := range sessions {
+		if fspath.Within(s.Directory, p.Config.Places.Root) {
+			choices = append(choices, discord.Choice{Name: s.Updated.UTC().Format("01-02 15:04 ") + s.Title, Value: s.ID})
+		}
+	}
+	return choices
+}

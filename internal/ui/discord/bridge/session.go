@@ -1,0 +1,125 @@
+package bridge
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"ambit/internal/agent/transcript"
+	"ambit/internal/host/files/fspath"
+	"ambit/internal/record/seal"
+	"ambit/internal/record/store"
+	"ambit/internal/session/conversation"
+	"ambit/internal/text/hint"
+	"ambit/internal/ui/discord/state"
+)
+
+// A choice is the agent and model that a sender named.
+type choice struct{ agent, model string }
+
+// load returns the thread's session, which it opens or starts if need be. It is for the job that is running.
+func (t *thread) load(ctx context.Context, c choice) (*conversation.Session, error) {
+	if err := t.alive(); err != nil {
+		return nil, err
+	}
+	row := t.record()
+	p, err := t.b.acquire(ctx, row.Channel, row.Worktree)
+	if err != nil {
+		return nil, err
+	}
+	if p != t.project.Load() { // the config has changed, and a new deny must hold in a busy thread too
+		t.unload()
+	}
+	s := t.session.Load()
+	if s != nil {
+		t.b.projects.release(p)
+	} else {
+		if row.Session == "" {
+			settings := t.settings()
+			c = choice{cmp.Or(c.agent, settings.Agent), cmp.Or(c.model, settings.Model)}
+		}
+		s, err = p.Start(ctx, conversation.SessionOptions{ID: row.Session, Agent: c.agent, Model: c.model, Person: t, Emit: t.view.show, ShowLink: t.showLink, Remote: &t.b.remote})
+		if err != nil {
+			if _, lookUp := p.Store.Session(ctx, row.Session); row.Session != "" && errors.Is(lookUp, store.ErrNotFound) {
+				err = ended()
+			}
+			t.b.projects.release(p)
+			return nil, unopenable(err, row.Session)
+		}
+		t.project.Store(p)
+		t.session.Store(s)
+		t.redactor.Store(s.Redactor())
+		t.b.loaded.Add(1)
+	}
+	for _, rules := range row.Limits {
+		if err := s.Limit(ctx, rules); err != nil {
+			return nil, err
+		}
+	}
+	return s, nil
+}
+
+func unopenable(err error, session string) error {
+	switch {
+	case errors.Is(err, seal.ErrLocked):
+		return hint.With(fmt.Errorf("the session %s is encrypted, and the bridge has no key that opens it", session),
+			"Start a new thread, or restart the bridge with --identity.")
+	case errors.As(err, new(*store.BusyError)):
+		return hint.With(errors.New(err.Error()), "Close it there and send your message again, or go on in a copy with /fork.")
+	}
+	return err
+}
+
+// unload closes the session, with its commands, and lets another ambit open it.
+func (t *thread) unload() {
+	if s := t.session.Swap(nil); s != nil {
+		s.Close()
+		t.b.projects.release(t.project.Swap(nil))
+		t.b.loaded.Add(-1)
+	}
+}
+
+// attribute puts on record who caused what comes next, and ties the thread to its session.
+func (t *thread) attribute(ctx context.Context, s *conversation.Session, j *job, what string) error {
+	if !j.Envelope { // it may have waited for long
+		var err error
+		if j.Author, err = t.confirmPrompter(j.Author); err != nil {
+			return err
+		}
+	}
+	detail := "Discord thread " + string(t.id)
+	if j.Message != "" {
+		detail += ", message " + j.Message
+	}
+	if err := s.Attribute(ctx, j.Author.String(), what, detail, cmp.Or(j.request.Name, j.request.Prompt)); err != nil {
+		return err
+	}
+	if id := s.Info().ID; t.record().Session != id {
+		return t.change(func(row *state.Thread) { row.Session = id })
+	}
+	return nil
+}
+
+// bind lays a sender's rules on the thread before anything else of the request can fail.
+func (t *thread) bind(rules []string) error {
+	if len(rules) == 0 || slices.ContainsFunc(t.record().Limits, func(old []string) bool { return slices.Equal(old, rules) }) {
+		return nil
+	}
+	return t.change(func(row *state.Thread) { row.Limits = append(slices.Clone(row.Limits), rules) })
+}
+
+// resumable finds a session that a channel may go on with: one of its own project's.
+func (b *Bridge) resumable(ctx context.Context, channel, id string) (transcript.Session, error) {
+	p, err := b.acquire(ctx, channel, "")
+	if err != nil {
+		return transcript.Session{}, err
+	}
+	defer b.projects.release(p)
+	info, err := p.Store.Session(ctx, id)
+	if errors.Is(err, store.ErrNotFound) || err == nil && !fspath.Within(info.Directory, p.Config.Places.Root) {
+		err = &conversation.UsageError{Err: hint.With(fmt.Errorf("this channel's project has no session %s", id), "/resume offers those that it has.")}
+	}
+	return info, unopenable(err, id)
+}

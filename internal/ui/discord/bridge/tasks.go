@@ -1,0 +1,77 @@
+package bridge
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"ambit/internal/session/conversation"
+	"ambit/internal/ui/discord"
+	"ambit/internal/ui/discord/envelope"
+	"ambit/internal/ui/discord/state"
+)
+
+const maxTasks = 1000
+
+// schedule turns a request with a time into a task.
+func (b *Bridge) schedule(j *job) error {
+	tasks, err := b.db.Tasks()
+	if err != nil {
+		return err
+	}
+	when, err := envelope.ParseSchedule(j.request.SendAt)
+	if err == nil && len(tasks) >= maxTasks {
+		err = fmt.Errorf("there are already %d tasks, which is the limit", maxTasks)
+	}
+	if err != nil {
+		j.refusal = &conversation.UsageError{Err: err}
+		return b.dispatch(j)
+	}
+	task := state.Task{Channel: j.Channel, Message: j.Message, Thread: j.Thread, Due: when.Next(time.Now())}
+	if when.Repeats() {
+		task.Cron = j.request.SendAt
+	}
+	if !b.offDisk {
+		task.Summary = b.title(j.request.Prompt)
+	}
+	id, err := b.db.AddTask(task, j.Seq)
+	if err == nil {
+		(&outbox{b: b, to: discord.ID(j.Channel)}).line(fmt.Sprintf("⏰ Task %d is scheduled, next at %s.", id, task.Due.Format(time.RFC3339)))
+	}
+	return err
+}
+
+// fireTasks queues those that are due. However many times one was missed, it runs once, and not while its last run lasts.
+func (b *Bridge) fireTasks(now time.Time) error {
+	due, err := b.db.TasksDue(now)
+	if len(due) == 0 {
+		return err
+	}
+	jobs, err := b.db.Jobs()
+	if err != nil {
+		return err
+	}
+	for _, task := range due {
+		var next time.Time
+		if when, err := envelope.ParseSchedule(task.Cron); err == nil {
+			next = when.Next(now)
+		}
+		run := &state.Job{
+			Thread: task.Thread, Channel: task.Channel, Message: task.Message, Envelope: true, Task: task.ID,
+			Author: state.Person{ID: string(b.self().ID), Name: fmt.Sprint("task ", task.ID)},
+		}
+		if slices.ContainsFunc(jobs, func(j state.Job) bool { return j.Task == task.ID }) {
+			b.opts.Say(fmt.Sprintf("task %d is skipped this time, as its last run has not ended", task.ID))
+			run = nil
+		}
+		fired, err := b.db.Fire(task, next, run)
+		if err != nil {
+			return err
+		}
+		if fired && run != nil {
+			j := &job{Job: *run}
+			b.intake.now(func() { b.intake.try(func() error { return b.dispatch(j) }) })
+		}
+	}
+	return nil
+}

@@ -1,0 +1,185 @@
+package line
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"sync"
+	"text/tabwriter"
+
+	"github.com/dustin/go-humanize"
+
+	"ambit/internal/agent"
+	"ambit/internal/agent/transcript"
+	"ambit/internal/host/gate"
+	"ambit/internal/model"
+	"ambit/internal/session"
+	"ambit/internal/text/printable"
+)
+
+const replayedLines = 20
+
+// ui implements session.UI in whole lines.
+type ui struct {
+	*Terminal
+	printer *Printer
+	out     io.Writer
+
+	mu       sync.Mutex
+	progress string // the last that was shown
+}
+
+func newUI(terminal *Terminal, out io.Writer) *ui {
+	terminal.Unstyle()
+	return &ui{Terminal: terminal, out: out, printer: &Printer{Text: out, Log: out}}
+}
+
+func (u *ui) Show(e agent.Event) { u.printer.Show(e) }
+
+// settle ends what a command left unfinished on the screen.
+func (u *ui) settle() {
+	u.printer.Close()
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	u.progress = ""
+}
+
+func (u *ui) Replay(messages []transcript.Message) {
+	for _, m := range messages {
+		for _, part := range m.Parts {
+			switch {
+			case part.Call != nil:
+				call := *part.Call
+				call.Title = cmp.Or(call.Title, call.Input)
+				u.Show(agent.Event{What: agent.ToolStarted{Call: call}})
+				u.Show(agent.Event{What: agent.PartDone{Part: transcript.Part{Call: &call}}})
+			case part.Kind != transcript.Text || part.Synthetic:
+			case m.Role == model.User:
+				u.Say(session.Note{Text: "you: " + shorten(part.Text)})
+			default:
+				u.Say(session.Note{Text: shorten(part.Text)})
+			}
+		}
+	}
+}
+
+func shorten(text string) string {
+	lines := strings.SplitN(text, "\n", replayedLines+1)
+	if len(lines) > replayedLines {
+		lines[replayedLines] = "..."
+	}
+	return strings.Join(lines, "\n")
+}
+
+func (u *ui) Say(n session.Note) {
+	u.printer.Close()
+	var b strings.Builder
+	block := func(text string) {
+		if text = strings.TrimRight(text, "\n"); text != "" {
+			b.WriteString(text + "\n")
+		}
+	}
+	block(printable.Line(n.Title))
+	block(printable.Text(n.Text))
+	table := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)
+	for _, row := range n.Rows {
+		fmt.Fprintf(table, "  %s\t%s\n", printable.Line(row[0]), printable.Line(row[1]))
+	}
+	_ = table.Flush()
+	block(printable.Exact(n.Diff))
+	block(printable.Line(n.Link))
+	fmt.Fprint(u.out, b.String())
+}
+
+func (u *ui) Choose(ctx context.Context, m session.Menu) (int, error) {
+	note := session.Note{Title: m.Title}
+	for i, item := range m.Items {
+		note.Rows = append(note.Rows, [2]string{fmt.Sprintf("%d. %s", i+1, item.Label), item.Detail})
+	}
+	if m.Careful {
+		if err := u.Discard(); err != nil {
+			return 0, err
+		}
+	}
+	u.Say(note)
+	for {
+		line, err := u.ReadLine(ctx, "A number, or Enter to go back: ")
+		if line = strings.TrimSuffix(strings.TrimSpace(line), "."); err != nil || line == "" {
+			return 0, cmp.Or(ctx.Err(), session.ErrCancelled)
+		}
+		for i, item := range m.Items {
+			if line == strconv.Itoa(i+1) || strings.EqualFold(line, item.Label) {
+				return i, nil
+			}
+		}
+	}
+}
+
+func (u *ui) Input(ctx context.Context, f session.Field) (string, error) {
+	prompt, read := printable.Line(f.Title), u.ReadLine
+	if f.Example != "" {
+		prompt += " (such as " + printable.Line(f.Example) + ")"
+	}
+	if f.Secret {
+		read = u.ReadUnseen
+	}
+	line, err := read(ctx, prompt+": ")
+	if errors.Is(err, gate.ErrNoAnswer) {
+		err = session.ErrCancelled
+	}
+	return line, err
+}
+
+// Progress prints a line for each tenth.
+func (u *ui) Progress(label string, done, total int64) {
+	if total > 0 {
+		label = fmt.Sprintf("%s: %d%% of %s", label, min(done, total)*10/total*10, humanize.Bytes(uint64(total)))
+	}
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if label != u.progress {
+		u.progress = label
+		u.Say(session.Note{Title: label})
+	}
+}
+
+func (u *ui) Copy(text string) {
+	u.Say(session.Note{Title: "This terminal has no clipboard that ambit can reach. Here is the text to select:", Text: text})
+}
+
+// Keys takes the place of the full terminal's keys in /help.
+func (u *ui) Keys() [][2]string {
+	return [][2]string{
+		{"Enter", "send; by itself, go on with an unfinished turn"},
+		{`\ and Enter`, "new line"},
+		{"Ctrl-C", "interrupt, or clear the line; twice, quit"},
+		{"Ctrl-D", "quit"},
+	}
+}
+
+func describe(s session.Status) string {
+	where := "on this host"
+	if s.OffHost {
+		where = "OFF this host"
+	}
+	text := fmt.Sprintf("%s@%s:%s, model %s (%s), enforcement %s", s.User, s.Host, s.Folder, s.Model, where, s.Level)
+	if s.Auto {
+		text += ", --auto"
+	}
+	return text
+}
+
+func promptFor(s session.Status) string {
+	prompt := s.User + "@" + s.Host + " " + s.Agent
+	if s.Window > 0 {
+		prompt += fmt.Sprintf(" %d%%", s.Used*100/s.Window)
+	}
+	if s.Root {
+		prompt = "ROOT " + prompt
+	}
+	return printable.Line(prompt) + "> "
+}

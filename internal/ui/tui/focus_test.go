@@ -1,0 +1,24 @@
+package tui
+
+import (
+	"testing"
+
+	tea "charm.land/bubbletea/v2"
+
+	"ambit/internal/session"
+)
+
+// No timer fires here, so everything comes too soon, which a test through a terminal could not be sure of.
+func TestAPasswordThatComesTooSoonStaysOutOfTheDraft(t *testing.T) {
+	var o Options
+	o.Console.App.Getenv = func(string) string { return "" }
+	m, p := newModel(t.Context(), o), fieldPanel(session.Field{Secret: true})
+	m.editor.SetValue("my draft")
+	p.careful, m.panels = true, []*panel{p}
+	for _, msg := range []tea.Msg{tea.WindowSizeMsg{Width: 80, Height: 24}, tea.PasteMsg{Content: "h0rse"}, tea.KeyPressMsg{Code: 'h', Text: "h"}} {
+		m.Update(msg)
+	}
+	if m.editor.Value() != "my draft" || p.field.Value() != "" || p.drafting {
+		t.Fatalf("the draft is %q, the password %q, and the focus %+v", m.editor.Value(), p.field.Value(), p.focus)
+	}
+}
