@@ -14,6 +14,7 @@ import (
 
 	"ambit/internal/host/files/fspath"
 	"ambit/internal/policy"
+	"ambit/internal/text"
 )
 
 // The limits, which docs/commands.md states.
@@ -175,9 +176,5 @@ func findFiles(dir string, wanted func(name string) bool) (paths []string, err e
 
 // Summary is the description as one short line.
 func (c Command) Summary() string {
-	line := []rune(strings.Join(strings.Fields(c.Description), " "))
-	if len(line) > 100 {
-		return string(line[:99]) + "…"
-	}
-	return string(line)
+	return text.Clip(strings.Join(strings.Fields(c.Description), " "), 100)
 }

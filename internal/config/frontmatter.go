@@ -11,6 +11,8 @@ import (
 	"unicode"
 
 	"go.yaml.in/yaml/v3"
+
+	"ambit/internal/text"
 )
 
 const maxFrontMatter = 256 << 10
@@ -54,9 +56,9 @@ func splitFrontMatter(path string, lines []string) (front *node, body int, err e
 
 // strayRules finds rules that a misplaced --- line has left in the prompt. Code blocks may hold examples.
 func strayRules(lines []string) int {
-	fenced := false
+	var fence text.Fence
 	for i, line := range lines {
-		fenced = fenced != (strings.HasPrefix(line, "```") || strings.HasPrefix(line, "~~~"))
+		fenced := fence.Next(line) != text.Prose
 		key, value, isPair := strings.Cut(line, ":")
 		if fenced || !isPair || (key != "permission" && key != "permissions" && key != "tools") {
 			continue

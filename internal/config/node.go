@@ -3,7 +3,8 @@ package config
 import (
 	"slices"
 	"strconv"
-	"strings"
+
+	"ambit/internal/text"
 )
 
 // A node is a JSON or YAML value. It keeps lines, order and duplicate keys.
@@ -40,7 +41,7 @@ func (n *node) anywhere(found func(*node) bool) bool {
 func quote(s string) string {
 	const most = 200
 	if len(s) > most {
-		return strconv.Quote(strings.ToValidUTF8(s[:most], "")) + "..."
+		return strconv.Quote(text.Head(s, most)) + "..."
 	}
 	return strconv.Quote(s)
 }

@@ -3,43 +3,17 @@ package config
 import (
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 	"unicode"
 
-	"github.com/agnivade/levenshtein"
-
 	"ambit/internal/policy"
 	"ambit/internal/policy/effect"
+	"ambit/internal/text"
 )
 
 // likely is the known word of which word is a near miss, or "".
-func likely(word string, known []string) string {
-	word = strings.ToLower(strings.TrimSpace(word))
-	best, least := "", math.MaxInt
-	for _, candidate := range known {
-		lower := strings.ToLower(candidate)
-		if len(word) > len(lower)+2 {
-			continue
-		}
-		cost := math.MaxInt
-		switch distance := levenshtein.ComputeDistance(word, lower); {
-		case distance <= 2 && sameLetters(word, lower): // swapped letters are the likeliest slip
-			cost = distance
-		case distance == 1, distance == 2 && len(lower) > 6: // two edits turn most short words into other real words
-			cost = 2 + distance
-		}
-		if cost < least {
-			best, least = candidate, cost
-		}
-	}
-	return best
-}
-
-func sameLetters(a, b string) bool {
-	return slices.Equal(slices.Sorted(slices.Values([]byte(a))), slices.Sorted(slices.Values([]byte(b))))
-}
+func likely(word string, known []string) string { return text.Nearest(word, known, text.Strict) }
 
 // oneOf checks a word from a closed set.
 func oneOf(word string, choices ...string) error {

@@ -14,6 +14,7 @@ import (
 	"ambit/internal/config"
 	"ambit/internal/policy"
 	"ambit/internal/policy/effect"
+	"ambit/internal/text"
 )
 
 const (
@@ -131,7 +132,7 @@ func (c *catalog) add(server string, offered *sdk.Tool) {
 		sum := sha256.Sum256([]byte(name))
 		t.Name = fmt.Sprintf("%s-%x", t.Name[:maxName-13], sum[:6])
 	}
-	t.Description = strings.Clone(strings.ToValidUTF8(offered.Description[:min(len(offered.Description), maxDescription)], ""))
+	t.Description = strings.Clone(text.Head(offered.Description, maxDescription))
 	size := len(t.Schema) + len(t.Description)
 	switch {
 	case len(t.Schema) > maxSchema:

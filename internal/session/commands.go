@@ -8,9 +8,9 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/agnivade/levenshtein"
 	"github.com/dustin/go-humanize/english"
 
+	"ambit/internal/text"
 	"ambit/internal/text/hint"
 )
 
@@ -84,17 +84,11 @@ func (c *Console) parse(line string) (cmd *command, argument string, err error) 
 
 // likely is the command of which name is the start or a near miss, or "".
 func (c *Console) likely(name string) string {
-	best, least := "", 3
+	var names []string
 	for _, cmd := range c.commands {
-		distance := levenshtein.ComputeDistance(name, cmd.name)
-		if strings.HasPrefix(cmd.name, name) {
-			distance = 1
-		}
-		if distance < least && (distance < 2 || len(name) > 3) {
-			best, least = cmd.name, distance
-		}
+		names = append(names, cmd.name)
 	}
-	return best
+	return text.Nearest(name, names, text.Loose)
 }
 
 func (c *Console) help(context.Context, string) error {

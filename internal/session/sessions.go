@@ -13,6 +13,7 @@ import (
 	"ambit/internal/agent"
 	"ambit/internal/agent/transcript"
 	"ambit/internal/session/conversation"
+	"ambit/internal/text"
 )
 
 const (
@@ -52,7 +53,7 @@ func (c *Console) recap(s *conversation.Session) {
 	}
 	if call := cutOff(recent); call != nil {
 		note.Tone = Warning
-		lines = append(lines, fmt.Sprintf("This %s call was cut off, and may or may not have had its effect: %s", call.Tool, cmp.Or(call.Title, clip(call.Input))))
+		lines = append(lines, fmt.Sprintf("This %s call was cut off, and may or may not have had its effect: %s", call.Tool, cmp.Or(call.Title, text.Shorten(call.Input, 300, "…"))))
 	}
 	if s.Unfinished() {
 		note.Tone = Warning
@@ -75,14 +76,6 @@ func cutOff(recent []transcript.Message) *transcript.Call {
 		}
 	}
 	return nil
-}
-
-func clip(text string) string {
-	const most = 300
-	if len(text) <= most {
-		return text
-	}
-	return strings.ToValidUTF8(text[:most], "") + "…"
 }
 
 func ago(t time.Time) string {

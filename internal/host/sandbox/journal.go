@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"ambit/internal/policy/effect"
+	"ambit/internal/text"
 )
 
 const (
@@ -82,9 +83,7 @@ func (j *journal) add(a effect.Access) {
 			entry = filepath.Base(a.Names[0]) // sudo, not the binary that stands in for it
 		}
 		entry, seen, list = strings.Join(append([]string{entry}, a.Args...), " "), j.programs, &activity.Programs
-		if len(entry) > maxEntrySize {
-			entry = entry[:maxEntrySize] + "..."
-		}
+		entry = text.Shorten(entry, maxEntrySize, "...")
 	}
 	switch {
 	case seen[entry]:

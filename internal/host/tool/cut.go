@@ -8,9 +8,9 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"ambit/internal/host/tool/digest"
+	"ambit/internal/text"
 )
 
 const (
@@ -113,11 +113,8 @@ func (o *Output) learnSecrets(rows []digest.Row) {
 // headOf returns the start of s within both limits. It ends at a line unless that would halve it.
 func headOf(s string, lines, size int) string {
 	if len(s) > size {
-		for size > 0 && !utf8.RuneStart(s[size]) {
-			size--
-		}
-		s = s[:size]
-		if i := strings.LastIndexByte(s, '\n'); i >= size/2 {
+		s = text.Head(s, size)
+		if i := strings.LastIndexByte(s, '\n'); i >= len(s)/2 {
 			s = s[:i+1]
 		}
 	}
@@ -137,10 +134,7 @@ func tailOf(s string, lines, size int) string {
 		if i := strings.IndexByte(s[start-1:], '\n'); i >= 0 && i <= size/2 {
 			start += i
 		}
-		for start < len(s) && !utf8.RuneStart(s[start]) {
-			start++
-		}
-		s = s[start:]
+		s = text.Tail(s, len(s)-start)
 	}
 	start := len(s)
 	for ; lines > 0 && start > 0; lines-- {

@@ -3,21 +3,14 @@ package tool
 import (
 	"fmt"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/dustin/go-humanize/english"
+
+	"ambit/internal/text"
 )
 
 // clip shortens s to about size bytes, between characters.
-func clip(s string, size int) string {
-	if len(s) <= size {
-		return s
-	}
-	for size > 0 && !utf8.RuneStart(s[size]) {
-		size--
-	}
-	return s[:size] + "..."
-}
+func clip(s string, size int) string { return text.Shorten(s, size, "...") }
 
 // count is n with its noun: "1 line", "2 matches".
 func count[N int | int64](n N, noun string) string {

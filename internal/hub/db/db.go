@@ -20,6 +20,7 @@ import (
 	_ "modernc.org/sqlite"             // the "sqlite" driver
 
 	"ambit/internal/host/files/private"
+	"ambit/internal/text"
 	"ambit/internal/text/hint"
 )
 
@@ -218,18 +219,13 @@ func micros(t time.Time) int64 {
 
 func now() int64 { return time.Now().UnixMicro() }
 
-// text makes s fit a text column, which in PostgreSQL holds no NUL and only UTF-8.
-func text(s string) string {
+// storable makes s fit a text column, which in PostgreSQL holds no NUL and only UTF-8.
+func storable(s string) string {
 	return strings.ReplaceAll(strings.ToValidUTF8(s, "\uFFFD"), "\x00", "␀")
 }
 
-// clip is text of at most about n bytes.
-func clip(s string, n int) string {
-	if len(s) > n {
-		s = strings.ToValidUTF8(s[:n], "") + "…"
-	}
-	return text(s)
-}
+// clip is storable text of at most about n bytes.
+func clip(s string, n int) string { return storable(text.Shorten(s, n, "…")) }
 
 // digest is what is stored of a secret. These are random, so a fast hash will do.
 func digest(secret string) string {

@@ -23,7 +23,7 @@ func (d *DB) Flags(ctx context.Context, host string, n int) ([]Flag, error) {
 	return all(ctx, d.read, func(f *Flag) []any {
 		return []any{&f.ID, &f.HostID, &f.HostName, &f.Log, &f.Fault, &f.Detail, stamp{&f.Raised}, stamp{&f.Cleared}}
 	}, `SELECT f.id, h.id, h.name, f.log, f.fault, f.detail, f.raised, f.cleared FROM flags f JOIN hosts h ON h.id = f.host
-		WHERE $1 IN ('', h.id) ORDER BY f.cleared > 0, f.id DESC LIMIT $2`, text(host), n)
+		WHERE $1 IN ('', h.id) ORDER BY f.cleared > 0, f.id DESC LIMIT $2`, storable(host), n)
 }
 
 // A Tally counts a host's open flags of one fault.

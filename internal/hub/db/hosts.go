@@ -67,7 +67,7 @@ func (d *DB) Tokens(ctx context.Context) ([]Token, error) {
 
 // RevokeToken removes an unspent token, given its ID or itself.
 func (d *DB) RevokeToken(ctx context.Context, id string) error {
-	return change(ctx, d.write, "DELETE FROM tokens WHERE host = '' AND (substr(hash, 1, 12) = $1 OR hash = $2)", text(id), digest(id))
+	return change(ctx, d.write, "DELETE FROM tokens WHERE host = '' AND (substr(hash, 1, 12) = $1 OR hash = $2)", storable(id), digest(id))
 }
 
 // Enrol spends a token. Repeated with the same credential, it returns the same host. A refusal is a hubapi.Problem.
@@ -99,7 +99,7 @@ func (d *DB) Enrol(ctx context.Context, e hubapi.Enrolment) (h Host, err error) 
 		}
 		id := strings.ToLower(rand.Text()[:12])
 		if err := change(ctx, tx, "INSERT INTO hosts (id, name, grp, credential, enrolled, seen) VALUES ($1, $2, $3, $4, $5, $5)",
-			id, text(e.Name), t.Group, digest(e.Credential), now()); err != nil {
+			id, storable(e.Name), t.Group, digest(e.Credential), now()); err != nil {
 			return err
 		}
 		if err := change(ctx, tx, "UPDATE tokens SET host = $1 WHERE hash = $2", id, digest(e.Token)); err != nil {
@@ -123,10 +123,10 @@ func (d *DB) Hosts(ctx context.Context) ([]Host, error) {
 
 // FindHost takes an ID, or a name that only one host in service has. Hosts choose their own names, so an ID comes first.
 func (d *DB) FindHost(ctx context.Context, name string) (Host, error) {
-	if h, err := one(ctx, d.read, hostFields, selectHosts+"WHERE id = $1", text(name)); !errors.Is(err, ErrNotFound) {
+	if h, err := one(ctx, d.read, hostFields, selectHosts+"WHERE id = $1", storable(name)); !errors.Is(err, ErrNotFound) {
 		return h, err
 	}
-	hosts, err := all(ctx, d.read, hostFields, selectHosts+"WHERE name = $1 ORDER BY revoked", text(name))
+	hosts, err := all(ctx, d.read, hostFields, selectHosts+"WHERE name = $1 ORDER BY revoked", storable(name))
 	switch {
 	case err != nil:
 		return Host{}, err

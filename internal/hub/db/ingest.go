@@ -36,7 +36,7 @@ func headFields(h *hubapi.Head) []any { return []any{&h.Seq, &h.Hash} }
 
 // Head returns where a log ends, as far as the hub knows.
 func (d *DB) Head(ctx context.Context, host, log string) (hubapi.Head, error) {
-	h, err := one(ctx, d.read, headFields, "SELECT seq, hash FROM logs WHERE host = $1 AND name = $2", host, text(log))
+	h, err := one(ctx, d.read, headFields, "SELECT seq, hash FROM logs WHERE host = $1 AND name = $2", host, storable(log))
 	if errors.Is(err, ErrNotFound) {
 		return h, nil
 	}
@@ -45,7 +45,7 @@ func (d *DB) Head(ctx context.Context, host, log string) (hubapi.Head, error) {
 
 // Ingest stores the new lines of b, the flags they raise and the log's head, all or nothing.
 func (d *DB) Ingest(ctx context.Context, b Batch) (r hubapi.Receipt, err error) {
-	b.Log = text(b.Log)
+	b.Log = storable(b.Log)
 	err = d.transact(ctx, func(tx *sql.Tx) error {
 		c, err := lockChain(ctx, tx, b)
 		if err != nil {
@@ -70,7 +70,7 @@ func (d *DB) Ingest(ctx context.Context, b Batch) (r hubapi.Receipt, err error) 
 			r.Flagged = append(r.Flagged, f.Detail)
 			if _, err := tx.ExecContext(ctx, `INSERT INTO flags (host, log, fault, mark, detail, raised) VALUES ($1, $2, $3, $4, $5, $6)
 				ON CONFLICT (host, log, fault, mark) DO UPDATE SET cleared = 0`,
-				b.Host, b.Log, string(f.Fault), f.Hash, text(f.Detail), now()); err != nil {
+				b.Host, b.Log, string(f.Fault), f.Hash, storable(f.Detail), now()); err != nil {
 				return err
 			}
 		}
@@ -180,4 +180,4 @@ func insert(ctx context.Context, tx *sql.Tx, host, log string, lines []chain.Lin
 }
 
 // fold makes searches ignore case in the same way on every database and locale.
-func fold(s string) string { return strings.ToLower(text(s)) }
+func fold(s string) string { return strings.ToLower(storable(s)) }

@@ -35,7 +35,7 @@ func (d *DB) PushPolicy(ctx context.Context, p Policy) error {
 		ON CONFLICT (grp) DO UPDATE SET serial = excluded.serial, expires = excluded.expires, pushed = excluded.pushed,
 			signer = excluded.signer, tag = excluded.tag, file = excluded.file, signature = excluded.signature
 		WHERE excluded.serial > policies.serial OR excluded.file = policies.file`,
-		p.Group, p.Serial, micros(p.Expires), now(), text(p.Signer), tag, p.File, p.Signature)
+		p.Group, p.Serial, micros(p.Expires), now(), storable(p.Signer), tag, p.File, p.Signature)
 	if !errors.Is(err, ErrNotFound) {
 		return err
 	}
@@ -50,12 +50,12 @@ func (d *DB) PushPolicy(ctx context.Context, p Policy) error {
 // Policy returns a group's policy, or ErrNotFound.
 func (d *DB) Policy(ctx context.Context, group string) (Policy, error) {
 	return one(ctx, d.read, func(p *Policy) []any { return append(policyFields(p), &p.File, &p.Signature) },
-		"SELECT "+policyColumns+", file, signature FROM policies WHERE grp = $1", text(group))
+		"SELECT "+policyColumns+", file, signature FROM policies WHERE grp = $1", storable(group))
 }
 
 // PolicyTag returns only the Tag of a group's policy, or ErrNotFound.
 func (d *DB) PolicyTag(ctx context.Context, group string) (string, error) {
-	return one(ctx, d.read, column[string], "SELECT tag FROM policies WHERE grp = $1", text(group))
+	return one(ctx, d.read, column[string], "SELECT tag FROM policies WHERE grp = $1", storable(group))
 }
 
 // Policies lists them without their files and signatures.

@@ -66,10 +66,10 @@ func (d *DB) where(q Query) conditions {
 		c.and(position+"(r.folk, $%d) > 0", fold(q.Person))
 	}
 	if q.Host != "" {
-		c.and("r.host IN (SELECT id FROM hosts WHERE id = $%[1]d OR name = $%[1]d AND $%[1]d NOT IN (SELECT id FROM hosts))", text(q.Host))
+		c.and("r.host IN (SELECT id FROM hosts WHERE id = $%[1]d OR name = $%[1]d AND $%[1]d NOT IN (SELECT id FROM hosts))", storable(q.Host))
 	}
 	if q.Kind != "" {
-		c.and("r.kind = $%d", text(string(q.Kind)))
+		c.and("r.kind = $%d", storable(string(q.Kind)))
 	}
 	if !q.Since.IsZero() {
 		c.and("r.at >= $%d", micros(q.Since))

@@ -38,7 +38,7 @@ func shareFields(s *Share) []any {
 }
 
 func findShare(ctx context.Context, c conn, id string) (Share, error) {
-	s, err := one(ctx, c, shareFields, selectShares+"WHERE s.id = $2", now(), text(id))
+	s, err := one(ctx, c, shareFields, selectShares+"WHERE s.id = $2", now(), storable(id))
 	if errors.Is(err, ErrNotFound) {
 		return Share{Share: hubapi.Share{ID: id, State: hubapi.ShareUnknown}}, nil
 	}
@@ -50,7 +50,7 @@ func (d *DB) Share(ctx context.Context, id string) (Share, error) { return findS
 
 // ShareContent returns the ciphertext of a share that opens, or ErrNotFound.
 func (d *DB) ShareContent(ctx context.Context, id string) ([]byte, error) {
-	return one(ctx, d.read, column[[]byte], "SELECT content FROM shares WHERE id = $1 AND state = 'active' AND expires > $2", text(id), now())
+	return one(ctx, d.read, column[[]byte], "SELECT content FROM shares WHERE id = $1 AND state = 'active' AND expires > $2", storable(id), now())
 }
 
 // Shares lists up to limit of those that open, the last updated first.
@@ -139,7 +139,7 @@ func (d *DB) WithdrawShare(ctx context.Context, host, id string) (result hubapi.
 
 // RevokeShare deletes the content of any host's share. It returns ErrNotFound if there never was one.
 func (d *DB) RevokeShare(ctx context.Context, id string) error {
-	return change(ctx, d.write, "UPDATE shares SET state = 'revoked', size = 0, content = NULL WHERE id = $1", text(id))
+	return change(ctx, d.write, "UPDATE shares SET state = 'revoked', size = 0, content = NULL WHERE id = $1", storable(id))
 }
 
 // SweepShares deletes the content of those that have expired, and in time their rows.

@@ -56,7 +56,7 @@ func (d *DB) SetUser(ctx context.Context, name, password string) error {
 
 // RemoveUser also ends the user's logins.
 func (d *DB) RemoveUser(ctx context.Context, name string) error {
-	return change(ctx, d.write, "DELETE FROM users WHERE name = $1", text(name))
+	return change(ctx, d.write, "DELETE FROM users WHERE name = $1", storable(name))
 }
 
 // Users lists their names.
@@ -66,7 +66,7 @@ func (d *DB) Users(ctx context.Context) ([]string, error) {
 
 // LogIn returns the secret of a new login. A wrong name and a wrong password both give ErrNotFound, and take as long.
 func (d *DB) LogIn(ctx context.Context, name, password string, expires time.Time) (string, error) {
-	hash, err := one(ctx, d.read, column[string], "SELECT password FROM users WHERE name = $1", text(name))
+	hash, err := one(ctx, d.read, column[string], "SELECT password FROM users WHERE name = $1", storable(name))
 	if err != nil && !errors.Is(err, ErrNotFound) {
 		return "", err
 	}

@@ -14,6 +14,7 @@ import (
 	"ambit/internal/policy/shell"
 	"ambit/internal/record/audit"
 	"ambit/internal/redact"
+	"ambit/internal/text"
 	"ambit/internal/text/printable"
 )
 
@@ -87,11 +88,11 @@ func (x *exchange) checkPlaceholders(arguments string) error {
 }
 
 // shorten keeps both ends, as a denial names its rule last.
-func shorten(text string, most int) string {
-	if len(text) <= most {
-		return text
+func shorten(s string, most int) string {
+	if len(s) <= most {
+		return s
 	}
-	return strings.ToValidUTF8(text[:most/2]+" … "+text[len(text)-most/2:], "")
+	return text.Head(s, most/2) + " … " + text.Tail(s, most/2)
 }
 
 func (x *exchange) note(call model.Call, subjects string, refusal error) {

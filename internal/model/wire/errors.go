@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"ambit/internal/model"
+	"ambit/internal/text"
 	"ambit/internal/text/hint"
 	"ambit/internal/text/printable"
 )
@@ -284,17 +285,15 @@ func retryAfter(header http.Header) *time.Duration {
 }
 
 // excerpt makes a server's words one short line, without any credential that they echo.
-func (e Endpoint) excerpt(text string) string {
+func (e Endpoint) excerpt(said string) string {
 	const longest, shortestSecret = 400, 8
 	for _, values := range e.Header {
 		for _, value := range values {
 			if secret := strings.TrimPrefix(value, "Bearer "); len(secret) >= shortestSecret {
-				text = strings.ReplaceAll(text, secret, "[redacted]")
+				said = strings.ReplaceAll(said, secret, "[redacted]")
 			}
 		}
 	}
-	if len(text) > longest {
-		text = strings.ToValidUTF8(text[:longest], "") + "..."
-	}
-	return printable.Line(strings.Join(strings.Fields(text), " "))
+	said = text.Shorten(said, longest, "...")
+	return printable.Line(strings.Join(strings.Fields(said), " "))
 }

@@ -5,8 +5,8 @@ package page
 import (
 	"fmt"
 	"slices"
-	"unicode/utf8"
 
+	"ambit/internal/text"
 	"ambit/internal/text/printable"
 )
 
@@ -152,17 +152,15 @@ type Card struct {
 // A filter is a Doc's Filter, which may be nil.
 type filter func(string) string
 
-func (f filter) apply(text string, limit int) string {
+func (f filter) apply(s string, limit int) string {
 	if f != nil {
-		text = f(text)
+		s = f(s)
 	}
-	if limit == 0 || len(text) <= limit {
-		return text
+	if limit == 0 || len(s) <= limit {
+		return s
 	}
-	for limit > 0 && !utf8.RuneStart(text[limit]) {
-		limit--
-	}
-	return fmt.Sprintf("%s… (%d more bytes)", text[:limit], len(text)-limit)
+	head := text.Head(s, limit)
+	return fmt.Sprintf("%s… (%d more bytes)", head, len(s)-len(head))
 }
 
 // spans returns those of l that have text, filtered and printable.

@@ -1,6 +1,10 @@
 package page
 
-import "strings"
+import (
+	"strings"
+
+	"ambit/internal/text"
+)
 
 // A passage is a fenced block or a paragraph of Prose.
 type passage struct {
@@ -10,27 +14,21 @@ type passage struct {
 }
 
 // passages splits printable text. What it gets wrong can only look wrong, as every piece is escaped afterwards.
-func passages(text string) []passage {
+func passages(prose string) []passage {
 	var all []passage
-	var fence string
+	var fence text.Fence
 	var code strings.Builder
 	inParagraph := false
-	closeFence := func() {
-		all[len(all)-1].code.Text, fence = code.String(), ""
-		code.Reset()
-	}
-	for line := range strings.Lines(text) {
-		bare := strings.TrimSpace(line)
-		info := strings.TrimLeft(bare, "`")
+	for line := range strings.Lines(prose) {
+		kind := fence.Next(line)
 		switch {
-		case fence != "" && info == "" && len(bare) >= len(fence):
-			closeFence()
-		case fence != "":
+		case kind == text.Opening:
+			code.Reset()
+			all = append(all, passage{fenced: true, code: Code{Diff: fence.Language() == "diff"}})
+		case kind == text.Code:
 			code.WriteString(line)
-		case strings.HasPrefix(bare, "```") && !strings.Contains(info, "`"):
-			fence, inParagraph = bare[:len(bare)-len(info)], false
-			all = append(all, passage{fenced: true, code: Code{Diff: info == "diff"}})
-		case bare == "":
+			all[len(all)-1].code.Text = code.String()
+		case kind == text.Closing, strings.TrimSpace(line) == "":
 			inParagraph = false
 		default:
 			if !inParagraph {
@@ -39,9 +37,6 @@ func passages(text string) []passage {
 			last := &all[len(all)-1]
 			last.lines = append(last.lines, proseLine(strings.TrimRight(line, " \t\n")))
 		}
-	}
-	if fence != "" {
-		closeFence()
 	}
 	return all
 }

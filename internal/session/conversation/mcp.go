@@ -25,6 +25,7 @@ import (
 	"ambit/internal/model"
 	"ambit/internal/policy/effect"
 	"ambit/internal/redact"
+	"ambit/internal/text"
 	"ambit/internal/text/hint"
 	"ambit/internal/text/printable"
 )
@@ -109,12 +110,9 @@ func (m *mcpServers) fresh(text string) bool {
 }
 
 // safe makes a server's words fit to show.
-func (m *mcpServers) safe(text string) string {
-	const most = 1000
-	if text, _ = m.secrets.Text(text[:min(len(text), 64<<10)]); len(text) > most {
-		text = strings.ToValidUTF8(text[:most], "") + "..."
-	}
-	return printable.Line(text)
+func (m *mcpServers) safe(said string) string {
+	said, _ = m.secrets.Text(said[:min(len(said), 64<<10)])
+	return printable.Line(text.Shorten(said, 1000, "..."))
 }
 
 func (m *mcpServers) describe(err error) string {

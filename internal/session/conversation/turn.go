@@ -9,6 +9,7 @@ import (
 
 	"ambit/internal/agent/transcript"
 	"ambit/internal/host/gate"
+	"ambit/internal/text"
 )
 
 // A Prompt is what a person sends.
@@ -92,8 +93,8 @@ func textPart(text string, synthetic bool) transcript.Part {
 // titleFrom takes a prompt's first words, so that no model is asked for a title.
 func titleFrom(prompt string) string {
 	line, _, _ := strings.Cut(strings.TrimSpace(prompt), "\n")
-	if runes := []rune(line[:min(len(line), 400)]); len(runes) > 70 {
-		return string(runes[:69]) + "…"
+	if title := text.Clip(line, 70); title != line {
+		return title
 	}
 	return strings.TrimSpace(line)
 }

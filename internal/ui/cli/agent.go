@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"ambit/internal/config"
+	"ambit/internal/text"
 	"ambit/internal/text/printable"
 )
 
@@ -33,10 +34,7 @@ func (c *cli) agentCommand() *cobra.Command {
 
 func describeAgent(agent config.Agent, isDefault bool) string {
 	const most = 100
-	words := strings.Fields(agent.Description)
-	if text := []rune(strings.Join(words, " ")); len(text) > most {
-		words = []string{string(text[:most]) + "..."}
-	}
+	words := strings.Fields(text.ShortenChars(strings.Join(strings.Fields(agent.Description), " "), most, "..."))
 	if isDefault {
 		words = append(words, "[default]")
 	}

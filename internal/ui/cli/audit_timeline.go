@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"ambit/internal/record/audit"
+	"ambit/internal/text"
 	"ambit/internal/text/printable"
 )
 
@@ -173,10 +174,8 @@ func wordIf(ok bool, word string) string {
 
 // excerpt returns s as one printable line, and says how much it left out past limit characters.
 func excerpt(s string, limit int) string {
-	for i := range s {
-		if limit--; limit < 0 {
-			return fmt.Sprintf("%s… (+%d bytes)", printable.Line(s[:i]), len(s)-i)
-		}
+	if head := text.FirstChars(s, limit); head != s {
+		return fmt.Sprintf("%s… (+%d bytes)", printable.Line(head), len(s)-len(head))
 	}
 	return printable.Line(s)
 }

@@ -11,6 +11,7 @@ import (
 	"ambit/internal/agent/transcript"
 	"ambit/internal/host/tool"
 	"ambit/internal/model"
+	"ambit/internal/text"
 	"ambit/internal/text/printable"
 )
 
@@ -158,18 +159,18 @@ func (p *Printer) result(indent string, c transcript.Call) {
 }
 
 // lines prints about limit lines of text, leaving out the middle. With no paint it is a diff.
-func (p *Printer) lines(indent string, paint func(string) string, text string, limit int) {
-	if p.endLine(); text == "" {
+func (p *Printer) lines(indent string, paint func(string) string, output string, limit int) {
+	if p.endLine(); output == "" {
 		return
 	}
-	all := strings.Split(strings.TrimRight(printable.Text(text), "\n"), "\n")
+	all := strings.Split(strings.TrimRight(printable.Text(output), "\n"), "\n")
 	if cut := len(all) - limit; cut > 1 {
 		all = append(append(all[:limit/2:limit/2], fmt.Sprintf("... %d more lines", cut)), all[limit/2+cut:]...)
 	}
 	var b strings.Builder
 	for _, line := range all {
-		if runes := []rune(line); len(runes) > lineWidth && limit == outputLines {
-			line = string(runes[:lineWidth]) + "..."
+		if limit == outputLines {
+			line = text.ShortenChars(line, lineWidth, "...")
 		}
 		if paint == nil {
 			line = p.Style.diffLine(line)

@@ -14,6 +14,7 @@ import (
 	"ambit/internal/agent/transcript"
 	"ambit/internal/config"
 	"ambit/internal/session/conversation"
+	"ambit/internal/text"
 	"ambit/internal/text/printable"
 	"ambit/internal/ui/discord"
 )
@@ -130,15 +131,13 @@ func (v *view) flush() {
 	}
 }
 
-// paragraphs is the length of text up to its last blank line that is in no code block.
-func paragraphs(text string) (n int) {
-	at, fenced := 0, false
-	for line := range strings.Lines(text) {
+// paragraphs is the length of reply up to its last blank line that is in no code block.
+func paragraphs(reply string) (n int) {
+	var fence text.Fence
+	at := 0
+	for line := range strings.Lines(reply) {
 		at += len(line)
-		switch trimmed := strings.TrimSpace(line); {
-		case strings.HasPrefix(trimmed, "```"):
-			fenced = !fenced
-		case line == "\n" && !fenced:
+		if fence.Next(line) == text.Prose && line == "\n" {
 			n = at
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"strings"
 
+	"ambit/internal/text"
 	"ambit/internal/ui/tui/paint"
 )
 
@@ -16,22 +17,22 @@ type container struct {
 }
 
 type fence struct {
-	mark   string // empty outside a fence
+	text.Fence
 	indent int
 	code   paint.Highlighter
 }
 
 // needsMore reports whether the start of a line leaves open what kind it is.
 func needsMore(line []byte) bool {
-	text := bytes.TrimLeft(line, " \t>-+*_=#.)0123456789")
-	return len(text) < headLength || bytes.IndexByte(text, '|') >= 0 || line[0] == '\t' ||
-		bytes.HasPrefix(line, []byte("    ")) || bytes.HasPrefix(text, []byte("```")) || bytes.HasPrefix(text, []byte("~~~"))
+	rest := bytes.TrimLeft(line, " \t>-+*_=#.)0123456789")
+	return len(rest) < headLength || bytes.IndexByte(rest, '|') >= 0 || line[0] == '\t' ||
+		bytes.HasPrefix(line, []byte("    ")) || text.StartsFence(string(rest[:headLength]))
 }
 
 // block draws a source line, or begins prose and returns the text for it.
 // Unless whole is set, line is only the start of one, and always becomes prose.
 func (s *Stream) block(line string, whole bool) string {
-	if s.fence.mark != "" && s.fenced(line) {
+	if s.fence.Inside() && s.fenced(line) {
 		return ""
 	}
 	text, kept := s.continued(paint.ExpandTabs(line))
@@ -175,43 +176,35 @@ func (s *Stream) put(line string) {
 	s.emit(strings.TrimRight(b.String()+line, " "))
 }
 
-func (s *Stream) openFence(text string, indent int) bool {
-	info := strings.TrimLeft(text, text[:1])
-	mark := text[:len(text)-len(info)]
-	if len(mark) < 3 || mark[0] != '`' && mark[0] != '~' || strings.Contains(info, mark[:1]) {
+func (s *Stream) openFence(line string, indent int) bool {
+	if s.fence.Next(line) != text.Opening {
 		return false
 	}
 	if n := len(s.nest); n > 0 && s.nest[n-1].marker != s.nest[n-1].margin {
 		s.put("")
 	}
-	language := strings.TrimSpace(info)
-	if end := strings.IndexAny(language, " ,:{"); end >= 0 {
-		language = language[:end]
-	}
-	s.fence = fence{mark: mark, indent: indent, code: *paint.Code(language)}
+	s.fence.indent, s.fence.code = indent, *paint.Code(s.fence.Language())
 	s.space()
 	return true
 }
 
 // fenced draws a line of code, unless it has left the quote that held the fence.
 func (s *Stream) fenced(line string) bool {
-	text, kept := s.continued(line)
+	code, kept := s.continued(line)
 	for _, c := range s.nest[kept:] {
 		if c.quote {
 			s.fence = fence{}
 			return false
 		}
 	}
-	text = text[min(indentOf(text), s.fence.indent):]
-	trimmed := strings.TrimSpace(text)
-	onlyMarks := trimmed != "" && strings.Trim(trimmed, s.fence.mark[:1]) == ""
+	code = code[min(indentOf(code), s.fence.indent):]
 	switch {
-	case onlyMarks && len(trimmed) >= len(s.fence.mark) && indentOf(text) < 4:
+	case indentOf(code) < 4 && s.fence.Next(code) == text.Closing:
 		s.fence = fence{}
 		s.space()
-	case onlyMarks && s.preview: // most likely the start of the closing fence
+	case s.preview && s.fence.OnlyMarks(code): // most likely the start of the closing fence
 	default:
-		s.emit(s.fence.code.Line(paint.ExpandTabs(text)))
+		s.emit(s.fence.code.Line(paint.ExpandTabs(code)))
 	}
 	return true
 }

@@ -116,7 +116,7 @@ func (s *Stream) feed(text string) {
 			continue
 		}
 		s.line = utf8.AppendRune(s.line, r)
-		if s.unseen += utf8.RuneLen(r); s.unseen >= stride && s.fence.mark == "" {
+		if s.unseen += utf8.RuneLen(r); s.unseen >= stride && !s.fence.Inside() {
 			s.unseen = 0
 			s.advance()
 		}
