@@ -10,7 +10,6 @@ import (
 	"net/url"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -109,7 +108,7 @@ func (h *Hub) Log() string {
 
 // Command is ambit-hub on this hub's database, not yet started.
 func (h *Hub) Command(args ...string) *exec.Cmd {
-	cmd := exec.CommandContext(h.t.Context(), filepath.Join(os.Getenv(binVar), "ambit-hub"), args...)
+	cmd := exec.CommandContext(h.t.Context(), builtProgram("ambit-hub"), args...)
 	cmd.Env = h.Env
 	return cmd
 }

@@ -43,6 +43,7 @@ func isolate(t *testing.T, further uintptr) bool {
 		}
 		return true
 	}
+	dependOnSources()
 	self, err := os.Executable()
 	if err != nil {
 		t.Fatal(err)

@@ -1,0 +1,67 @@
+package answers
+
+import (
+	"strings"
+	"testing"
+
+	"ambit/internal/testkit"
+	"ambit/internal/testkit/fakemodel"
+	"ambit/internal/testkit/fixture"
+)
+
+func TestYesInABroadFolderCoversOnlyWhatTheLineNames(t *testing.T) {
+	t.Parallel()
+	fixture.NeedSupervisor(t)
+	h := testkit.NewHost(t, fixture.AskForBash, fakemodel.Bash("sh tidy.sh named >log; echo x >>notes/b"), fakemodel.Say("All over."))
+	h.Write("../home/named/f", "old")
+	h.Write("../home/notes/b", "")
+	h.Write("../home/backups/f", "old")
+	h.Write("../home/tidy.sh", "echo ran; rm named/f; rm backups/f")
+	h.Project = h.Home
+	term, _ := fixture.OnDumbTerminal(t, h)
+	term.Expect("%> ")
+	term.Type("go\n")
+	term.Expect("a change elsewhere asks again")
+	term.Expect("Allow?")
+	term.Type("y\n")
+	term.Expect("to change ~/backups/f")
+	term.Expect("Allow?")
+	term.Type("n\n")
+	term.Expect("%> ")
+	got := []string{h.Read("named/f"), h.Read("backups/f"), h.Read("log"), h.Read("notes/b")}
+	if strings.Join(got, ",") != ",old,ran\n,x\n" || strings.Contains(term.Output(), "changes in ~;") {
+		t.Errorf("the files hold %q:\n%s", got, term.Output())
+	}
+}
+
+// savedRuleSays are words from the start, the middle and the end of what a saved bash rule is said to allow.
+var savedRuleSays = []string{`bash "git status *": allow`, "every session", "connect", "signal", "starts in", "guarded"}
+
+func TestLineModeShowsARuleBeforeSavingIt(t *testing.T) {
+	t.Parallel()
+	h := testkit.NewHost(t, fixture.AskForBash, fakemodel.Bash("git status"), fakemodel.Say("All over."))
+	term, _ := fixture.OnDumbTerminal(t, h)
+	for _, step := range [][2]string{{"%> ", "go"}, {"Allow?", "a"}, {"%> ", "/permissions"}, {"A number", "1"}} {
+		term.Expect(step[0])
+		term.Type(step[1] + "\n")
+	}
+	term.Expect("A number")
+	testkit.Contains(t, term.Output(), savedRuleSays...)
+	term.Type("save\n")
+	term.Expect("Saved to")
+	testkit.Contains(t, h.Read("../home/.config/ambit/ambit.json"), `"git status *": "allow"`)
+}
+
+func TestTerminalShowsARuleBeforeSavingIt(t *testing.T) {
+	h := fixture.NewScreenHost(t, fixture.AskForBash, fakemodel.Bash("git status"), fakemodel.Say("All over."))
+	s := fixture.OpenScreen(t, h)
+	s.Type("go\r")
+	s.Expect(fixture.AwaitsKey)
+	s.Type("a\r")
+	s.Expect("All over.", fixture.AtRest)
+	s.Type("/permissions\r")
+	s.Expect("pick one")
+	s.Type("\r")
+	s.Expect("as the wider rule shown above")
+	testkit.Contains(t, strings.Join(strings.Fields(s.Text()), " "), savedRuleSays...)
+}
