@@ -1,4 +1,10 @@
-// Package agent is the loop: ask the model, put its tool calls to the gate, and go on until it has an answer.
+// Package agent is the loop: ask the model, have a host run its tool calls, and go on until it has an answer.
+//
+// A turn is the work on one prompt, and a step is one reply of the model with the calls in it. The loop keeps the
+// history, summarises it when the model's window fills up, and notices a model that goes round in circles.
+//
+// The loop has no effects of its own and knows no rules. It reaches a machine only through [Host], and stores only
+// through [Store].
 package agent
 
 import (
@@ -10,21 +16,29 @@ import (
 	"time"
 
 	"ambit/internal/agent/transcript"
-	"ambit/internal/host/gate"
-	"ambit/internal/host/tool"
+	"ambit/internal/host/toolcall"
 	"ambit/internal/model"
-	"ambit/internal/policy"
 	"ambit/internal/redact"
 )
+
+// A Host runs tool calls on one machine, under the policy that the machine has for this agent.
+type Host interface {
+	// Refresh brings up to date the tools that come and go. The loop calls it before each step.
+	Refresh(ctx context.Context)
+	// Tools lists what the model is offered now.
+	Tools() []model.Tool
+	// Call runs one call. If that fails or is refused, the Result says so. An error comes with a Result too,
+	// and means that nothing more may run.
+	Call(ctx context.Context, call toolcall.Call, progress func(toolcall.Progress)) (toolcall.Result, error)
+}
 
 // A Profile is what the loop works with. It can change between steps, as when plan mode begins.
 type Profile struct {
 	Name   string
 	System string
-	Tools  []tool.Tool // those that Policy denies outright are not offered
-	Policy *policy.Policy
-	// More, if set, is asked before each step for the tools that come and go.
-	More func(context.Context) []tool.Tool
+	Host   Host
+	// ToolBytes is the size of the tools' descriptions, for an estimate before the server has counted them.
+	ToolBytes int
 
 	Client      model.Client
 	Secrets     *redact.Redactor // the session's, which decides where text may be cut
@@ -42,7 +56,6 @@ type Profile struct {
 // A Store keeps the transcript.
 type Store interface {
 	SaveMessage(ctx context.Context, sessionID string, m transcript.Message) error
-	SaveUndo(ctx context.Context, sessionID, messageID string, c transcript.Change) error
 }
 
 // An Agent is one session's loop. Only Steer may be called while it runs.
@@ -50,7 +63,6 @@ type Agent struct {
 	Session string
 	Depth   int
 	Store   Store
-	Gate    *gate.Gate
 	Profile func() *Profile
 	Emit    func(Event)
 	// OnSummary, if set, is called when a summary has taken the place of the history.
@@ -62,7 +74,6 @@ type Agent struct {
 	learnedOf     string // the model that it holds for
 	repeats       repeats
 	retold        retelling
-	more          []tool.Tool     // what Profile.More gave for this step
 	lost          *model.LostCall // in the last reply that was not empty
 
 	mu    sync.Mutex
@@ -79,9 +90,7 @@ func (a *Agent) Run(ctx context.Context) (string, error) {
 			return "", err
 		}
 		profile := a.Profile()
-		if profile.More != nil {
-			a.more = profile.More(ctx)
-		}
+		profile.Host.Refresh(ctx)
 		last := profile.Steps > 0 && step > profile.Steps || profile.Small && a.repeats.circles >= circling
 		if last && profile.Small {
 			a.emit(Notice{Text: "The model gets no further, so it is asked for what it has found. The job may be unfinished."})

@@ -5,20 +5,14 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
 	"ambit/internal/agent/transcript"
-	"ambit/internal/host/files/mounts"
-	"ambit/internal/host/gate"
-	"ambit/internal/host/tool"
+	"ambit/internal/host/toolcall"
 	"ambit/internal/model"
-	"ambit/internal/policy/effect"
 	"ambit/internal/text/hint"
 )
-
-var errNotStarted = errors.New("the call did not start")
 
 // runCalls runs a reply's tool calls in order. An error ends the turn.
 func (a *Agent) runCalls(ctx context.Context, m *transcript.Message) error {
@@ -63,13 +57,11 @@ func (a *Agent) runCall(ctx context.Context, m *transcript.Message, part *transc
 	// The call is copied, so that a front end may keep the events that hold the old one.
 	call := *part.Call
 	part.Start = time.Now()
-	result, err := a.attempt(ctx, m.ID, &call, author)
-	call.Status, call.Output, call.Advice, call.Display = transcript.Completed, result.Output, result.Advice, result.Display
-	if err != nil {
-		call.Status, call.Output = transcript.Failed, strings.TrimSpace(result.Output+"\n"+failure(ctx, err))
-		if refusal, refused := errors.AsType[*gate.Refusal](err); refused {
-			call.Display.Refused, call.Advice = true, refusal.Advice
-		}
+	result, fatal := a.send(ctx, &call, author)
+	call.Status, call.Output = transcript.Completed, result.Output
+	call.Advice, call.Display = result.Advice, result.Display
+	if result.Failure != nil {
+		call.Status, call.Output = transcript.Failed, strings.TrimSpace(result.Output+"\n"+failure(ctx, result))
 	}
 	switch stale := a.repeats.stale(&call); {
 	case call.Advice != "" || author != "":
@@ -83,70 +75,35 @@ func (a *Agent) runCall(ctx context.Context, m *transcript.Message, part *transc
 	if saved == nil {
 		a.emit(PartDone{m.ID, *part})
 	}
-	if _, broken := errors.AsType[*gate.AuditError](err); broken {
-		return err
+	if fatal != nil {
+		return fatal
 	}
 	return errors.Join(saved, ctx.Err())
 }
 
-func failure(ctx context.Context, err error) string {
-	if errors.Is(err, errNotStarted) {
-		return "This call was interrupted before it ran."
-	}
-	if ctx.Err() != nil {
-		return cutShort
-	}
-	if _, refused := errors.AsType[*gate.Refusal](err); refused {
-		return err.Error()
-	}
-	return strings.TrimSpace("Error: " + err.Error() + "\n" + hint.Of(err))
-}
-
-func (a *Agent) attempt(ctx context.Context, messageID string, c *transcript.Call, author string) (tool.Result, error) {
-	p := a.Profile()
-	call := gate.Call{
-		Session: a.Session, Agent: p.Name, ID: c.ID, Tool: c.Tool, Input: c.Input, Policy: p.Policy, Author: author,
-		Progress: func(text string) { a.emit(ToolOutput{c.ID, text}) },
-		SaveUndo: func(ctx context.Context, change transcript.Change) error {
-			return a.Store.SaveUndo(ctx, a.Session, messageID, change)
-		},
-	}
-	repeated := a.repeats.see(c)
-	tools, asked := slices.Concat(p.Tools, a.more), *c
-	plan, err := mounts.Interruptible(ctx, func() (*tool.Plan, error) { return planCall(p, tools, &asked) })
-	if err != nil && ctx.Err() != nil {
-		err = errors.Join(errNotStarted, err)
-	}
-	if err != nil {
-		return tool.Result{}, a.Gate.Reject(call, err)
-	}
-	if repeated >= doomLoop {
-		plan.Effects = append(plan.Effects, effect.Effect{Permission: effect.DoomLoop, Resource: c.Tool})
-	}
-	c.Title = plan.Title
-	a.emit(ToolStarted{*c})
-	started, run := false, plan.Run
-	plan.Run = func(ctx context.Context, pass tool.Pass) (tool.Result, error) {
-		started = true
-		return run(ctx, pass)
-	}
-	result, err := a.Gate.Run(ctx, call, plan)
-	if !started && ctx.Err() != nil {
-		err = errors.Join(errNotStarted, err)
-	}
-	return result, err
-}
-
-func planCall(p *Profile, tools []tool.Tool, c *transcript.Call) (*tool.Plan, error) {
-	i := slices.IndexFunc(tools, func(t tool.Tool) bool { return strings.EqualFold(t.Name, c.Tool) })
-	if i >= 0 {
-		return tools[i].Plan(json.RawMessage(c.Input))
-	}
-	var names []string
-	for _, t := range tools {
-		if !p.Policy.DeniesAll(t.Permission) {
-			names = append(names, t.Name)
+// send has the host run c, and turns its progress into events. It sets c's title.
+func (a *Agent) send(ctx context.Context, c *transcript.Call, author string) (toolcall.Result, error) {
+	call := toolcall.Call{ID: c.ID, Tool: c.Tool, Input: c.Input, Author: author}
+	call.Repeated = a.repeats.see(c) >= doomLoop
+	return a.Profile().Host.Call(ctx, call, func(p toolcall.Progress) {
+		if !p.Started {
+			a.emit(ToolOutput{call.ID, p.Output})
+			return
 		}
+		c.Title = p.Title
+		a.emit(ToolStarted{*c})
+	})
+}
+
+// failure is what the model is told of a call that did not work.
+func failure(ctx context.Context, result toolcall.Result) string {
+	switch {
+	case result.Failure.NotStarted:
+		return "This call was interrupted before it ran."
+	case ctx.Err() != nil:
+		return cutShort
+	case result.Display.Refused:
+		return result.Failure.Message
 	}
-	return nil, fmt.Errorf("there is no tool %q; the tools are %s", c.Tool, strings.Join(names, ", "))
+	return strings.TrimSpace("Error: " + result.Failure.Message + "\n" + result.Failure.Hint)
 }

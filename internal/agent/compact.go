@@ -39,10 +39,7 @@ func (a *Agent) Used() int {
 		}
 	}
 	p := a.Profile()
-	for _, t := range p.Tools {
-		bytes += len(t.Description) + len(t.Schema)
-	}
-	return model.EstimateTokens(bytes + len(p.System))
+	return model.EstimateTokens(bytes + p.ToolBytes + len(p.System))
 }
 
 func (a *Agent) window(p *Profile) int {

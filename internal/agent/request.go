@@ -30,11 +30,7 @@ func (a *Agent) request(p *Profile, last bool) model.Request {
 		req.Messages = addUser(slices.Clone(req.Messages), lastStep)
 		return req
 	}
-	for _, t := range slices.Concat(p.Tools, a.more) {
-		if !p.Policy.DeniesAll(t.Permission) {
-			req.Tools = append(req.Tools, t.Tool)
-		}
-	}
+	req.Tools = p.Host.Tools()
 	return req
 }
 

@@ -4,13 +4,12 @@ import (
 	"path"
 	"strings"
 
-	"ambit/internal/agent/transcript"
 	"ambit/internal/policy/effect"
 	"ambit/internal/policy/shell"
 )
 
 // A Grant is what an Always answer allows for the rest of the session.
-type Grant = transcript.Grant
+type Grant = effect.Grant
 
 // GrantFor returns the grant that lifts asks like v wherever a tool makes them, or wherever a command is to run.
 // What a running command then does is no part of it.

@@ -199,7 +199,7 @@ func isLog(name string, mode fs.FileMode) bool {
 // isEveryday reports the files that programs and ambit itself keep from other users as a matter of course.
 func (p *Policy) isEveryday(r *Request) bool {
 	site := p.site
-	// The Discord bridge keeps its copies of projects beside the data folder.
+	// A chat bridge keeps its copies of projects beside the data folder.
 	own := []string{site.output(), site.Binary, site.Data + "-worktrees"}
 	places := slices.Concat(site.Toolchains, site.Skills, site.GitDirs, own)
 	for place := range strings.FieldsSeq(keptFromOthers) {

@@ -5,11 +5,11 @@ import (
 	"errors"
 	"strings"
 
-	"ambit/internal/session/conversation"
+	"ambit/internal/fleet/share"
 )
 
 func (c *Console) share(ctx context.Context, expires string) error {
-	lifetime, err := conversation.ParseLifetime(expires)
+	lifetime, err := share.ParseLifetime(expires)
 	if err != nil {
 		return err
 	}
@@ -42,7 +42,7 @@ func (c *Console) share(ctx context.Context, expires string) error {
 	if err != nil {
 		return err
 	}
-	c.showLink("Shared until "+conversation.When(done.Expires)+":", done.Link.URL())
+	c.showLink("Shared until "+share.When(done.Expires)+":", done.Link.URL())
 	return nil
 }
 

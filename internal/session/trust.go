@@ -8,6 +8,7 @@ import (
 
 	"ambit/internal/config"
 	"ambit/internal/session/conversation"
+	"ambit/internal/text/hint"
 )
 
 // loadConfig asks about a project that is not trusted, and again if its files change while the question is open.
@@ -44,7 +45,7 @@ func usage(err error) error {
 	if err == nil {
 		return nil
 	}
-	return &conversation.UsageError{Err: err}
+	return &hint.UsageError{Err: err}
 }
 
 // askTrust returns the mode to load in. Lasting trust is on record by then.

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"ambit/internal/model"
+	"ambit/internal/policy/effect"
 )
 
 // NewID returns an id that begins with prefix ("ses", "msg" or "prt") and sorts by time.
@@ -17,17 +18,17 @@ func NewID(prefix string) string {
 
 // A Session is one conversation.
 type Session struct {
-	ID        string    `json:"id"`
-	Parent    string    `json:"parent,omitempty"` // for a subagent's session, the one that started it
-	Title     string    `json:"title"`
-	Directory string    `json:"directory"`
-	Agent     string    `json:"agent"`
-	ReturnTo  string    `json:"returnTo,omitempty"` // in plan mode, the agent that entered it
-	Model     string    `json:"model"`              // "provider/model"
-	Rules     []string  `json:"rules,omitempty"`    // the session's --permission rules, as typed
-	Grants    []Grant   `json:"grants,omitempty"`
-	Created   time.Time `json:"created"`
-	Updated   time.Time `json:"updated"`
+	ID        string         `json:"id"`
+	Parent    string         `json:"parent,omitempty"` // for a subagent's session, the one that started it
+	Title     string         `json:"title"`
+	Directory string         `json:"directory"`
+	Agent     string         `json:"agent"`
+	ReturnTo  string         `json:"returnTo,omitempty"` // in plan mode, the agent that entered it
+	Model     string         `json:"model"`              // "provider/model"
+	Rules     []string       `json:"rules,omitempty"`    // the session's --permission rules, as typed
+	Grants    []effect.Grant `json:"grants,omitempty"`
+	Created   time.Time      `json:"created"`
+	Updated   time.Time      `json:"updated"`
 
 	// Limits are lists of rules from less trusted senders. Each is a ceiling, wherever the session goes on.
 	Limits [][]string `json:"limits,omitempty"`

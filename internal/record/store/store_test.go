@@ -18,6 +18,7 @@ import (
 
 	"ambit/internal/agent/transcript"
 	"ambit/internal/model"
+	"ambit/internal/policy/effect"
 	"ambit/internal/text/hint"
 )
 
@@ -77,7 +78,7 @@ func TestSessionOutlivesTheStore(t *testing.T) {
 	dir, ctx := filepath.Join(t.TempDir(), "odd ?#%41 name"), t.Context()
 	want := transcript.Session{
 		ID: "ses_a", Title: "disk ☃", Directory: "/srv", Rules: []string{"bash:*:deny"},
-		Grants: []transcript.Grant{{Permission: "bash", Prefix: "df"}}, Created: time.Unix(1, 2), Updated: time.Unix(3, 4),
+		Grants: []effect.Grant{{Permission: "bash", Prefix: "df"}}, Created: time.Unix(1, 2), Updated: time.Unix(3, 4),
 	}
 	s := openAt(t, dir)
 	check(t, s.SaveSession(ctx, want))
@@ -154,7 +155,7 @@ func TestLatestAndList(t *testing.T) {
 
 func TestForkStandsAlone(t *testing.T) {
 	s, ctx := openAt(t, t.TempDir()), t.Context()
-	check(t, s.SaveSession(ctx, transcript.Session{ID: "a", Rules: []string{"edit:*:deny"}, Grants: []transcript.Grant{{Prefix: "rm"}}}))
+	check(t, s.SaveSession(ctx, transcript.Session{ID: "a", Rules: []string{"edit:*:deny"}, Grants: []effect.Grant{{Prefix: "rm"}}}))
 	changes := []transcript.Change{{Path: "/caf\xe9\n", Existed: true, Old: []byte("\n\x00\xff"), NewHash: [32]byte{7}}, {Path: "/new"}}
 	for _, c := range changes {
 		check(t, s.SaveUndo(ctx, "a", "m", c))

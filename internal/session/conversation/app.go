@@ -23,6 +23,7 @@ import (
 	"ambit/internal/record/seal"
 	"ambit/internal/record/store"
 	"ambit/internal/redact"
+	"ambit/internal/text/hint"
 )
 
 // Options say who is opening the app.
@@ -83,7 +84,7 @@ func Open(ctx context.Context, cfg *config.Config, opts Options) (*App, error) {
 	a.dialer = NewDialer(cfg, opts.Getenv, a.Log)
 	a.proxy = proxy.New(a.dialer)
 	if a.redactor, err = NewRedactor(cfg, opts.Getenv); err != nil {
-		return nil, &UsageError{err}
+		return nil, &hint.UsageError{Err: err}
 	}
 	a.Catalog = provider.New(cfg, keys, a.dialer, opts.Getenv)
 	a.watchFleet()
@@ -130,7 +131,7 @@ func (a *App) model(ctx context.Context, ref string) (*provider.Model, error) {
 	}
 	m, err := a.Catalog.Open(ctx, ref)
 	if errors.As(err, new(*provider.ConfigError)) || errors.As(err, new(*provider.NoModelError)) {
-		err = &UsageError{err}
+		err = &hint.UsageError{Err: err}
 	}
 	if err != nil {
 		return nil, err

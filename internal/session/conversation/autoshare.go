@@ -67,7 +67,7 @@ func (s *Session) shareSoon() {
 		case done.Link.ID == "":
 			return
 		default:
-			say, link = "Shared until "+When(done.Expires)+":", done.Link.URL()
+			say, link = "Shared until "+share.When(done.Expires)+":", done.Link.URL()
 		}
 		if say == s.sharing.said {
 			return

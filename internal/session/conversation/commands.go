@@ -42,7 +42,7 @@ func (s *Session) Command(name string) (config.Command, error) {
 		}
 		next = "The commands are " + strings.Join(names, ", ") + "."
 	}
-	return config.Command{}, &UsageError{hint.With(fmt.Errorf("there is no custom command %q", name), next)}
+	return config.Command{}, &hint.UsageError{Err: hint.With(fmt.Errorf("there is no custom command %q", name), next)}
 }
 
 // ParseCommand reads a line such as "/name arguments", if it names a custom command.
@@ -61,7 +61,7 @@ func (s *Session) ParseCommand(line string) (c config.Command, arguments string,
 // RunCommand runs c as a turn, and returns the model's answer. p.Text is the arguments.
 func (s *Session) RunCommand(ctx context.Context, c config.Command, p Prompt) (string, error) {
 	unfit := func(err error) error {
-		return &UsageError{hint.With(fmt.Errorf("/%s cannot run: %w", c.Name, err), cmp.Or(hint.Of(err), "It is defined in "+c.Source.String()+"."))}
+		return &hint.UsageError{Err: hint.With(fmt.Errorf("/%s cannot run: %w", c.Name, err), cmp.Or(hint.Of(err), "It is defined in "+c.Source.String()+"."))}
 	}
 	if c.Fault != nil {
 		return "", unfit(c.Fault)
@@ -138,8 +138,9 @@ func (s *Session) lend(r *role) (restore func()) {
 func (s *Session) subtask(ctx context.Context, child *role, typed, author string, compose func(*role) ([]transcript.Part, error)) (string, error) {
 	var failed error
 	own := child.parent
-	caller := &role{Profile: *s.profile(own), def: own.def, model: own.model, session: own.session, entered: own.entered}
-	caller.Tools = []tool.Tool{s.workspace.Task([]tool.Subagent{{Name: child.def.Name}}, func(ctx context.Context, _, title, _ string) (answer, id string, _ error) {
+	caller := &role{profile: *s.profile(own), def: own.def, model: own.model, session: own.session, entered: own.entered}
+	caller.Host = roleHost{s, caller}
+	caller.tools = []tool.Tool{s.workspace.Task([]tool.Subagent{{Name: child.def.Name}}, func(ctx context.Context, _, title, _ string) (answer, id string, _ error) {
 		answer, id, failed = s.runChild(ctx, child, title, compose)
 		return answer, id, failed
 	})}
@@ -197,7 +198,7 @@ func (s *Session) expand(ctx context.Context, r *role, filled template.Prompt, p
 		}
 	}
 	if strings.TrimSpace(text.String()) == "" && len(given) == 0 {
-		return nil, &UsageError{hint.With(errors.New("the command's prompt is empty"), "Give it arguments.")}
+		return nil, &hint.UsageError{Err: hint.With(errors.New("the command's prompt is empty"), "Give it arguments.")}
 	}
 	parts := []transcript.Part{textPart(text.String(), false)}
 	var names []string

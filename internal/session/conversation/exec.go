@@ -22,8 +22,8 @@ type ExecOptions struct {
 	Asker  gate.Asker // nil if there is nobody to ask
 	Notice func(text string)
 
-	// With Remote, the command is not the operator's. It is Author's, and with none its asks go to Asker.
-	Remote *policy.Remote
+	// With Chat, the command is not the operator's. It is Author's, and with none its asks go to Asker.
+	Chat   *policy.ChatDefaults
 	Author string
 	Limits [][]string
 }
@@ -38,7 +38,7 @@ func (a *App) Exec(ctx context.Context, o ExecOptions) (code int, err error) {
 	if _, err := rules.limit(o.Limits...); err != nil {
 		return 0, err
 	}
-	if rules.remote = o.Remote; o.Remote == nil {
+	if rules.remote = o.Chat; o.Chat == nil {
 		o.Author = a.Operator()
 	}
 	def, err := rules.Agent(o.Agent)

@@ -49,5 +49,5 @@ func checkImages(parts []transcript.Part) error {
 	if count <= steady.MaxImages && size <= steady.MaxImageBytes {
 		return nil
 	}
-	return &UsageError{hint.With(fmt.Errorf("a prompt takes at most %d images, of %d MiB together", steady.MaxImages, steady.MaxImageBytes>>20), "Attach fewer.")}
+	return &hint.UsageError{Err: hint.With(fmt.Errorf("a prompt takes at most %d images, of %d MiB together", steady.MaxImages, steady.MaxImageBytes>>20), "Attach fewer.")}
 }

@@ -88,17 +88,17 @@ func (a *App) mcpTokens() mcp.Tokens { return mcp.Tokens{Dir: a.Config.Places.Da
 func (a *App) MCPLogin(ctx context.Context, name string, login mcp.Login) error {
 	i := slices.IndexFunc(a.Config.MCP, func(s config.MCPServer) bool { return s.Name == name })
 	if i < 0 {
-		return &UsageError{hint.With(fmt.Errorf("there is no MCP server %q", name), "`ambit mcp list` shows them.")}
+		return &hint.UsageError{Err: hint.With(fmt.Errorf("there is no MCP server %q", name), "`ambit mcp list` shows them.")}
 	}
 	switch cfg := a.Config.MCP[i]; {
 	case cfg.Forbidden != "":
-		return &UsageError{fmt.Errorf("the MCP server %q is forbidden by %s", name, cfg.Forbidden)}
+		return &hint.UsageError{Err: fmt.Errorf("the MCP server %q is forbidden by %s", name, cfg.Forbidden)}
 	case cfg.Fault != "":
-		return &UsageError{fmt.Errorf("the MCP server %q: %s", name, cfg.Fault)}
+		return &hint.UsageError{Err: fmt.Errorf("the MCP server %q: %s", name, cfg.Fault)}
 	case cfg.URL == "":
-		return &UsageError{hint.With(fmt.Errorf("%q is not a remote server", name), `A local one gets its keys from "environment".`)}
+		return &hint.UsageError{Err: hint.With(fmt.Errorf("%q is not a remote server", name), `A local one gets its keys from "environment".`)}
 	case cfg.OAuth.Off:
-		return &UsageError{hint.With(fmt.Errorf("%q does not use OAuth", name), `Remove its "oauth": false, or its Authorization header.`)}
+		return &hint.UsageError{Err: hint.With(fmt.Errorf("%q does not use OAuth", name), `Remove its "oauth": false, or its Authorization header.`)}
 	default:
 		login.Server, login.Tokens, login.Client = cfg, a.mcpTokens(), a.issuerClient(cfg)
 		return login.Run(ctx)

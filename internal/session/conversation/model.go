@@ -33,7 +33,7 @@ func (a *App) stillAllowed(m *provider.Model) error {
 	}
 	id, name, _ := strings.Cut(m.Ref, "/")
 	if err := cfg.ModelAllowed(id, name); err != nil {
-		return &UsageError{err}
+		return &hint.UsageError{Err: err}
 	}
 	inUse, _ := a.Config.Routing(id, name) // with an error, the model would not have opened
 	wanted, err := cfg.Routing(id, name)

@@ -10,6 +10,7 @@ import (
 	"ambit/internal/egress"
 	"ambit/internal/host/files/fspath"
 	"ambit/internal/policy"
+	"ambit/internal/text/hint"
 )
 
 // limit adds a ceiling for each list of --permission rules. Each stands by itself, so a later list lifts nothing.
@@ -20,7 +21,7 @@ func (r *Rules) limit(lists ...[]string) ([]policy.Layer, error) {
 		for _, flag := range flags {
 			rule, err := config.ParseRule(flag)
 			if err != nil {
-				return nil, &UsageError{err}
+				return nil, &hint.UsageError{Err: err}
 			}
 			layers[i].Rules = append(layers[i].Rules, rule)
 		}

@@ -20,9 +20,15 @@ import (
 	"ambit/internal/policy/effect"
 )
 
+type profile struct {
+	agent.Profile
+	Policy *policy.Policy
+}
+
 // A role is an agent made ready for work: its policy, prompt, tools and model.
 type role struct {
-	agent.Profile
+	profile
+	tools   []tool.Tool
 	def     config.Agent
 	model   *provider.Model
 	session string
@@ -30,7 +36,7 @@ type role struct {
 	parent  *role                         // of a subagent, or of a custom command's agent
 	lent    bool                          // it serves one custom command, and cannot switch agents
 	entered string                        // of the plan agent: the one that it returns to
-	renewed atomic.Pointer[agent.Profile] // see Session.profile
+	renewed atomic.Pointer[profile]       // see Session.profile
 	unread  atomic.Pointer[model.Request] // the last one, if it went to its model unredacted
 }
 
@@ -38,14 +44,17 @@ type role struct {
 func (s *Session) prepare(r *role) *role {
 	p := s.rolePolicy(r)
 	compaction := s.app.Config.Compaction
+	r.Policy = p
 	r.Profile = agent.Profile{
-		Name: r.def.Name, System: s.systemPrompt(r.def, p, r.depth), Policy: p,
+		Name: r.def.Name, System: s.systemPrompt(r.def, p, r.depth), Host: roleHost{s, r},
 		Client: permitted{s.app, r.model, s.client(r)}, Secrets: s.Redactor(), Model: r.model.Ref, Window: r.model.Window,
 		Reserve: compaction.Reserved, AutoCompact: compaction.Auto,
 		Temperature: r.def.Temperature, TopP: r.def.TopP, Steps: r.def.Steps, Small: r.small(),
 	}
-	r.Tools = s.tools(r)
-	r.More = func(ctx context.Context) []tool.Tool { return s.passingTools(ctx, r) }
+	r.tools = s.tools(r)
+	for _, t := range r.tools {
+		r.ToolBytes += len(t.Description) + len(t.Schema)
+	}
 	return r
 }
 
@@ -136,6 +145,7 @@ func (s *Session) runChild(ctx context.Context, r *role, title string, compose f
 	id, now, parent := transcript.NewID("ses"), time.Now(), r.parent
 	r.session = id
 	defer s.workspace.DropView(id)
+	defer s.passing.Delete(id)
 	s.prepare(r)
 	info := transcript.Session{
 		ID: id, Parent: parent.session, Title: title, Directory: s.workspace.Dir, Agent: r.Name, Model: r.model.Ref, Created: now, Updated: now,
@@ -147,8 +157,8 @@ func (s *Session) runChild(ctx context.Context, r *role, title string, compose f
 		return "", "", err
 	}
 	loop := &agent.Agent{
-		Session: id, Depth: r.depth, Store: s.journal, Gate: s.gate, Emit: s.emit, OnSummary: s.viewSummarised,
-		Profile: func() *agent.Profile { return s.profile(r) },
+		Session: id, Depth: r.depth, Store: s.journal, Emit: s.emit, OnSummary: s.viewSummarised,
+		Profile: func() *agent.Profile { return &s.profile(r).Profile },
 	}
 	parts, err := compose(r)
 	if err != nil {

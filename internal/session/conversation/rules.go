@@ -25,19 +25,13 @@ const (
 	exploreAgent = "explore"
 )
 
-// A UsageError is a choice of agent, model, session or rule that cannot be met.
-type UsageError struct{ Err error }
-
-func (e *UsageError) Error() string { return e.Err.Error() }
-func (e *UsageError) Unwrap() error { return e.Err }
-
 // Rules stacks a session's layers into the policy of each of its agents.
 type Rules struct {
 	cfg     *config.Config
 	site    policy.Site
 	session policy.Layer
 	current func() *config.Config // cfg, after what changed in it during a session
-	remote  *policy.Remote
+	remote  *policy.ChatDefaults
 
 	mu     sync.Mutex
 	limits []policy.Layer
@@ -54,7 +48,7 @@ func NewRules(cfg *config.Config, getenv func(string) string, flags []string) (*
 	for _, flag := range flags {
 		rule, err := config.ParseRule(flag)
 		if err != nil {
-			return nil, &UsageError{err}
+			return nil, &hint.UsageError{Err: err}
 		}
 		r.session.Rules = append(r.session.Rules, rule)
 	}
@@ -107,9 +101,9 @@ func (r *Rules) Agent(name string) (config.Agent, error) {
 		return def, nil
 	}
 	if name == "" {
-		return config.Agent{}, &UsageError{hint.With(errors.New("the config leaves no default agent"), `Name one with --agent, or set "default_agent" to a primary one from: ambit agent list`)}
+		return config.Agent{}, &hint.UsageError{Err: hint.With(errors.New("the config leaves no default agent"), `Name one with --agent, or set "default_agent" to a primary one from: ambit agent list`)}
 	}
-	return config.Agent{}, &UsageError{hint.Withf(fmt.Errorf("there is no agent %q", name),
+	return config.Agent{}, &hint.UsageError{Err: hint.Withf(fmt.Errorf("there is no agent %q", name),
 		"The agents are %s.", strings.Join(slices.Sorted(maps.Keys(r.cfg.Agents)), ", "))}
 }
 
@@ -123,7 +117,7 @@ func (r *Rules) policy(cfg *config.Config, def config.Agent, inherited []policy.
 	}
 	defaults := []policy.Layer{policy.Defaults(r.site, def.BuiltIn && def.Mode != config.Subagent)}
 	if r.remote != nil {
-		defaults = append(defaults, r.remote.Defaults(r.site))
+		defaults = append(defaults, r.remote.Layer(r.site))
 	}
 	spec := policy.Spec{
 		Site:     r.site,

@@ -43,8 +43,8 @@ type SessionOptions struct {
 	Model    string
 	Rules    []string // --permission flags, after those that the session has
 	Auto     bool
-	Person   Person         // nil if there is nobody to ask
-	Remote   *policy.Remote // the front end's defaults, if it has any
+	Person   Person               // nil if there is nobody to ask
+	Chat     *policy.ChatDefaults // the front end's defaults, if it has any
 	// Emit gets each event, in order and one at a time. The session waits for it.
 	Emit func(agent.Event)
 	// ShowLink, if set, gets an automatic share's link, in place of a notice.
@@ -67,6 +67,7 @@ type Session struct {
 	emitting   sync.Mutex
 	journal    *journal
 	skills     skills
+	passing    sync.Map
 	sharing    sharing
 	used       atomic.Int64
 	summarised atomic.Bool // it was resumed from a summary, and the redactor has not seen what came before
@@ -92,7 +93,7 @@ func (a *App) Start(ctx context.Context, opts SessionOptions) (*Session, error) 
 	if _, err := s.rules.limit(info.Limits...); err != nil {
 		return nil, err
 	}
-	s.rules.remote = opts.Remote
+	s.rules.remote = opts.Chat
 	s.rules.current = a.ruleConfig
 	places := a.Config.Places
 	s.workspace = &tool.Workspace{
@@ -104,7 +105,7 @@ func (a *App) Start(ctx context.Context, opts SessionOptions) (*Session, error) 
 		return s.update(context.WithoutCancel(ctx), func(info *transcript.Session) { info.Grants = grants })
 	}})
 	s.journal = &journal{store: a.Store, session: info.ID}
-	s.loop = &agent.Agent{Session: info.ID, Store: s.journal, Gate: s.gate, Emit: s.emit, Profile: func() *agent.Profile { return s.profile(s.current.Load()) }}
+	s.loop = &agent.Agent{Session: info.ID, Store: s.journal, Emit: s.emit, Profile: func() *agent.Profile { return &s.profile(s.current.Load()).Profile }}
 	s.loop.OnSummary = s.viewSummarised
 
 	def, err := s.rules.Agent(cmp.Or(opts.Agent, info.Agent))
@@ -138,20 +139,20 @@ func (a *App) find(ctx context.Context, opts SessionOptions) (info transcript.Se
 	switch {
 	case opts.ID != "":
 		if info, err = a.saved(ctx, opts.ID); errors.Is(err, store.ErrNotFound) {
-			err = &UsageError{hint.With(fmt.Errorf("there is no session %s", opts.ID), "`ambit session list` shows them.")}
+			err = &hint.UsageError{Err: hint.With(fmt.Errorf("there is no session %s", opts.ID), "`ambit session list` shows them.")}
 		}
 	case opts.Continue:
 		if info, err = a.saved(ctx, ""); errors.Is(err, store.ErrNotFound) {
-			err = &UsageError{hint.With(fmt.Errorf("there is no session to continue in %s", dir), "Leave out -c, or pick one from `ambit session list` with -s.")}
+			err = &hint.UsageError{Err: hint.With(fmt.Errorf("there is no session to continue in %s", dir), "Leave out -c, or pick one from `ambit session list` with -s.")}
 		}
 	case opts.Fork:
-		return info, false, &UsageError{hint.With(errors.New("--fork needs a session to copy"), "Add -c or -s ID.")}
+		return info, false, &hint.UsageError{Err: hint.With(errors.New("--fork needs a session to copy"), "Add -c or -s ID.")}
 	default:
 		now := time.Now()
 		return transcript.Session{ID: transcript.NewID("ses"), Directory: dir, Created: now, Updated: now}, false, nil
 	}
 	if err == nil && info.Parent != "" {
-		err = &UsageError{hint.Withf(fmt.Errorf("%s is a subagent's session", info.ID), "Resume the one that started it: -s %s", info.Parent)}
+		err = &hint.UsageError{Err: hint.Withf(fmt.Errorf("%s is a subagent's session", info.ID), "Resume the one that started it: -s %s", info.Parent)}
 	}
 	if err == nil && opts.Fork {
 		info, err = a.Store.Fork(ctx, info.ID)

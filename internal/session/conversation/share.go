@@ -34,18 +34,6 @@ type Offer struct {
 	session  *Session // nil if it is not open here
 }
 
-// ParseLifetime reads how long a link is to last. For "" it returns 0.
-func ParseLifetime(text string) (time.Duration, error) {
-	if text == "" {
-		return 0, nil
-	}
-	d, err := config.ParseAge(text)
-	if err != nil || d < time.Second || d > hubapi.LongestShareLife {
-		return 0, &UsageError{hint.With(fmt.Errorf("a link cannot expire after %q", text), "Give a time from 1s to 90d, such as 30min, 12h or 7d.")}
-	}
-	return d, nil
-}
-
 var errNoHub = errors.New("this host is not enrolled with a hub")
 
 // ShareHub is the hub that a data folder is enrolled with. Having none is an error.
@@ -66,7 +54,7 @@ func (a *App) sharer() share.Sharer { return share.Sharer{Hub: a.shareHub, Store
 // MayShare returns the hub's URL, or why nothing can be shared. Its hint names the session, if id is set.
 func (a *App) MayShare(id string) (string, error) {
 	if a.shareMode() == "disabled" {
-		return "", &UsageError{hint.With(errors.New(`sharing is disabled: a config file or the signed policy says "share": "disabled"`),
+		return "", &hint.UsageError{Err: hint.With(errors.New(`sharing is disabled: a config file or the signed policy says "share": "disabled"`),
 			"No other file or flag lifts that. `ambit doctor` lists the files in force.")}
 	}
 	hub, err := a.shareHub()
@@ -74,7 +62,7 @@ func (a *App) MayShare(id string) (string, error) {
 		if id != "" {
 			id += " "
 		}
-		return "", &UsageError{hint.Withf(fmt.Errorf("nothing was shared: %w", err), "Sessions are shared only through your team's own hub. "+
+		return "", &hint.UsageError{Err: hint.Withf(fmt.Errorf("nothing was shared: %w", err), "Sessions are shared only through your team's own hub. "+
 			"To pass this one on as a file, run `ambit export %s--format html -o session.html`, and read it first: an export is not redacted.", id)}
 	} else if err != nil {
 		return "", err
@@ -100,7 +88,7 @@ func (a *App) Offer(ctx context.Context, id string, lifetime time.Duration) (*Of
 	if sealed, err := a.Store.Sealed(ctx, info.ID); err != nil {
 		return nil, err
 	} else if sealed && !a.storage.keys.Seals() {
-		return nil, &UsageError{hint.With(fmt.Errorf("session %s is encrypted, and its link's key would be stored in the clear", info.ID), "Set storage.recipients.")}
+		return nil, &hint.UsageError{Err: hint.With(fmt.Errorf("session %s is encrypted, and its link's key would be stored in the clear", info.ID), "Set storage.recipients.")}
 	}
 	return a.offer(ctx, info, a.redactor.Fresh(), lifetime)
 }
@@ -145,7 +133,7 @@ func (a *App) offer(ctx context.Context, info transcript.Session, secrets *redac
 		{"Sends", draft.Counts()},
 		{"Holds", "prompts, answers, commands, output and diffs; redaction can miss a secret"},
 		{"To", hub + ", which cannot read it"},
-		{"Readers", "anyone with the link, until " + When(expires)},
+		{"Readers", "anyone with the link, until " + share.When(expires)},
 	}}
 	if shared {
 		o.Facts = append(o.Facts, [2]string{"Note", "it is shared already, and those who have the link will see this version"})
@@ -163,9 +151,6 @@ func (a *App) draft(ctx context.Context, info transcript.Session, secrets *redac
 	}
 	return share.NewDraft(session, secrets)
 }
-
-// When is a link's expiry as people read it.
-func When(t time.Time) string { return t.Local().Format("2006-01-02 15:04 MST") }
 
 // Accept sends what was offered.
 func (o *Offer) Accept(ctx context.Context, person string) (share.Published, error) {

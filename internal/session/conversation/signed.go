@@ -6,7 +6,6 @@ import (
 	"sync"
 	"time"
 
-	"ambit/internal/agent"
 	"ambit/internal/config"
 	"ambit/internal/fleet"
 	"ambit/internal/host/sandbox"
@@ -106,10 +105,10 @@ func (a *App) term(p *policy.Policy) (context.Context, error) {
 }
 
 // profile is r's, under the signed policy that is in force now.
-func (s *Session) profile(r *role) *agent.Profile {
+func (s *Session) profile(r *role) *profile {
 	p := r.renewed.Load()
 	if p == nil {
-		p = &r.Profile
+		p = &r.profile
 	}
 	if p.Policy.Spec().Edition != s.app.ruleConfig().Edition() {
 		p = new(*p)

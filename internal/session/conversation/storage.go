@@ -39,7 +39,7 @@ type storage struct {
 func keyring(cfg *config.Config, ids seal.Identities) (*seal.Keyring, error) {
 	keys, err := seal.New(cfg.Storage.Recipients, ids)
 	if err != nil {
-		return nil, &UsageError{hint.With(err, "Correct storage.recipients. Post-quantum keys cannot be mixed with others.")}
+		return nil, &hint.UsageError{Err: hint.With(err, "Correct storage.recipients. Post-quantum keys cannot be mixed with others.")}
 	}
 	return keys, nil
 }
@@ -59,7 +59,7 @@ func openLog(
 ) (*audit.Log, error) {
 	secrets, err := newRedactor(cfg, getenv, config.Redact{Patterns: cfg.Redact.Trusted})
 	if err != nil {
-		return nil, &UsageError{err}
+		return nil, &hint.UsageError{Err: err}
 	}
 	enrolled := cfg.Places.Enrolled()
 	_ = config.PostEnrolment(cfg.Places) // `hub enrol` reports a home that cannot be written
@@ -94,7 +94,7 @@ func AuditSocket(cfg *config.Config) string {
 func RecordEvent(o config.Options, what, detail string, warn func(string)) error {
 	cfg, err := config.LoadStorage(o)
 	if err != nil {
-		return &UsageError{err}
+		return &hint.UsageError{Err: err}
 	}
 	log, err := OpenLog(cfg, warn)
 	if err != nil {
@@ -106,7 +106,7 @@ func RecordEvent(o config.Options, what, detail string, warn func(string)) error
 // OpenStore opens the saved sessions for a command that adds to them.
 func OpenStore(ctx context.Context, cfg *config.Config, ids seal.Identities) (*store.Store, error) {
 	if cfg.Storage.Ephemeral.On {
-		return nil, &UsageError{hint.With(errors.New("no session can be saved, as sessions are ephemeral here"), "See --ephemeral and storage.ephemeral.")}
+		return nil, &hint.UsageError{Err: hint.With(errors.New("no session can be saved, as sessions are ephemeral here"), "See --ephemeral and storage.ephemeral.")}
 	}
 	keys, err := keyring(cfg, ids)
 	if err != nil {
@@ -244,7 +244,7 @@ func (a *App) saved(ctx context.Context, id string) (info transcript.Session, er
 	}
 	sealed, err := a.Store.Sealed(ctx, info.ID)
 	if sealed {
-		err = &UsageError{hint.With(fmt.Errorf("session %s is encrypted, and with no storage.recipients it would go on in the clear", info.ID),
+		err = &hint.UsageError{Err: hint.With(fmt.Errorf("session %s is encrypted, and with no storage.recipients it would go on in the clear", info.ID),
 			"Set storage.recipients, or add --ephemeral to go on without saving.")}
 	}
 	return info, err

@@ -10,6 +10,7 @@ import (
 	"ambit/internal/agent/transcript"
 	"ambit/internal/host/gate"
 	"ambit/internal/text"
+	"ambit/internal/text/hint"
 )
 
 // A Prompt is what a person sends.
@@ -63,7 +64,7 @@ func (s *Session) parts(ctx context.Context, p Prompt) ([]transcript.Part, error
 	for _, name := range p.Files {
 		part, err := s.attach(ctx, name, p.Author)
 		if err != nil {
-			return nil, &UsageError{fmt.Errorf("cannot attach %s: %w", name, err)}
+			return nil, &hint.UsageError{Err: fmt.Errorf("cannot attach %s: %w", name, err)}
 		}
 		parts = append(parts, part)
 	}
@@ -79,7 +80,7 @@ func (s *Session) parts(ctx context.Context, p Prompt) ([]transcript.Part, error
 	for _, image := range p.Images {
 		part, err := s.imagePart(image)
 		if err != nil {
-			return nil, &UsageError{fmt.Errorf("cannot attach %s: %w", cmp.Or(image.Name, "the image"), err)}
+			return nil, &hint.UsageError{Err: fmt.Errorf("cannot attach %s: %w", cmp.Or(image.Name, "the image"), err)}
 		}
 		parts = append(parts, part)
 	}

@@ -76,7 +76,7 @@ func rpcError(err error) error {
 		return nil
 	}
 	code := codeFailed
-	if errors.As(err, new(*conversation.UsageError)) {
+	if errors.As(err, new(*hint.UsageError)) {
 		code = codeInvalid
 	}
 	return &sdk.RequestError{Code: code, Message: strings.TrimSpace(err.Error() + "\n" + hint.Of(err))}
@@ -125,7 +125,7 @@ func (s *server) open(ctx context.Context, id sdk.SessionId, cwd string, servers
 	}
 	cfg, err := config.Load(options)
 	if err != nil {
-		return nil, &conversation.UsageError{Err: err}
+		return nil, &hint.UsageError{Err: err}
 	}
 	if one.app, err = conversation.Open(context.WithoutCancel(ctx), cfg, s.opts.App); err != nil {
 		return nil, err
@@ -163,7 +163,7 @@ func (s *server) find(id sdk.SessionId) (*session, error) {
 	if one := s.sessions[id]; one != nil {
 		return one, nil
 	}
-	return nil, &conversation.UsageError{Err: hint.With(fmt.Errorf("the session %s is not open", id), "Load it first.")}
+	return nil, &hint.UsageError{Err: hint.With(fmt.Errorf("the session %s is not open", id), "Load it first.")}
 }
 
 func (s *server) NewSession(ctx context.Context, r sdk.NewSessionRequest) (sdk.NewSessionResponse, error) {
@@ -197,7 +197,7 @@ func (s *server) ResumeSession(ctx context.Context, r sdk.ResumeSessionRequest) 
 
 func (s *server) reopen(ctx context.Context, id sdk.SessionId, cwd string, servers []sdk.McpServer) (*session, error) {
 	if id == "" {
-		return nil, rpcError(&conversation.UsageError{Err: errors.New("the request names no session")})
+		return nil, rpcError(&hint.UsageError{Err: errors.New("the request names no session")})
 	}
 	if one, err := s.find(id); err == nil && one.unused() { // the store would not know it
 		return one, nil

@@ -72,7 +72,7 @@ func (s *session) modes() *sdk.SessionModeState {
 
 func (s *session) setMode(ctx context.Context, name string) error {
 	if !slices.ContainsFunc(s.modes().AvailableModes, func(m sdk.SessionMode) bool { return string(m.Id) == name }) {
-		return &conversation.UsageError{Err: fmt.Errorf("there is no primary agent %q", name)}
+		return &hint.UsageError{Err: fmt.Errorf("there is no primary agent %q", name)}
 	}
 	if err := s.SwitchAgent(ctx, name); err != nil {
 		return err
@@ -121,7 +121,7 @@ func (s *session) read(blocks []sdk.ContentBlock) (conversation.Prompt, error) {
 	image := func(name, encoded string) error {
 		data, err := base64.StdEncoding.DecodeString(encoded)
 		if err != nil {
-			return &conversation.UsageError{Err: hint.With(fmt.Errorf("an attachment is not in base64: %w", err), "Attach it again, or name a file on this host.")}
+			return &hint.UsageError{Err: hint.With(fmt.Errorf("an attachment is not in base64: %w", err), "Attach it again, or name a file on this host.")}
 		}
 		p.Images = append(p.Images, conversation.Image{Name: name, Data: data})
 		return nil
@@ -151,14 +151,14 @@ func (s *session) read(blocks []sdk.ContentBlock) (conversation.Prompt, error) {
 		case b.Image != nil:
 			err = image("", b.Image.Data)
 		default:
-			err = &conversation.UsageError{Err: hint.With(errors.New("the prompt holds something that is neither text nor an image"), "Send text, or name a file on this host.")}
+			err = &hint.UsageError{Err: hint.With(errors.New("the prompt holds something that is neither text nor an image"), "Send text, or name a file on this host.")}
 		}
 		if err != nil {
 			return p, err
 		}
 	}
 	if p.Text, p.Piped = strings.TrimSpace(strings.Join(text, " ")), strings.Join(embedded, "\n\n"); p.Text+p.Piped == "" && len(p.Images) == 0 {
-		return p, &conversation.UsageError{Err: errors.New("the prompt is empty")}
+		return p, &hint.UsageError{Err: errors.New("the prompt is empty")}
 	}
 	return p, nil
 }

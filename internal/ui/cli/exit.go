@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"ambit/internal/record/seal"
-	"ambit/internal/session/conversation"
 	"ambit/internal/text/hint"
 	"ambit/internal/text/printable"
 )
@@ -50,7 +49,7 @@ func exitCode(err error) int {
 		return int(status)
 	case errors.Is(err, context.Canceled):
 		return exitInterrupted
-	case errors.As(err, new(usageError)) || errors.As(err, new(*conversation.UsageError)) || errors.Is(err, seal.ErrLocked):
+	case errors.As(err, new(usageError)) || errors.As(err, new(*hint.UsageError)) || errors.Is(err, seal.ErrLocked):
 		return exitUsage
 	}
 	return exitFailed

@@ -56,7 +56,7 @@ func (c *cli) shareCommand() *cobra.Command {
 }
 
 func (c *cli) share(ctx context.Context, o shareOptions) (err error) {
-	lifetime, err := conversation.ParseLifetime(o.expires)
+	lifetime, err := share.ParseLifetime(o.expires)
 	if err != nil {
 		return err
 	}
@@ -132,7 +132,7 @@ func (c *cli) listShares(ctx context.Context) error {
 			if link.Key, err = sessions.ShareKey(ctx, s); err == nil {
 				shown = link.URL()
 			}
-			fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", printable.Line(s.Session), conversation.When(s.Expires), cmp.Or(wordIf(s.Live, "auto"), "manual"), printable.Line(shown))
+			fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", printable.Line(s.Session), share.When(s.Expires), cmp.Or(wordIf(s.Live, "auto"), "manual"), printable.Line(shown))
 		}
 		return table.Flush()
 	})
@@ -152,7 +152,7 @@ func (c *cli) unshareCommand() *cobra.Command {
 				}
 				end, outcome := p.Sharer().Revoke, "Revoked %s. It no longer opens.\n"
 				if forget && row.Session != "" {
-					end, outcome = p.Sharer().Forget, "Forgot %s. It was NOT revoked, and may open until "+conversation.When(row.Expires)+".\n"
+					end, outcome = p.Sharer().Forget, "Forgot %s. It was NOT revoked, and may open until "+share.When(row.Expires)+".\n"
 				}
 				if err := end(ctx, row, p.Person); err != nil {
 					return err

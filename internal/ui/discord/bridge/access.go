@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"ambit/internal/config"
-	"ambit/internal/session/conversation"
 	"ambit/internal/text/hint"
 	"ambit/internal/ui/discord"
 	"ambit/internal/ui/discord/state"
@@ -161,7 +160,7 @@ func (b *Bridge) channelOf(i discord.Interaction) discord.ID {
 func (b *Bridge) acquire(ctx context.Context, channel, worktree string) (*project, error) {
 	dir := b.access().Channels[channel]
 	if dir == "" {
-		return nil, &conversation.UsageError{Err: hint.With(errors.New("this channel is no longer mapped to a project"), "Map it with `ambit project add`.")}
+		return nil, &hint.UsageError{Err: hint.With(errors.New("this channel is no longer mapped to a project"), "Map it with `ambit project add`.")}
 	}
 	return b.projects.acquire(ctx, dir, worktree)
 }

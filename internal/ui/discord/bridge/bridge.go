@@ -54,7 +54,7 @@ type Bridge struct {
 	db       *state.DB
 	projects *projects
 	redactor *redact.Redactor
-	remote   policy.Remote
+	remote   policy.ChatDefaults
 	offDisk  bool
 	began    time.Time
 	ready    atomic.Pointer[discord.Ready]
@@ -107,7 +107,7 @@ func Run(ctx context.Context, cfg *config.Config, opts Options) (err error) {
 	b.api = discord.New(discord.Options{Token: opts.Token, APIURL: cfg.Discord.APIURL, Dialer: dialer})
 	b.projects = &projects{config: opts.Config, app: opts.App, api: cmp.Or(cfg.Discord.APIURL, discord.DefaultAPI), log: b.log, open: map[string]*project{}}
 	defer b.projects.close()
-	b.remote = policy.Remote{Restrict: opts.Restrict, Temp: "/tmp"}
+	b.remote = policy.ChatDefaults{Service: "Discord", Restrict: opts.Restrict, Temp: "/tmp"}
 	if temp := opts.App.Getenv("TMPDIR"); filepath.IsAbs(temp) {
 		b.remote.Temp = temp
 	}

@@ -42,12 +42,12 @@ func (ps *projects) load(dir, worktree string) (*config.Config, error) {
 	o := ps.config
 	path, err := fspath.Resolve("/", dir)
 	if err != nil || !path.Folder {
-		return nil, &conversation.UsageError{Err: hint.With(fmt.Errorf("this channel's project %s is not a folder", dir), "Map the channel again with `ambit project add`.")}
+		return nil, &hint.UsageError{Err: hint.With(fmt.Errorf("this channel's project %s is not a folder", dir), "Map the channel again with `ambit project add`.")}
 	}
 	o.Dir = path.Real
 	cfg, err := config.Load(o)
 	if err != nil {
-		return nil, &conversation.UsageError{Err: err}
+		return nil, &hint.UsageError{Err: err}
 	}
 	if worktree == "" {
 		return cfg, nil
@@ -77,7 +77,7 @@ func (ps *projects) acquire(ctx context.Context, dir, worktree string) (*project
 			return nil, err
 		}
 		if err := a.AdmitDiscord(ctx, ps.api); err != nil {
-			return nil, errors.Join(&conversation.UsageError{Err: err}, a.Close())
+			return nil, errors.Join(&hint.UsageError{Err: err}, a.Close())
 		}
 		if p != nil {
 			p.kept = false

@@ -40,7 +40,7 @@ func (t *thread) load(ctx context.Context, c choice) (*conversation.Session, err
 			settings := t.settings()
 			c = choice{cmp.Or(c.agent, settings.Agent), cmp.Or(c.model, settings.Model)}
 		}
-		s, err = p.Start(ctx, conversation.SessionOptions{ID: row.Session, Agent: c.agent, Model: c.model, Person: t, Emit: t.view.show, ShowLink: t.showLink, Remote: &t.b.remote})
+		s, err = p.Start(ctx, conversation.SessionOptions{ID: row.Session, Agent: c.agent, Model: c.model, Person: t, Emit: t.view.show, ShowLink: t.showLink, Chat: &t.b.remote})
 		if err != nil {
 			if _, lookUp := p.Store.Session(ctx, row.Session); row.Session != "" && errors.Is(lookUp, store.ErrNotFound) {
 				err = ended()
@@ -119,7 +119,7 @@ func (b *Bridge) resumable(ctx context.Context, channel, id string) (transcript.
 	defer b.projects.release(p)
 	info, err := p.Store.Session(ctx, id)
 	if errors.Is(err, store.ErrNotFound) || err == nil && !fspath.Within(info.Directory, p.Config.Places.Root) {
-		err = &conversation.UsageError{Err: hint.With(fmt.Errorf("this channel's project has no session %s", id), "/resume offers those that it has.")}
+		err = &hint.UsageError{Err: hint.With(fmt.Errorf("this channel's project has no session %s", id), "/resume offers those that it has.")}
 	}
 	return info, unopenable(err, id)
 }

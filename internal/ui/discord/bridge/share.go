@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 
+	"ambit/internal/fleet/share"
 	"ambit/internal/host/gate"
 	"ambit/internal/session/conversation"
 	"ambit/internal/ui/discord"
@@ -12,7 +13,7 @@ import (
 )
 
 func (in invocation) share() (string, error) {
-	lifetime, err := conversation.ParseLifetime(in.argument())
+	lifetime, err := share.ParseLifetime(in.argument())
 	if err != nil {
 		return "", err
 	}
@@ -27,7 +28,7 @@ func (in invocation) share() (string, error) {
 		}
 		done, err := offer.Accept(ctx, person)
 		if err == nil {
-			in.t.showLink("Shared until "+conversation.When(done.Expires)+":", done.Link.URL())
+			in.t.showLink("Shared until "+share.When(done.Expires)+":", done.Link.URL())
 		}
 		return err
 	}))

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"ambit/internal/session/conversation"
+	"ambit/internal/text/hint"
 	"ambit/internal/ui/discord"
 	"ambit/internal/ui/discord/envelope"
 	"ambit/internal/ui/discord/state"
@@ -24,7 +24,7 @@ func (b *Bridge) schedule(j *job) error {
 		err = fmt.Errorf("there are already %d tasks, which is the limit", maxTasks)
 	}
 	if err != nil {
-		j.refusal = &conversation.UsageError{Err: err}
+		j.refusal = &hint.UsageError{Err: err}
 		return b.dispatch(j)
 	}
 	task := state.Task{Channel: j.Channel, Message: j.Message, Thread: j.Thread, Due: when.Next(time.Now())}

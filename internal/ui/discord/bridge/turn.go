@@ -85,7 +85,7 @@ func exitCode(err error) int {
 		return 3
 	case errors.Is(err, context.Canceled), errors.Is(err, errCleared), errors.Is(err, errRestarted):
 		return 130
-	case errors.As(err, new(*conversation.UsageError)), errors.Is(err, envelope.ErrMalformed):
+	case errors.As(err, new(*hint.UsageError)), errors.Is(err, envelope.ErrMalformed):
 		return 2
 	}
 	return 1
@@ -146,7 +146,7 @@ func (t *thread) obey(ctx context.Context, j *job) error {
 	r, row := j.request, t.record()
 	for _, rule := range r.Permissions {
 		if _, err := config.ParseRule(rule); err != nil {
-			return &conversation.UsageError{Err: err}
+			return &hint.UsageError{Err: err}
 		}
 	}
 	if err := t.bind(r.Permissions); err != nil {
@@ -173,7 +173,7 @@ func (t *thread) obey(ctx context.Context, j *job) error {
 func (t *thread) goOnWith(ctx context.Context, j *job) error {
 	id, row := j.request.Session, t.record()
 	if row.Session != "" {
-		return &conversation.UsageError{Err: hint.With(fmt.Errorf("this thread has the session %s, not %s", row.Session, id), "Give either --thread or --session.")}
+		return &hint.UsageError{Err: hint.With(fmt.Errorf("this thread has the session %s, not %s", row.Session, id), "Give either --thread or --session.")}
 	}
 	home, found, err := t.b.threadOf(ctx, id)
 	if err != nil {

@@ -73,12 +73,12 @@ func (t *thread) withGit(ctx context.Context, name string, limits [][]string, wo
 	}
 	defer t.b.projects.release(p)
 	if len(p.Config.Places.GitDirs) == 0 {
-		return &conversation.UsageError{Err: hint.With(fmt.Errorf("%s is not in a git repository", p.Config.Places.Dir), "Only a repository can have worktrees.")}
+		return &hint.UsageError{Err: hint.With(fmt.Errorf("%s is not in a git repository", p.Config.Places.Dir), "Only a repository can have worktrees.")}
 	}
 	g := &gitRun{t: t, project: p, tree: worktreePath(p.Config.Places, name)}
 	remote := t.b.remote
 	remote.Also = []string{g.tree}
-	g.options = conversation.ExecOptions{Rules: rules, Limits: limits, Remote: &remote, Asker: t, Notice: func(string) {}} // the session tells of the host
+	g.options = conversation.ExecOptions{Rules: rules, Limits: limits, Chat: &remote, Asker: t, Notice: func(string) {}} // the session tells of the host
 	return work(g)
 }
 
@@ -114,14 +114,14 @@ func (g *gitRun) git(ctx context.Context, args ...string) (string, error) {
 // makeWorktree moves the thread's work to a new worktree, on a branch of its own from the project's HEAD.
 func (t *thread) makeWorktree(ctx context.Context, who state.Person, name string, limits [][]string) error {
 	if old := t.record().Worktree; old != "" {
-		return &conversation.UsageError{Err: hint.With(fmt.Errorf("this thread already has the worktree %s", old), "Use a new thread for another.")}
+		return &hint.UsageError{Err: hint.With(fmt.Errorf("this thread already has the worktree %s", old), "Use a new thread for another.")}
 	}
 	if name = slug(name); name == "" {
 		name = "thread-" + string(t.id)
 	}
 	return t.withGit(ctx, name, limits, func(g *gitRun) error {
 		if _, err := os.Lstat(g.tree); err == nil {
-			return &conversation.UsageError{Err: hint.With(fmt.Errorf("there is already a worktree %s", name), "Choose another name.")}
+			return &hint.UsageError{Err: hint.With(fmt.Errorf("there is already a worktree %s", name), "Choose another name.")}
 		}
 		if err := private.Mkdir(filepath.Dir(g.tree)); err != nil {
 			return err

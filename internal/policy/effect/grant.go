@@ -1,11 +1,9 @@
-package transcript
+package effect
 
 import (
 	"cmp"
 	"reflect"
 	"strings"
-
-	"ambit/internal/policy/effect"
 )
 
 // A Grant is what a person answered Always to. Its pattern lifts asks as a rule would. For a command it may also
@@ -17,8 +15,8 @@ type Grant struct {
 	Shallow    bool   `json:"shallow,omitempty"`  // but not a further folder
 	Changing   bool   `json:"changing,omitempty"` // outside the project, it is for changes as well as reading
 
-	Covers     []effect.Cover `json:"covers,omitempty"`
-	CoversOnly bool           `json:"coversOnly,omitempty"` // the pattern lifts nothing by itself
+	Covers     []Cover `json:"covers,omitempty"`
+	CoversOnly bool    `json:"coversOnly,omitempty"` // the pattern lifts nothing by itself
 	// Call identifies the call that was answered. The covers hold for that call even if the pattern is not Open.
 	Call string `json:"call,omitempty"`
 	// Input identifies the files that a guarded call took its input from, as they were.
@@ -43,7 +41,7 @@ func (g Grant) String() string {
 	if g.Shallow {
 		text = g.Permission + " directly in " + g.Prefix
 	}
-	if g.Permission == string(effect.External) && !g.Changing {
+	if g.Permission == string(External) && !g.Changing {
 		text += " (reading)"
 	}
 	return cmp.Or(g.Text, text)

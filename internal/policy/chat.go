@@ -5,24 +5,25 @@ import (
 	"ambit/internal/policy/effect"
 )
 
-// Remote describes the defaults of a front end whose operator is away from the host.
-type Remote struct {
+// ChatDefaults are the defaults of a session that is run from a chat, whose operator is away from the host.
+type ChatDefaults struct {
+	Service string // the chat's name, for where a rule's source is shown
 	// Restrict asks for every folder but the project, Temp, Also, config folders (to read) and toolchain caches.
 	Restrict bool
 	Temp     string
 	Also     []string
 }
 
-// Defaults is the layer right above the built-in one. Credential stores, guarded files and look first still ask.
-func (r Remote) Defaults(site Site) Layer {
-	layer := Layer{Name: "the Discord bridge's defaults", Default: true, Firm: r.Restrict}
+// Layer goes right above the built-in one. Credential stores, guarded files and look first still ask.
+func (c ChatDefaults) Layer(site Site) Layer {
+	layer := Layer{Name: "the " + c.Service + " bridge's defaults", Default: true, Firm: c.Restrict}
 	layer.Rules = each(effect.Edit, Allow, "*")
 	for _, s := range parseStores(credentialStores, site.Home) {
 		layer.Rules = append(layer.Rules, builtIn(effect.Edit, s.pattern, Ask))
 	}
-	layer.Rules = append(layer.Rules, r.folders(site)...)
-	source := Source{File: "built-in for Discord"}
-	if r.Restrict {
+	layer.Rules = append(layer.Rules, c.folders(site)...)
+	source := Source{File: "built-in for " + c.Service}
+	if c.Restrict {
 		source.File = "--restrict-directories"
 	}
 	for i := range layer.Rules {
@@ -31,14 +32,14 @@ func (r Remote) Defaults(site Site) Layer {
 	return layer
 }
 
-func (r Remote) folders(site Site) []Rule {
-	if !r.Restrict {
+func (c ChatDefaults) folders(site Site) []Rule {
+	if !c.Restrict {
 		return each(effect.External, Allow, "*")
 	}
 	rules := each(effect.External, Ask, "*")
-	if r.Temp != "/" && !fspath.Within(r.Temp, site.Root) {
-		rules = append(rules, beneath(effect.External, Allow, r.Temp)...)
-		if fspath.Within(site.Home, r.Temp) { // a home folder is not temporary, wherever it is
+	if c.Temp != "/" && !fspath.Within(c.Temp, site.Root) {
+		rules = append(rules, beneath(effect.External, Allow, c.Temp)...)
+		if fspath.Within(site.Home, c.Temp) { // a home folder is not temporary, wherever it is
 			rules = append(rules, beneath(effect.External, Ask, site.Home)...)
 		}
 	}
@@ -53,5 +54,5 @@ func (r Remote) folders(site Site) []Rule {
 			rules = append(rules, rule.when(Reading))
 		}
 	}
-	return append(rules, beneath(effect.External, Allow, r.Also...)...)
+	return append(rules, beneath(effect.External, Allow, c.Also...)...)
 }
