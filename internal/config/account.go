@@ -24,9 +24,9 @@ func listedHome() string {
 	return homeIn(string(passwd))
 }
 
-// accountHome is the account's home folder whatever HOME says, or "" if it has none. For an account that the host's
+// AccountHome is the account's home folder whatever HOME says, or "" if it has none. For an account that the host's
 // files lack, it starts a process.
-func accountHome() (string, error) {
+func AccountHome() (string, error) {
 	if home := listedHome(); home != "" {
 		return home, nil
 	}

@@ -104,8 +104,8 @@ func (l *loader) addCommand(path, name string, t tier) {
 	o := &origin{name: path, dir: filepath.Dir(path), tier: t, trusted: t != projectTier}
 	var spec *node
 	var body string
-	if o.data, o.fault = readFile(path); o.fault != nil {
-		o.fault = unreadable(path, o.fault)
+	if o.data, o.fault = ReadFile(path); o.fault != nil {
+		o.fault = Unreadable(path, o.fault)
 	} else if l.spend(path, len(o.data)) {
 		spec, body, o.fault = parseMarkdown(path, o.data)
 	}

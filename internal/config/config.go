@@ -1,5 +1,11 @@
-// Package config reads opencode's and ambit's config and agent files, in both
-// dialects, into one typed value.
+// Package config reads opencode's and ambit's config and agent files, in both dialects, into one typed value.
+//
+// Load finds the files and lays them over each other: the machine's, the signed policy, the user's, the project's,
+// and those in variables. A project's files may always restrict. Whatever else they say needs the user's trust.
+//
+// This package changes no file. Package edit changes settings, package keys stores keys, and package fleet/signed
+// finds and verifies the signed policy. The last is handed to Load as Options.FindPolicy. On a host that requires a
+// signed policy nothing loads without it, so no caller can skip that policy by forgetting it.
 package config
 
 import (
@@ -19,12 +25,15 @@ type Options struct {
 	Ephemeral bool // --ephemeral
 	// Unenrolled keeps the account's enrolment from holding. It is for the demo, in which no model acts.
 	Unenrolled bool
+	// FindPolicy returns the signed policy for a data folder, and is signed.Find outside tests. With an error, it may
+	// return a policy that is authentic but out of date.
+	FindPolicy func(data string) (*Signed, error)
 	// FetchPolicy, if set, is called when a signed policy is required and no valid one is at hand.
 	FetchPolicy func() error
 
 	noProject bool   // see LoadStorage
 	detached  bool   // see ParsePolicy
-	draft     []byte // stands in for the user's ambit.json(c)
+	draft     []byte // see LoadDraft
 	root      string // stands in for "/" above the machine's config, in tests
 }
 

@@ -14,8 +14,8 @@ import (
 
 const usualDataHome = ".local/share" // in a home folder
 
-// signpostFile, in the usual data folder, names another data folder that is enrolled.
-const signpostFile = "folder.json"
+// SignpostFile, in the usual data folder, names another data folder that is enrolled.
+const SignpostFile = "folder.json"
 
 // HubData is the data folder that holds the enrolment, the hub's policy and the highest serial.
 func (p Places) HubData() string { return cmp.Or(p.Bound, p.Data) }
@@ -34,7 +34,7 @@ func accountFolders(dataHomes []string) (folders []string) {
 
 func signpost(usual string) string {
 	var named string
-	if ReadHubFile(usual, signpostFile, &named) != nil || !filepath.IsAbs(named) || !holds(named, "hub") {
+	if ReadHubFile(usual, SignpostFile, &named) != nil || !filepath.IsAbs(named) || !holds(named, "hub") {
 		return ""
 	}
 	return named
@@ -51,7 +51,7 @@ func boundBy(data string, others []string) string {
 	if len(others) == 0 {
 		return ""
 	}
-	for _, mark := range []string{HubFile("", EnrolmentFile), HubFile("", hubPolicyFile), serialFile} {
+	for _, mark := range []string{HubFile("", EnrolmentFile), HubFile("", HubPolicyFile), SerialFile} {
 		if holds(data, mark) {
 			return ""
 		}
@@ -72,50 +72,18 @@ func (p Places) Enrolled() bool { return enrolled(p.HubData()) }
 
 func enrolled(folder string) bool { return holds(folder, HubFile("", EnrolmentFile)) }
 
-// PostEnrolment lets runs with the same HOME find an enrolment that is not in the usual data folder.
-func PostEnrolment(p Places) error {
-	if p.Bound != "" || !p.Enrolled() {
-		return nil
-	}
-	if info, err := os.Stat(p.Home); err == nil && owner(info) != os.Geteuid() {
-		return nil
-	}
-	return postIn(p.Home, p.Data)
+// NeedsSignpost returns a home's usual data folder, and whether only a new SignpostFile there would lead to the
+// enrolment in data. One that already leads to an enrolment is to stay.
+func NeedsSignpost(home, data string) (usual string, needed bool) {
+	usual = fspath.Real(filepath.Join(home, usualDataHome, "ambit"))
+	named := signpost(usual)
+	return usual, data != usual && (named == "" || !enrolled(named))
 }
 
-// BindEnrolment lets runs with any HOME find the enrolment that p has, or is about to get. It does so on a host that
-// requires a signed policy, as only there does a hub's policy apply.
-func BindEnrolment(p Places) error {
-	if !holds("/", SignersFile) {
-		return nil
-	}
-	const problem = "the enrolment would not hold under another HOME"
-	home, err := accountHome()
-	if err != nil {
-		return hint.With(fmt.Errorf("%s: %w", problem, err), "Repair the name service, and run this again.")
-	}
-	if home == "" {
-		return hint.With(fmt.Errorf("%s: neither /etc/passwd nor the name service has a home for user %d", problem, os.Geteuid()),
-			"Give the account an entry with a home folder that it can write, and run this again.")
-	}
-	if info, err := os.Stat(p.HubData()); err == nil && owner(info) != os.Geteuid() {
-		return hint.With(fmt.Errorf("%s: %s belongs to another user", problem, p.HubData()),
-			"Run this as that user, or set AMBIT_DATA_DIR to a folder of your own.")
-	}
-	if err := postIn(home, p.HubData()); err != nil {
-		return hint.Withf(fmt.Errorf("%s: %w", problem, err),
-			"Let the account write in its home, %s, or give it another with `usermod -d`. Then run this again.", home)
-	}
-	return nil
-}
-
-// postIn leaves the path of data in a home's usual data folder, unless that already leads to an enrolment.
-func postIn(home, data string) error {
-	usual := fspath.Real(filepath.Join(home, usualDataHome, "ambit"))
-	if named := signpost(usual); data == usual || named != "" && enrolled(named) {
-		return nil
-	}
-	return WriteHubFile(usual, signpostFile, data)
+// Foreign reports whether path exists and belongs to another user.
+func Foreign(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && owner(info) != os.Geteuid()
 }
 
 // opencodeSecrets lists the files in which opencode keeps keys and tokens, as patterns. They take in a
@@ -147,7 +115,7 @@ func (p *Places) findData(o Options, named func(variable string) string, dataHom
 	// The name service costs a process, so it is asked only where a hub's policy could otherwise be missed.
 	if home == "" && !o.Unenrolled && holds(o.root+"/", SignersFile) &&
 		!enrolled(cmp.Or(boundBy(p.Data, accountFolders(dataHomes)), p.Data)) {
-		if home, err = accountHome(); err != nil {
+		if home, err = AccountHome(); err != nil {
 			return hint.With(fmt.Errorf("cannot look for this account's enrolment: %w", err),
 				"Repair the name service, or set HOME to the home folder that holds the enrolment.")
 		}

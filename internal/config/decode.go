@@ -208,7 +208,7 @@ func (d *decoder) field(n *node, k key, parent reflect.Value) {
 	// Needing trust is the default, so that a new key fails closed.
 	_, custom := reflect.Zero(reflect.PointerTo(v.Type())).Interface().(reader)
 	judged := k.trust == "own" || v.Kind() == reflect.Struct && !custom
-	if !d.origin.trusted && (!judged || n.kind == scalar && hasPlaceholder(n.text)) {
+	if !d.origin.trusted && (!judged || n.kind == scalar && HasPlaceholder(n.text)) {
 		d.withholdAll(n)
 	} else {
 		d.value(n, v)

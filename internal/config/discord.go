@@ -1,25 +1,17 @@
 package config
 
 import (
-	"errors"
 	"fmt"
 	"net/netip"
 	"net/url"
 	"path/filepath"
 	"reflect"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
-	"unicode"
-
-	"github.com/tailscale/hujson"
 
 	"ambit/internal/text/hint"
 )
-
-// DiscordKey is the name under which the bot's token is stored.
-const DiscordKey = "discord"
 
 // Discord says where the bridge listens, and to whom. Ids are decimal digits.
 type Discord struct {
@@ -126,73 +118,4 @@ func (a *apiURL) read(d *decoder, n *node) {
 func isPublic(host string) bool {
 	ip, err := netip.ParseAddr(host)
 	return err == nil && ip.IsGlobalUnicast() && !ip.IsPrivate()
-}
-
-// ErrNoDiscordToken says that no bot token is set or stored.
-var ErrNoDiscordToken = errors.New("there is no Discord bot token")
-
-// DiscordToken finds the bot's token: in AMBIT_DISCORD_TOKEN, KIMAKI_BOT_TOKEN or the stored keys, in that order.
-func DiscordToken(p Places, getenv func(string) string) (string, error) {
-	for _, name := range []string{"AMBIT_DISCORD_TOKEN", "KIMAKI_BOT_TOKEN"} {
-		if text := getenv(name); strings.TrimSpace(text) != "" {
-			return CleanDiscordToken(text, name)
-		}
-	}
-	keys, err := Keys(p)
-	if key, ok := keys[DiscordKey]; ok {
-		return CleanDiscordToken(key.Value, key.File)
-	}
-	if err != nil {
-		return "", err
-	}
-	return "", hint.With(ErrNoDiscordToken, "Run `ambit auth login discord`, or set AMBIT_DISCORD_TOKEN.")
-}
-
-// CleanDiscordToken drops what gets pasted along with a token. An error names source, and never the token.
-func CleanDiscordToken(text, source string) (string, error) {
-	token := strings.TrimSpace(strings.TrimPrefix(strings.Trim(text, "\ufeff \t\r\n\"'"), "Bot "))
-	if token == "" || strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r >= unicode.MaxASCII }) {
-		return "", hint.With(fmt.Errorf("%s does not hold a Discord bot token, which is one word of ASCII", source),
-			"Copy it again from Bot at https://discord.com/developers/applications.")
-	}
-	return token, nil
-}
-
-// DraftChannel maps a channel to a folder.
-func DraftChannel(o Options, id, dir string) (*Draft, error) {
-	return draft(o, func(s source) ([]byte, error) {
-		if channels, at := s.channel(id); at >= 0 {
-			return s.replace(itemsOf(channels)[at].value, jsonText(dir)), spellable(dir)
-		}
-		return s.set(jsonText(dir), "discord", "channels", id), spellable(dir)
-	})
-}
-
-// DraftChannelRemoval takes every mention of the channels out of the user's file.
-func DraftChannelRemoval(o Options, ids ...string) (*Draft, error) {
-	return draft(o, func(s source) (_ []byte, err error) {
-		for _, id := range ids {
-			for channels, at := s.channel(id); at >= 0; channels, at = s.channel(id) {
-				if s, err = parseSource(s.remove(channels, at)); err != nil {
-					return nil, err
-				}
-			}
-		}
-		return s.text, nil
-	})
-}
-
-// channel finds the last entry for id, or gives -1.
-func (s source) channel(id string) (channels *hujson.Value, at int) {
-	for _, top := range slices.Backward(itemsOf(s.root)) {
-		if channels = member(top.value, "channels"); top.key != "discord" || channels == nil {
-			continue
-		}
-		for i, it := range slices.Backward(itemsOf(channels)) {
-			if found, _ := ParseDiscordID(it.key); found == id {
-				return channels, i
-			}
-		}
-	}
-	return nil, -1
 }

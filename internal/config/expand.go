@@ -54,14 +54,15 @@ func closing(s string, from int) int {
 	return -1
 }
 
-func hasPlaceholder(s string) bool {
+// HasPlaceholder reports whether loading would replace a part of the text, as it does {env:NAME}.
+func HasPlaceholder(s string) bool {
 	return strings.Contains(s, envMark) || strings.Contains(s, fileMark)
 }
 
 // expand fills in the placeholders of one parsed string. What they stand for is
 // never looked at again, so it can add neither structure nor further placeholders.
 func (d *decoder) expand(s string, line int) string {
-	if !hasPlaceholder(s) {
+	if !HasPlaceholder(s) {
 		return s
 	}
 	if d.detached {
@@ -109,7 +110,7 @@ func (l *loader) target(o *origin, name string) string {
 		if p.mark == envMark {
 			p.text = l.Getenv(p.text)
 		}
-		if path.Len() < maxFileBytes {
+		if path.Len() < MaxFileBytes {
 			path.WriteString(p.text)
 		}
 	}
@@ -145,7 +146,7 @@ type included struct {
 func (l *loader) readTarget(path string) ([]byte, error) {
 	file, ok := l.included[path]
 	if !ok && l.spent <= maxTotalBytes {
-		file.data, file.err = readFile(path)
+		file.data, file.err = ReadFile(path)
 		l.spend(path, len(file.data))
 		l.included[path] = file
 	}

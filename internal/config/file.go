@@ -7,19 +7,17 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"syscall"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
 	"ambit/internal/host/files/fspath"
-	"ambit/internal/host/files/private"
 )
 
 // The limits, which docs/config.md states.
 const (
-	maxFileBytes  = 4 << 20
+	MaxFileBytes  = 4 << 20
 	maxTotalBytes = 32 << 20 // all files, and all that placeholders stand for
 	maxDepth      = 64
 	maxValues     = 250_000 // in one file
@@ -31,8 +29,8 @@ const (
 
 var errNotRegular = errors.New("not a regular file")
 
-// readFile reads a regular file of bounded size. It never waits on a FIFO or a device.
-func readFile(path string) ([]byte, error) {
+// ReadFile reads a regular file of bounded size. It never waits on a FIFO or a device.
+func ReadFile(path string) ([]byte, error) {
 	info, err := fspath.Stat(path)
 	if err != nil {
 		return nil, err
@@ -51,17 +49,18 @@ func readFile(path string) ([]byte, error) {
 	if info, err = f.Stat(); err != nil || !info.Mode().IsRegular() {
 		return nil, errNotRegular
 	}
-	data := bytes.NewBuffer(make([]byte, 0, min(info.Size(), maxFileBytes)+bytes.MinRead))
-	if _, err := data.ReadFrom(io.LimitReader(f, maxFileBytes+1)); err != nil {
+	data := bytes.NewBuffer(make([]byte, 0, min(info.Size(), MaxFileBytes)+bytes.MinRead))
+	if _, err := data.ReadFrom(io.LimitReader(f, MaxFileBytes+1)); err != nil {
 		return nil, err
 	}
-	if data.Len() > maxFileBytes {
-		return nil, fmt.Errorf("larger than the limit of %d MiB", maxFileBytes>>20)
+	if data.Len() > MaxFileBytes {
+		return nil, fmt.Errorf("larger than the limit of %d MiB", MaxFileBytes>>20)
 	}
 	return data.Bytes(), nil
 }
 
-func unreadable(path string, err error) error {
+// Unreadable is the *Error for a file that could not be read.
+func Unreadable(path string, err error) error {
 	return errorAt(path, 0, "cannot be read: %v", cause(err))
 }
 
@@ -73,7 +72,8 @@ func cause(err error) error {
 	return err
 }
 
-func absent(err error) bool {
+// Absent reports whether err says that there is no such file.
+func Absent(err error) bool {
 	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
 }
 
@@ -85,22 +85,4 @@ func toText(name string, data []byte) ([]byte, error) {
 	}
 	text = bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
 	return bytes.ReplaceAll(text, []byte("\r"), []byte("\n")), nil
-}
-
-// writePrivate replaces path in one step with a file that only its owner can read.
-func writePrivate(path string, data []byte) error {
-	dir := filepath.Dir(path)
-	if err := private.Mkdir(dir); err != nil {
-		return err
-	}
-	f, err := os.CreateTemp(dir, ".new-*")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(f.Name())
-	_, err = f.Write(data)
-	if err := errors.Join(err, f.Sync(), f.Close()); err != nil {
-		return err
-	}
-	return os.Rename(f.Name(), path)
 }

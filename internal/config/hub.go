@@ -28,37 +28,28 @@ func HubFile(data, name string) string { return filepath.Join(data, "hub", name)
 // The names for HubFile.
 const (
 	EnrolmentFile = "enrolment.json"
-	hubPolicyFile = "policy.json"
+	HubPolicyFile = "policy.json"
 )
 
 // ReadEnrolment returns nil if the data folder is not enrolled.
 func ReadEnrolment(data string) (*Enrolment, error) {
 	var e Enrolment
 	switch err := ReadHubFile(data, EnrolmentFile, &e); {
-	case absent(err):
+	case Absent(err):
 		return nil, nil
 	case err != nil:
-		return nil, hint.With(unreadable(HubFile(data, EnrolmentFile), err), "Run `ambit hub leave`, and enrol again.")
+		return nil, hint.With(Unreadable(HubFile(data, EnrolmentFile), err), "Run `ambit hub leave`, and enrol again.")
 	}
 	return &e, nil
 }
 
-// ReadHubFile decodes the JSON that WriteHubFile stored.
+// ReadHubFile decodes the JSON that edit.WriteHubFile stored.
 func ReadHubFile[T any](data, name string, into *T) error {
-	text, err := readFile(HubFile(data, name))
+	text, err := ReadFile(HubFile(data, name))
 	if err != nil {
 		return err
 	}
 	return json.Unmarshal(text, into)
-}
-
-// WriteHubFile replaces a file in one step.
-func WriteHubFile[T any](data, name string, value T) error {
-	text, err := json.Marshal(value)
-	if err != nil {
-		return err
-	}
-	return writePrivate(HubFile(data, name), append(text, '\n'))
 }
 
 // addHub offers the gateway. The credential goes to no other address, so a provider of that name with one of its own stays as it is.

@@ -14,9 +14,9 @@ import (
 // and trailing commas become spaces, so every value keeps its line. A file with
 // no value gives "null".
 func ReadJSONC(path string) ([]byte, error) {
-	data, err := readFile(path)
+	data, err := ReadFile(path)
 	if err != nil {
-		return nil, unreadable(path, err)
+		return nil, Unreadable(path, err)
 	}
 	value, _, err := parseHuJSON(path, data, false)
 	if err != nil {

@@ -38,7 +38,7 @@ func validator(t *testing.T) func(text []byte) error {
 func TestSchemaAcceptsTheStartingPolicies(t *testing.T) {
 	validate := validator(t)
 	for _, name := range []string{"triage", "folder", "regulated", "ci"} {
-		text, err := ReadJSONC(filepath.Join("../cli/starters", name+".jsonc"))
+		text, err := ReadJSONC(filepath.Join("../ui/cli/starters", name+".jsonc"))
 		if err == nil {
 			err = validate(text)
 		}

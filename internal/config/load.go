@@ -47,7 +47,8 @@ type loader struct {
 	doc     document
 	grants  []string // what was withheld for want of trust
 
-	unsigned error // why the signed policy that this host requires is not in force
+	policyRequired bool
+	unsigned       error // why the signed policy that this host requires is not in force
 
 	errs     []error
 	failures int // may exceed len(errs)
@@ -67,6 +68,10 @@ func newLoader(o Options) (*loader, error) {
 	}
 	l := blankLoader(o)
 	l.places, l.layout = places, layout
+	l.policyRequired = requiresPolicy(o.root)
+	if l.policyRequired && o.FindPolicy == nil {
+		return nil, errNotLookedFor
+	}
 	l.gather()
 	return l, nil
 }

@@ -189,7 +189,7 @@ func TestWhatCannotBeReadIsRefused(t *testing.T) {
 		{userFile, "{\n\"a\": 1\n\"b\": 2}", `:3: not valid JSON`},
 		{userFile, `[]`, `must be an object`},
 		{userFile, strings.Repeat("[", 1<<20), `limit of 64 levels`},
-		{userFile, strings.Repeat(" ", maxFileBytes+1), `limit of 4 MiB`},
+		{userFile, strings.Repeat(" ", MaxFileBytes+1), `limit of 4 MiB`},
 		{agentFile, "---\npermission:\n  bash:\n    *: deny\n---\n", `:4: the front matter is not valid YAML: a pattern that starts with *`},
 		{agentFile, "---\npermission:\n\tedit: deny\n---\n", `not tabs`},
 		{agentFile, "---\ntools:\n\u00a0 bash: false\n---\n", `:3: this line is laid out with a no-break space (U+00A0)`},

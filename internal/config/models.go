@@ -2,7 +2,6 @@ package config
 
 import (
 	"cmp"
-	"encoding/json"
 	"reflect"
 	"slices"
 
@@ -153,16 +152,4 @@ func readPrice(d *decoder, n *node, p *model.Price) *model.Price {
 		})
 	}
 	return p
-}
-
-// OAuthLogin returns the key file in which a provider has an OAuth login in place of a key, or "".
-func OAuthLogin(p Places, provider string) string {
-	for _, path := range p.KeyFiles {
-		file, _ := readKeys(path) // Keys reports it
-		var entry storedKey
-		if json.Unmarshal(file[provider], &entry) == nil && entry.Type == "oauth" {
-			return path
-		}
-	}
-	return ""
 }

@@ -51,7 +51,7 @@ func (l *loader) gather() {
 		l.addFolder(f, userTier)
 	}
 	if path := l.layout.file; path != "" {
-		if _, err := fspath.Stat(path); absent(err) {
+		if _, err := fspath.Stat(path); Absent(err) {
 			l.report(errorAt("$OPENCODE_CONFIG", 0, "%s does not exist; correct or unset the variable", path))
 		} else {
 			l.addFile(path, "", namedTier)
@@ -108,12 +108,12 @@ func (l *loader) addVariable(variable, key string) {
 // cannot be told is an error, since it may hold rules.
 func (l *loader) exists(path string, t tier) bool {
 	_, err := os.Lstat(path)
-	if err == nil || absent(err) {
+	if err == nil || Absent(err) {
 		return err == nil || l.drafted(path)
 	}
 	// After `su` or `sudo -u`, HOME may still be someone else's.
 	if _, homeErr := os.Lstat(l.places.Home + "/."); t != userTier || !errors.Is(homeErr, fs.ErrPermission) {
-		l.report(unreadable(path, err))
+		l.report(Unreadable(path, err))
 	}
 	return false
 }
@@ -141,7 +141,7 @@ func (l *loader) addAgents(dir, prefix string, t tier, above []fs.FileInfo) {
 	}
 	entries, err := os.ReadDir(dir)
 	if err != nil {
-		l.report(unreadable(dir, err))
+		l.report(Unreadable(dir, err))
 		return
 	}
 	for _, entry := range entries {
@@ -178,10 +178,10 @@ func (l *loader) addFile(path, agent string, t tier) {
 	o := &origin{name: path, dir: filepath.Dir(path), tier: t, trusted: t != projectTier}
 	var err error
 	switch o.data, err = l.read(path); {
-	case absent(err):
+	case Absent(err):
 		err = errorAt(path, 0, "is a link to %s, which does not exist", id.path)
 	case err != nil:
-		err = unreadable(path, err)
+		err = Unreadable(path, err)
 	case !l.spend(path, len(o.data)):
 		return
 	case agent != "":

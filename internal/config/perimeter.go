@@ -14,7 +14,7 @@ func (p *perimeters) read(d *decoder, n *node) {
 		if !d.is(item, scalar, `a list of text, such as ["local", "10.0.0.0/8"]`) {
 			continue
 		}
-		if !d.origin.trusted && hasPlaceholder(item.text) {
+		if !d.origin.trusted && HasPlaceholder(item.text) {
 			d.withholdAll(item) // without the entry, the list is only stricter
 			continue
 		}

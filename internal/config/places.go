@@ -177,7 +177,7 @@ func owner(info fs.FileInfo) int { return int(info.Sys().(*syscall.Stat_t).Uid) 
 
 // pointer follows a file in which git names a folder, relative to dir.
 func pointer(dir, file, prefix string) (string, bool) {
-	data, err := readFile(file)
+	data, err := ReadFile(file)
 	name, ok := strings.CutPrefix(string(data), prefix)
 	if name = strings.TrimSpace(name); err != nil || !ok || name == "" {
 		return "", false

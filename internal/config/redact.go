@@ -40,7 +40,7 @@ type redactPatterns []string
 
 func (p *redactPatterns) read(d *decoder, n *node) {
 	for _, item := range items(n) {
-		if !d.origin.trusted && hasPlaceholder(item.text) {
+		if !d.origin.trusted && HasPlaceholder(item.text) {
 			d.withholdAll(item)
 			continue
 		}

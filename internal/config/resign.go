@@ -106,7 +106,7 @@ func (p *Policy) bareRules() (all []policy.Rule) {
 // anchorHome repeats each rule on ~ for the account's own home folder, so that setting HOME does not move it.
 func (l *loader) anchorHome(rules []policy.Rule) (anchored []policy.Rule) {
 	own := sync.OnceValue(func() string {
-		home, err := accountHome()
+		home, err := AccountHome()
 		if err != nil {
 			l.report(fmt.Errorf("cannot apply the signed policy's rules on ~: %w. Repair the name service", err))
 		}

@@ -78,7 +78,7 @@ func (r *rules) named(d *decoder, n *node) {
 
 // permission checks a name as written, once for all the rules in n.
 func (d *decoder) permission(n *node, name string, line int) bool {
-	if hasPlaceholder(name) && !d.origin.trusted {
+	if HasPlaceholder(name) && !d.origin.trusted {
 		d.withholdAll(n)
 		return false
 	}
@@ -109,7 +109,7 @@ func (r *rules) add(d *decoder, name, pattern string, action *node, line int) {
 		// Pasted from a web page, it would look right and never match.
 		d.fail(line, "%s holds a no-break space, an invisible character or curly quotes; retype it, or write ? for a character that is meant", label())
 		return
-	case hasPlaceholder(action.text) && !d.origin.trusted:
+	case HasPlaceholder(action.text) && !d.origin.trusted:
 		d.withhold(line, label()+": "+quote(action.text))
 		return
 	}
@@ -152,7 +152,7 @@ func (t *toolRules) read(d *decoder, n *node) {
 			if !d.permission(child, child.key, child.keyLine) {
 				return
 			}
-			if hasPlaceholder(child.text) && !d.origin.trusted {
+			if HasPlaceholder(child.text) && !d.origin.trusted {
 				d.withholdAll(child)
 				return
 			}
@@ -213,7 +213,7 @@ func (p *policies) read(d *decoder, n *node) {
 		if !ok {
 			continue
 		}
-		if !d.origin.trusted && hasPlaceholder(s.Action.text+" "+s.Effect.text) {
+		if !d.origin.trusted && HasPlaceholder(s.Action.text+" "+s.Effect.text) {
 			d.withholdAll(item)
 			continue
 		}

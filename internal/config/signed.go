@@ -38,6 +38,8 @@ type Policy struct {
 	Stamp
 	*Config
 
+	data []byte
+
 	// These are empty unless the file states them.
 	share   share
 	sandbox Sandbox
@@ -54,7 +56,7 @@ func ParsePolicy(name string, data []byte) (*Policy, error) {
 	}
 	l.origins = []*origin{o}
 	l.decode(l.origins)
-	p := &Policy{Stamp: stamp, share: l.doc.Sharing, sandbox: l.doc.Sandbox}
+	p := &Policy{Stamp: stamp, data: data, share: l.doc.Sharing, sandbox: l.doc.Sandbox}
 	p.Config = l.build()
 	if err := l.err(); err != nil {
 		return nil, err
@@ -74,8 +76,8 @@ func (p *Policy) Compile(site policy.Site) *policy.Policy {
 // parseSigned takes the stamp out of the file, and leaves a machine's config.
 func parseSigned(name string, data []byte) (*origin, Stamp, error) {
 	var stamp Stamp
-	if len(data) > maxFileBytes {
-		return nil, stamp, errorAt(name, 0, "is larger than the limit of %d MiB", maxFileBytes>>20)
+	if len(data) > MaxFileBytes {
+		return nil, stamp, errorAt(name, 0, "is larger than the limit of %d MiB", MaxFileBytes>>20)
 	}
 	tree, err := parseJSONC(name, data)
 	if err != nil {
@@ -139,7 +141,7 @@ func loosePlaceholder(n *node, path []string) *node {
 	if credential {
 		return nil
 	}
-	if hasPlaceholder(n.key) || hasPlaceholder(n.text) {
+	if HasPlaceholder(n.key) || HasPlaceholder(n.text) {
 		return n
 	}
 	for _, child := range n.children {

@@ -1,34 +1,56 @@
 package config
 
 import (
-	"crypto/ed25519"
+	"errors"
 	"testing"
 	"time"
 
-	"golang.org/x/crypto/ssh"
-
-	"ambit/internal/fleet/signed"
+	"ambit/internal/host/files/private"
 )
+
+// signedHost is a host that requires a signed policy, and has a user's config. Package signed tests the signatures.
+func signedHost(t *testing.T, user string) Options {
+	t.Helper()
+	root := t.TempDir()
+	for name, text := range map[string]string{SignersFile: "", "/.config/ambit/ambit.json": user} {
+		if err := private.Replace(root+name, []byte(text)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	env := map[string]string{"HOME": root}
+	return Options{Dir: root, root: root, Getenv: func(name string) string { return env[name] }}
+}
 
 // loadSigned loads a signed policy together with a user's config.
 func loadSigned(t *testing.T, policy, user string) *Config {
 	t.Helper()
-	key, _ := ssh.NewSignerFromKey(ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize)))
-	signature, _ := signed.Sign([]byte(policy), key)
-	root := t.TempDir()
-	for name, text := range map[string]string{
-		SignersFile: "ops " + string(ssh.MarshalAuthorizedKey(key.PublicKey())), PolicyFile: policy, PolicyFile + ".sig": string(signature),
-		"/.config/ambit/ambit.json": user,
-	} {
-		if err := writePrivate(root+name, []byte(text)); err != nil {
-			t.Fatal(err)
+	o := signedHost(t, user)
+	o.FindPolicy = func(string) (*Signed, error) {
+		p, err := ParsePolicy(PolicyFile, []byte(policy))
+		if err != nil {
+			return nil, err
 		}
+		return &Signed{Policy: p, File: PolicyFile}, nil
 	}
-	cfg, err := Load(Options{Dir: root, root: root, Getenv: func(name string) string { return map[string]string{"HOME": root}[name] }})
+	cfg, err := Load(o)
 	if err != nil {
 		t.Fatal(err)
 	}
 	return cfg
+}
+
+func TestNoCallerCanSkipTheSignedPolicy(t *testing.T) {
+	o := signedHost(t, "{}")
+	loadDraft := func(o Options) (*Config, error) { return LoadDraft(o, []byte("{}")) }
+	for i, load := range []func(Options) (*Config, error){Load, LoadStorage, LoadForHub, loadDraft} {
+		if _, err := load(o); !errors.Is(err, errNotLookedFor) {
+			t.Errorf("way %d, with nothing to find the policy: %v", i, err)
+		}
+	}
+	o.FindPolicy = func(string) (*Signed, error) { return nil, nil }
+	if _, err := Load(o); !errors.Is(err, errNotLookedFor) {
+		t.Errorf("with no policy found: %v", err)
+	}
 }
 
 func TestUserCanOnlyTightenASignedSetting(t *testing.T) {

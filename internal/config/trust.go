@@ -69,27 +69,17 @@ func Inspect(o Options) (*Project, error) {
 	return p, nil
 }
 
-// Trust records trust in the content that Inspect saw, whatever the files hold by now.
-func (p *Project) Trust() error {
-	if err := writePrivate(p.record, []byte(p.Digest+"\n"+p.Root+"\n")); err != nil {
-		return hint.With(fmt.Errorf("cannot record trust: %w", err), "Set AMBIT_DATA_DIR to a folder that you can write.")
-	}
-	return nil
+// Record returns the file, and its content, whose presence says that the project is trusted as Inspect saw it.
+func (p *Project) Record() (path string, content []byte) {
+	return p.record, []byte(p.Digest + "\n" + p.Root + "\n")
 }
 
-// Revoke forgets all trust in the project, and reports whether there was any.
-func Revoke(p Places) (bool, error) {
-	if _, err := os.Lstat(records(p)); absent(err) {
-		return false, nil
-	}
-	return true, os.RemoveAll(records(p))
-}
-
-func records(p Places) string { return filepath.Join(p.Data, "trust", hashOf(p.Root)) }
+// TrustFolder holds the records of trust in the project.
+func (p Places) TrustFolder() string { return filepath.Join(p.Data, "trust", hashOf(p.Root)) }
 
 // record is one file for each set of names, since a start in a subfolder may see more of them.
 func (l *loader) record(files []*origin) string {
-	return filepath.Join(records(l.places), hashOf(strings.Join(names(files), "\x00")))
+	return filepath.Join(l.places.TrustFolder(), hashOf(strings.Join(names(files), "\x00")))
 }
 
 func hashOf(s string) string {
@@ -110,7 +100,7 @@ func names(files []*origin) []string {
 }
 
 func (l *loader) onRecord(files []*origin) bool {
-	data, err := readFile(l.record(files))
+	data, err := ReadFile(l.record(files))
 	return err == nil && bytes.HasPrefix(data, []byte(l.digest(files)+"\n"))
 }
 

@@ -2,11 +2,10 @@ package config
 
 import (
 	"errors"
-	"fmt"
 	"os"
-	"strings"
-	"sync"
 	"testing"
+
+	"ambit/internal/host/files/private"
 )
 
 func (h *host) grants() []string {
@@ -23,7 +22,7 @@ func (h *host) trust() {
 	h.Helper()
 	project, err := Inspect(h.Options)
 	h.must(err)
-	h.must(project.Trust())
+	h.must(private.Replace(project.Record()))
 }
 
 func TestRestrictionsApplyAtOnceAndExpandNothing(t *testing.T) {
@@ -79,7 +78,7 @@ func TestTrustCoversOnlyWhatWasShown(t *testing.T) {
 	project, err := Inspect(h.Options)
 	h.must(err)
 	h.write(files{projectFile: `{"permission": "allow"}`})
-	h.must(project.Trust())
+	h.must(private.Replace(project.Record()))
 	same(t, len(h.grants()), 1)
 }
 
@@ -114,27 +113,6 @@ func TestOwnershipAloneTrustsNeitherRootsCloneNorAUsersLink(t *testing.T) {
 	same(t, []bool{l.rootOwns("/bin/sh"), l.rootOwns(link)}, []bool{true, false})
 }
 
-func TestKeysSurviveLoginsAtOnce(t *testing.T) {
-	h := newHost(t, files{"home/.local/share/opencode/auth.json": `{"p0": {"type": "api", "key": "theirs"}, "o": {"type": "oauth"}}`})
-	places, err := Locate(h.Options)
-	h.must(err)
-	var logins sync.WaitGroup
-	for i := range 8 {
-		logins.Go(func() {
-			if err := SaveKey(places, fmt.Sprint("p", i), "mine"); err != nil {
-				t.Error(err)
-			}
-		})
-	}
-	logins.Wait()
-	keys, err := Keys(places)
-	h.must(err)
-	same(t, len(keys), 8)
-	same(t, keys["p0"], Key{"mine", places.KeyFiles[0]})
-	theirs, err := os.ReadFile(places.KeyFiles[1])
-	h.must(err)
-	same(t, strings.Contains(string(theirs), "mine"), false)
-}
 
 func TestAProjectTurnsAServerOffWithoutTrust(t *testing.T) {
 	const user = `{"mcp": {"a": {"command": ["a"]}, "b": {"command": ["b"], "enabled": false}}}`

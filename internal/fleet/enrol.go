@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"ambit/internal/config"
+	"ambit/internal/config/edit"
 	"ambit/internal/egress"
 	"ambit/internal/fleet/hubapi"
 	"ambit/internal/text/hint"
@@ -52,7 +53,7 @@ func Enrol(
 	} else {
 		e.Credential = hubapi.NewCredential()
 	}
-	if err := config.WriteHubFile(data, pendingFile, e); err != nil {
+	if err := edit.WriteHubFile(data, pendingFile, e); err != nil {
 		return nil, err
 	}
 	c := newClient(e, places, dialer)
@@ -75,7 +76,7 @@ func Enrol(
 		return nil, hint.With(fmt.Errorf("%s did not answer as a hub does", e.URL), "Check the address.")
 	}
 	c.ID, c.Name, c.Group = host.ID, host.Name, host.Group
-	if err := config.WriteHubFile(data, config.EnrolmentFile, c.Enrolment); err != nil {
+	if err := edit.WriteHubFile(data, config.EnrolmentFile, c.Enrolment); err != nil {
 		return nil, err
 	}
 	return c, remove(data, pendingFile, progressFile)

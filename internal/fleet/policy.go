@@ -8,9 +8,9 @@ import (
 	"strings"
 	"time"
 
-	"ambit/internal/config"
 	"ambit/internal/egress"
 	"ambit/internal/fleet/hubapi"
+	"ambit/internal/fleet/signed"
 	"ambit/internal/version"
 )
 
@@ -35,7 +35,7 @@ func (c *Client) FetchPolicy(ctx context.Context, enforcement string) error {
 }
 
 func (c *Client) serial() int64 {
-	if s, _ := config.RequiredPolicy(c.places.HubData()); s != nil {
+	if s, _ := signed.InForce(c.places.HubData()); s != nil {
 		return s.Serial
 	}
 	return 0
@@ -65,7 +65,7 @@ func (c *Client) fetch(ctx context.Context, status hubapi.Status) error {
 	if err != nil {
 		return err
 	}
-	if err := config.AcceptHubPolicy(c.places.HubData(), p.File, p.Signature); err != nil {
+	if err := signed.AcceptFromHub(c.places.HubData(), p.File, p.Signature); err != nil {
 		return fmt.Errorf("the hub's policy was not taken: %w", err)
 	}
 	c.policyTag.Store(new(reply.Header.Get("ETag")))

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"ambit/internal/config"
+	"ambit/internal/config/edit"
 	"ambit/internal/egress"
 	"ambit/internal/fleet/hubapi"
 	"ambit/internal/host/files/private"
@@ -136,7 +137,7 @@ func (c *Client) pass(ctx context.Context, secrets audit.Redactor, done *Shipmen
 		if progress.Head, progress.Time = done.Head, time.Now(); err != nil {
 			progress.Extent = "unfinished"
 		}
-		_ = config.WriteHubFile(c.places.Data, progressFile, progress) // without it, the next pass only asks the hub again
+		_ = edit.WriteHubFile(c.places.Data, progressFile, progress) // without it, the next pass only asks the hub again
 	}()
 	b := batch{path: c.logPath(hubapi.PathAudit, url.Values{})}
 	if lines.Lacks {

@@ -12,6 +12,7 @@ import (
 
 	"ambit/internal/config"
 	"ambit/internal/egress"
+	"ambit/internal/fleet/signed"
 	"ambit/internal/record/audit"
 	"ambit/internal/text/hint"
 )
@@ -101,7 +102,7 @@ func (w *Watcher) look() {
 		err := c.FetchPolicy(w.working, w.opts.Enforcement())
 		w.report("fetch", err, "The policy stays as it is.")
 	}
-	s, err := config.RequiredPolicy(data)
+	s, err := signed.InForce(data)
 	w.report("files", err, "The last valid policy stays in force until it expires.")
 	if s != nil {
 		w.opts.Found(s)

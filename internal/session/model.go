@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"ambit/internal/config"
+	"ambit/internal/config/edit"
 	"ambit/internal/model/provider"
 	"ambit/internal/text/hint"
 )
@@ -30,7 +30,7 @@ func (c *Console) firstModel(ctx context.Context, missing error) error {
 			c.complain(err)
 			continue
 		}
-		draft, err := config.DraftModel(c.opts.Config, ref)
+		draft, err := edit.SetModel(c.opts.Config, ref)
 		if err == nil {
 			err = draft.Save()
 		}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"ambit/internal/config"
+	"ambit/internal/config/edit"
 	"ambit/internal/session/conversation"
 	"ambit/internal/text/hint"
 )
@@ -67,7 +68,7 @@ func (c *Console) askTrust(ctx context.Context, project *config.Project) (config
 		if err := c.recordTrust("trust", project); err != nil {
 			return 0, err
 		}
-		return config.RequireTrust, project.Trust()
+		return config.RequireTrust, edit.Trust(project)
 	case choice == once:
 		return config.TrustOnce, c.recordTrust("trust for one run", project)
 	case choice == restricted:

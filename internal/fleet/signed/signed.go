@@ -1,6 +1,9 @@
-// Package signed makes and checks the SSH signatures of policy files, in the form of
-// `ssh-keygen -Y sign -n ambit-policy`. It knows nothing of what a policy says:
-// config.ParsePolicy reads its serial, its expiry and its rules.
+// Package signed makes and checks the SSH signatures of policy files, and finds the policy that is in force.
+//
+// A signature has the form of `ssh-keygen -Y sign -n ambit-policy`. A host with a file of allowed signers runs only
+// under a policy that one of them signed. It may have two copies: one installed in /etc/ambit, and one from its hub.
+// The authentic copy with the higher serial is in force. The highest serial seen is kept, so that an older policy
+// cannot be put back. What a policy says is read by config.ParsePolicy.
 package signed
 
 import (

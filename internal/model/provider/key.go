@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"ambit/internal/config"
+	"ambit/internal/config/keys"
 )
 
 const azureID = "azure"
@@ -83,7 +84,7 @@ func (c *Catalog) key(s *server, p *config.Provider, known preset) (key, withhel
 
 // keyless returns err, or a better one if the provider has a login that ambit cannot use.
 func (c *Catalog) keyless(id string, err error, next string) error {
-	if file := config.OAuthLogin(c.cfg.Places, id); file != "" {
+	if file := keys.OAuthLogin(c.cfg.Places, id); file != "" {
 		return configError("It needs an API key. "+next, "provider %q has only an OAuth login (in %s), which is opencode's own and ambit does not use", id, file)
 	}
 	return err

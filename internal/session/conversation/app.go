@@ -14,6 +14,7 @@ import (
 	"sync/atomic"
 
 	"ambit/internal/config"
+	"ambit/internal/config/keys"
 	"ambit/internal/egress"
 	"ambit/internal/egress/proxy"
 	"ambit/internal/host/sandbox"
@@ -70,7 +71,7 @@ func Open(ctx context.Context, cfg *config.Config, opts Options) (*App, error) {
 	}
 	go Host(cfg) // the probe runs beside the rest of start-up
 	a.Host, _ = os.Hostname()
-	stored, err := config.Keys(cfg.Places)
+	stored, err := keys.Stored(cfg.Places)
 	if err != nil { // a local model needs no key, so this stops no run
 		a.notices = append(a.notices, "warning: "+err.Error())
 	}

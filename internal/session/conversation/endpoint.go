@@ -2,6 +2,8 @@ package conversation
 
 import (
 	"ambit/internal/config"
+	"ambit/internal/config/edit"
+	"ambit/internal/config/keys"
 	"ambit/internal/model/provider"
 )
 
@@ -11,12 +13,12 @@ func (a *App) AddEndpoint(o config.Options, e provider.Endpoint, model string) e
 	if err := config.LoginAllowed(o, e.ID); err != nil {
 		return err
 	}
-	draft, err := config.DraftProvider(o, e.ID, e.BaseURL, model)
+	draft, err := edit.AddProvider(o, e.ID, e.BaseURL, model)
 	if err != nil {
 		return err
 	}
 	if e.Key != "" {
-		if err := config.SaveKey(a.Config.Places, e.ID, e.Key); err != nil {
+		if err := keys.Save(a.Config.Places, e.ID, e.Key); err != nil {
 			return err
 		}
 	}

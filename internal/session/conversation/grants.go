@@ -9,6 +9,7 @@ import (
 	"unicode/utf8"
 
 	"ambit/internal/config"
+	"ambit/internal/config/edit"
 	"ambit/internal/host/files/fspath"
 	"ambit/internal/policy"
 	"ambit/internal/policy/effect"
@@ -42,7 +43,7 @@ func (s *Session) SavedRules() []policy.Rule {
 
 // RemoveRule takes one of SavedRules out of the file, and out of force.
 func (s *Session) RemoveRule(ctx context.Context, o config.Options, author string, r policy.Rule) error {
-	draft, err := config.DraftRemoval(o, r.Permission, r.Pattern)
+	draft, err := edit.RemoveAllow(o, r.Permission, r.Pattern)
 	if err != nil {
 		return err
 	}
@@ -63,13 +64,15 @@ func (s *Session) SaveGrant(ctx context.Context, o config.Options, author string
 	if err != nil {
 		return err
 	}
-	before, err := config.Load(config.Options{Dir: o.Dir, Getenv: o.Getenv, Project: config.RestrictionsOnly})
+	before, err := config.Load(config.Options{
+		Dir: o.Dir, Getenv: o.Getenv, FindPolicy: o.FindPolicy, Project: config.RestrictionsOnly,
+	})
 	if err != nil {
 		return err
 	}
 	var objection error
 	for _, early := range []bool{false, true} {
-		draft, err := config.DraftAllow(o, g.Permission, pattern, early)
+		draft, err := edit.AddAllow(o, g.Permission, pattern, early)
 		if err != nil {
 			return err
 		}

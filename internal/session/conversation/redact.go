@@ -22,6 +22,7 @@ import (
 
 	"ambit/internal/agent/transcript"
 	"ambit/internal/config"
+	"ambit/internal/config/keys"
 	"ambit/internal/egress"
 	"ambit/internal/host/files/private"
 	"ambit/internal/host/tool"
@@ -218,8 +219,8 @@ func placeholderKey(data string) []byte {
 
 // credentials lists every secret that ambit holds.
 func credentials(cfg *config.Config, getenv func(string) string) []string {
-	bot, _ := config.DiscordToken(cfg.Places, getenv) // there may be none
-	values := append(config.StoredSecrets(cfg.Places), bot)
+	bot, _ := keys.DiscordToken(cfg.Places, getenv) // there may be none
+	values := append(keys.Secrets(cfg.Places), bot)
 	for _, name := range secretVars(cfg) {
 		values = append(values, getenv(name))
 	}

@@ -12,6 +12,7 @@ import (
 
 	"ambit/internal/agent/transcript"
 	"ambit/internal/config"
+	"ambit/internal/config/edit"
 	"ambit/internal/egress"
 	"ambit/internal/host/files/fspath"
 	"ambit/internal/host/files/private"
@@ -62,7 +63,7 @@ func openLog(
 		return nil, &hint.UsageError{Err: err}
 	}
 	enrolled := cfg.Places.Enrolled()
-	_ = config.PostEnrolment(cfg.Places) // `hub enrol` reports a home that cannot be written
+	_ = edit.PostEnrolment(cfg.Places) // `hub enrol` reports a home that cannot be written
 	opts := audit.Options{Keys: keys, Ephemeral: cfg.Storage.Ephemeral.On, Secrets: secrets, Redact: enrolled}
 	opts.Warn = spilled
 	if socket := AuditSocket(cfg); socket != "" {

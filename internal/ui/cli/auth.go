@@ -20,6 +20,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"ambit/internal/config"
+	"ambit/internal/config/keys"
 	"ambit/internal/text/hint"
 	"ambit/internal/text/printable"
 	"ambit/internal/ui/line"
@@ -81,7 +82,7 @@ func (c *cli) login(places config.Places, provider string) error {
 	if err != nil {
 		return err
 	}
-	if provider != config.DiscordKey {
+	if provider != keys.Discord {
 		if err := config.LoginAllowed(o, provider); err != nil {
 			return usage(err)
 		}
@@ -91,8 +92,8 @@ func (c *cli) login(places config.Places, provider string) error {
 		return err
 	}
 	key := strings.TrimSpace(string(raw))
-	if provider == config.DiscordKey && key != "" {
-		if key, err = config.CleanDiscordToken(key, "the input"); err != nil {
+	if provider == keys.Discord && key != "" {
+		if key, err = keys.CleanDiscordToken(key, "the input"); err != nil {
 			return usage(err)
 		}
 	}
@@ -107,7 +108,7 @@ func (c *cli) login(places config.Places, provider string) error {
 	if err := c.recordEvent("store key", provider); err != nil {
 		return err
 	}
-	if err := config.SaveKey(places, provider, key); err != nil {
+	if err := keys.Save(places, provider, key); err != nil {
 		return err
 	}
 	fmt.Fprintf(c.stdout, "Stored the key for %s in %s.\n", provider, printable.Line(places.KeyFiles[0]))
@@ -122,7 +123,7 @@ func (c *cli) readKey(provider string) ([]byte, error) {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	what := "API key for " + provider
-	if provider == config.DiscordKey {
+	if provider == keys.Discord {
 		what = "Bot token"
 	}
 	key, err := line.ReadSecret(ctx, c.stdin, c.stderr, what+" (not shown): ")
@@ -137,13 +138,13 @@ func (c *cli) listKeys() error {
 	if err != nil {
 		return err
 	}
-	keys, unread := config.Keys(places)
-	if len(keys) == 0 && unread == nil {
+	stored, unread := keys.Stored(places)
+	if len(stored) == 0 && unread == nil {
 		fmt.Fprintln(c.stdout, "No keys are stored. A local model needs none; `ambit auth login PROVIDER` stores one.")
 	}
 	table := tabwriter.NewWriter(c.stdout, 0, 0, 2, ' ', 0)
-	for _, provider := range slices.Sorted(maps.Keys(keys)) {
-		fmt.Fprintf(table, "%s\t%s\n", printable.Line(provider), printable.Line(keys[provider].File))
+	for _, provider := range slices.Sorted(maps.Keys(stored)) {
+		fmt.Fprintf(table, "%s\t%s\n", printable.Line(provider), printable.Line(stored[provider].File))
 	}
 	if err := table.Flush(); err != nil {
 		return err
@@ -152,13 +153,13 @@ func (c *cli) listKeys() error {
 }
 
 func (c *cli) logout(places config.Places, provider string) error {
-	found, err := config.DeleteKey(places, provider)
+	found, err := keys.Delete(places, provider)
 	if err != nil {
 		return err
 	}
-	keys, _ := config.Keys(places) // only for the note below; `auth list` reports a broken file
+	stored, _ := keys.Stored(places) // only for the note below; `auth list` reports a broken file
 	var note string
-	if other, ok := keys[provider]; ok {
+	if other, ok := stored[provider]; ok {
 		note = fmt.Sprintf("opencode has a key for %s in %s, which ambit uses but never changes. `opencode auth logout` removes it.", provider, other.File)
 	}
 	if !found {

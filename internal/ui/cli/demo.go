@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"ambit/internal/config"
+	"ambit/internal/fleet/signed"
 	"ambit/internal/host/files/fspath"
 	"ambit/internal/model/provider"
 	"ambit/internal/record/audit"
@@ -45,7 +46,7 @@ func (c *cli) demo(ctx context.Context, dir string, keep bool) error {
 	}
 	env := map[string]string{"HOME": home, "PATH": c.getenv("PATH")}
 	getenv := func(name string) string { return env[name] }
-	cfg, err := config.Load(config.Options{Dir: project, Getenv: getenv, Unenrolled: true})
+	cfg, err := config.Load(config.Options{Dir: project, Getenv: getenv, Unenrolled: true, FindPolicy: signed.Find})
 	if err != nil {
 		return usage(err)
 	}

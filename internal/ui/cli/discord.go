@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"ambit/internal/config"
+	"ambit/internal/config/keys"
 	"ambit/internal/text/printable"
 	"ambit/internal/ui/discord/bridge"
 )
@@ -60,7 +61,7 @@ func (c *cli) bridge(ctx context.Context, o bridge.Options) (err error) {
 	if err != nil {
 		return usage(err)
 	}
-	if o.Token, err = config.DiscordToken(cfg.Places, c.getenv); err != nil {
+	if o.Token, err = keys.DiscordToken(cfg.Places, c.getenv); err != nil {
 		return usage(err)
 	}
 	if o.App, err = c.appOptions("discord"); err != nil {

@@ -7,6 +7,7 @@ import (
 	"os"
 
 	"ambit/internal/config"
+	"ambit/internal/config/keys"
 	"ambit/internal/egress"
 	"ambit/internal/session/conversation"
 	"ambit/internal/ui/discord"
@@ -25,7 +26,7 @@ func (c *cli) ownConfig() (*config.Config, error) {
 
 // withDiscord runs use with a client whose requests go on record. A CI job may have no data folder, and no way to make one.
 func (c *cli) withDiscord(cfg *config.Config, use func(*discord.Client) error) (err error) {
-	token, err := config.DiscordToken(cfg.Places, c.getenv)
+	token, err := keys.DiscordToken(cfg.Places, c.getenv)
 	if err != nil {
 		return usage(err)
 	}
@@ -44,8 +45,8 @@ func (c *cli) withDiscord(cfg *config.Config, use func(*discord.Client) error) (
 
 // discordFindings is doctor's line on Discord, if anything here is set up for it.
 func (c *cli) discordFindings(cfg *config.Config, dialer *egress.Dialer) []finding {
-	_, err := config.DiscordToken(cfg.Places, c.getenv)
-	if errors.Is(err, config.ErrNoDiscordToken) && len(cfg.Discord.Channels) == 0 && cfg.Discord.APIURL == "" {
+	_, err := keys.DiscordToken(cfg.Places, c.getenv)
+	if errors.Is(err, keys.ErrNoDiscordToken) && len(cfg.Discord.Channels) == 0 && cfg.Discord.APIURL == "" {
 		return nil
 	}
 	api, err := url.Parse(cmp.Or(cfg.Discord.APIURL, discord.DefaultAPI))

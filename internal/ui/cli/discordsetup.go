@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"ambit/internal/config"
+	"ambit/internal/config/keys"
 	"ambit/internal/session/conversation"
 	"ambit/internal/text/printable"
 	"ambit/internal/ui/discord"
@@ -33,9 +34,9 @@ func (c *cli) discordSetupCommand() *cobra.Command {
 				fmt.Fprint(c.stdout, unit)
 				return err
 			}
-			if _, err := config.DiscordToken(cfg.Places, c.getenv); errors.Is(err, config.ErrNoDiscordToken) && isTerminal(c.stdin) {
+			if _, err := keys.DiscordToken(cfg.Places, c.getenv); errors.Is(err, keys.ErrNoDiscordToken) && isTerminal(c.stdin) {
 				fmt.Fprintln(c.stderr, "Make an application at https://discord.com/developers/applications, and copy the token from its Bot page.")
-				if err := c.login(cfg.Places, config.DiscordKey); err != nil {
+				if err := c.login(cfg.Places, keys.Discord); err != nil {
 					return err
 				}
 			}
@@ -75,7 +76,7 @@ func (c *cli) checkBot(ctx context.Context, cfg *config.Config, api *discord.Cli
 	fmt.Fprintf(c.stdout, "\nStart it with `ambit discord`, or have systemd keep it running:\n"+
 		"  ambit discord setup --systemd | sudo tee /etc/systemd/system/ambit-discord.service\n"+
 		"  sudo systemctl enable --now ambit-discord\n\n%s", unit)
-	if _, err := config.DiscordToken(cfg.Places, func(string) string { return "" }); err != nil {
+	if _, err := keys.DiscordToken(cfg.Places, func(string) string { return "" }); err != nil {
 		fmt.Fprintln(c.stdout, "\nThe unit holds no token. Store it first, with `ambit auth login discord`.")
 	}
 	if intentOff {

@@ -19,9 +19,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"ambit/internal/config"
+	"ambit/internal/config/edit"
 	"ambit/internal/egress"
 	"ambit/internal/fleet"
 	"ambit/internal/fleet/hubapi"
+	"ambit/internal/fleet/signed"
 	"ambit/internal/host/files/textfile"
 	"ambit/internal/record/audit"
 	"ambit/internal/record/export"
@@ -178,7 +180,7 @@ func (c *cli) readToken(ctx context.Context) (token string, err error) {
 }
 
 func (c *cli) enrol(ctx context.Context, h *hubLink, e config.Enrolment) error {
-	if err := config.BindEnrolment(h.cfg.Places); err != nil {
+	if err := edit.BindEnrolment(h.cfg.Places); err != nil {
 		return usage(err)
 	}
 	if old := h.client; old != nil {
@@ -203,7 +205,7 @@ func (c *cli) enrol(ctx context.Context, h *hubLink, e config.Enrolment) error {
 	}
 	who := fmt.Sprintf("%s as %s, in the group %s", e.URL, h.client.Name, h.client.Group)
 	fmt.Fprintf(c.stdout, "Enrolled with %s. The audit log in %s goes there from now on, earlier records included.\n", printable.Line(who), printable.Line(h.cfg.Places.Data))
-	if err := config.PostEnrolment(h.cfg.Places); err != nil {
+	if err := edit.PostEnrolment(h.cfg.Places); err != nil {
 		c.warn("a run with another data folder will not find this enrolment: " + err.Error())
 	}
 	if err := h.note("hub enrol", who); err != nil {
@@ -217,11 +219,11 @@ func (c *cli) enrol(ctx context.Context, h *hubLink, e config.Enrolment) error {
 
 func (c *cli) syncPolicy(ctx context.Context, h *hubLink) error {
 	failure := h.fetchPolicy(ctx)
-	if errors.Is(failure, config.ErrNoSigners) {
+	if errors.Is(failure, signed.ErrNoSigners) {
 		c.warn(failure.Error() + ". " + hint.Of(failure))
 		return nil
 	}
-	s, err := config.RequiredPolicy(h.cfg.Places.HubData())
+	s, err := signed.InForce(h.cfg.Places.HubData())
 	if s != nil {
 		fmt.Fprintf(c.stdout, "Policy in force: %s.\n", printable.Line(s.String()))
 	}
@@ -246,7 +248,7 @@ func (c *cli) syncHub(ctx context.Context, h *hubLink) error {
 	if h.client == nil {
 		return usagef(howToEnrol, "this host is not enrolled with a hub")
 	}
-	if err := config.BindEnrolment(h.cfg.Places); err != nil {
+	if err := edit.BindEnrolment(h.cfg.Places); err != nil {
 		c.warn(err.Error() + "\n" + hint.Of(err))
 	}
 	fetched, shipped := c.syncPolicy(ctx, h), c.ship(ctx, h)
@@ -292,7 +294,7 @@ type hubReport struct {
 
 func (c *cli) hubStatus(ctx context.Context, h *hubLink, asJSON bool) error {
 	r := hubReport{Policy: "none is required, as there is no " + config.SignersFile}
-	s, invalid := config.RequiredPolicy(h.cfg.Places.HubData())
+	s, invalid := signed.InForce(h.cfg.Places.HubData())
 	if invalid != nil {
 		r.Policy = "none is valid"
 	} else if s != nil {

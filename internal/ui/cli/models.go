@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"ambit/internal/config"
+	"ambit/internal/config/keys"
 	"ambit/internal/egress"
 	"ambit/internal/model/provider"
 	"ambit/internal/session/conversation"
@@ -40,7 +41,7 @@ func (c *cli) modelsCommand() *cobra.Command {
 }
 
 func (c *cli) catalog(cfg *config.Config, dialer *egress.Dialer) *provider.Catalog {
-	stored, err := config.Keys(cfg.Places)
+	stored, err := keys.Stored(cfg.Places)
 	if err != nil { // a local server needs no key
 		fmt.Fprintln(c.stderr, "warning:", printable.Line(err.Error()))
 	}

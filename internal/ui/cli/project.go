@@ -14,6 +14,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"ambit/internal/config"
+	"ambit/internal/config/edit"
+	"ambit/internal/fleet/signed"
 	"ambit/internal/host/files/fspath"
 	"ambit/internal/record/export"
 	"ambit/internal/text/hint"
@@ -74,7 +76,7 @@ func (c *cli) addProject(args []string, ask bool) error {
 	if err != nil {
 		return err
 	}
-	draft, err := config.DraftChannel(o, id, o.Dir)
+	draft, err := edit.SetChannel(o, id, o.Dir)
 	if err != nil {
 		return usage(err)
 	}
@@ -140,7 +142,7 @@ func (c *cli) projectState(dir string) string {
 	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
 		return stateMissing
 	}
-	switch _, err := config.Load(config.Options{Dir: fspath.Real(dir), Getenv: c.getenv}); {
+	switch _, err := config.Load(config.Options{Dir: fspath.Real(dir), Getenv: c.getenv, FindPolicy: signed.Find}); {
 	case errors.As(err, new(*config.UntrustedError)):
 		return "untrusted"
 	case err != nil:
@@ -181,7 +183,7 @@ func (c *cli) removeProject(name string) error {
 	if err != nil {
 		return err
 	}
-	draft, err := config.DraftChannelRemoval(o, ids...)
+	draft, err := edit.RemoveChannels(o, ids...)
 	if err != nil {
 		return usage(err)
 	}

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/term"
 
 	"ambit/internal/config"
+	"ambit/internal/fleet/signed"
 	"ambit/internal/host/files/fspath"
 	"ambit/internal/record/seal"
 	"ambit/internal/text/hint"
@@ -138,7 +139,10 @@ func (c *cli) options() (config.Options, error) {
 	if err != nil || !path.Folder {
 		return config.Options{}, usagef("Name a folder that exists.", "%s is not a folder", filepath.Clean(dir))
 	}
-	o := config.Options{Dir: path.Real, Getenv: c.getenv, Ephemeral: c.ephemeral, FetchPolicy: c.fetchPolicy}
+	o := config.Options{
+		Dir: path.Real, Getenv: c.getenv, Ephemeral: c.ephemeral,
+		FetchPolicy: c.fetchPolicy, FindPolicy: signed.Find,
+	}
 	switch {
 	case c.trustOnce:
 		o.Project = config.TrustOnce

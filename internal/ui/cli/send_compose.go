@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"ambit/internal/config"
+	"ambit/internal/config/keys"
 	"ambit/internal/host/files/fspath"
 	"ambit/internal/host/files/textfile"
 	"ambit/internal/policy"
@@ -78,7 +79,7 @@ func (c *cli) composeSend(cfg *config.Config, o *sendOptions) (post discord.Post
 	if err != nil {
 		return post, err
 	}
-	if token, err := config.DiscordToken(cfg.Places, c.getenv); err == nil {
+	if token, err := keys.DiscordToken(cfg.Places, c.getenv); err == nil {
 		secrets.Add(token)
 	}
 	if slices.ContainsFunc(append([]string{o.Agent, o.Model, o.Session, o.WorktreeName}, o.Permissions...), secrets.Holds) {

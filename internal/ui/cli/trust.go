@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"ambit/internal/config"
+	"ambit/internal/config/edit"
 	"ambit/internal/session/conversation"
 	"ambit/internal/text/printable"
 )
@@ -68,7 +69,7 @@ func (c *cli) grantTrust(ask bool) error {
 	if err := c.recordEvent("trust", strings.Join(append([]string{detail}, project.Grants...), "\n")); err != nil {
 		return err
 	}
-	if err := project.Trust(); err != nil {
+	if err := edit.Trust(project); err != nil {
 		return err
 	}
 	fmt.Fprintf(c.stdout, "Trusted %s until these files change.\n", root)
@@ -94,7 +95,7 @@ func (c *cli) revokeTrust() error {
 		return err
 	}
 	// Revoking comes first: a log that cannot be written must not keep a project trusted.
-	found, err := config.Revoke(places)
+	found, err := edit.RevokeTrust(places)
 	if err != nil {
 		return err
 	}

@@ -1,13 +1,20 @@
-package config
+// Package edit changes the files that package config reads.
+//
+// A change to the user's ambit.json(c) starts as a Draft. The change is spliced into the text, so comments and layout
+// stay, and the result is loaded before anything is written. The caller can look at what it loads as, and then Save it.
+//
+// The package also writes the records in the data folder that steer loading: trust in a project, and a hub's files.
+package edit
 
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"slices"
 
 	"github.com/tailscale/hujson"
 
-	"ambit/internal/host/files/fspath"
+	"ambit/internal/config"
 	"ambit/internal/host/files/safefile"
 	"ambit/internal/policy"
 	"ambit/internal/text/hint"
@@ -16,7 +23,7 @@ import (
 // A Draft is a change to the user's ambit.json(c) that has been loaded, but not yet written.
 type Draft struct {
 	// Config is what the draft loads as, with only the restrictions of the project.
-	Config *Config
+	Config *config.Config
 
 	old  safefile.Content
 	text []byte
@@ -32,20 +39,24 @@ func (d *Draft) Save() error {
 }
 
 func uneditable(path string, err error) error {
-	return hint.With(fmt.Errorf("cannot change %s: %w", path, cause(err)), "It is as it was. Correct that, or edit the file yourself.")
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		err = pathErr.Err // The message names the path once.
+	}
+	return hint.With(fmt.Errorf("cannot change %s: %w", path, err),
+		"It is as it was. Correct that, or edit the file yourself.")
 }
 
 // draft loads the user's file as edit leaves it.
-func draft(o Options, edit func(source) ([]byte, error)) (*Draft, error) {
-	places, err := Locate(o)
+func draft(o config.Options, edit func(source) ([]byte, error)) (*Draft, error) {
+	places, err := config.Locate(o)
 	if err != nil {
 		return nil, err
 	}
 	d := &Draft{}
-	if d.old, err = safefile.Load(places.UserConfig, maxFileBytes); err != nil {
+	if d.old, err = safefile.Load(places.UserConfig, config.MaxFileBytes); err != nil {
 		return nil, uneditable(places.UserConfig, err)
 	}
-	if _, err := parseJSONC(places.UserConfig, d.old.Data); err != nil { // this holds the file to the limits
+	if err := config.CheckSyntax(places.UserConfig, d.old.Data); err != nil { // this holds the file to the limits
 		return nil, hint.With(err, "Correct the file first.")
 	}
 	s, err := parseSource(d.old.Data)
@@ -55,32 +66,19 @@ func draft(o Options, edit func(source) ([]byte, error)) (*Draft, error) {
 	if err != nil {
 		return nil, uneditable(places.UserConfig, err)
 	}
-	o.Project, o.draft = RestrictionsOnly, d.text
-	if d.Config, err = Load(o); err != nil {
+	if d.Config, err = config.LoadDraft(o, d.text); err != nil {
 		return nil, err
 	}
 	return d, nil
 }
 
-// drafted reports whether path is the user's file, or a folder above it, while a draft stands in for that file.
-func (l *loader) drafted(path string) bool {
-	return l.draft != nil && fspath.Within(l.places.UserConfig, fspath.Real(path))
-}
-
-func (l *loader) read(path string) ([]byte, error) {
-	if l.drafted(path) {
-		return l.draft, nil
-	}
-	return readFile(path)
-}
-
-// DraftModel makes ref the user's model.
-func DraftModel(o Options, ref string) (*Draft, error) {
+// SetModel makes ref the user's model.
+func SetModel(o config.Options, ref string) (*Draft, error) {
 	return draft(o, func(s source) ([]byte, error) { return s.set(jsonText(ref), "model"), spellable(ref) })
 }
 
-// DraftProvider adds an OpenAI-compatible server with one of its models.
-func DraftProvider(o Options, id, baseURL, model string) (*Draft, error) {
+// AddProvider adds an OpenAI-compatible server with one of its models.
+func AddProvider(o config.Options, id, baseURL, model string) (*Draft, error) {
 	return draft(o, func(s source) ([]byte, error) {
 		key := "provider"
 		if member(s.root, "providers") != nil {
@@ -92,14 +90,14 @@ func DraftProvider(o Options, id, baseURL, model string) (*Draft, error) {
 }
 
 func spellable(text string) error {
-	if hasPlaceholder(text) {
-		return fmt.Errorf("%s would be read as a placeholder", quote(text))
+	if config.HasPlaceholder(text) {
+		return fmt.Errorf("%.200q would be read as a placeholder", text)
 	}
 	return nil
 }
 
-// DraftAllow adds an allow rule: last among its permission's or, if early, ahead of their specific ones.
-func DraftAllow(o Options, permission, pattern string, early bool) (*Draft, error) {
+// AddAllow adds an allow rule: last among its permission's or, if early, ahead of their specific ones.
+func AddAllow(o config.Options, permission, pattern string, early bool) (*Draft, error) {
 	return draft(o, func(s source) ([]byte, error) { return s.addAllow(permission, pattern, early), spellable(pattern) })
 }
 
@@ -137,8 +135,8 @@ func (s source) addAllow(permission, pattern string, early bool) []byte {
 	return s.insert(own, place(own, func(it item) string { return it.key }), entry)
 }
 
-// DraftRemoval takes a top-level allow rule out.
-func DraftRemoval(o Options, permission, pattern string) (*Draft, error) {
+// RemoveAllow takes a top-level allow rule out.
+func RemoveAllow(o config.Options, permission, pattern string) (*Draft, error) {
 	return draft(o, func(s source) ([]byte, error) {
 		for _, top := range slices.Backward(itemsOf(s.root)) {
 			if top.key != "permission" && top.key != "permissions" {
@@ -160,7 +158,41 @@ func DraftRemoval(o Options, permission, pattern string) (*Draft, error) {
 	})
 }
 
-// UserLayer returns the place in c.Layers of the rules of the user's ambit.json(c), or -1.
-func (c *Config) UserLayer() int {
-	return slices.IndexFunc(c.Layers, func(l policy.Layer) bool { return fspath.Real(l.Rules[0].Source.File) == c.Places.UserConfig })
+// SetChannel maps a channel to a folder.
+func SetChannel(o config.Options, id, dir string) (*Draft, error) {
+	return draft(o, func(s source) ([]byte, error) {
+		if channels, at := s.channel(id); at >= 0 {
+			return s.replace(itemsOf(channels)[at].value, jsonText(dir)), spellable(dir)
+		}
+		return s.set(jsonText(dir), "discord", "channels", id), spellable(dir)
+	})
+}
+
+// RemoveChannels takes every mention of the channels out of the user's file.
+func RemoveChannels(o config.Options, ids ...string) (*Draft, error) {
+	return draft(o, func(s source) (_ []byte, err error) {
+		for _, id := range ids {
+			for channels, at := s.channel(id); at >= 0; channels, at = s.channel(id) {
+				if s, err = parseSource(s.remove(channels, at)); err != nil {
+					return nil, err
+				}
+			}
+		}
+		return s.text, nil
+	})
+}
+
+// channel finds the last entry for id, or gives -1.
+func (s source) channel(id string) (channels *hujson.Value, at int) {
+	for _, top := range slices.Backward(itemsOf(s.root)) {
+		if channels = member(top.value, "channels"); top.key != "discord" || channels == nil {
+			continue
+		}
+		for i, it := range slices.Backward(itemsOf(channels)) {
+			if found, _ := config.ParseDiscordID(it.key); found == id {
+				return channels, i
+			}
+		}
+	}
+	return nil, -1
 }

@@ -1,4 +1,4 @@
-package config
+package edit
 
 import (
 	"bytes"
@@ -137,9 +137,11 @@ func lineEnd(gap []byte) int {
 	for i := 0; i < len(gap); i++ {
 		switch rest := gap[i:]; {
 		case bytes.HasPrefix(rest, []byte("/*")):
-			i += through(rest, 2, "*/") - 1
+			comment, _, _ := bytes.Cut(rest[2:], []byte("*/"))
+			i += len("/*") + len(comment) + len("*/") - 1
 		case bytes.HasPrefix(rest, []byte("//")):
-			i += len(bytes.TrimRight(rest[:through(rest, 2, "\n")], "\r\n")) - 1
+			comment, _, _ := bytes.Cut(rest, []byte("\n"))
+			i += len(bytes.TrimRight(comment, "\r")) - 1
 		case rest[0] == '\n' || bytes.HasPrefix(rest, []byte("\r\n")):
 			return i
 		}

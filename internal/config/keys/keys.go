@@ -1,4 +1,8 @@
-package config
+// Package keys stores the API keys that `ambit auth login` is given, and the Discord bot's token.
+//
+// They are in auth.json in the data folder, which only its owner can read. opencode's file of the same form is read
+// too, and never written. Keys in config files and in variables are not found here: package config reads those.
+package keys
 
 import (
 	"encoding/json"
@@ -7,8 +11,10 @@ import (
 	"slices"
 	"syscall"
 
+	"ambit/internal/config"
 	"ambit/internal/host/files/fspath"
 	"ambit/internal/host/files/private"
+	"ambit/internal/policy"
 	"ambit/internal/text/hint"
 )
 
@@ -26,9 +32,9 @@ type storedKey struct {
 // keyFile keeps entries raw, so that rewriting it loses none of another kind.
 type keyFile map[string]json.RawMessage
 
-// Keys gives the stored API keys by provider, ambit's over opencode's. If one
+// Stored gives the stored API keys by provider, ambit's over opencode's. If one
 // file cannot be read, the other's keys come with the error.
-func Keys(p Places) (map[string]Key, error) {
+func Stored(p config.Places) (map[string]Key, error) {
 	keys := map[string]Key{}
 	var errs []error
 	for _, path := range slices.Backward(p.KeyFiles) {
@@ -44,10 +50,10 @@ func Keys(p Places) (map[string]Key, error) {
 	return keys, errors.Join(errs...)
 }
 
-// StoredSecrets gives every key and token in the key files, whether or not ambit uses it.
-func StoredSecrets(p Places) (secrets []string) {
+// Secrets gives every key and token in the key files, whether or not ambit uses it.
+func Secrets(p config.Places) (secrets []string) {
 	for _, path := range p.KeyFiles {
-		file, _ := readKeys(path) // Keys reports it
+		file, _ := readKeys(path) // Stored reports it
 		for _, raw := range file {
 			var entry struct{ Type, Key, Token, Access, Refresh string }
 			_ = json.Unmarshal(raw, &entry) // a field of another type leaves the rest readable
@@ -57,14 +63,14 @@ func StoredSecrets(p Places) (secrets []string) {
 			secrets = append(secrets, entry.Key, entry.Token, entry.Access, entry.Refresh)
 		}
 	}
-	if e, _ := ReadEnrolment(p.HubData()); e != nil {
+	if e, _ := config.ReadEnrolment(p.HubData()); e != nil {
 		secrets = append(secrets, e.Credential)
 	}
 	return secrets
 }
 
-// SaveKey stores a key in ambit's own file.
-func SaveKey(p Places, provider, key string) error {
+// Save stores a key in ambit's own file.
+func Save(p config.Places, provider, key string) error {
 	entry, err := json.Marshal(storedKey{"api", key})
 	if err != nil {
 		return err
@@ -75,8 +81,8 @@ func SaveKey(p Places, provider, key string) error {
 	})
 }
 
-// DeleteKey removes a key from ambit's own file, and reports whether it was there.
-func DeleteKey(p Places, provider string) (found bool, err error) {
+// Delete removes a key from ambit's own file, and reports whether it was there.
+func Delete(p config.Places, provider string) (found bool, err error) {
 	err = changeKeys(p, func(file keyFile) bool {
 		_, found = file[provider]
 		delete(file, provider)
@@ -86,13 +92,16 @@ func DeleteKey(p Places, provider string) (found bool, err error) {
 }
 
 func readKeys(path string) (keyFile, error) {
-	if _, err := fspath.Stat(path); absent(err) {
+	if _, err := fspath.Stat(path); config.Absent(err) {
 		return nil, nil
 	}
 	var file keyFile
-	data, err := ReadJSONC(path)
+	data, err := config.ReadJSONC(path)
 	if err == nil && json.Unmarshal(data, &file) != nil {
-		err = errorAt(path, 0, `must have the form {"provider": {"type": "api", "key": "..."}}`)
+		err = &config.Error{
+			Source:  policy.Source{File: path},
+			Message: `must have the form {"provider": {"type": "api", "key": "..."}}`,
+		}
 	}
 	if err != nil {
 		return nil, hint.With(err, "Correct the file, or move it away and run `ambit auth login`.")
@@ -101,7 +110,7 @@ func readKeys(path string) (keyFile, error) {
 }
 
 // changeKeys holds a lock, so that two logins at once both last.
-func changeKeys(p Places, change func(keyFile) bool) error {
+func changeKeys(p config.Places, change func(keyFile) bool) error {
 	if err := private.Mkdir(p.Data); err != nil {
 		return hint.With(err, "Set AMBIT_DATA_DIR to a folder that you can write.")
 	}
@@ -127,5 +136,17 @@ func changeKeys(p Places, change func(keyFile) bool) error {
 	if err != nil {
 		return err
 	}
-	return writePrivate(p.KeyFiles[0], append(data, '\n'))
+	return private.Replace(p.KeyFiles[0], append(data, '\n'))
+}
+
+// OAuthLogin returns the key file in which a provider has an OAuth login in place of a key, or "".
+func OAuthLogin(p config.Places, provider string) string {
+	for _, path := range p.KeyFiles {
+		file, _ := readKeys(path) // Stored reports it
+		var entry storedKey
+		if json.Unmarshal(file[provider], &entry) == nil && entry.Type == "oauth" {
+			return path
+		}
+	}
+	return ""
 }

@@ -1,4 +1,4 @@
-package config_test
+package edit_test
 
 import (
 	"os"
@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"ambit/internal/config"
+	"ambit/internal/config/edit"
 )
 
 func TestAllowKeepsTheRestOfTheFile(t *testing.T) {
@@ -40,21 +41,21 @@ func TestAllowKeepsTheRestOfTheFile(t *testing.T) {
 		must(os.WriteFile(path, []byte(c.before), 0o600))
 		must(os.Symlink(path, home+"/.config/ambit/ambit.json"))
 		o := config.Options{Dir: home, Getenv: func(name string) string { return map[string]string{"HOME": home, "N": "5"}[name] }}
-		saves := func(draft *config.Draft, want string) {
+		saves := func(draft *edit.Draft, want string) {
 			t.Helper()
 			must(draft.Save())
 			if got, _ := os.ReadFile(path); string(got) != want {
 				t.Errorf("got  %q\nwant %q", got, want)
 			}
 		}
-		draft, err := config.DraftAllow(o, "bash", "ls *", false)
+		draft, err := edit.AddAllow(o, "bash", "ls *", false)
 		must(err)
 		saves(draft, strings.ReplaceAll(c.after, "RULE", rule))
 		if draft.Config.UserLayer() < 0 {
 			t.Errorf("%q: the draft was not loaded", c.before)
 		}
 		if c.reversible {
-			draft, err = config.DraftRemoval(o, "bash", "ls *")
+			draft, err = edit.RemoveAllow(o, "bash", "ls *")
 			must(err)
 			saves(draft, c.before)
 		}
