@@ -5,7 +5,6 @@ import (
 	"net"
 	"net/netip"
 	"slices"
-	"sort"
 	"time"
 )
 
@@ -76,6 +75,6 @@ func tidy(addresses []netip.Addr) []netip.Addr {
 	for i, ip := range addresses {
 		addresses[i] = plain(ip)
 	}
-	sort.SliceStable(addresses, func(i, j int) bool { return addresses[i].BitLen() < addresses[j].BitLen() })
+	slices.SortStableFunc(addresses, func(a, b netip.Addr) int { return a.BitLen() - b.BitLen() })
 	return slices.Compact(addresses)
 }

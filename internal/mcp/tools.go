@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
-	"sort"
 	"strings"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
@@ -95,7 +94,7 @@ func (s *Server) list(ctx context.Context, l *link) error {
 	if c.surplus > 0 {
 		c.omitted = append(c.omitted, fmt.Sprintf("%d tools, past the limit of %d tools or %d KiB for one server", c.surplus, maxTools, maxCatalog>>10))
 	}
-	sort.Slice(c.tools, func(i, j int) bool { return c.tools[i].Name < c.tools[j].Name })
+	slices.SortFunc(c.tools, func(a, b Tool) int { return strings.Compare(a.Name, b.Name) })
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.tools, s.omitted = c.tools, c.omitted

@@ -2,7 +2,7 @@ package template
 
 import (
 	"fmt"
-	"sort"
+	"slices"
 	"strings"
 
 	"mvdan.cc/sh/v3/syntax"
@@ -62,7 +62,7 @@ func shellSlots(line string) ([]slot, error) {
 		}
 		all = append(all, slot{start: m[0], end: m[1], number: n})
 	}
-	sort.Slice(all, func(i, j int) bool { return all[i].start < all[j].start })
+	slices.SortFunc(all, func(a, b slot) int { return a.start - b.start })
 	var slots []slot
 	for _, s := range all {
 		switch s.quoting = found[s.start]; s.quoting {

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"sort"
 	"strings"
 	"sync"
 
@@ -252,9 +251,8 @@ func (c *Catalog) best(ctx context.Context, surveys []survey) *Model {
 		}
 		return 1
 	}
-	sort.SliceStable(candidates, func(i, j int) bool {
-		a, b := candidates[i], candidates[j]
-		return cmp.Or(first(a.declared, b.declared), first(a.Loaded, b.Loaded), first(a.tools, b.tools)) < 0
+	slices.SortStableFunc(candidates, func(a, b Listing) int {
+		return cmp.Or(first(a.declared, b.declared), first(a.Loaded, b.Loaded), first(a.tools, b.tools))
 	})
 	var fallback *Model
 	for _, l := range candidates {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"sort"
 	"time"
 
 	"ambit/internal/agent/transcript"
@@ -157,9 +156,8 @@ func (l *Ledger) addCall(c transcript.Call) {
 func (l *Ledger) Report() Report {
 	r := l.report
 	r.Models, r.Days, r.Tools = rows(l.models), rows(l.days), slices.AppendSeq([]ToolRow{}, maps.Values(l.tools))
-	sort.Slice(r.Tools, func(i, j int) bool {
-		a, b := r.Tools[i], r.Tools[j]
-		return cmp.Or(b.Calls-a.Calls, cmp.Compare(a.Name, b.Name)) < 0
+	slices.SortFunc(r.Tools, func(a, b ToolRow) int {
+		return cmp.Or(b.Calls-a.Calls, cmp.Compare(a.Name, b.Name))
 	})
 	return r
 }

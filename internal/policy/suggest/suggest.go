@@ -5,7 +5,6 @@ import (
 	"maps"
 	"path"
 	"slices"
-	"sort"
 	"strings"
 
 	"ambit/internal/host/files/fspath"
@@ -49,7 +48,7 @@ func (h *History) Rules(p *policy.Policy) []Rule {
 	}
 	rules := []Rule{}
 	for stem, group := range groups {
-		sort.Slice(group, func(i, j int) bool { return group[i].resource < group[j].resource })
+		slices.SortFunc(group, func(a, b candidate) int { return strings.Compare(a.resource, b.resource) })
 		if len(group) >= several && stem.resource != "" && h.mayWiden(p, stem, group) {
 			if wide := cover(p, stem.resource+"*", group); wide != nil {
 				rules = append(rules, wide...)
@@ -73,9 +72,8 @@ func merge(rules []Rule) []Rule {
 		byPattern[key] = r
 	}
 	rules = slices.AppendSeq(rules[:0], maps.Values(byPattern))
-	sort.Slice(rules, func(i, j int) bool {
-		a, b := rules[i], rules[j]
-		return cmp.Or(cmp.Compare(a.Permission, b.Permission), b.Count-a.Count, strings.Compare(a.Pattern, b.Pattern)) < 0
+	slices.SortFunc(rules, func(a, b Rule) int {
+		return cmp.Or(cmp.Compare(a.Permission, b.Permission), b.Count-a.Count, strings.Compare(a.Pattern, b.Pattern))
 	})
 	return rules
 }

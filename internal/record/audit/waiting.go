@@ -9,7 +9,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"sort"
 	"time"
 
 	"ambit/internal/host/files/private"
@@ -59,7 +58,7 @@ func (l layout) backlog(dirs []string) (b backlog, err error) {
 		}
 	}
 	if len(b.files) > 1 {
-		sort.SliceStable(b.lines, func(i, j int) bool { return b.lines[i].Time.Before(b.lines[j].Time) })
+		slices.SortStableFunc(b.lines, func(x, y line) int { return x.Time.Compare(y.Time) })
 	}
 	b.lines, err = l.lacking(b.lines)
 	return b, err

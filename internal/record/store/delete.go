@@ -9,7 +9,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"sort"
 	"time"
 
 	"ambit/internal/host/files/private"
@@ -31,7 +30,7 @@ func (s *Store) Stubs(ctx context.Context) ([]Stub, error) {
 			return stub, err
 		}, "SELECT id, parent, updated FROM sessions ORDER BY updated DESC")
 	})
-	sort.SliceStable(stubs, func(i, j int) bool { return stubs[i].Updated.After(stubs[j].Updated) })
+	slices.SortStableFunc(stubs, func(a, b Stub) int { return b.Updated.Compare(a.Updated) })
 	stubs = firstOfEach(stubs, func(stub Stub) string { return stub.ID })
 	slices.Reverse(stubs)
 	return stubs, err

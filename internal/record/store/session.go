@@ -7,7 +7,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"sort"
+	"slices"
 	"time"
 
 	"ambit/internal/agent/transcript"
@@ -119,7 +119,7 @@ func (s *Store) Latest(ctx context.Context, directory string) (transcript.Sessio
 
 // newestFirst sorts what readAll found, and keeps the newest copy of each session.
 func newestFirst(rows []sessionRow) []sessionRow {
-	sort.SliceStable(rows, func(i, j int) bool { return rows[i].Updated.After(rows[j].Updated) })
+	slices.SortStableFunc(rows, func(a, b sessionRow) int { return b.Updated.Compare(a.Updated) })
 	return firstOfEach(rows, func(row sessionRow) string { return row.ID })
 }
 

@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
-	"sort"
 	"strconv"
 	"strings"
 )
@@ -82,7 +81,7 @@ func (c *Client) history(ctx context.Context, channel ID, side string, bound ID)
 		query.Set(side, string(bound))
 	}
 	page, err := call[[]Message](ctx, c, request{method: http.MethodGet, route: "/channels/{}/messages", args: ids(channel), query: query})
-	sort.Slice(page, func(i, j int) bool { return page[i].ID.Compare(page[j].ID) < 0 })
+	slices.SortFunc(page, func(a, b Message) int { return a.ID.Compare(b.ID) })
 	return page, err
 }
 
