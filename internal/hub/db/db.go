@@ -9,17 +9,14 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
-	"io/fs"
-	"net/url"
-	"os"
 	"path/filepath"
 	"strings"
 	"time"
 
 	_ "github.com/jackc/pgx/v5/stdlib" // the "pgx" driver
-	_ "modernc.org/sqlite"             // the "sqlite" driver
 
 	"ambit/internal/host/files/private"
+	"ambit/internal/record/sqlite"
 	"ambit/internal/text"
 	"ambit/internal/text/hint"
 )
@@ -91,18 +88,17 @@ func (d *DB) openSQLite(ctx context.Context, path string) error {
 		return err
 	}
 	defer lock.Unlock()
-	// SQLite would make the file readable by all. One that exists must not be opened: closing it drops SQLite's locks.
-	if f, err := os.OpenFile(path, os.O_CREATE|os.O_EXCL|os.O_WRONLY, 0o600); err == nil {
-		f.Close()
-	} else if !errors.Is(err, fs.ErrExist) {
+	if err := sqlite.Create(path); err != nil {
 		return err
 	}
-	source := url.URL{Scheme: "file", Path: path, RawQuery: "_txlock=immediate&_pragma=busy_timeout(30000)" +
-		"&_pragma=journal_mode(wal)&_pragma=synchronous(full)&_pragma=foreign_keys(on)&_pragma=secure_delete(on)"}
-	if d.write, err = sql.Open("sqlite", source.String()); err != nil {
+	options := []sqlite.Option{
+		sqlite.Pragma("journal_mode", "wal"), sqlite.Pragma("synchronous", "full"),
+		sqlite.Pragma("foreign_keys", "on"), sqlite.Pragma("secure_delete", "on"),
+	}
+	if d.write, err = sqlite.Open(path, private.Patience, options...); err != nil {
 		return err
 	}
-	if d.read, err = sql.Open("sqlite", source.String()); err != nil {
+	if d.read, err = sqlite.Open(path, private.Patience, options...); err != nil {
 		return err
 	}
 	d.write.SetMaxOpenConns(1)
@@ -128,25 +124,11 @@ func (d *DB) Ping(ctx context.Context) error {
 
 // transact commits what do did, unless it fails.
 func (d *DB) transact(ctx context.Context, do func(*sql.Tx) error) error {
-	tx, err := d.write.BeginTx(ctx, nil)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = tx.Rollback() }()
-	if err := do(tx); err != nil {
-		return err
-	}
-	return tx.Commit()
-}
-
-// A conn is a pool or a transaction.
-type conn interface {
-	ExecContext(context.Context, string, ...any) (sql.Result, error)
-	QueryContext(context.Context, string, ...any) (*sql.Rows, error)
+	return sqlite.Transact(ctx, d.write, do)
 }
 
 // change runs a statement, and returns ErrNotFound if it touched no row.
-func change(ctx context.Context, c conn, statement string, args ...any) error {
+func change(ctx context.Context, c sqlite.Conn, statement string, args ...any) error {
 	result, err := c.ExecContext(ctx, statement, args...)
 	if err != nil {
 		return err
@@ -159,30 +141,26 @@ func change(ctx context.Context, c conn, statement string, args ...any) error {
 }
 
 // each hands on the rows of a query. Given a T, fields says where in it the columns go.
-func each[T any](ctx context.Context, c conn, fields func(*T) []any, visit func(T) error, query string, args ...any) error {
+func each[T any](ctx context.Context, c sqlite.Conn, fields func(*T) []any, visit func(T) error, query string, args ...any) error {
 	rows, err := c.QueryContext(ctx, query, args...)
 	if err != nil {
 		return err
 	}
-	defer rows.Close()
-	for rows.Next() {
+	return sqlite.Each(rows, func() error {
 		var v T
 		if err := rows.Scan(fields(&v)...); err != nil {
 			return err
 		}
-		if err := visit(v); err != nil {
-			return err
-		}
-	}
-	return rows.Err()
+		return visit(v)
+	})
 }
 
-func all[T any](ctx context.Context, c conn, fields func(*T) []any, query string, args ...any) (list []T, err error) {
+func all[T any](ctx context.Context, c sqlite.Conn, fields func(*T) []any, query string, args ...any) (list []T, err error) {
 	err = each(ctx, c, fields, func(v T) error { list = append(list, v); return nil }, query, args...)
 	return list, err
 }
 
-func one[T any](ctx context.Context, c conn, fields func(*T) []any, query string, args ...any) (v T, err error) {
+func one[T any](ctx context.Context, c sqlite.Conn, fields func(*T) []any, query string, args ...any) (v T, err error) {
 	list, err := all(ctx, c, fields, query, args...)
 	if err != nil {
 		return v, err

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"ambit/internal/fleet/hubapi"
+	"ambit/internal/record/sqlite"
 )
 
 // What one host may keep.
@@ -37,7 +38,7 @@ func shareFields(s *Share) []any {
 	return []any{&s.ID, &s.State, stamp{&s.Expires}, &s.Host, &s.HostName, stamp{&s.Updated}, &s.Size}
 }
 
-func findShare(ctx context.Context, c conn, id string) (Share, error) {
+func findShare(ctx context.Context, c sqlite.Conn, id string) (Share, error) {
 	s, err := one(ctx, c, shareFields, selectShares+"WHERE s.id = $2", now(), storable(id))
 	if errors.Is(err, ErrNotFound) {
 		return Share{Share: hubapi.Share{ID: id, State: hubapi.ShareUnknown}}, nil

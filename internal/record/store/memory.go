@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"ambit/internal/host/files/private"
+	"ambit/internal/record/sqlite"
 )
 
 // OpenInMemory returns an empty store that touches no file, and ends with the process.
@@ -19,11 +20,11 @@ func OpenInMemory(ctx context.Context) (*Store, error) {
 }
 
 func (s *Store) connectToMemory(ctx context.Context) (err error) {
-	if s.db, err = sql.Open("sqlite", ":memory:"); err == nil {
+	if s.db, err = sqlite.OpenInMemory(); err == nil {
 		s.conn, err = s.db.Conn(ctx)
 	}
 	if err == nil {
-		err = s.script(ctx, "PRAGMA foreign_keys = ON; PRAGMA temp_store = MEMORY;"+pageSize+upgrade(migrations(), 0))
+		err = s.script(ctx, "PRAGMA foreign_keys = ON; PRAGMA temp_store = MEMORY;"+pageSize+migrations().Script(0))
 	}
 	return err
 }

@@ -6,6 +6,8 @@ import (
 	"database/sql"
 	"encoding/json"
 	"fmt"
+
+	"ambit/internal/record/sqlite"
 )
 
 // read runs queries with the connection to themselves.
@@ -61,6 +63,7 @@ func (s *Store) writeDurably(ctx context.Context, changes func(context.Context) 
 
 // The rest of this file is for use inside read and write.
 
+// transact is sqlite.Transact for statements that are prepared once, on the connection and not on a transaction.
 func (s *Store) transact(ctx context.Context, changes func(context.Context) error) error {
 	// IMMEDIATE waits for other writers; a transaction that began by reading would fail instead.
 	if err := s.exec(ctx, "BEGIN IMMEDIATE"); err != nil {
@@ -114,19 +117,13 @@ func collect[T any](ctx context.Context, s *Store, scan func(*sql.Rows) (T, erro
 	if err != nil {
 		return nil, err
 	}
-	defer rows.Close()
-	var all []T
-	for rows.Next() {
+	return sqlite.Collect(rows, func(v *T) (err error) {
 		if err := ctx.Err(); err != nil {
-			return nil, err
+			return err
 		}
-		v, err := scan(rows)
-		if err != nil {
-			return nil, err
-		}
-		all = append(all, v)
-	}
-	return all, rows.Err()
+		*v, err = scan(rows)
+		return err
+	})
 }
 
 // encode returns v as a content column holds it.

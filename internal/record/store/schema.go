@@ -3,13 +3,11 @@ package store
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
-	"strings"
 
 	"ambit/internal/host/files/private"
-	"ambit/internal/text/hint"
+	"ambit/internal/record/sqlite"
 )
 
 // pageSize has an effect only on an empty database. It must not exceed the padding.
@@ -20,8 +18,8 @@ const pageSize = "PRAGMA page_size = 1024;"
 //
 // The page of padding before it pushes all content onto overflow pages, which belong to one row and are
 // zeroed with it. In shared pages, rebalancing leaves copies that secure_delete misses and only VACUUM clears.
-func migrations() []string {
-	return []string{`
+func migrations() sqlite.Migrations {
+	return sqlite.Migrations{`
 CREATE TABLE sessions (
 	id        TEXT PRIMARY KEY,
 	parent    TEXT NOT NULL,
@@ -95,11 +93,11 @@ func create(ctx context.Context, path string, wal bool) error {
 		return err
 	}
 	f.Close()
-	db, err := dial(draft, "_journal_mode=OFF&_pragma=synchronous(OFF)")
+	db, err := sqlite.Open(draft, 0, sqlite.NoJournal, sqlite.Pragma("synchronous", "OFF"))
 	if err != nil {
 		return err
 	}
-	script := pageSize + "BEGIN;" + upgrade(migrations(), 0) + "COMMIT;"
+	script := pageSize + "BEGIN;" + migrations().Script(0) + "COMMIT;"
 	if wal {
 		script += "PRAGMA journal_mode = WAL"
 	}
@@ -111,34 +109,14 @@ func create(ctx context.Context, path string, wal bool) error {
 	return os.Rename(draft, path)
 }
 
-func upgrade(steps []string, from int) string {
-	return fmt.Sprintf("%s; PRAGMA user_version = %d;", strings.Join(steps[from:], ";"), len(steps))
-}
-
-func (s *Store) migrate(ctx context.Context, steps []string) error {
-	if version, err := s.version(ctx, len(steps)); err != nil || version == len(steps) {
+// migrate takes the lock for writing only if there is something to do.
+func (s *Store) migrate(ctx context.Context, steps sqlite.Migrations) error {
+	if version, err := steps.Version(ctx, s.conn, s.path()); err != nil || version == len(steps) {
 		return err
 	}
 	if err := s.script(ctx, pageSize); err != nil {
 		return err
 	}
-	return s.transact(ctx, func(ctx context.Context) error {
-		version, err := s.version(ctx, len(steps)) // another process may have been first
-		if err != nil {
-			return err
-		}
-		return s.script(ctx, upgrade(steps, version))
-	})
-}
-
-func (s *Store) version(ctx context.Context, newest int) (int, error) {
-	var version uint32
-	if err := s.conn.QueryRowContext(ctx, "PRAGMA user_version").Scan(&version); err != nil {
-		return 0, err
-	}
-	if int(version) > newest {
-		err := fmt.Errorf("%s was written by a newer ambit: its format is version %d, and this ambit reads up to %d", s.path(), version, newest)
-		return 0, hint.With(err, "Upgrade ambit, or set AMBIT_DATA_DIR to another folder.")
-	}
-	return int(version), nil
+	// A cancelled transaction would cost the one connection.
+	return steps.Apply(context.WithoutCancel(ctx), s.conn, s.path())
 }

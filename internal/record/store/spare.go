@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"ambit/internal/host/files/private"
+	"ambit/internal/record/sqlite"
 )
 
 // A session that the data folder cannot take is copied to a database in a spare folder, and goes on there. That copy
@@ -26,7 +27,7 @@ func (s *Store) OnSpill(warn func(text string)) { s.warn = warn }
 
 // sick reports whether err comes from the state of the disk.
 func (s *Store) sick(err error) bool {
-	return NoRoom(err) || private.Unwritable(err) || refused(err) && private.Unwritable(private.Room(s.dir))
+	return NoRoom(err) || private.Unwritable(err) || sqlite.Refused(err) && private.Unwritable(private.Room(s.dir))
 }
 
 func openSpare(ctx context.Context, dir string, like *Store) (*Store, error) {

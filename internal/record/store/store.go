@@ -7,18 +7,16 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"net/url"
 	"os"
 	"path/filepath"
 	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
-	"modernc.org/sqlite"
-	sqlite3 "modernc.org/sqlite/lib"
 
 	"ambit/internal/host/files/private"
 	"ambit/internal/record/seal"
+	"ambit/internal/record/sqlite"
 	"ambit/internal/text/hint"
 )
 
@@ -110,10 +108,6 @@ func (s *Store) connectToFolder(ctx context.Context, networked func(dir string) 
 
 func (s *Store) path() string { return filepath.Join(s.dir, fileName) }
 
-func dial(path, options string) (*sql.DB, error) {
-	return sql.Open("sqlite", (&url.URL{Scheme: "file", Path: path, RawQuery: options}).String())
-}
-
 func (s *Store) connect(ctx context.Context, networked bool) error {
 	// Only SQLite may open the file: closing any descriptor of it drops the process's locks.
 	info, err := os.Stat(s.path())
@@ -125,7 +119,7 @@ func (s *Store) connect(ctx context.Context, networked bool) error {
 	if err != nil {
 		return err
 	}
-	if s.db, err = dial(s.path(), fmt.Sprint("mode=rw&_busy_timeout=", private.Patience.Milliseconds())); err != nil {
+	if s.db, err = sqlite.Open(s.path(), private.Patience, sqlite.ReadWrite); err != nil {
 		return err
 	}
 	if s.conn, err = s.db.Conn(ctx); err != nil {
@@ -204,7 +198,7 @@ func (s *Store) Close() error {
 	if info, err := os.Stat(s.path() + "-wal"); err == nil && !s.inMemory() && !s.sole && info.Size() > 0 && info.Size() <= walBytes {
 		// The last connection to close checkpoints and syncs, unless it is read-only.
 		// So let one that is be the last. If that fails, closing is only slower.
-		if last, err := dial(s.path(), "mode=ro"); err == nil {
+		if last, err := sqlite.Open(s.path(), 0, sqlite.ReadOnly); err == nil {
 			defer last.Close()
 			_, _ = last.Exec("PRAGMA user_version")
 		}
@@ -228,10 +222,7 @@ func (s *Store) disconnect() error {
 }
 
 // NoRoom reports whether err may be for want of disk space.
-func NoRoom(err error) bool {
-	cause, ok := errors.AsType[*sqlite.Error](err)
-	return ok && (cause.Code()&0xff == sqlite3.SQLITE_FULL || cause.Code()&0xff == sqlite3.SQLITE_IOERR)
-}
+func NoRoom(err error) bool { return sqlite.NoRoom(err) }
 
 // explain names the file in an error of the database's, and adds the next step.
 func (s *Store) explain(err error) error {
@@ -239,17 +230,13 @@ func (s *Store) explain(err error) error {
 		return err
 	}
 	err = fmt.Errorf("session store %s: %w", s.path(), err)
-	code := 0
-	if cause, ok := errors.AsType[*sqlite.Error](err); ok {
-		code = cause.Code() & 0xff
-	}
 	_, file := errors.AsType[*fs.PathError](err)
 	switch {
-	case code == sqlite3.SQLITE_CORRUPT, code == sqlite3.SQLITE_NOTADB:
+	case sqlite.Damaged(err):
 		return hint.Withf(err, "The file is damaged. Restore it, or move %s* aside to start with no sessions.", s.path())
-	case code == sqlite3.SQLITE_BUSY, errors.Is(err, private.ErrLocked):
+	case sqlite.Busy(err), errors.Is(err, private.ErrLocked):
 		return hint.With(err, "Another process is holding it, perhaps a suspended ambit. Resume or end that process.")
-	case code == sqlite3.SQLITE_FULL, code == sqlite3.SQLITE_IOERR, code == sqlite3.SQLITE_CANTOPEN, code == sqlite3.SQLITE_READONLY, file:
+	case sqlite.NoRoom(err), sqlite.Refused(err), file:
 		return hint.Withf(err, "Check that %s has free space and that you may write there, or set AMBIT_DATA_DIR to another folder.", s.dir)
 	}
 	return err

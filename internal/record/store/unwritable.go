@@ -3,21 +3,12 @@ package store
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"syscall"
 
-	"modernc.org/sqlite"
-	sqlite3 "modernc.org/sqlite/lib"
-
 	"ambit/internal/host/files/private"
+	"ambit/internal/record/sqlite"
 )
-
-// refused reports whether err is SQLite's for a file that it cannot make or write, whatever the reason.
-func refused(err error) bool {
-	cause, ok := errors.AsType[*sqlite.Error](err)
-	return ok && (cause.Code()&0xff == sqlite3.SQLITE_CANTOPEN || cause.Code()&0xff == sqlite3.SQLITE_READONLY)
-}
 
 func (s *Store) inTrouble() bool {
 	s.mu.Lock()
@@ -42,16 +33,16 @@ func (s *Store) connectToRead(ctx context.Context) error {
 		return s.connectToMemory(ctx)
 	}
 	// A connection that keeps others out needs no file of shared memory.
-	const exclusive = "&_pragma=locking_mode(EXCLUSIVE)"
-	ways := []string{"mode=ro", "mode=rw" + exclusive}
+	exclusive := sqlite.Pragma("locking_mode", "EXCLUSIVE")
+	ways := [][]sqlite.Option{{sqlite.ReadOnly}, {sqlite.ReadWrite, exclusive}}
 	if log, err := os.Stat(s.path() + "-wal"); err != nil || log.Size() == 0 {
-		ways = append(ways, "mode=ro&immutable=1") // which reads no write-ahead log, and so makes none
+		ways = append(ways, []sqlite.Option{sqlite.ReadOnly, sqlite.Immutable})
 	} else if errors.Is(private.Room(s.dir), syscall.EROFS) {
-		ways = append(ways, "mode=ro&vfs=unix-none"+exclusive) // a file that cannot be written takes no such lock
+		ways = append(ways, []sqlite.Option{sqlite.ReadOnly, sqlite.NoLocks, exclusive})
 	}
 	var err error
 	for _, way := range ways {
-		if s.db, err = dial(s.path(), fmt.Sprint(way, "&_busy_timeout=", private.Patience.Milliseconds())); err != nil {
+		if s.db, err = sqlite.Open(s.path(), private.Patience, way...); err != nil {
 			return err
 		}
 		if s.conn, err = s.db.Conn(ctx); err == nil {
@@ -67,7 +58,7 @@ func (s *Store) connectToRead(ctx context.Context) error {
 
 // readable checks the version. An older database cannot be upgraded now, and one that Wipe emptied has no tables.
 func (s *Store) readable(ctx context.Context) error {
-	version, err := s.version(ctx, len(migrations()))
+	version, err := migrations().Version(ctx, s.conn, s.path())
 	switch {
 	case err != nil:
 		return err

@@ -3,18 +3,16 @@ package state
 
 import (
 	"cmp"
+	"context"
 	"database/sql"
 	"errors"
 	"fmt"
 	"io/fs"
-	"net/url"
 	"os"
 	"path/filepath"
-	"strings"
-
-	_ "modernc.org/sqlite" // the driver
 
 	"ambit/internal/host/files/private"
+	"ambit/internal/record/sqlite"
 	"ambit/internal/text/hint"
 )
 
@@ -24,8 +22,8 @@ const (
 )
 
 // migrations lists the steps from each format version to the next. A released step never changes.
-func migrations() []string {
-	return []string{`
+func migrations() sqlite.Migrations {
+	return sqlite.Migrations{`
 CREATE TABLE cursors (channel TEXT PRIMARY KEY, message INTEGER NOT NULL);
 CREATE TABLE seen (id INTEGER PRIMARY KEY, at INTEGER NOT NULL);
 CREATE TABLE threads (id TEXT PRIMARY KEY, session TEXT NOT NULL, content TEXT NOT NULL);
@@ -65,23 +63,20 @@ func Claim(dataDir string) (private.Lock, error) {
 // Open opens the state in dataDir, and creates or upgrades it if need be.
 func Open(dataDir string) (*DB, error) {
 	d := &DB{path: filepath.Join(dataDir, fileName)}
-	if !Exists(dataDir) {
-		f, err := private.Open(d.path, os.O_CREATE) // SQLite gives its journal this file's mode
-		if err != nil {
-			return nil, err
-		}
-		f.Close()
+	err := sqlite.Create(d.path)
+	if err != nil {
+		return nil, err
 	}
 	// A rollback journal, unlike a write-ahead log, keeps no copy of deleted text and is safe on NFS.
-	options := fmt.Sprint("mode=rw&_txlock=immediate&_pragma=secure_delete(1)&_pragma=journal_mode(TRUNCATE)&_busy_timeout=", private.Patience.Milliseconds())
-	var err error
-	if d.db, err = sql.Open("sqlite", (&url.URL{Scheme: "file", Path: d.path, RawQuery: options}).String()); err != nil {
+	d.db, err = sqlite.Open(d.path, private.Patience, sqlite.ReadWrite,
+		sqlite.Pragma("secure_delete", "on"), sqlite.Pragma("journal_mode", "truncate"))
+	if err != nil {
 		return nil, err
 	}
 	d.db.SetMaxOpenConns(1)
-	if err := d.transact(d.migrate); err != nil {
+	if err := migrations().Apply(context.Background(), d.db, d.path); err != nil {
 		d.db.Close()
-		return nil, err
+		return nil, d.explain(err)
 	}
 	return d, nil
 }
@@ -101,33 +96,8 @@ func With(dataDir string, use func(*DB) error) error {
 // Close closes the file.
 func (d *DB) Close() error { return d.db.Close() }
 
-func (d *DB) migrate(tx *sql.Tx) error {
-	var version uint32
-	if err := tx.QueryRow("PRAGMA user_version").Scan(&version); err != nil {
-		return err
-	}
-	steps := migrations()
-	if int(version) > len(steps) {
-		return hint.With(fmt.Errorf("%s was written by a newer ambit: its format is version %d, and this ambit reads up to %d", d.path, version, len(steps)),
-			"Upgrade ambit, or set AMBIT_DATA_DIR to another folder.")
-	}
-	if int(version) == len(steps) {
-		return nil
-	}
-	_, err := tx.Exec(fmt.Sprintf("%s; PRAGMA user_version = %d", strings.Join(steps[version:], ";"), len(steps)))
-	return err
-}
-
 func (d *DB) transact(work func(*sql.Tx) error) error {
-	tx, err := d.db.Begin()
-	if err != nil {
-		return d.explain(err)
-	}
-	if err := work(tx); err != nil {
-		_ = tx.Rollback()
-		return d.explain(err)
-	}
-	return d.explain(tx.Commit())
+	return d.explain(sqlite.Transact(context.Background(), d.db, work))
 }
 
 func (d *DB) exec(query string, args ...any) error {
@@ -140,16 +110,8 @@ func collect[T any](d *DB, scan func(*sql.Rows, *T) error, query string, args ..
 	if err != nil {
 		return nil, d.explain(err)
 	}
-	defer rows.Close()
-	var all []T
-	for rows.Next() {
-		var row T
-		if err := scan(rows, &row); err != nil {
-			return nil, d.explain(err)
-		}
-		all = append(all, row)
-	}
-	return all, d.explain(rows.Err())
+	all, err := sqlite.Collect(rows, func(row *T) error { return scan(rows, row) })
+	return all, d.explain(err)
 }
 
 func (d *DB) explain(err error) error {
