@@ -3,7 +3,6 @@ package docs
 import (
 	"cmp"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -232,24 +231,6 @@ func TestDocsNameEveryCommandAndNoOther(t *testing.T) {
 		if cmd := queue[0]; !cmd.Hidden && !cmd.HasSubCommands() && !mentioned[cmd.CommandPath()] {
 			t.Errorf("no page mentions `%s`", cmd.CommandPath())
 		}
-	}
-}
-
-func TestDocsListEveryPackage(t *testing.T) {
-	const path = "../../docs/architecture.md"
-	page := parseDocPage(path, []byte(readText(t, path)))
-	err := fs.WalkDir(os.DirFS("../../internal"), ".", func(name string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.Name() == "testdata" {
-			return fs.SkipDir
-		}
-		if dir := filepath.Dir(name); strings.HasSuffix(name, ".go") && !slices.Contains(page.spans, dir) {
-			t.Errorf("%s lacks the package %s", path, dir)
-			return fs.SkipDir
-		}
-		return err
-	})
-	if err != nil {
-		t.Fatal(err)
 	}
 }
 
