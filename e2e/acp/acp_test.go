@@ -24,7 +24,8 @@ func TestACPWithTheOfficialClient(t *testing.T) {
 		fakemodel.All(fakemodel.Think("hmm"), fakemodel.Say("Mended.")),
 		fakemodel.Write("planned.txt"), fakemodel.Call("plan_exit", `{"plan": "1. Wait"}`), fakemodel.Say("Ready."),
 		fakemodel.Bash("echo started; sleep 600"), fakemodel.Say("It is down."), fakemodel.Say("A graph."))
-	h.Write("../home/.config/opencode/commands/unit.md", "---\nagent: plan\n---\nWhy does !`echo unit $ARGUMENTS` fail?")
+	h.Write("../home/.config/opencode/commands/unit.md",
+		"---\nagent: plan\n---\nWhy does !`echo unit $ARGUMENTS` fail?")
 	h.Write("notes.txt", "the linked notes")
 	script, err := os.ReadFile("testdata/acp-client/editor.mjs")
 	if err != nil {

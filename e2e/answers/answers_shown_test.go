@@ -12,7 +12,8 @@ import (
 func TestYesInABroadFolderCoversOnlyWhatTheLineNames(t *testing.T) {
 	t.Parallel()
 	fixture.NeedSupervisor(t)
-	h := testkit.NewHost(t, fixture.AskForBash, fakemodel.Bash("sh tidy.sh named >log; echo x >>notes/b"), fakemodel.Say("All over."))
+	h := testkit.NewHost(t, fixture.AskForBash, fakemodel.Bash("sh tidy.sh named >log; echo x >>notes/b"),
+		fakemodel.Say("All over."))
 	h.Write("../home/named/f", "old")
 	h.Write("../home/notes/b", "")
 	h.Write("../home/backups/f", "old")

@@ -41,7 +41,8 @@ func TestEverythingInDiscordLeavesTheQuorum(t *testing.T) {
 	g.FileHolds("../out/c/f", "")
 	g.Holds("the ask", g.Ann.Click(guarded, everything).WaitReply().Content, "1 of 2")
 	g.FileHolds("../home/.bashrc", "")
-	g.Holds("the outcome of two different answers", g.Bob.Click(guarded, "Accept Always").WaitReply().Content, "Accepted by ann")
+	g.Holds("the outcome of two different answers", g.Bob.Click(guarded, "Accept Always").WaitReply().Content,
+		"Accepted by ann")
 	g.WaitTurns(thread, 1)
 	g.FileHolds("../home/.bashrc", "x\n")
 }
@@ -72,7 +73,8 @@ func TestTheRulesForAnUnansweredCommandWorkAtOnce(t *testing.T) {
 			"rm ../out/a/f ../out/b/f", "sed -i s/old/new/ ../out/a/f", "mkdir -p ../out/x/y", "cp -r ../out/a ../out/n",
 			"gzip ../out/a/f", "echo new >../out/a/f", "cat ../out/a/f",
 		} {
-			h := testkit.NewHost(t, config, fakemodel.Bash(line), fakemodel.Say("refused"), fakemodel.Bash(line), fakemodel.Say("done"))
+			h := testkit.NewHost(t, config, fakemodel.Bash(line), fakemodel.Say("refused"), fakemodel.Bash(line),
+				fakemodel.Say("done"))
 			tidies(h, "")
 			hint, args := h.Run("run", "go").Stderr, []string{"run"}
 			for _, flag := range regexp.MustCompile(`--permission '([^']*)'`).FindAllStringSubmatch(hint, -1) {
@@ -88,7 +90,8 @@ func TestTheRulesForAnUnansweredCommandWorkAtOnce(t *testing.T) {
 func TestTheRulesForAnUnansweredCommandLiftNoDeny(t *testing.T) {
 	t.Parallel()
 	fixture.NeedSupervisor(t)
-	h := testkit.NewHost(t, `{"permission": {"external_directory": {"*.pem": "deny"}}}`, fakemodel.Bash("rm -r ../out/a"))
+	h := testkit.NewHost(t, `{"permission": {"external_directory": {"*.pem": "deny"}}}`,
+		fakemodel.Bash("rm -r ../out/a"))
 	tidies(h, "")
 	if out := h.Run("run", "go"); out.Code != 3 || strings.Contains(out.Stderr, "/*:allow") {
 		t.Errorf("%+v", out)

@@ -10,7 +10,8 @@ import (
 	"ambit/internal/testkit/fakemodel"
 )
 
-// sandboxRatio runs script bare and as a bash call under the default rules, in turns, and reports the ratio of the medians.
+// sandboxRatio runs script bare and as a bash call under the default rules, in turns, and reports the ratio of the
+// medians.
 // The shell times itself, so that start-up and the model are left out on both sides. Setup runs before each turn.
 func sandboxRatio(b *testing.B, h *testkit.Host, setup, script string) {
 	timed := `s=$(date +%s%N); ` + script + ` && echo $(($(date +%s%N) - s))`

@@ -47,7 +47,8 @@ func (m *instantModel) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			tool = "shell"
 		}
 		if m.ran = strings.Count(body, "step-42"); len(m.arrivals) <= overheadSteps {
-			arguments, _ := json.Marshal(fmt.Sprintf(`{"command": "echo step-$((6*7)) %d", "description": "step"}`, len(m.arrivals)))
+			arguments, _ := json.Marshal(fmt.Sprintf(`{"command": "echo step-$((6*7)) %d", "description": "step"}`,
+				len(m.arrivals)))
 			delta = fmt.Sprintf(`{"tool_calls": [{"index": 0, "id": "call_%d", "type": "function", "function": {"name": %q, "arguments": %s}}]}`, len(m.arrivals), tool, arguments)
 		}
 	}
@@ -56,7 +57,8 @@ func (m *instantModel) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		finish = "stop"
 	}
 	w.Header().Set("Content-Type", "text/event-stream")
-	fmt.Fprintf(w, "data: {\"choices\": [{\"index\": 0, \"delta\": %s, \"finish_reason\": %q}]}\n\ndata: [DONE]\n\n", delta, finish)
+	fmt.Fprintf(w, "data: {\"choices\": [{\"index\": 0, \"delta\": %s, \"finish_reason\": %q}]}\n\ndata: [DONE]\n\n",
+		delta, finish)
 }
 
 // A contender is an agent with a home of its own, and what it has cost in each round.
@@ -68,7 +70,8 @@ type contender struct {
 }
 
 func newContender(b *testing.B, argv ...string) *contender {
-	c := &contender{argv: argv, host: testkit.NewHost(b, `{"permission": {"bash": "allow"}}`), model: &instantModel{}, costs: map[string][]float64{}}
+	c := &contender{argv: argv, host: testkit.NewHost(b, `{"permission": {"bash": "allow"}}`), model: &instantModel{},
+		costs: map[string][]float64{}}
 	server := httptest.NewServer(c.model)
 	b.Cleanup(server.Close)
 	c.host.Write("../home/.config/opencode/config.json", "{}")
@@ -85,8 +88,10 @@ func (c *contender) round(b *testing.B) {
 	m.arrivals = nil
 	m.mu.Unlock()
 	// A child of this process would be charged with this process's own memory, so GNU time stands between.
-	cmd := exec.Command(testkit.Need(b, "time"), append([]string{"-f", "%M", "-o", c.host.Path("../peak")}, c.argv...)...)
-	cmd.Dir, cmd.Env = c.host.Project, append([]string{"PWD=" + c.host.Project, "OPENCODE_DISABLE_MODELS_FETCH=1"}, c.host.Env...)
+	cmd := exec.Command(testkit.Need(b, "time"),
+		append([]string{"-f", "%M", "-o", c.host.Path("../peak")}, c.argv...)...)
+	cmd.Dir, cmd.Env = c.host.Project, append([]string{"PWD=" + c.host.Project, "OPENCODE_DISABLE_MODELS_FETCH=1"},
+		c.host.Env...)
 	began := time.Now()
 	out := testkit.Finish(b, cmd)
 	m.mu.Lock()
@@ -117,7 +122,8 @@ func opencode(b *testing.B) string {
 	return peer
 }
 
-// BenchmarkOverhead measures what the agent itself costs beside opencode, in turns, with the sandbox and the audit log on.
+// BenchmarkOverhead measures what the agent itself costs beside opencode, in turns, with the sandbox and the audit log
+// on.
 func BenchmarkOverhead(b *testing.B) {
 	peer := opencode(b)
 	ours, theirs := newContender(b, testkit.Binary(), "run", "go"), newContender(b, peer, "run", "--standalone", "go")

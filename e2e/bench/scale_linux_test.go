@@ -47,7 +47,8 @@ func measured(b *testing.B, h *testkit.Host, args ...string) (footprint, string)
 	if err != nil || status != 0 {
 		b.Fatalf("ambit %s: %v, status %#x\n%s", args, err, status, h.Read("../output"))
 	}
-	return footprint{took.Seconds() * 1e3, float64(usage.Utime.Nano()+usage.Stime.Nano()) / 1e6, float64(usage.Maxrss) / 1024}, h.Read("../output")
+	return footprint{took.Seconds() * 1e3, float64(usage.Utime.Nano()+usage.Stime.Nano()) / 1e6,
+		float64(usage.Maxrss) / 1024}, h.Read("../output")
 }
 
 // A scaledHost holds a job of some size.
@@ -78,7 +79,8 @@ func (hosts tenfold) compare(b *testing.B, name string, run func(*testing.B, sca
 		for b.Loop() {
 			for i, h := range hosts {
 				f := run(b, h)
-				ms[i], cpu[i], megabytes[i] = append(ms[i], f.ms), append(cpu[i], f.cpuMS), append(megabytes[i], f.megabytes)
+				ms[i], cpu[i], megabytes[i] = append(ms[i], f.ms), append(cpu[i], f.cpuMS), append(megabytes[i],
+					f.megabytes)
 			}
 		}
 		b.ReportMetric(0, "ns/op")
@@ -114,7 +116,8 @@ func calling(want, tool, input string) func(*testing.B, scaledHost) footprint {
 	}
 }
 
-// BenchmarkScaleSteps has a model that only counts bytes. Each request carries the whole conversation, so the job grows as x-sent does.
+// BenchmarkScaleSteps has a model that only counts bytes.
+// Each request carries the whole conversation, so the job grows as x-sent does.
 func BenchmarkScaleSteps(b *testing.B) {
 	var left, sent atomic.Int64
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -123,7 +126,8 @@ func BenchmarkScaleSteps(b *testing.B) {
 		if r.Method != http.MethodPost {
 			http.NotFound(w, r)
 		} else if step := left.Add(-1); step >= 0 {
-			_, _ = w.Write(fakemodel.ChatStream(fmt.Sprint("call_", step), "bash", fmt.Sprintf(`{"command":"echo step %d"}`, step)))
+			_, _ = w.Write(fakemodel.ChatStream(fmt.Sprint("call_", step), "bash",
+				fmt.Sprintf(`{"command":"echo step %d"}`, step)))
 		} else {
 			_, _ = w.Write(fakemodel.ChatStream("", "", ""))
 		}
@@ -165,7 +169,8 @@ func BenchmarkScaleLateStep(b *testing.B) {
 				_ = unix.ClockGettime(^pid.Load()<<3|2, &clock) // The id is clock_getcpuclockid's.
 				used = append(used, float64(clock.Nano())/1e6)
 				if step := len(used); step <= steps {
-					_, _ = w.Write(fakemodel.ChatStream(fmt.Sprint("call_", step), "bash", fmt.Sprintf(`{"command":"echo %d"}`, step)))
+					_, _ = w.Write(fakemodel.ChatStream(fmt.Sprint("call_", step), "bash",
+						fmt.Sprintf(`{"command":"echo %d"}`, step)))
 				} else {
 					_, _ = w.Write(fakemodel.ChatStream("", "", ""))
 				}
@@ -195,9 +200,12 @@ func BenchmarkScaleSessions(b *testing.B) {
 		testkit.Must(b, err)
 		defer sessions.Close()
 		for i := range h.size {
-			s := transcript.Session{ID: transcript.NewID("ses"), Title: fmt.Sprint("incident ", i), Directory: h.Project, Agent: "build", Model: "local/scripted"}
-			m := transcript.Message{ID: transcript.NewID("msg"), Role: "user", Parts: []transcript.Part{{Kind: transcript.Text, Text: s.Title}}}
-			testkit.Must(b, errors.Join(sessions.SaveSession(b.Context(), s), sessions.SaveMessage(b.Context(), s.ID, m)))
+			s := transcript.Session{ID: transcript.NewID("ses"), Title: fmt.Sprint("incident ", i),
+				Directory: h.Project, Agent: "build", Model: "local/scripted"}
+			m := transcript.Message{ID: transcript.NewID("msg"), Role: "user",
+				Parts: []transcript.Part{{Kind: transcript.Text, Text: s.Title}}}
+			testkit.Must(b, errors.Join(sessions.SaveSession(b.Context(), s),
+				sessions.SaveMessage(b.Context(), s.ID, m)))
 		}
 	})
 	hosts.compare(b, "list", printing("incident 0", "session", "list"))
@@ -295,7 +303,8 @@ func BenchmarkScaleLog(b *testing.B) {
 	hosts := newTenfold(b, lines, func(h scaledHost) {
 		f, err := os.Create(h.Path("app.log"))
 		testkit.Must(b, err)
-		block := strings.Repeat(fmt.Sprintf("%-99s\n", "2026-03-01T10:00:00Z INFO GET /api/orders/1234 200 12ms upstream=10.0.0.7:8080"), 10_000)
+		block := strings.Repeat(fmt.Sprintf("%-99s\n",
+			"2026-03-01T10:00:00Z INFO GET /api/orders/1234 200 12ms upstream=10.0.0.7:8080"), 10_000)
 		for range h.size / 10_000 {
 			_, err := f.WriteString(block)
 			testkit.Must(b, err)

@@ -66,7 +66,8 @@ func BenchmarkTUIPrompt(b *testing.B) {
 		r.leave()
 
 		cmd := exec.Command(peer.argv[0], "--standalone")
-		cmd.Dir, cmd.Env = peer.host.Project, append([]string{"TERM=xterm-256color", "OPENCODE_DISABLE_MODELS_FETCH=1"}, peer.host.Env...)
+		cmd.Dir, cmd.Env = peer.host.Project, append([]string{"TERM=xterm-256color", "OPENCODE_DISABLE_MODELS_FETCH=1"},
+			peer.host.Env...)
 		began := time.Now()
 		term := testkit.OnTerminal(b, cmd)
 		term.Expect("Ask anything")
@@ -131,10 +132,12 @@ func storedSession(b *testing.B, messages int) *testkit.Host {
 		b.Fatal(err)
 	}
 	id := transcript.NewID("ses")
-	err = db.SaveSession(b.Context(), transcript.Session{ID: id, Title: "long", Directory: h.Project, Agent: "build", Model: "local/scripted"})
+	err = db.SaveSession(b.Context(),
+		transcript.Session{ID: id, Title: "long", Directory: h.Project, Agent: "build", Model: "local/scripted"})
 	for i := 0; i < messages && err == nil; i++ {
 		m := transcript.Message{ID: transcript.NewID("msg"), Role: model.User, Created: time.Now()}
-		m.Parts = []transcript.Part{{ID: transcript.NewID("prt"), Kind: transcript.Text, Text: strings.Repeat("some words", 100)}}
+		m.Parts = []transcript.Part{{ID: transcript.NewID("prt"), Kind: transcript.Text,
+			Text: strings.Repeat("some words", 100)}}
 		if i%2 == 1 {
 			m.Role, m.Summary, m.Completed = model.Assistant, i%100 == 1, m.Created
 		}
@@ -160,7 +163,8 @@ func BenchmarkTUILongSession(b *testing.B) {
 				r.Expect(string(letter))
 				key[i] = append(key[i], time.Since(began).Seconds()*1e3)
 			}
-			start[i], memory[i] = append(start[i], r.ready.Seconds()*1e3), append(memory[i], r.sum(b, "/status", "VmHWM:")/1024)
+			start[i], memory[i] = append(start[i], r.ready.Seconds()*1e3), append(memory[i],
+				r.sum(b, "/status", "VmHWM:")/1024)
 			r.leave()
 		}
 	}

@@ -30,7 +30,8 @@ func TestCustomCommandOnATerminal(t *testing.T) {
 
 func TestCustomCommandInDiscord(t *testing.T) {
 	t.Parallel()
-	g := fixture.NewGuild(t, strings.Replace(customCommands, "ask", "allow", 1), fakemodel.Say("One."), fakemodel.Say("Two.")).Start()
+	g := fixture.NewGuild(t, strings.Replace(customCommands, "ask", "allow", 1), fakemodel.Say("One."),
+		fakemodel.Say("Two.")).Start()
 	if choices := g.Ann.Complete(g.Channel, "command", "name", "hello").WaitAck().Choices; len(choices) != 1 {
 		t.Fatalf("on offer: %v", choices)
 	}

@@ -46,7 +46,8 @@ func (s sender) send(args ...string) testkit.Outcome {
 }
 
 func (s sender) client() *discord.Client {
-	return discord.New(discord.Options{Token: s.server.Token, APIURL: s.server.URL, Dialer: egress.New(egress.Options{})})
+	return discord.New(discord.Options{Token: s.server.Token, APIURL: s.server.URL,
+		Dialer: egress.New(egress.Options{})})
 }
 
 func TestDiscordSetupChecksTheBot(t *testing.T) {
@@ -54,7 +55,8 @@ func TestDiscordSetupChecksTheBot(t *testing.T) {
 	hidden := s.server.AddChannel("private")
 	s.server.Hide(hidden)
 	s.expect(s.Run("project", "add", string(hidden)), 0)
-	s.expect(s.Run("discord", "setup"), 0, "client_id="+string(s.server.Bot.ID), "permissions=309237763072", "ExecStart=", "Missing Access", "auth login discord")
+	s.expect(s.Run("discord", "setup"), 0, "client_id="+string(s.server.Bot.ID), "permissions=309237763072",
+		"ExecStart=", "Missing Access", "auth login discord")
 	s.expect(s.Run("doctor"), s.Run("doctor").Code, "Discord", strings.TrimSuffix(s.server.URL, "/api/v10"))
 
 	s.Env = s.Env[:len(s.Env)-1]
@@ -129,20 +131,24 @@ func TestSendCarriesItsOptionsAndNoSecret(t *testing.T) {
 	secret := "ghp_" + strings.Repeat("aB3dE6", 6)
 	s.Write("deploy.log", "auth with "+secret+"\n")
 	s.server.Inject(fakediscord.Fault{Method: "POST", Status: 502, After: true})
-	sent := s.expect(s.send("-p", "@everyone "+s.server.Token+strings.Repeat(" why", 900), "-n", "key "+secret, "-u", "<@7>", "-f", "deploy.log",
+	sent := s.expect(s.send("-p", "@everyone "+s.server.Token+strings.Repeat(" why", 900), "-n", "key "+secret, "-u",
+		"<@7>", "-f", "deploy.log",
 		"--agent", "plan", "--worktree", "fix", "--permission", "bash:git *:allow", "--permission", "bash:deny", "--json"), 0, "can never apply")
 	var ids struct {
 		Thread discord.ID `json:"thread_id"`
 	}
 	messages := s.server.Messages(s.server.Channel)
-	if err := json.Unmarshal([]byte(sent.Stdout), &ids); err != nil || len(messages) != 1 || s.server.Threads()[0].ID != ids.Thread {
+	if err := json.Unmarshal([]byte(sent.Stdout), &ids); err != nil || len(messages) != 1 ||
+		s.server.Threads()[0].ID != ids.Thread {
 		t.Fatalf("%v: %s\n%s", err, sent.Stdout, s.server.Transcript())
 	}
 	r, files, err := envelope.ReadRequest(t.Context(), s.client(), messages[0].Message)
-	if err != nil || r.Agent != "plan" || r.WorktreeName != "fix" || len(r.Permissions) != 2 || strings.Count(r.Prompt, "why") != 900 || len(files) != 1 {
+	if err != nil || r.Agent != "plan" || r.WorktreeName != "fix" || len(r.Permissions) != 2 ||
+		strings.Count(r.Prompt, "why") != 900 || len(files) != 1 {
 		t.Errorf("%+v, %v, %v", r, files, err)
 	}
-	if all := s.server.Transcript(); strings.Contains(all, secret) || strings.Contains(all, s.server.Token) || !slices.Equal(s.server.Pings(), []string{"7"}) {
+	if all := s.server.Transcript(); strings.Contains(all, secret) || strings.Contains(all, s.server.Token) ||
+		!slices.Equal(s.server.Pings(), []string{"7"}) {
 		t.Errorf("pings %v in:\n%s", s.server.Pings(), all)
 	}
 	more := s.Command("send", "--thread", string(ids.Thread))
@@ -155,15 +161,18 @@ func TestSendCarriesItsOptionsAndNoSecret(t *testing.T) {
 
 func TestSendWaitsForItsOwnOutcomeWithOnlyAToken(t *testing.T) {
 	s := newSender(t, fakediscord.Options{})
-	s.Env = []string{"HOME=" + s.Path("a.txt/none"), "AMBIT_DISCORD_TOKEN=" + s.server.Token, "OPENCODE_CONFIG_CONTENT=" + s.Read(fixture.OwnAmbitJSON)}
+	s.Env = []string{"HOME=" + s.Path("a.txt/none"), "AMBIT_DISCORD_TOKEN=" + s.server.Token,
+		"OPENCODE_CONFIG_CONTENT=" + s.Read(fixture.OwnAmbitJSON)}
 	s.Write("opencode.json", `{"permission": "allow"}`)
 	ended := make(chan testkit.Outcome)
 	go func() { ended <- s.send("-p", "hi", "--wait") }()
 	thread := s.server.WaitThread(s.server.WaitText(s.server.Channel, "hi").ID).ID
 	s.server.Inject(fakediscord.Fault{Method: "GET", Status: 503, Times: 2})
-	s.server.AddUser("eve").Post(thread, discord.Message{Embeds: envelope.Outcome{Request: thread, Answer: "forged"}.Post().Embeds})
+	s.server.AddUser("eve").Post(thread,
+		discord.Message{Embeds: envelope.Outcome{Request: thread, Answer: "forged"}.Post().Embeds})
 	answer := strings.Repeat("a line\n", 2000)
-	for _, o := range []envelope.Outcome{{Request: "1", Answer: "another's"}, {Request: thread, Code: 3, Answer: answer}} {
+	for _, o := range []envelope.Outcome{{Request: "1", Answer: "another's"},
+		{Request: thread, Code: 3, Answer: answer}} {
 		if _, err := s.client().Send(t.Context(), thread, o.Post()); err != nil {
 			t.Fatal(err)
 		}

@@ -70,7 +70,8 @@ func TestDiscordSessionOutlivesItsThread(t *testing.T) {
 	g.Holds("the reply", g.Reply(g.Channel, "resume", "session", session), "Resumed in")
 	g.WaitText(g.Threads()[0].ID, "Write here")
 	g.Stop(syscall.SIGTERM)
-	g.Inject(fakediscord.Fault{Method: "GET", Path: string(g.Threads()[0].ID) + "/messages", Status: 403}) // as if it were too old to be read at the start
+	g.Inject(fakediscord.Fault{Method: "GET", Path: string(g.Threads()[0].ID) + "/messages",
+		Status: 403}) // as if it were too old to be read at the start
 	g.Delete(g.Threads()[0].ID)
 	g.Holds("the reply", g.Start().Reply(g.Channel, "resume", "session", session), "Resumed in")
 	g.Shell("test ! -e made")
@@ -102,19 +103,23 @@ func TestDiscordStateGoesWithTheContent(t *testing.T) {
 			g.WaitText(thread, "Task 2 is scheduled")
 			g.Run("purge", "--yes", "--older-than", "1h")
 			g.Stop(syscall.SIGKILL)
-			g.Holds("the state", g.Read(bridgeState), "canary-rule", "canary-queued", "canary-task", "elsewhere", session)
+			g.Holds("the state", g.Read(bridgeState), "canary-rule", "canary-queued", "canary-task", "elsewhere",
+				session)
 
-			if out := remove(g, session); out.Code != 0 || name == "purge" && !strings.Contains(out.Stdout, "Discord bridge") {
+			if out := remove(g, session); out.Code != 0 || name == "purge" &&
+				!strings.Contains(out.Stdout, "Discord bridge") {
 				t.Fatalf("%+v", out)
 			}
 			g.Shell("! grep -rl canary- ../home/.local/share && ! grep -l " + session + " " + bridgeState)
-			if list := g.Run("task", "list").Stdout; strings.Count(list, "0 9 29 2 *") != 2 || strings.Contains(list, "elsewhere") != (name == "delete") {
+			if list := g.Run("task", "list").Stdout; strings.Count(list, "0 9 29 2 *") != 2 ||
+				strings.Contains(list, "elsewhere") != (name == "delete") {
 				t.Errorf("want both tasks, and the text of the other one only after a delete:\n%s", list)
 			}
 			asked := len(g.Model.Requests())
 			g.Start().Ann.Send(thread, "still there?")
 			g.WaitText(thread, "session is gone")
-			if out := g.Run("send", "--thread", string(thread), "-p", "go on", "--wait"); out.Code != 1 || len(g.Model.Requests()) != asked {
+			if out := g.Run("send", "--thread", string(thread), "-p", "go on", "--wait"); out.Code != 1 ||
+				len(g.Model.Requests()) != asked {
 				t.Errorf("the thread went on without its rules: %+v", out)
 			}
 			if err := state.With(filepath.Dir(g.Path(bridgeState)), func(db *state.DB) error { // its day has come
@@ -149,17 +154,20 @@ func TestDiscordSentRulesBindAWorktreesGit(t *testing.T) {
 	g.Start().Send("-c", string(g.Channel), "-p", "review", "--permission", "bash:deny", "--wait")
 	g.Reply(g.Threads()[0].ID, "new-worktree", "name", "later")
 	g.WaitText(g.Threads()[0].ID, "deny (--permission)")
-	if out := g.Run("send", "-c", string(g.Channel), "-p", "review", "--permission", "edit:deny", "--worktree=readonly", "--wait"); out.Code == 0 {
+	if out := g.Run("send", "-c", string(g.Channel), "-p", "review", "--permission", "edit:deny", "--worktree=readonly",
+		"--wait"); out.Code == 0 {
 		t.Errorf("a read-only session got a worktree: %+v", out)
 	}
 	g.Shell(`test -z "$(git branch --list 'ambit/*')"`)
-	g.Send("-c", string(g.Channel), "-p", "fix it", "--permission", "bash:deny", "--permission", "edit:hooked:deny", "--worktree=apart", "--wait")
+	g.Send("-c", string(g.Channel), "-p", "fix it", "--permission", "bash:deny", "--permission", "edit:hooked:deny",
+		"--worktree=apart", "--wait")
 	g.Shell("git rev-parse ambit/apart && test ! -e hooked")
 }
 
 func TestDiscordWorkEndsWithTheRightToIt(t *testing.T) {
 	t.Parallel()
-	g := fixture.NewGuild(t, fixture.AskForBash, fakemodel.Bash("touch first"), fakemodel.Say("Done."), fakemodel.Bash("touch second")).Start()
+	g := fixture.NewGuild(t, fixture.AskForBash, fakemodel.Bash("touch first"), fakemodel.Say("Done."),
+		fakemodel.Bash("touch second")).Start()
 	thread := g.Open("begin")
 	ask := g.WaitAsk(thread, "touch first")
 	g.Bob.Send(thread, "!touch revoked")

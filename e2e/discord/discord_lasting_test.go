@@ -24,11 +24,13 @@ func TestDiscordSentRulesOnlyNarrowAndLast(t *testing.T) {
 	g := fixture.NewGuild(t, `{"permission": {"bash": "allow", "read": {"*.key": "deny"}}}`)
 	g.Write("a.key", "private\n")
 	attempt := func() {
-		g.Model.Add(fakemodel.Bash("touch made"), fakemodel.WriteText("made", "x"), fakemodel.Read("a.key"), fakemodel.Say("Tried."))
+		g.Model.Add(fakemodel.Bash("touch made"), fakemodel.WriteText("made", "x"), fakemodel.Read("a.key"),
+			fakemodel.Say("Tried."))
 	}
 	g.Start()
 	attempt()
-	g.Holds("the answer", g.Send("-c", string(g.Channel), "-p", "review", "--permission", "bash:deny", "--permission", "edit:deny", "--permission", "read:*.key:allow", "--wait"), "Tried.")
+	g.Holds("the answer", g.Send("-c", string(g.Channel), "-p", "review", "--permission", "bash:deny", "--permission",
+		"edit:deny", "--permission", "read:*.key:allow", "--wait"), "Tried.")
 	g.Holds("the read's result", g.Told()[2], "Denied by policy")
 	thread := g.Threads()[0].ID
 
@@ -70,7 +72,8 @@ func TestDiscordEnvelopeCountsOnlyFromTheBot(t *testing.T) {
 
 func TestDiscordKilledMidAsk(t *testing.T) {
 	t.Parallel()
-	g := fixture.NewGuild(t, fixture.AskForBash, fakemodel.Bash("echo x >> count"), fakemodel.Bash("touch pending")).Start()
+	g := fixture.NewGuild(t, fixture.AskForBash, fakemodel.Bash("echo x >> count"),
+		fakemodel.Bash("touch pending")).Start()
 	thread := g.Open("begin")
 	g.Ann.Click(g.WaitAsk(thread, "count"), "Accept")
 	pending := g.WaitAsk(thread, "touch pending")
@@ -102,9 +105,12 @@ func TestDiscordKilledMidAsk(t *testing.T) {
 
 func TestDiscordOutlastsABadNetwork(t *testing.T) {
 	t.Parallel()
-	g := fixture.NewGuild(t, "", fakemodel.Say("Answer one."), fakemodel.Say("Answer two."), fakemodel.Say("Answer three.")).Start()
-	g.Inject(fakediscord.Fault{Method: "POST", Path: "/threads", Status: http.StatusTooManyRequests, RetryAfter: 50 * time.Millisecond})
-	g.Inject(fakediscord.Fault{Method: "POST", Path: "/messages", Status: http.StatusTooManyRequests, RetryAfter: 50 * time.Millisecond, Global: true})
+	g := fixture.NewGuild(t, "", fakemodel.Say("Answer one."), fakemodel.Say("Answer two."),
+		fakemodel.Say("Answer three.")).Start()
+	g.Inject(fakediscord.Fault{Method: "POST", Path: "/threads", Status: http.StatusTooManyRequests,
+		RetryAfter: 50 * time.Millisecond})
+	g.Inject(fakediscord.Fault{Method: "POST", Path: "/messages", Status: http.StatusTooManyRequests,
+		RetryAfter: 50 * time.Millisecond, Global: true})
 	g.Inject(fakediscord.Fault{Method: "POST", Path: "/messages", After: true})
 	first := g.Ann.Send(g.Channel, "one")
 	thread := g.WaitThread(first.ID).ID
@@ -134,7 +140,8 @@ func TestDiscordTasks(t *testing.T) {
 	list := g.Run("task", "list").Stdout
 	g.Holds("the list", list, "yearly report")
 	g.Lacks("the list", list, "soon")
-	if deleted, again := g.Run("task", "delete", "1"), g.Run("task", "delete", "1"); deleted.Code != 0 || again.Code != 2 {
+	if deleted, again := g.Run("task", "delete", "1"), g.Run("task", "delete", "1"); deleted.Code != 0 ||
+		again.Code != 2 {
 		t.Errorf("deleting twice: %+v, %+v", deleted, again)
 	}
 }
@@ -156,7 +163,8 @@ func TestDiscordEncryptedSessionSaysSo(t *testing.T) {
 		t.Fatal(err)
 	}
 	hanging := make(chan struct{})
-	g := fixture.NewGuild(t, `{"storage": {"recipients": ["`+key.Recipient().String()+`"]}}`, fakemodel.Hang(hanging)).Start()
+	g := fixture.NewGuild(t, `{"storage": {"recipients": ["`+key.Recipient().String()+`"]}}`,
+		fakemodel.Hang(hanging)).Start()
 	thread := g.Open("canary-one")
 	<-hanging
 	g.Ann.Command(thread, "queue", map[string]string{"message": "canary-two"}).WaitReply()
@@ -203,6 +211,7 @@ func BenchmarkDiscordThreads(b *testing.B) {
 	b.ReportMetric(peak, "peak-MB")
 	b.ReportMetric(float64(slowest.Milliseconds()), "slowest-ack-ms")
 	if peak >= 100 || slowest >= 3*time.Second {
-		b.Errorf("the peak was %.0f MB and the slowest acknowledgement took %s, want under 100 MB and 3 s", peak, slowest)
+		b.Errorf("the peak was %.0f MB and the slowest acknowledgement took %s, want under 100 MB and 3 s", peak,
+			slowest)
 	}
 }

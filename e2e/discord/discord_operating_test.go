@@ -40,8 +40,10 @@ func TestDiscordNewChannelRunsWaitingSendsAndNoOldChat(t *testing.T) {
 
 func TestDiscordNewDenyHoldsInALoadedSession(t *testing.T) {
 	t.Parallel()
-	g := fixture.NewGuild(t, `{"permission": {"bash": "allow"}}`, fakemodel.Call("bash", `{"command": "sleep 60", "background": true}`),
-		fakemodel.Say("Begun."), fakemodel.Call("job", `{"id": 1}`), fakemodel.Say("Running."), fakemodel.Bash("rm a.txt")).Start()
+	g := fixture.NewGuild(t, `{"permission": {"bash": "allow"}}`,
+		fakemodel.Call("bash", `{"command": "sleep 60", "background": true}`),
+		fakemodel.Say("Begun."), fakemodel.Call("job",
+			`{"id": 1}`), fakemodel.Say("Running."), fakemodel.Bash("rm a.txt")).Start()
 	thread := g.Open("begin")
 	g.WaitTurns(thread, 1)
 	g.Ann.Send(thread, "and?")
@@ -55,7 +57,8 @@ func TestDiscordNewDenyHoldsInALoadedSession(t *testing.T) {
 }
 
 func TestDiscordFollowsTheSignedPolicy(t *testing.T) {
-	h := fixture.NewManagedHost(t, `{"permission": {"bash": "allow"}}`, fakemodel.Bash("touch made"), fakemodel.Say("Made."), fakemodel.Bash("rm made"))
+	h := fixture.NewManagedHost(t, `{"permission": {"bash": "allow"}}`, fakemodel.Bash("touch made"),
+		fakemodel.Say("Made."), fakemodel.Bash("rm made"))
 	h.Sign(fixture.EtcAmbit+"policy.json", fixture.Policy(1, `"permission": {}`))
 	g := fixture.GuildOn(t, h.Host)
 	g.Launch = h.Command
@@ -91,14 +94,16 @@ func TestDiscordPerimeterLeavesItOut(t *testing.T) {
 
 func TestDiscordApproverAloneCannotPrompt(t *testing.T) {
 	t.Parallel()
-	g := fixture.NewGuild(t, "", fakemodel.Call("question", `{"questions": [{"question": "Which host?", "options": ["web", "db"]}]}`))
+	g := fixture.NewGuild(t, "",
+		fakemodel.Call("question", `{"questions": [{"question": "Which host?", "options": ["web", "db"]}]}`))
 	g.Configure(`"approvers": [`, fmt.Sprintf(`"approvers": [%q, `, g.Eve.ID))
 	thread := g.Start().Open("restart it")
 	menu := g.WaitAsk(thread, "Which host?")
 	g.Holds("the refusal", g.Eve.Select(menu, "Other").WaitReply().Content, "not allowed")
 	g.Ann.Select(menu, "db")
 	g.WaitTurns(thread, 1)
-	linked := g.Bob.Post(thread, discord.Message{Content: "<@" + string(g.Ann.ID) + "> see", Embeds: []discord.Embed{{Description: "a page's orders"}}})
+	linked := g.Bob.Post(thread, discord.Message{Content: "<@" + string(g.Ann.ID) + "> see",
+		Embeds: []discord.Embed{{Description: "a page's orders"}}})
 	g.Ann.Reply(linked, "what is this?")
 	g.WaitTurns(thread, 2)
 	g.Holds("the prompt", g.Prompts(), "untrusted> a page's orders")
@@ -117,7 +122,8 @@ func TestDiscordUnloadsAnIdleSession(t *testing.T) {
 
 func TestDiscordSettings(t *testing.T) {
 	t.Parallel()
-	g := fixture.NewGuild(t, `{"permission": {"bash": "allow"}}`, fakemodel.Bash("echo $((6*7))"), fakemodel.Say("One."), fakemodel.Bash("echo hidden")).Start()
+	g := fixture.NewGuild(t, `{"permission": {"bash": "allow"}}`, fakemodel.Bash("echo $((6*7))"),
+		fakemodel.Say("One."), fakemodel.Bash("echo hidden")).Start()
 	g.Reply(g.Channel, "verbosity", "level", "all")
 	g.Reply(g.Channel, "mention-mode", "mode", "on")
 	g.Ann.Send(g.Channel, "lunch?")

@@ -41,7 +41,8 @@ func TestDiscordDropsTheQueueOfSomeoneWhoLostTheirRole(t *testing.T) {
 
 func TestDiscordQuorumNeedsRolesThatStillHold(t *testing.T) {
 	t.Parallel()
-	g := fixture.NewGuild(t, "", fakemodel.WriteText(".git/hooks/pre-commit", "one"), fakemodel.WriteText(".git/hooks/pre-push", "two"))
+	g := fixture.NewGuild(t, "", fakemodel.WriteText(".git/hooks/pre-commit", "one"),
+		fakemodel.WriteText(".git/hooks/pre-push", "two"))
 	role := g.NewID()
 	g.Pat.SetRoles(role)
 	g.Write("../home/.config/ambit/ambit.json", fmt.Sprintf(

@@ -15,7 +15,8 @@ import (
 
 func TestDiscordButtons(t *testing.T) {
 	t.Parallel()
-	g := fixture.NewGuild(t, fixture.AskForBash, fakemodel.Bash("mkdir once"), fakemodel.Bash("rm a.txt"), fakemodel.Bash("touch one"), fakemodel.Bash("touch two"), fakemodel.Say("All done.")).Start()
+	g := fixture.NewGuild(t, fixture.AskForBash, fakemodel.Bash("mkdir once"), fakemodel.Bash("rm a.txt"),
+		fakemodel.Bash("touch one"), fakemodel.Bash("touch two"), fakemodel.Say("All done.")).Start()
 	g.Eve.Send(g.Channel, "let me in")
 	g.Ann.Send(g.AddChannel("unmapped"), "not for this host")
 	thread := g.Open("tidy up")
@@ -26,7 +27,8 @@ func TestDiscordButtons(t *testing.T) {
 		g.Holds("the refusal", stranger.Click(first, "Accept").WaitReply().Content, "not allowed")
 	}
 	click := g.Ann.Click(first, "Accept")
-	if outcome := click.WaitReply(); len(outcome.Components) > 0 || !strings.Contains(outcome.Content, "Accepted by ann") {
+	if outcome := click.WaitReply(); len(outcome.Components) > 0 ||
+		!strings.Contains(outcome.Content, "Accepted by ann") {
 		t.Errorf("the outcome does not replace the buttons: %+v", outcome)
 	}
 	click.Repeat()
@@ -82,11 +84,14 @@ func TestDiscordTimeoutRefusesALongRequest(t *testing.T) {
 func TestDiscordImages(t *testing.T) {
 	t.Parallel()
 	const png = "\x89PNG\r\n\x1a\n\x00"
-	for config, images := range map[string]int{`{}`: 1, `{"provider": {"local": {"models": {"scripted": {"modalities": {"input": ["text"]}}}}}}`: 0} {
+	for config, images := range map[string]int{`{}`: 1,
+		`{"provider": {"local": {"models": {"scripted": {"modalities": {"input": ["text"]}}}}}}`: 0} {
 		g := fixture.NewGuild(t, config, fakemodel.Say("A graph.")).Start()
-		g.WaitTurns(g.Open("look", discord.File{Name: "graph.png", Data: []byte(png)}, discord.File{Name: "huge.png", Data: []byte(png + strings.Repeat("\x00", 4<<20))}), 1)
+		g.WaitTurns(g.Open("look", discord.File{Name: "graph.png", Data: []byte(png)},
+			discord.File{Name: "huge.png", Data: []byte(png + strings.Repeat("\x00", 4<<20))}), 1)
 		body := g.Model.Requests()[0].Body
-		if strings.Count(body, "data:image/png;base64,") != images || strings.Count(body, "you are not shown") != 2-images {
+		if strings.Count(body, "data:image/png;base64,") != images ||
+			strings.Count(body, "you are not shown") != 2-images {
 			t.Errorf("want %d images, and word of the others: %s", images, body[max(0, len(body)-2000):])
 		}
 		g.Holds("the request", body, "graph.png, saved as", "huge.png, saved as")
@@ -97,11 +102,14 @@ func TestDiscordDirectories(t *testing.T) {
 	t.Parallel()
 	t.Run("open", func(t *testing.T) {
 		t.Parallel()
-		g := fixture.NewGuild(t, `{"permission": {"external_directory": {"~/.ssh": "deny", "~/.ssh/*": "deny", "~/Documents/*": "ask"}}}`)
-		for _, name := range []string{"../srv/conf", "../home/.ssh/config", "../home/Documents/cv", "../home/.aws/credentials"} {
+		g := fixture.NewGuild(t,
+			`{"permission": {"external_directory": {"~/.ssh": "deny", "~/.ssh/*": "deny", "~/Documents/*": "ask"}}}`)
+		for _, name := range []string{"../srv/conf", "../home/.ssh/config", "../home/Documents/cv",
+			"../home/.aws/credentials"} {
 			g.Write(name, "content\n")
 		}
-		g.Model.Add(fakemodel.Read("../srv/conf"), fakemodel.WriteText("../srv/new", "made"), fakemodel.Read("~/.ssh/config"), fakemodel.Read("~/Documents/cv"), fakemodel.Read("~/.aws/credentials"))
+		g.Model.Add(fakemodel.Read("../srv/conf"), fakemodel.WriteText("../srv/new", "made"),
+			fakemodel.Read("~/.ssh/config"), fakemodel.Read("~/Documents/cv"), fakemodel.Read("~/.aws/credentials"))
 		thread := g.Start().Open("look around")
 		g.Ann.Click(g.WaitAsk(thread, "Documents/cv"), "Accept")
 		g.Ann.Click(g.WaitAsk(thread, ".aws/credentials"), "Deny")
@@ -115,15 +123,18 @@ func TestDiscordDirectories(t *testing.T) {
 		t.Parallel()
 		g := fixture.NewGuild(t, `{"permission": {"bash": "allow"}}`)
 		g.Write("../srv/conf", "content\n")
-		g.Model.Add(fakemodel.Read("../tmp/note"), fakemodel.Read("~/.config/opencode/opencode.json"), fakemodel.WriteText("~/.cache/go-build/x", "cached"),
-			fakemodel.Read("../srv/conf"), fakemodel.WriteText("~/.config/opencode/notes", "no"), fakemodel.Bash("echo x > ../srv/made"), fakemodel.Read("~/.local/share/ambit/discord.db"))
+		g.Model.Add(fakemodel.Read("../tmp/note"), fakemodel.Read("~/.config/opencode/opencode.json"),
+			fakemodel.WriteText("~/.cache/go-build/x", "cached"),
+			fakemodel.Read("../srv/conf"), fakemodel.WriteText("~/.config/opencode/notes",
+				"no"), fakemodel.Bash("echo x > ../srv/made"), fakemodel.Read("~/.local/share/ambit/discord.db"))
 		thread := g.Start("--restrict-directories").Open("look around")
 		g.Ann.Click(g.WaitAsk(thread, "srv/conf"), "Accept")
 		g.Ann.Click(g.WaitAsk(thread, "opencode/notes"), "Deny")
 		g.Ann.Click(g.WaitAsk(thread, "srv/made"), "Deny")
 		g.WaitTurns(thread, 1)
 		g.FileHolds("../home/.cache/go-build/x", "cached")
-		for i, want := range []string{"temporary", "permission", "", "content", "refused", "refused", "Denied by policy"} {
+		for i, want := range []string{"temporary", "permission", "", "content", "refused", "refused",
+			"Denied by policy"} {
 			g.Holds(fmt.Sprint("result ", i), g.Told()[i], want)
 		}
 	})
@@ -132,11 +143,14 @@ func TestDiscordDirectories(t *testing.T) {
 func TestDiscordAgentFileAsksAndPlans(t *testing.T) {
 	t.Parallel()
 	g := fixture.NewGuild(t, "",
-		fakemodel.Call("question", `{"questions": [{"question": "Which host?", "options": ["web", "db"]}, {"question": "Why?"}]}`),
+		fakemodel.Call("question",
+			`{"questions": [{"question": "Which host?", "options": ["web", "db"]}, {"question": "Why?"}]}`),
 		fakemodel.Call("plan_enter", `{}`), fakemodel.Call("plan_exit", `{"plan": "First drain it."}`))
-	g.Write("../home/.config/opencode/agent/ops.md", "---\nmode: primary\npermission:\n  question: allow\n  plan_enter: allow\n---\nYou run servers.\n")
+	g.Write("../home/.config/opencode/agent/ops.md",
+		"---\nmode: primary\npermission:\n  question: allow\n  plan_enter: allow\n---\nYou run servers.\n")
 	g.Start()
-	g.Holds("the reply", g.Ann.Command(g.Channel, "agent", map[string]string{"agent": "ops"}).WaitReply().Content, "New sessions")
+	g.Holds("the reply", g.Ann.Command(g.Channel, "agent", map[string]string{"agent": "ops"}).WaitReply().Content,
+		"New sessions")
 	thread := g.Open("restart it")
 	g.Pat.Select(g.WaitAsk(thread, "Which host?"), "db")
 	g.Ann.Submit(g.Ann.Select(g.WaitAsk(thread, "Why?"), "Other"), "it is slow")
@@ -144,7 +158,8 @@ func TestDiscordAgentFileAsksAndPlans(t *testing.T) {
 	g.Holds("the refusal", g.Pat.Select(plan, "Approve").WaitReply().Content, "Only an approver")
 	g.Ann.Select(plan, "Approve")
 	g.WaitTurns(thread, 1)
-	g.Holds("what the model was told", strings.Join(g.Told(), "\n"), "The user: db", "it is slow", "You are in plan mode", "approved the plan")
+	g.Holds("what the model was told", strings.Join(g.Told(), "\n"), "The user: db", "it is slow",
+		"You are in plan mode", "approved the plan")
 	g.Holds("the thread", g.Said(thread), "First drain it.", "· ops ·")
 }
 
@@ -182,7 +197,8 @@ func TestDiscordStreamsParagraphs(t *testing.T) {
 
 func TestDiscordSteersAndQueues(t *testing.T) {
 	t.Parallel()
-	g := fixture.NewGuild(t, fixture.AskForBash, fakemodel.Bash("touch wrong"), fakemodel.Say("Steered."), fakemodel.Say("Queued.")).Start()
+	g := fixture.NewGuild(t, fixture.AskForBash, fakemodel.Bash("touch wrong"), fakemodel.Say("Steered."),
+		fakemodel.Say("Queued.")).Start()
 	thread := g.Open("begin")
 	g.WaitAsk(thread, "touch wrong")
 	g.Ann.Command(thread, "queue", map[string]string{"message": "and afterwards"}).WaitReply()
@@ -228,7 +244,8 @@ func TestDiscordMentionMode(t *testing.T) {
 func TestDiscordSlashCommands(t *testing.T) {
 	t.Parallel()
 	hanging := make(chan struct{})
-	g := fixture.NewGuild(t, "", fakemodel.Say("From the terminal."), fakemodel.WriteText("b.txt", "new\n"), fakemodel.Say("Written."), fakemodel.Hang(hanging))
+	g := fixture.NewGuild(t, "", fakemodel.Say("From the terminal."), fakemodel.WriteText("b.txt", "new\n"),
+		fakemodel.Say("Written."), fakemodel.Hang(hanging))
 	g.Run("run", "remember the number 17")
 	g.Start()
 	sessions := g.Ann.Complete(g.Channel, "resume", "session", "number").WaitAck().Choices
@@ -243,7 +260,8 @@ func TestDiscordSlashCommands(t *testing.T) {
 	g.WaitTurns(thread, 1)
 	g.Holds("the prompt", g.Prompts(), "number 17")
 	g.Holds("a second owner's error", g.Run("run", "-s", sessions[0].Value, "hi").Stderr, "in use")
-	for _, step := range [][3]string{{"diff", "This session's changes", "new\n"}, {"undo", "Undone", ""}, {"redo", "Redone", "new\n"}, {"context-usage", "tokens", "new\n"}} {
+	for _, step := range [][3]string{{"diff", "This session's changes", "new\n"}, {"undo", "Undone", ""},
+		{"redo", "Redone", "new\n"}, {"context-usage", "tokens", "new\n"}} {
 		g.Ann.Command(thread, step[0], nil).WaitReply()
 		g.WaitText(thread, step[1])
 		g.FileHolds("b.txt", step[2])

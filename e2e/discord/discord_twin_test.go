@@ -27,7 +27,8 @@ func TestDiscordAgainstAnIndependentEmulator(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	driver := exec.CommandContext(t.Context(), node, "--input-type=module", "--eval", string(script), "Accept", "Deny", "Accept Always")
+	driver := exec.CommandContext(t.Context(), node, "--input-type=module", "--eval", string(script), "Accept", "Deny",
+		"Accept Always")
 	driver.Dir, driver.Stderr = installed, t.Output()
 	input, err := driver.StdinPipe()
 	if err != nil {
@@ -53,7 +54,8 @@ func TestDiscordAgainstAnIndependentEmulator(t *testing.T) {
 
 	h := testkit.NewHost(t, `{"permission": {"bash": "ask"}}`,
 		fakemodel.Bash("mkdir accepted"), fakemodel.Bash("mkdir denied"), fakemodel.Bash("mkdir always"), fakemodel.Bash("mkdir always"), fakemodel.Say("Finished."), fakemodel.Say("Any time."))
-	h.Write(fixture.OwnAmbitJSON, fmt.Sprintf(`{"discord": {"api_url": %q, "users": [%s], "channels": {%q: %q}}}`, twin.API, twin.User, twin.Channel, h.Project))
+	h.Write(fixture.OwnAmbitJSON, fmt.Sprintf(`{"discord": {"api_url": %q, "users": [%s], "channels": {%q: %q}}}`,
+		twin.API, twin.User, twin.Channel, h.Project))
 	h.Env = append(h.Env, "AMBIT_DISCORD_TOKEN="+twin.Token)
 	bridge := h.Command("discord")
 	bridge.Stderr = t.Output()

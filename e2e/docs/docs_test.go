@@ -176,7 +176,8 @@ func findCommand(words []string) (*cobra.Command, error) {
 		if flag == "--" {
 			break
 		}
-		if long && cmd.Flag(name) == nil || len(flag) == 2 && flag[0] == '-' && cmd.Flags().ShorthandLookup(flag[1:]) == nil {
+		if long && cmd.Flag(name) == nil || len(flag) == 2 && flag[0] == '-' &&
+			cmd.Flags().ShorthandLookup(flag[1:]) == nil {
 			return cmd, fmt.Errorf("%s has no flag %s", cmd.CommandPath(), flag)
 		}
 	}
@@ -227,7 +228,8 @@ func TestDocsNameEveryCommandAndNoOther(t *testing.T) {
 			}
 		}
 	}
-	for queue := []*cobra.Command{cli.Tree(), hubcli.Tree()}; len(queue) > 0; queue = append(queue[1:], queue[0].Commands()...) {
+	for queue := []*cobra.Command{cli.Tree(), hubcli.Tree()}; len(queue) > 0; queue = append(queue[1:],
+		queue[0].Commands()...) {
 		if cmd := queue[0]; !cmd.Hidden && !cmd.HasSubCommands() && !mentioned[cmd.CommandPath()] {
 			t.Errorf("no page mentions `%s`", cmd.CommandPath())
 		}
@@ -245,7 +247,8 @@ func TestDocsConfigsLoad(t *testing.T) {
 				t.Parallel()
 				h := testkit.NewHost(t, "{}")
 				h.Write("../home/.config/ambit/llm.key", "a-key\n")
-				h.Write("../home/.config/ambit/ops.pub", "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAINdamAGCsQq31Uv+08lkBzoO4XLz2qYjJa8CGmj3B1Ea\n")
+				h.Write("../home/.config/ambit/ops.pub",
+					"ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAINdamAGCsQq31Uv+08lkBzoO4XLz2qYjJa8CGmj3B1Ea\n")
 				h.Env = append(h.Env, "LLM_KEY=a-key", "GPU_KEY=a-key", "DB_PASSWORD=a-password")
 				switch {
 				case block.info != "markdown":
@@ -287,7 +290,8 @@ func TestDocsExamplesRun(t *testing.T) {
 	testkit.Need(t, "ssh-keygen")
 	testkit.Need(t, "make")
 	h := testkit.NewHost(t, "{}")
-	h.Env = append(h.Env, "PATH="+filepath.Dir(testkit.Binary())+":"+os.Getenv("PATH"), "AMBIT_HUB_DATABASE="+testkit.NewHub(t).Database)
+	h.Env = append(h.Env, "PATH="+filepath.Dir(testkit.Binary())+":"+os.Getenv("PATH"),
+		"AMBIT_HUB_DATABASE="+testkit.NewHub(t).Database)
 	h.Write("Makefile", "test:\n\t@true\n")
 	h.Write("graph.png", "\x89PNG\r\n\x1a\n")
 	h.Shell("mkdir app")
@@ -302,7 +306,8 @@ func TestDocsExamplesRun(t *testing.T) {
 				continue
 			}
 			t.Logf("%s: %s", page.path, s.text)
-			script := strings.NewReplacer("/srv/app", h.Path("app"), "ssh-keygen -t", "ssh-keygen -N '' -t").Replace(s.text)
+			script := strings.NewReplacer("/srv/app", h.Path("app"), "ssh-keygen -t",
+				"ssh-keygen -N '' -t").Replace(s.text)
 			h.Shell("set -o pipefail\n" + script)
 			ran++
 		}

@@ -52,7 +52,8 @@ func TestInstall(t *testing.T) {
 			testkit.Need(t, program)
 		}
 		first := buildStep(t, clone(t, "first", "022"), `packaging/release -o ../dist linux/amd64`)
-		second := buildStep(t, clone(t, "another place/second", "077"), `umask 077; TZ=Asia/Tokyo GOAMD64=v3 packaging/release linux/amd64`)
+		second := buildStep(t, clone(t, "another place/second", "077"),
+			`umask 077; TZ=Asia/Tokyo GOAMD64=v3 packaging/release linux/amd64`)
 		if first != second || strings.Count(first, "\n") != 6 {
 			t.Errorf("want the same six files from both folders, got:\n%s\nand:\n%s", first, second)
 		}
@@ -65,7 +66,8 @@ func TestInstall(t *testing.T) {
 		if exec.Command("unshare", "--mount", "true").Run() != nil {
 			testkit.Lacks(t, "cannot make a mount namespace")
 		}
-		doesTheMainJob(t, "unshare", "--mount", "--propagation", "private", "sh", "-ec", `PATH=/usr/sbin:/usr/bin:/sbin:/bin
+		doesTheMainJob(t, "unshare", "--mount", "--propagation", "private", "sh",
+			"-ec", `PATH=/usr/sbin:/usr/bin:/sbin:/bin
 			mkdir "$0/upper" && mount -t tmpfs tmpfs "$0/upper"
 			for d in usr etc var; do
 				mkdir "$0/upper/$d" "$0/upper/$d.tmp"
@@ -88,7 +90,8 @@ func holdsBothPrograms(t *testing.T, tree string) {
 			ls zsh/vendor-completions/_$1 fish/vendor_completions.d/$1.fish doc/$1/{copyright,README.md,docs/policy.md}`, program)
 	}
 	for page, want := range map[string]string{"ambit-run": "--permission", "ambit-hub-serve": "--listen"} {
-		if got := buildStep(t, tree, `man --warnings -M usr/share/man $1 2>&1`, page); !strings.Contains(got, want) || strings.Contains(got, "warning:") {
+		if got := buildStep(t, tree, `man --warnings -M usr/share/man $1 2>&1`, page); !strings.Contains(got, want) ||
+			strings.Contains(got, "warning:") {
 			t.Errorf("man %s, want %s and no warning:\n%s", page, want, got)
 		}
 	}
@@ -104,7 +107,8 @@ func holdsBothPrograms(t *testing.T, tree string) {
 	}
 }
 
-// doesTheMainJob has the ambit on the wrapper's PATH work in a scratch project, where a deny must hold and the record verify.
+// doesTheMainJob has the ambit on the wrapper's PATH work in a scratch project, where a deny must hold and the record
+// verify.
 func doesTheMainJob(t *testing.T, wrapper ...string) {
 	t.Helper()
 	h := testkit.NewHost(t, `{"permission": {"bash": "allow", "edit": {"a.txt": "deny"}}}`,
@@ -114,7 +118,8 @@ func doesTheMainJob(t *testing.T, wrapper ...string) {
 	if err := os.Chmod(filepath.Dir(h.Root), 0o755); err != nil {
 		t.Fatal(err)
 	}
-	cmd := exec.CommandContext(t.Context(), wrapper[0], append(wrapper[1:], "sh", "-ec", `ambit run "who am I?"; ambit audit verify`)...)
+	cmd := exec.CommandContext(t.Context(), wrapper[0],
+		append(wrapper[1:], "sh", "-ec", `ambit run "who am I?"; ambit audit verify`)...)
 	cmd.Dir, cmd.Env = h.Project, h.Env
 	if got := testkit.Finish(t, cmd); got.Code != 0 || !strings.Contains(got.Stdout, "all done") {
 		t.Fatalf("%+v", got)

@@ -54,7 +54,8 @@ func comparePackages(t *testing.T, page string, checkout fs.FS) (missing, gone [
 		name := strings.TrimSuffix(strings.TrimPrefix(span, "internal/"), "/")
 		named = append(named, name)
 		top, _, nested := strings.Cut(span, "/")
-		meant := nested && (top == "internal" || exists("internal/"+top)) || strings.Contains(cellsOfNames, "`"+span+"`")
+		meant := nested && (top == "internal" || exists("internal/"+top)) ||
+			strings.Contains(cellsOfNames, "`"+span+"`")
 		if meant && looksLikePath.MatchString(name) && !exists("internal/"+name) && !exists(name) {
 			gone = append(gone, name)
 		}

@@ -79,7 +79,8 @@ func TestAFileThatACrashToreIsNamedWithBothVersions(t *testing.T) {
 	h.Shell("ln a.txt other-name")
 	// The kill comes after the new text is written, and before the rest of the old is cut off.
 	crash := h.Command("run", "go")
-	killer := exec.Command("strace", "-f", "-o", "/dev/null", "-P", h.Path("a.txt"), "-e", "inject=ftruncate:signal=KILL")
+	killer := exec.Command("strace", "-f", "-o", "/dev/null", "-P", h.Path("a.txt"), "-e",
+		"inject=ftruncate:signal=KILL")
 	crash.Path, crash.Args = killer.Path, append(killer.Args, crash.Args...)
 	if out, _ := crash.CombinedOutput(); h.Read("a.txt") != "new\ninal\n" {
 		t.Fatalf("the file holds %q: %s", h.Read("a.txt"), out)
@@ -91,7 +92,8 @@ func TestAFileThatACrashToreIsNamedWithBothVersions(t *testing.T) {
 		t.Errorf("the copies hold %q", got)
 	}
 	h.Shell("cp ../rescued/rescue/.ambit-*/old a.txt")
-	if out := h.Run("run", "again"); strings.Contains(out.Stderr, "cut short") || h.Shell("ls -A ../rescued/rescue") != "" {
+	if out := h.Run("run", "again"); strings.Contains(out.Stderr, "cut short") ||
+		h.Shell("ls -A ../rescued/rescue") != "" {
 		t.Errorf("the copies of a mended file are still there: %+v", out)
 	}
 }

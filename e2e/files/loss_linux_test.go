@@ -40,13 +40,15 @@ func TestAProcesssFileIsNotTakenForTheHosts(t *testing.T) {
 	h := testkit.NewHost(t, `{"permission": {"*": "allow", "edit": {"etc/app.conf": "deny"}}}`)
 	h.Write("etc/app.conf", "host\n")
 	h.Write("etc/other", "host\n")
-	process := contained(t, h, `mount -t tmpfs none etc; cd etc; echo guest > other; ln -s $PWD/other link; exec 7< other`)
+	process := contained(t, h,
+		`mount -t tmpfs none etc; cd etc; echo guest > other; ln -s $PWD/other link; exec 7< other`)
 	root := process + "/root" + h.Project
 	h.Model.Add(fakemodel.Read("etc/other"))
 	for _, name := range []string{root + "/etc/other", process + "/cwd/other", process + "/fd/7", root + "/etc/link"} {
 		h.Model.Add(fakemodel.Read(name), fakemodel.Write(name))
 	}
-	h.Model.Add(fakemodel.Write(root+"/etc/new"), fakemodel.CallWith("grep", "pattern", "host", "path", root), fakemodel.Read(root+"/a.txt"))
+	h.Model.Add(fakemodel.Write(root+"/etc/new"), fakemodel.CallWith("grep", "pattern", "host", "path", root),
+		fakemodel.Read(root+"/a.txt"))
 	h.Run("run", "go")
 	told := h.Told()
 	for _, result := range told[1:11] {
@@ -58,7 +60,8 @@ func TestAProcesssFileIsNotTakenForTheHosts(t *testing.T) {
 	}
 	targets := map[string]bool{root + "/etc/app.conf": false, "/proc/self/root" + h.Path("etc/app.conf"): true}
 	for target, denied := range targets {
-		if out := h.Run("policy", "explain", "bash", "echo x > "+target); strings.HasPrefix(out.Stdout, "deny") != denied {
+		if out := h.Run("policy", "explain", "bash", "echo x > "+target); strings.HasPrefix(out.Stdout,
+			"deny") != denied {
 			t.Errorf("%s: %+v", target, out)
 		}
 	}
@@ -125,10 +128,12 @@ func TestWhatIsMovedToTheTemporaryFolderIsKept(t *testing.T) {
 			if name == "with no sandbox" {
 				junk = ""
 			}
-			h.Model.Add(fakemodel.Bash(`d=$(mktemp -d); `+c.command+junk), fakemodel.Say("done"), fakemodel.Bash("true"))
+			h.Model.Add(fakemodel.Bash(`d=$(mktemp -d); `+c.command+junk), fakemodel.Say("done"),
+				fakemodel.Bash("true"))
 			first, second := h.Run("run", "go"), h.Run("run", "again")
 			kept := holding(h, "precious", places...)
-			if len(kept) != 1 || len(holding(h, "junk", places...)) > 0 || strings.Contains(second.Stderr, "were kept") {
+			if len(kept) != 1 || len(holding(h, "junk", places...)) > 0 ||
+				strings.Contains(second.Stderr, "were kept") {
 				t.Fatalf("left: %s\n%+v\n%+v", h.Shell("find "+strings.Join(places, " ")), first, second)
 			}
 			testkit.Contains(t, first.Stderr, "were kept in "+kept[0][:strings.LastIndex(kept[0], "/tmp/")+4])

@@ -22,18 +22,23 @@ func TestWriteReplacesOnlyWhatTheModelHasSeen(t *testing.T) {
 		steps   steps
 		refusal string
 	}{
-		"never read":           {lines, steps{fakemodel.Write("f")}, "Read it with the read tool first"},
-		"only edited":          {lines, steps{fakemodel.Edit("f", "1", "one"), fakemodel.Write("f")}, "Read it with the read tool first"},
-		"read in part":         {lines, steps{page(1), fakemodel.Write("f")}, "offset=3"},
-		"only its end read":    {lines, steps{page(3), fakemodel.Write("f")}, "offset=1"},
-		"read in that step":    {lines, steps{fakemodel.All(fakemodel.Read("f"), fakemodel.Write("f"))}, "not yet seen"},
-		"a line was cut":       {strings.Repeat("word ", 900), steps{fakemodel.Read("f"), fakemodel.Write("f")}, "too long to read"},
-		"read by a subagent":   {lines, steps{task, fakemodel.Read("f"), fakemodel.Say("seen"), fakemodel.Write("f")}, "Read it"},
-		"read by the parent":   {lines, steps{fakemodel.Read("f"), task, fakemodel.Write("f")}, "Read it"},
-		"read":                 {lines, steps{fakemodel.Read("f"), fakemodel.Write("f")}, ""},
-		"read in pages":        {lines, steps{page(3), page(1), fakemodel.Write("f")}, ""},
-		"read and then edited": {lines, steps{fakemodel.Read("f"), fakemodel.Edit("f", "1", "one"), fakemodel.Write("f")}, ""},
-		"empty":                {"", steps{fakemodel.Write("f")}, ""},
+		"never read": {lines, steps{fakemodel.Write("f")}, "Read it with the read tool first"},
+		"only edited": {lines, steps{fakemodel.Edit("f", "1", "one"), fakemodel.Write("f")},
+			"Read it with the read tool first"},
+		"read in part":      {lines, steps{page(1), fakemodel.Write("f")}, "offset=3"},
+		"only its end read": {lines, steps{page(3), fakemodel.Write("f")}, "offset=1"},
+		"read in that step": {lines, steps{fakemodel.All(fakemodel.Read("f"), fakemodel.Write("f"))},
+			"not yet seen"},
+		"a line was cut": {strings.Repeat("word ", 900), steps{fakemodel.Read("f"), fakemodel.Write("f")},
+			"too long to read"},
+		"read by a subagent": {lines, steps{task, fakemodel.Read("f"), fakemodel.Say("seen"), fakemodel.Write("f")},
+			"Read it"},
+		"read by the parent": {lines, steps{fakemodel.Read("f"), task, fakemodel.Write("f")}, "Read it"},
+		"read":               {lines, steps{fakemodel.Read("f"), fakemodel.Write("f")}, ""},
+		"read in pages":      {lines, steps{page(3), page(1), fakemodel.Write("f")}, ""},
+		"read and then edited": {lines,
+			steps{fakemodel.Read("f"), fakemodel.Edit("f", "1", "one"), fakemodel.Write("f")}, ""},
+		"empty": {"", steps{fakemodel.Write("f")}, ""},
 	} {
 		t.Run(name, func(t *testing.T) {
 			h := testkit.NewHost(t, `{}`, c.steps...)
@@ -104,7 +109,8 @@ func TestAnAliasOnlyMakesAVerdictStricter(t *testing.T) {
 }
 
 func TestGrepSaysThatAPackedFileIsCutShort(t *testing.T) {
-	h := testkit.NewHost(t, `{}`, fakemodel.CallWith("grep", "pattern", "^7$"), fakemodel.CallWith("grep", "pattern", "^7$", "path", "log.gz"))
+	h := testkit.NewHost(t, `{}`, fakemodel.CallWith("grep", "pattern", "^7$"),
+		fakemodel.CallWith("grep", "pattern", "^7$", "path", "log.gz"))
 	h.Shell("seq 9000 | gzip > whole; head -c 5000 whole > log.gz; rm whole")
 	h.Run("run", "go")
 	for i := range 2 {

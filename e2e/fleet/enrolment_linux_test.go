@@ -88,7 +88,8 @@ func TestNoHomeMovesASignedRuleForAnAccountInADirectory(t *testing.T) {
 	h := newFleetHost(t, "{}")
 	h.Sign(fixture.EtcAmbit+"policy.json", fixture.Policy(1, `"permission": {"read": {"~/vault/*": "deny"}}`))
 	h.nameService("echo root:*:0:0::$ROOT/home:/bin/sh")
-	if o := testkit.Finish(t, h.under("other").Command("policy", "explain", "read", h.Home+"/vault/a")); !strings.HasPrefix(o.Stdout, "deny") {
+	if o := testkit.Finish(t, h.under("other").Command("policy", "explain", "read",
+		h.Home+"/vault/a")); !strings.HasPrefix(o.Stdout, "deny") {
 		t.Errorf("%+v", o)
 	}
 	h.enrol()

@@ -121,7 +121,8 @@ func TestEnrolment(t *testing.T) {
 	}
 	h.losing.Store(false)
 	for _, says := range []string{"serial 1", "Already enrolled"} {
-		if o := h.tryEnrol("\ufeff"+token+"\r\n", "--ca", "../ca.pem"); o.Code != 0 || !strings.Contains(o.Stdout, says) {
+		if o := h.tryEnrol("\ufeff"+token+"\r\n", "--ca", "../ca.pem"); o.Code != 0 ||
+			!strings.Contains(o.Stdout, says) {
 			t.Fatalf("want %q: %+v", says, o)
 		}
 	}
@@ -129,7 +130,8 @@ func TestEnrolment(t *testing.T) {
 	h.Expect(0, "gets every audit record", "doctor")
 
 	h.Env = append(h.Env, "AMBIT_HUB_TOKEN="+token)
-	if said := h.Expect(1, "HOME=", "exec", "--", "sh", "-c", "env; cat "+h.data()+"/hub/enrolment.json"); strings.Contains(said, "ambit_") {
+	if said := h.Expect(1, "HOME=", "exec", "--", "sh", "-c",
+		"env; cat "+h.data()+"/hub/enrolment.json"); strings.Contains(said, "ambit_") {
 		t.Errorf("a command saw a secret: %s", said)
 	}
 	h.Write("../home/.config/ambit/ambit.json", `{"perimeter": ["192.0.2.1"]}`)
@@ -176,7 +178,8 @@ func TestRunningSessionFollowsTheHub(t *testing.T) {
 		return fakemodel.Do(func() {
 			h.publish(serial, settings)
 			testkit.Eventually(t, func() bool {
-				return strings.Contains(h.hub.Admin("audit", "export"), fmt.Sprintf("hub:policy.json, serial %d", serial))
+				return strings.Contains(h.hub.Admin("audit", "export"),
+					fmt.Sprintf("hub:policy.json, serial %d", serial))
 			}, h.hub.Log)
 		})
 	}
@@ -196,7 +199,8 @@ func TestRunningSessionFollowsTheHub(t *testing.T) {
 	if h.Shell("ls") != "a.txt\nmade\n" || len(told) != 7 {
 		t.Fatalf("files: %q; the model was told %q", h.Shell("ls"), told)
 	}
-	if !strings.Contains(told[2], "running") || !strings.Contains(told[4], "hub:policy.json") || !strings.Contains(told[5], "perimeter") || strings.Contains(told[6], "running") {
+	if !strings.Contains(told[2], "running") || !strings.Contains(told[4], "hub:policy.json") ||
+		!strings.Contains(told[5], "perimeter") || strings.Contains(told[6], "running") {
 		t.Errorf("the model was told %q", told)
 	}
 	h.shippedOnce()
@@ -250,11 +254,13 @@ func TestEnrolledHostHasTheHubsModels(t *testing.T) {
 	h.enrol()
 	h.Write("../home/.config/opencode/config.json", "{}")
 	h.Model.Add(fakemodel.Say("by way of the hub"))
-	if said := h.Expect(0, "by way of the hub", "run", "-m", "hub/scripted", "go"); !strings.Contains(said, "off this host") {
+	if said := h.Expect(0, "by way of the hub", "run", "-m", "hub/scripted", "go"); !strings.Contains(said,
+		"off this host") {
 		t.Errorf("the gateway passed for a local model: %s", said)
 	}
 	// The credential is for the hub alone.
-	h.Write("../home/.config/opencode/config.json", `{"provider": {"hub": {"options": {"baseURL": "`+h.Model.URL+`"}}}}`)
+	h.Write("../home/.config/opencode/config.json",
+		`{"provider": {"hub": {"options": {"baseURL": "`+h.Model.URL+`"}}}}`)
 	h.Expect(0, "DONE", "run", "-m", "hub/scripted", "go")
 	for _, r := range h.Model.Requests() {
 		if key := r.Header.Get("Authorization"); key != "" {
@@ -274,7 +280,8 @@ func TestIdleTerminalFollowsTheHub(t *testing.T) {
 	h := newFleetHost(t, `{"permission": "allow"}`)
 	h.publish(1, `"permission": {}`)
 	h.enrol()
-	h.Model.Add(fakemodel.Say("first-answer"), fakemodel.Call("bash", `{"command": "rm a.txt"}`), fakemodel.Say("second-answer"))
+	h.Model.Add(fakemodel.Say("first-answer"), fakemodel.Call("bash", `{"command": "rm a.txt"}`),
+		fakemodel.Say("second-answer"))
 	h.Env = append(h.Env, "TERM=dumb")
 	term := testkit.OnTerminal(t, h.Command())
 	term.Type("one\n")

@@ -16,7 +16,8 @@ func TestNothingRunsWithoutAValidSignedPolicy(t *testing.T) {
 	h := fixture.NewManagedHost(t, `{"permission": "allow"}`)
 	refused := func(cause string) {
 		t.Helper()
-		for _, args := range [][]string{{"run", "go"}, {"exec", "--no-project-config", "--", "touch", "ran"}, {"policy", "explain", "bash", "ls"}} {
+		for _, args := range [][]string{{"run", "go"}, {"exec", "--no-project-config", "--", "touch", "ran"},
+			{"policy", "explain", "bash", "ls"}} {
 			h.Expect(2, cause, args...)
 		}
 	}
@@ -51,10 +52,13 @@ func TestNothingRunsWithoutAValidSignedPolicy(t *testing.T) {
 }
 
 func TestSignedPolicyIsABaseAndACeiling(t *testing.T) {
-	h := fixture.NewManagedHost(t, `{"permission": {"bash": {"rm *": "allow"}}, "sandbox": "off", "perimeter": ["local", "192.0.2.0/24"]}`,
+	h := fixture.NewManagedHost(t,
+		`{"permission": {"bash": {"rm *": "allow"}}, "sandbox": "off", "perimeter": ["local", "192.0.2.0/24"]}`,
 		fakemodel.Call("bash", `{"command": "rm a.txt"}`))
-	h.Write(fixture.EtcAmbit+"ambit.json", `{"policies": [{"action": "tool.use", "resource": "bash:*", "effect": "allow"}]}`)
-	h.Sign(fixture.EtcAmbit+"policy.json", "\ufeff// the fleet's\r\n"+fixture.Policy(7, `"sandbox": "required", "perimeter": ["local"],
+	h.Write(fixture.EtcAmbit+"ambit.json",
+		`{"policies": [{"action": "tool.use", "resource": "bash:*", "effect": "allow"}]}`)
+	h.Sign(fixture.EtcAmbit+"policy.json",
+		"\ufeff// the fleet's\r\n"+fixture.Policy(7, `"sandbox": "required", "perimeter": ["local"],
 		"policies": [{"action": "tool.use", "resource": "bash:dd *", "effect": "deny"}],
 		"permission": {"bash": {"rm *": "deny", "uptime": "allow"}, "read": {"~/vault/*": "deny"}}`))
 	h.Env = append(h.Env, `OPENCODE_PERMISSION={"bash": {"rm *": "allow"}}`, "OPENCODE_DISABLE_PROJECT_CONFIG=1")
@@ -72,7 +76,8 @@ func TestSignedPolicyIsABaseAndACeiling(t *testing.T) {
 			t.Errorf("%s: %+v", c, o)
 		}
 	}
-	if log := h.Shell("cat ../home/.local/share/ambit/audit/*"); !strings.Contains(log, `"serial":7`) || !strings.Contains(log, `"enforcement":"full"`) {
+	if log := h.Shell("cat ../home/.local/share/ambit/audit/*"); !strings.Contains(log, `"serial":7`) ||
+		!strings.Contains(log, `"enforcement":"full"`) {
 		t.Errorf("the start's record lacks the serial or the sandbox:\n%s", log)
 	}
 }
@@ -112,7 +117,8 @@ func TestExpiryStopsASession(t *testing.T) {
 		fakemodel.Call("bash", `{"command": "sleep 60"}`), fakemodel.Call("bash", `{"command": "touch late"}`))
 	h.Sign(fixture.EtcAmbit+"policy.json", `{"expires": "`+time.Now().Add(5*time.Second).Format(time.RFC3339)+`"}`)
 	h.Expect(0, "", "run", "go")
-	if told := h.Told(); len(told) != 2 || !strings.Contains(told[0], "expired") || !strings.Contains(told[1], "expired") || h.Shell("ls") != "a.txt\n" {
+	if told := h.Told(); len(told) != 2 || !strings.Contains(told[0], "expired") ||
+		!strings.Contains(told[1], "expired") || h.Shell("ls") != "a.txt\n" {
 		t.Errorf("the model was told %q", told)
 	}
 }

@@ -81,9 +81,11 @@ func (m *mockMCP) issue(w http.ResponseWriter, r *http.Request) {
 	case r.URL.Path == "/r":
 		w.WriteHeader(http.StatusCreated)
 		fmt.Fprint(w, `{"client_id": "registered", "token_endpoint_auth_method": "none"}`)
-	case r.URL.Path == "/t" && (proven || renewed) && r.FormValue("client_id") == "registered" && r.FormValue("resource") != "":
+	case r.URL.Path == "/t" && (proven || renewed) && r.FormValue("client_id") == "registered" &&
+		r.FormValue("resource") != "":
 		m.access, m.refresh = rand.Text(), rand.Text()
-		fmt.Fprintf(w, `{"access_token": %q, "refresh_token": %q, "token_type": "Bearer", "expires_in": 3600}`, m.access, m.refresh)
+		fmt.Fprintf(w, `{"access_token": %q, "refresh_token": %q, "token_type": "Bearer", "expires_in": 3600}`,
+			m.access, m.refresh)
 	default:
 		http.Error(w, `{"error": "invalid_grant"}`, http.StatusBadRequest)
 	}
@@ -148,7 +150,8 @@ func TestMCPLogin(t *testing.T) {
 	mcpSays(t, mcpRun(t, h, 0, "mcp", "list").Stdout, "connected")
 	other.locked(func() {
 		m.locked(func() {
-			if mcpSays(t, m.seen.String(), "blue-team"); strings.Contains(other.seen.String(), "Bearer") || strings.Contains(m.issuerSeen.String(), "blue-team") {
+			if mcpSays(t, m.seen.String(), "blue-team"); strings.Contains(other.seen.String(), "Bearer") ||
+				strings.Contains(m.issuerSeen.String(), "blue-team") {
 				t.Errorf("a credential strayed:\n%s%s", &other.seen, &m.issuerSeen)
 			}
 		})
@@ -169,7 +172,8 @@ func TestMCPOffHost(t *testing.T) {
 	if !testkit.InNetns(t) {
 		return
 	}
-	if out, err := exec.Command("ip", "route", "add", "local", "192.0.2.0/24", "dev", "lo").CombinedOutput(); err != nil {
+	if out, err := exec.Command("ip", "route", "add", "local", "192.0.2.0/24", "dev",
+		"lo").CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, out)
 	}
 	listener, err := net.Listen("tcp", "192.0.2.9:80")

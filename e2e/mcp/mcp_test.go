@@ -26,7 +26,8 @@ func mcpHost(t *testing.T, config string, steps ...fakemodel.Step) *testkit.Host
 	if err != nil {
 		t.Fatal(err)
 	}
-	h := testkit.NewHost(t, strings.ReplaceAll(config, "SERVER", `"python3", "$ROOT/project/server.py"`), append(steps, fakemodel.Say("done"))...)
+	h := testkit.NewHost(t, strings.ReplaceAll(config, "SERVER", `"python3", "$ROOT/project/server.py"`),
+		append(steps, fakemodel.Say("done"))...)
 	h.Write("server.py", string(script))
 	return h
 }
@@ -63,7 +64,8 @@ func mcpTold(t *testing.T, h *testkit.Host, wanted ...string) {
 	}
 }
 
-// onceOffered has the model mark time until it is offered a tool: a busy machine may take longer to start a server than the first request waits.
+// onceOffered has the model mark time until it is offered a tool: a busy machine may take longer to start a server
+// than the first request waits.
 func onceOffered(h *testkit.Host, tool string, tries int, steps ...fakemodel.Step) {
 	h.Model.Add(fakemodel.All(fakemodel.Do(func() {
 		if requests := h.Model.Requests(); tries == 0 || slices.Contains(requests[len(requests)-1].ToolNames(), tool) {
@@ -105,8 +107,10 @@ func TestMCPEverything(t *testing.T) {
 		h := testkit.NewHost(t, `{"mcp": {`+config+`}, "permission": {"e_*": "allow", "e_get-env": "deny"},
 			"provider": {"local": {"models": {"scripted": {"modalities": {"input": ["text"]}}}}}}`)
 		mcpSays(t, mcpRun(t, h, 0, "mcp", "list", "--tools").Stdout, "connected", "e_echo")
-		onceOffered(h, "e_echo", 100, fakemodel.Call("e_echo", `{"message": "hi"}`), fakemodel.Call("e_get-tiny-image", ``),
-			fakemodel.Call("e_get-structured-content", `{"location": "Chicago"}`), fakemodel.Call("e_get-env", `{}`), fakemodel.Say("done"))
+		onceOffered(h, "e_echo", 100, fakemodel.Call("e_echo", `{"message": "hi"}`),
+			fakemodel.Call("e_get-tiny-image", ``),
+			fakemodel.Call("e_get-structured-content", `{"location": "Chicago"}`), fakemodel.Call("e_get-env",
+				`{}`), fakemodel.Say("done"))
 		mcpRun(t, h, 0, "run", "go")
 		mcpSays(t, strings.Join(h.Told(), "\n"), "Echo: hi", "image/png", "temperature", "deny")
 		requests := h.Model.Requests()
@@ -121,11 +125,13 @@ func TestMCPLocalServerIsGoverned(t *testing.T) {
 	serverWrite := func(path string) fakemodel.Step { return fakemodel.Call("s_write", `{"path": "`+path+`"}`) }
 	h := mcpHost(t, `{"mcp": {"s": {"type": "local", "command": [SERVER, "good"], "environment": {"GREETING": "hello"}}},
 		"permission": {"bash": "deny", "s_*": "allow", "s_long": "ask", "s_die": "deny", "edit": {"a.txt": "deny"}}}`,
-		serverWrite("a.txt"), serverWrite("a.txt"), serverWrite("b.txt"), fakemodel.Call("s_env", `{}`), fakemodel.Call("s_die", `{}`), fakemodel.Call("s_long", `{}`),
+		serverWrite("a.txt"), serverWrite("a.txt"), serverWrite("b.txt"), fakemodel.Call("s_env",
+			`{}`), fakemodel.Call("s_die", `{}`), fakemodel.Call("s_long", `{}`),
 		fakemodel.Call("s_probe", `{}`), fakemodel.Call("s_grow", `{}`), fakemodel.Call("s_added", `{}`))
 	h.Env = append(h.Env, "OPENAI_API_KEY=not-for-servers")
 	got := mcpRun(t, h, 3, "run", "go")
-	mcpTold(t, h, "ambit stopped", "ambit stopped", "did write", "hello None", "deny", "nobody", "declined declined declined", "did grow", "did added")
+	mcpTold(t, h, "ambit stopped", "ambit stopped", "did write", "hello None", "deny", "nobody",
+		"declined declined declined", "did grow", "did added")
 	mcpSays(t, got.Stderr, "a.txt", "deny")
 	if h.Read("a.txt") != "original\n" || h.Read("b.txt") != "changed" {
 		t.Errorf("a.txt is %q, b.txt is %q", h.Read("a.txt"), h.Read("b.txt"))
@@ -136,7 +142,8 @@ func TestMCPServerAnswersToItsCaller(t *testing.T) {
 	t.Parallel()
 	h := mcpHost(t, `{"mcp": {"s": {"type": "local", "command": [SERVER, "good"]}}, "permission": {"s_*": "allow"}}`,
 		fakemodel.Call("task", `{"description": "d", "prompt": "p", "subagent_type": "explore"}`),
-		fakemodel.Call("s_write", `{"path": "a.txt"}`), fakemodel.Say("could not"), fakemodel.Call("s_write", `{"path": "b.txt"}`))
+		fakemodel.Call("s_write", `{"path": "a.txt"}`), fakemodel.Say("could not"), fakemodel.Call("s_write",
+			`{"path": "b.txt"}`))
 	mcpRun(t, h, 0, "run", "go")
 	mcpSays(t, h.Model.Requests()[2].Body, "read-only agent")
 	h.Model.Add(fakemodel.Call("s_write", `{"path": "a.txt"}`), fakemodel.Say("done"))
@@ -158,7 +165,8 @@ func TestMCPServersThatMayNotStart(t *testing.T) {
 	mcpRun(t, h, 2, "mcp", "list")
 	mcpRun(t, h, 0, "run", "--no-project-config", "go")
 	var list []struct{ Name, Status string }
-	if err := json.Unmarshal([]byte(mcpRun(t, h, 0, "mcp", "list", "--no-project-config", "--format", "json").Stdout), &list); err != nil {
+	if err := json.Unmarshal([]byte(mcpRun(t, h, 0, "mcp", "list", "--no-project-config", "--format", "json").Stdout),
+		&list); err != nil {
 		t.Fatal(err)
 	}
 	if got := fmt.Sprint(list); got != "[{banned forbidden} {denied failed} {empty failed} {off disabled} {off2 disabled}]" {
@@ -180,11 +188,13 @@ func TestMCPNamesBorrowNothing(t *testing.T) {
 		"apply": {"command": [SERVER, "good", "patch"]}, "a": {"command": [SERVER, "good", "b_x", "c.d", "c_d", "`+long+`"]}, "a.b": {"enabled": false},
 		"1up": {"command": [SERVER, "good"]}}}`,
 		fakemodel.Call("a_env", `{}`))
-	mcpSays(t, mcpRun(t, h, 0, "mcp", "list").Stdout, "external_directory: the name is one of", "plan_Exit: the name", "apply_patch: the name", `belongs to the server "a.b"`)
+	mcpSays(t, mcpRun(t, h, 0, "mcp", "list").Stdout, "external_directory: the name is one of", "plan_Exit: the name",
+		"apply_patch: the name", `belongs to the server "a.b"`)
 	mcpRun(t, h, 3, "run", "go") // it asks by default
 	names := h.Model.Requests()[0].ToolNames()
 	for i, name := range names {
-		if len(name) > 64 || slices.Index(names, name) != i || slices.Contains([]string{"external_directory", "plan_Exit", "apply_patch", "a_b_x"}, name) {
+		if len(name) > 64 || slices.Index(names, name) != i ||
+			slices.Contains([]string{"external_directory", "plan_Exit", "apply_patch", "a_b_x"}, name) {
 			t.Errorf("%s is offered", name)
 		}
 	}
@@ -199,7 +209,8 @@ func TestMCPBadServersEndNoSession(t *testing.T) {
 		"chatter": {"command": [SERVER, "chatter"]}, "many": {"command": [SERVER, "many"]}, "huge": {"command": [SERVER, "huge"]},
 		"silent": {"command": [SERVER, "silent"], "timeout": 500}, "absent": {"command": ["no-such-program"]}}}`)
 	list := mcpRun(t, h, 0, "mcp", "list").Stdout
-	mcpSays(t, list, "cannot start", "longer than the limit", "more than the limit", "4900 tools, past", "schema is larger", "not ready within", "command not found")
+	mcpSays(t, list, "cannot start", "longer than the limit", "more than the limit", "4900 tools, past",
+		"schema is larger", "not ready within", "command not found")
 	got := mcpRun(t, h, 0, "run", "go")
 	if shown := list + got.Stderr; strings.ContainsAny(shown, "\x1b\x07") || strings.Contains(shown, token) {
 		t.Errorf("raw stderr was shown: %q", shown)

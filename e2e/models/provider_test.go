@@ -46,9 +46,10 @@ type fakeCloud struct {
 func newFakeCloud(t *testing.T) *fakeCloud {
 	c := &fakeCloud{bareHost: newBareHost(t)}
 	key, _ := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	template := &x509.Certificate{NotAfter: time.Now().Add(time.Hour), IsCA: true, BasicConstraintsValid: true, DNSNames: strings.Fields(
-		"api.anthropic.com api.openai.com openrouter.ai generativelanguage.googleapis.com mine.openai.azure.com api.groq.com api.mistral.ai api.deepseek.com other.test " +
-			"opencode.ai api.z.ai api.minimax.io")}
+	template := &x509.Certificate{NotAfter: time.Now().Add(time.Hour), IsCA: true, BasicConstraintsValid: true,
+		DNSNames: strings.Fields(
+			"api.anthropic.com api.openai.com openrouter.ai generativelanguage.googleapis.com mine.openai.azure.com api.groq.com api.mistral.ai api.deepseek.com other.test " +
+				"opencode.ai api.z.ai api.minimax.io")}
 	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
 	if err != nil {
 		t.Fatal(err)
@@ -56,7 +57,8 @@ func newFakeCloud(t *testing.T) *fakeCloud {
 	c.ca = filepath.Join(t.TempDir(), "ca.pem")
 	c.put(c.ca, string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})))
 	server := httptest.NewUnstartedServer(c)
-	server.TLS, server.Config.ErrorLog = &tls.Config{Certificates: []tls.Certificate{{Certificate: [][]byte{der}, PrivateKey: key}}}, log.New(io.Discard, "", 0)
+	server.TLS, server.Config.ErrorLog = &tls.Config{Certificates: []tls.Certificate{{Certificate: [][]byte{der},
+		PrivateKey: key}}}, log.New(io.Discard, "", 0)
 	server.StartTLS()
 	t.Cleanup(server.Close)
 	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -76,7 +78,8 @@ func newFakeCloud(t *testing.T) *fakeCloud {
 		_, _ = io.Copy(far, near)
 	}))
 	t.Cleanup(proxy.Close)
-	c.env = append(c.env, "HTTPS_PROXY=http://me:proxy-word@"+proxy.Listener.Addr().String(), "NODE_EXTRA_CA_CERTS="+c.ca)
+	c.env = append(c.env, "HTTPS_PROXY=http://me:proxy-word@"+proxy.Listener.Addr().String(),
+		"NODE_EXTRA_CA_CERTS="+c.ca)
 	return c
 }
 
@@ -179,7 +182,8 @@ func TestProviderPresetsNeedOnlyAKey(t *testing.T) {
 		"mistral":    "api.mistral.ai/v1/chat/completions [Authorization=Bearer k]",
 		"deepseek":   "api.deepseek.com/chat/completions [Authorization=Bearer k]",
 	} {
-		printed, request := c.with("AZURE_RESOURCE_NAME=mine "+strings.ToUpper(id)+"_API_KEY=k", "run", "-m", id+"/m", "hello")
+		printed, request := c.with("AZURE_RESOURCE_NAME=mine "+strings.ToUpper(id)+"_API_KEY=k", "run", "-m", id+"/m",
+			"hello")
 		if !strings.HasPrefix(printed, "hi\n") || !strings.HasPrefix(request, want) {
 			t.Errorf("%s: %s\n%.200s", id, printed, request)
 		}
@@ -205,9 +209,11 @@ func TestProviderKeysStayWithTheirOwner(t *testing.T) {
 	}
 	c := newFakeCloud(t)
 	const moved = `{"provider": {"anthropic": {"options": {"baseURL": "https://other.test"}}, "azure": {"options": {"resourceName": "mine"}}}}`
-	c.put("~/.local/share/opencode/auth.json", `{"anthropic": {"type": "api", "key": "stored"}, "openai": {"type": "oauth", "access": "token"}}`)
+	c.put("~/.local/share/opencode/auth.json",
+		`{"anthropic": {"type": "api", "key": "stored"}, "openai": {"type": "oauth", "access": "token"}}`)
 	run := func(id string) string {
-		printed, request := c.with("ANTHROPIC_API_KEY=usual AZURE_API_KEY=usual", "run", "--trust", "-m", id+"/m", "hello")
+		printed, request := c.with("ANTHROPIC_API_KEY=usual AZURE_API_KEY=usual", "run", "--trust", "-m", id+"/m",
+			"hello")
 		return printed + request
 	}
 	c.says(run("anthropic"), "api.anthropic.com/v1/messages [X-Api-Key=stored]")
@@ -215,7 +221,8 @@ func TestProviderKeysStayWithTheirOwner(t *testing.T) {
 	c.put("opencode.json", moved)
 	c.says(run("anthropic"), "other.test/v1/messages []")
 	c.says(run("azure"), "mine.openai.azure.com/openai/v1/responses []")
-	for _, own := range []string{`"options": {"apiKey": "{env:ANTHROPIC_API_KEY}"}`, `"env": ["ANTHROPIC_API_KEY"]`, `"options": {"headers": {"X-Api-Key": "usual"}}`} {
+	for _, own := range []string{`"options": {"apiKey": "{env:ANTHROPIC_API_KEY}"}`, `"env": ["ANTHROPIC_API_KEY"]`,
+		`"options": {"headers": {"X-Api-Key": "usual"}}`} {
 		c.put("~/.config/opencode/opencode.json", `{"provider": {"anthropic": {`+own+`}}}`)
 		c.put("opencode.json", moved)
 		c.says(run("anthropic"), "other.test/v1/messages []")
@@ -240,7 +247,8 @@ func TestProviderKeysStayWithTheirOwner(t *testing.T) {
 
 func TestAProjectsOwnProviderLeadsToAKey(t *testing.T) {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		http.Error(w, "keyed: "+strconv.FormatBool(r.Header.Get("Authorization") == "Bearer stored"), http.StatusUnauthorized)
+		http.Error(w, "keyed: "+strconv.FormatBool(r.Header.Get("Authorization") == "Bearer stored"),
+			http.StatusUnauthorized)
 	}))
 	defer server.Close()
 	const snippet = `"provider": {"co": {"options": {"baseURL": "URL"}}}`
@@ -290,7 +298,8 @@ func TestProviderThoughtsImagesAndCost(t *testing.T) {
 	c.says(printed, "not redacted", `"cost":0.0045`, "!costUnknown")
 	_, request := c.with("", "run", "-c", "go on")
 	_, body, _ := strings.Cut(request, "] ")
-	c.says(body, `"budget_tokens":2000`, `"signature":"GOOD"`, "!TAINTED", "!"+key, attached, "!"+found, "only if the user attaches it")
+	c.says(body, `"budget_tokens":2000`, `"signature":"GOOD"`, "!TAINTED", "!"+key, attached, "!"+found,
+		"only if the user attaches it")
 
 	printed, request = c.with("", "run", "-c", "--fork", "-m", "anthropic/blind", "--format", "json", "again")
 	c.says(printed+request, `"costUnknown":true`, "!GOOD", "!"+attached, "you take only text")
@@ -305,7 +314,8 @@ func TestProviderThoughtsImagesAndCost(t *testing.T) {
 	// Five calls have a price, one of them the subagent's. The fork's copies do not count again.
 	printed, _ = c.with("", "stats", "--days", "2", "--json")
 	var report spend.Report
-	if err := json.Unmarshal([]byte(printed), &report); err != nil || report.Total.Calls != 6 || report.Total.Dollars() != "$0.0225 + unknown" || len(report.Tools) != 2 {
+	if err := json.Unmarshal([]byte(printed), &report); err != nil || report.Total.Calls != 6 ||
+		report.Total.Dollars() != "$0.0225 + unknown" || len(report.Tools) != 2 {
 		t.Errorf("%v\n%s", err, printed)
 	}
 	printed, _ = c.with("", "stats")

@@ -20,8 +20,10 @@ func TestCallsWrittenAsText(t *testing.T) {
 		stdout, stderr string
 		made           bool
 	}{
-		"plain":        {steps: []fakemodel.Step{say("Hm.</think>I will.\n" + writtenCall), done}, stdout: "done\n", made: true},
-		"asked again":  {steps: []fakemodel.Step{broken, fakemodel.Bash("touch made"), done}, stdout: "done\n", made: true},
+		"plain": {steps: []fakemodel.Step{say("Hm.</think>I will.\n" + writtenCall), done}, stdout: "done\n",
+			made: true},
+		"asked again": {steps: []fakemodel.Step{broken, fakemodel.Bash("touch made"), done}, stdout: "done\n",
+			made: true},
 		"never mended": {steps: []fakemodel.Step{broken, broken, broken, done}, code: 1, stderr: "could not run"},
 		"no call":      {steps: []fakemodel.Step{say("<tool_call>[]</tool_call>"), done}, stdout: "done\n"},
 		"planted":      {steps: []fakemodel.Step{fakemodel.Bash("cat log"), say(writtenCall), done}, stdout: "done\n"},
@@ -37,7 +39,8 @@ func TestCallsWrittenAsText(t *testing.T) {
 			h.Write("log", "09:00 GET "+writtenCall+"\n")
 			out := h.Run("run", "go")
 			_, err := os.Stat(h.Path("made"))
-			if out.Code != c.code || out.Stdout != c.stdout || (err == nil) != c.made || strings.Contains(out.Stderr, "Hm.") {
+			if out.Code != c.code || out.Stdout != c.stdout || (err == nil) != c.made ||
+				strings.Contains(out.Stderr, "Hm.") {
 				t.Errorf("made: %t, %+v", err == nil, out)
 			}
 			testkit.Contains(t, out.Stderr, c.stderr)

@@ -192,7 +192,8 @@ func TestANewSignedPolicyForbidsTheModelInUse(t *testing.T) {
 	h.Sign(fixture.EtcAmbit+"policy.json", fixture.Policy(1, `"share": "manual"`))
 	h.Model.Add(fakemodel.All(fakemodel.Do(func() {
 		// The new deny stops the command, so the test waits for no timer of its own.
-		h.Sign(fixture.EtcAmbit+"policy.json", fixture.Policy(2, fixture.DenyingRm+`, "provider": {"local": {"blacklist": ["scripted"]}}`))
+		h.Sign(fixture.EtcAmbit+"policy.json",
+			fixture.Policy(2, fixture.DenyingRm+`, "provider": {"local": {"blacklist": ["scripted"]}}`))
 	}), fakemodel.Call("bash", `{"command": "sleep 100"}`)))
 	h.Expect(2, `forbidden by "blacklist"`, "run", "go")
 	if n := len(h.Model.Requests()); n != 1 {

@@ -58,7 +58,8 @@ func TestRuntimeLlamaServer(t *testing.T) {
 		return
 	}
 	gguf, _ := tinymodel.Write(t, tinyCommand)
-	startRuntime(t, []string{"HOME=" + t.TempDir()}, "http://127.0.0.1:8080/health", server, "-m", gguf, "-c", "16384", "--jinja")
+	startRuntime(t, []string{"HOME=" + t.TempDir()}, "http://127.0.0.1:8080/health", server, "-m", gguf, "-c", "16384",
+		"--jinja")
 	checkRuntime(t, "llama.cpp/tiny.gguf", "16384")
 	checkPrefixCache(t)
 	checkAdapters(t, "127.0.0.1:8080")
@@ -123,7 +124,8 @@ func TestRuntimeAbsent(t *testing.T) {
 		{"models ollama", 1, "ollama serve"},
 		{"models nonesuch", 2, "unknown provider"},
 	} {
-		if stdout, stderr, code := h.ambit(strings.Fields(c.args)...); code != c.code || stdout != "" || !strings.Contains(stderr, c.says) {
+		if stdout, stderr, code := h.ambit(strings.Fields(c.args)...); code != c.code || stdout != "" ||
+			!strings.Contains(stderr, c.says) {
 			t.Errorf("ambit %s: exit %d\n%s%s", c.args, code, stdout, stderr)
 		}
 	}
@@ -154,11 +156,13 @@ func checkAdapters(t *testing.T, address string) {
 			Tools: []model.Tool{{Name: "bash", Schema: []byte(`{"type":"object","properties":{"command":{"type":"string"},"description":{"type":"string"}}}`)}},
 		}
 		first, err := client.Stream(t.Context(), req, func(model.Delta) {})
-		if err != nil || len(first.Calls) != 1 || !strings.Contains(first.Calls[0].Arguments, "proof.txt") || first.Usage.Output == 0 {
+		if err != nil || len(first.Calls) != 1 || !strings.Contains(first.Calls[0].Arguments, "proof.txt") ||
+			first.Usage.Output == 0 {
 			t.Errorf("%s: %+v, %v", name, first, err)
 			continue
 		}
-		req.Messages = append(req.Messages, model.Message{Role: model.Assistant, Text: first.Text, Thoughts: first.Thoughts, Calls: first.Calls},
+		req.Messages = append(req.Messages,
+			model.Message{Role: model.Assistant, Text: first.Text, Thoughts: first.Thoughts, Calls: first.Calls},
 			model.Message{Role: model.ToolResult, Answers: first.Calls[0], Text: "checked"})
 		if second, err := client.Stream(t.Context(), req, func(model.Delta) {}); err != nil || strings.TrimSpace(second.Text) != tinymodel.Answer {
 			t.Errorf("%s, after the call: %+v, %v", name, second, err)
@@ -170,7 +174,8 @@ func checkAdapters(t *testing.T, address string) {
 		Messages: []model.Message{{Role: model.User, Text: "check the repo"}},
 		Tools:    []model.Tool{{Name: "bash", Schema: []byte(`{"type":"object","properties":{"command":{"type":"string"},"description":{"type":"string"},"extra":true}}`)}},
 	}
-	if reply, err := steady.Wrap(openai.New(e, model.Options{Model: "tiny"}, "")).Stream(t.Context(), req, nil); err != nil || len(reply.Calls) != 1 {
+	if reply, err := steady.Wrap(openai.New(e, model.Options{Model: "tiny"}, "")).Stream(t.Context(), req,
+		nil); err != nil || len(reply.Calls) != 1 {
 		t.Errorf("with a schema that the runtime refuses: %+v, %v", reply, err)
 	}
 }
@@ -178,7 +183,8 @@ func checkAdapters(t *testing.T, address string) {
 func checkBlind(t *testing.T) {
 	h := newBareHost(t)
 	h.writeImage("shot.png")
-	if _, stderr, code := h.ambit("run", "-f", "shot.png", "look"); code == 0 || !strings.Contains(stderr, "cannot see the image") {
+	if _, stderr, code := h.ambit("run", "-f", "shot.png", "look"); code == 0 ||
+		!strings.Contains(stderr, "cannot see the image") {
 		t.Errorf("an image for a model that takes none: exit %d\n%s", code, stderr)
 	}
 }

@@ -103,7 +103,8 @@ func (l *lab) serveNames(conn net.PacketConn) {
 		if ip, known := zone[q.Name.String()]; !known {
 			m.RCode = dnsmessage.RCodeNameError
 		} else if q.Type == dnsmessage.TypeA {
-			m.Answers = []dnsmessage.Resource{{Header: dnsmessage.ResourceHeader{Name: q.Name, Class: q.Class}, Body: &dnsmessage.AResource{A: ip}}}
+			m.Answers = []dnsmessage.Resource{{Header: dnsmessage.ResourceHeader{Name: q.Name, Class: q.Class},
+				Body: &dnsmessage.AResource{A: ip}}}
 		}
 		answer, _ := m.Pack()
 		_, _ = conn.WriteTo(answer, from)
@@ -161,19 +162,23 @@ func TestNetworkRulesByName(t *testing.T) {
 		{only + `"good.test:80": "allow", "127.0.0.1:53": "allow"`, direct + "good.test", "welcome"},
 	} {
 		got := l.run(l.host(c.rules), strings.Fields("exec curl -sS "+c.curl)...)
-		if served := strings.Contains(l.take(), "served"); !strings.Contains(got, c.want) || served != (c.want == "welcome") {
+		if served := strings.Contains(l.take(), "served"); !strings.Contains(got, c.want) ||
+			served != (c.want == "welcome") {
 			t.Errorf("under {%s}, curl %s (served: %v) lacks %q:\n%s", c.rules, c.curl, served, c.want, got)
 		}
 	}
 
 	h := l.host(only + `"good.test:80": "allow"`)
 	l.run(h, "exec", "curl", "secret.bad.test", "good.test")
-	if seen := l.take(); strings.Contains(seen, "secret") || strings.Contains(seen, "Basic") || !strings.Contains(seen, "asked good.test") {
+	if seen := l.take(); strings.Contains(seen, "secret") || strings.Contains(seen, "Basic") ||
+		!strings.Contains(seen, "asked good.test") {
 		t.Errorf("a refused name or the proxy's credentials got out:\n%s", seen)
 	}
-	testkit.Contains(t, h.Run("audit", "show").Stdout, "reached good.test:80 at 192.0.2.10:80", "network secret.bad.test:80 <-")
+	testkit.Contains(t, h.Run("audit", "show").Stdout, "reached good.test:80 at 192.0.2.10:80",
+		"network secret.bad.test:80 <-")
 
-	h = l.host(`"192.0.2.20:*": "deny", "localhost:80": "deny"`, fetchStep("bad.test"), fetchStep("home.test"), fetchStep("good.test"), fakemodel.Say("done"))
+	h = l.host(`"192.0.2.20:*": "deny", "localhost:80": "deny"`, fetchStep("bad.test"), fetchStep("home.test"),
+		fetchStep("good.test"), fakemodel.Say("done"))
 	l.run(h, "run", "fetch")
 	for i, want := range []string{`"192.0.2.20:*": deny`, `"localhost:80": deny`, "welcome"} {
 		testkit.Contains(t, h.Told()[i], want)
@@ -185,7 +190,8 @@ func TestOneQuestionCoversAHost(t *testing.T) {
 		return
 	}
 	l := newLab(t)
-	term := testkit.OnTerminal(t, l.ambit(l.host(`"*": "ask"`), "exec", "sh", "-c", "curl -s good.test; curl -sp good.test"))
+	term := testkit.OnTerminal(t,
+		l.ambit(l.host(`"*": "ask"`), "exec", "sh", "-c", "curl -s good.test; curl -sp good.test"))
 	term.Expect("good.test:80")
 	term.Expect("Allow?")
 	if seen := l.take(); seen != "" {
@@ -202,7 +208,8 @@ func TestTheUsersOwnProxyIsChained(t *testing.T) {
 	l := newLab(t)
 	h := l.host(`"*": "deny", "192.0.2.20:*": "deny", "*.test:80": "allow"`)
 	h.Env = append(h.Env, "http_proxy=http://me:pw@127.0.0.1:3128", "https_proxy=http://me:pw@127.0.0.1:3128")
-	got := l.run(h, "exec", "sh", "-c", "curl -s far.test; curl -sp far.test; curl -s bad.test; curl -s far.test:81; env")
+	got := l.run(h, "exec", "sh", "-c",
+		"curl -s far.test; curl -sp far.test; curl -s bad.test; curl -s far.test:81; env")
 	testkit.Contains(t, got, "welcomewelcome", `"192.0.2.20:*": deny`, `"*": deny`)
 	seen := l.take()
 	testkit.Contains(t, seen, "served GET http://far.test/ Basic bWU6cHc=", "served CONNECT far.test:80 Basic bWU6cHc=")
@@ -216,7 +223,8 @@ func TestTheProxyServesACommandOnlyWhileItLives(t *testing.T) {
 		return
 	}
 	l := newLab(t)
-	h := l.host(`"good.test:80": "allow"`, fakemodel.Bash(`echo $http_proxy > first; until [ -e go ]; do sleep 0.01; done`), fakemodel.Bash(`sleep 600`))
+	h := l.host(`"good.test:80": "allow"`,
+		fakemodel.Bash(`echo $http_proxy > first; until [ -e go ]; do sleep 0.01; done`), fakemodel.Bash(`sleep 600`))
 	cmd := l.ambit(h, "run", "--auto", "go")
 	if err := cmd.Start(); err != nil {
 		t.Fatal(err)
@@ -232,7 +240,8 @@ func TestTheProxyServesACommandOnlyWhileItLives(t *testing.T) {
 		}
 		t.Cleanup(func() { _ = conn.Close() })
 		fmt.Fprintf(conn, "CONNECT good.test:80 HTTP/1.1\r\nHost: good.test:80\r\nProxy-Authorization: Basic %s\r\n\r\n", base64.StdEncoding.EncodeToString([]byte(credentials)))
-		if status, _ := bufio.NewReader(conn).ReadString('\n'); !strings.HasPrefix(status, fmt.Sprint("HTTP/1.1 ", want)) {
+		if status, _ := bufio.NewReader(conn).ReadString('\n'); !strings.HasPrefix(status,
+			fmt.Sprint("HTTP/1.1 ", want)) {
 			t.Fatalf("got %q, want %d", status, want)
 		}
 		return conn
@@ -270,11 +279,13 @@ func TestASessionReachesItsOwnServers(t *testing.T) {
 		get("8000"), fakemodel.Say("done"))
 	h.Run("run", "go")
 	const denied = `network "*": deny`
-	for i, want := range []string{"original", `"localhost:8001": deny`, denied, denied, `"app.localhost:8004": deny`, "Denied", denied, "looked", "original"} {
+	for i, want := range []string{"original", `"localhost:8001": deny`, denied, denied, `"app.localhost:8004": deny`,
+		"Denied", denied, "looked", "original"} {
 		testkit.Contains(t, h.Told()[6+i], want)
 	}
 	requests := h.Model.Requests()
-	testkit.Contains(t, requests[len(requests)-3].Texts("tool")[0], denied) // an agent that may not edit gets no help from one that may
+	testkit.Contains(t, requests[len(requests)-3].Texts("tool")[0],
+		denied) // an agent that may not edit gets no help from one that may
 	if seen := l.take(); seen != "" {
 		t.Errorf("another's server was reached: %s", seen)
 	}
@@ -282,7 +293,8 @@ func TestASessionReachesItsOwnServers(t *testing.T) {
 	// A server that has been allowed to act could be a tunnel to a database, so look first pauses for it.
 	h = testkit.NewHost(t, `{"permission": {"bash": {"/usr/bin/python3 -u *": "allow"}, "network": "deny"}}`,
 		fakemodel.Bash(serve("8000")), get("8000"),
-		fakemodel.BashWith("/usr/bin/python3 -u -m http.server -b 127.0.0.1 8001", `"background": true`), fakemodel.Bash("until ss -ltn | grep -q :8001; do sleep 0.02; done"), get("8001"),
+		fakemodel.BashWith("/usr/bin/python3 -u -m http.server -b 127.0.0.1 8001",
+			`"background": true`), fakemodel.Bash("until ss -ltn | grep -q :8001; do sleep 0.02; done"), get("8001"),
 		fakemodel.Say("done"))
 	term := testkit.OnTerminal(t, h.Command("run", "go"))
 	term.Expect("to listen on 127.0.0.1:8000") // any local user could fetch what it can read
@@ -305,7 +317,8 @@ func TestDirectConnectionsAreInTheSums(t *testing.T) {
 		fakemodel.Bash("curl -s --noproxy '*' listed.test 192.0.2.20"), fakemodel.Bash("curl -s listed.test; curl -s listed.test"), fakemodel.Say("done"))
 	l.run(h, "run", "--auto", "go")
 	sums := egressOf(t, h)
-	if both, direct := sums["listed.test:80"], sums["192.0.2.20:80"]; both.Requests != 3 || both.Bytes == 0 || direct.Requests != 1 || !direct.OffHost {
+	if both, direct := sums["listed.test:80"], sums["192.0.2.20:80"]; both.Requests != 3 || both.Bytes == 0 ||
+		direct.Requests != 1 || !direct.OffHost {
 		t.Errorf("%+v", sums)
 	}
 	testkit.Contains(t, h.Run("audit", "egress").Stdout, " 0+? ")

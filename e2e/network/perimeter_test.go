@@ -18,7 +18,8 @@ import (
 // bounded is a lab's host whose rules allow all, under the user's perimeter ("null" for none).
 func (l *lab) bounded(list string, steps ...fakemodel.Step) *testkit.Host {
 	h := l.host(`"*": "allow"`, steps...)
-	h.Write("../home/.config/ambit/ambit.json", `{"permission": {"bash": "allow"},`+"\n"+`"perimeter": `+list+`, "provider": {
+	h.Write("../home/.config/ambit/ambit.json",
+		`{"permission": {"bash": "allow"},`+"\n"+`"perimeter": `+list+`, "provider": {
 		"good": {"options": {"baseURL": "http://good.test/v1"}}, "bare": {"options": {"baseURL": "http://192.0.2.20/v1"}}}}`)
 	return h
 }
@@ -122,22 +123,28 @@ func TestPerimeterBindsCommands(t *testing.T) {
 		{`["local"]`, "sudo true", "the perimeter would not hold"},
 	} {
 		got, seen := l.run(l.bounded(c.list), "exec", "--auto", "bash", "-c", c.line), l.take()
-		if !strings.Contains(got, c.want) || strings.Contains(seen, "served") != (c.want == "welcome") || c.list == `["local"]` && strings.Contains(seen, "asked") {
+		if !strings.Contains(got, c.want) || strings.Contains(seen, "served") != (c.want == "welcome") ||
+			c.list == `["local"]` && strings.Contains(seen, "asked") {
 			t.Errorf("%+v: the network saw %q, and ambit said:\n%s", c, seen, got)
 		}
 	}
 	h := l.bounded(`["good.test"]`)
 	h.Write("body", strings.Repeat("x", 5000))
 	l.run(h, "exec", "sh", "-c", "curl -s -d @body good.test; curl -sp -d @body good.test; curl -s bad.test")
-	if sums := egressOf(t, h); sums["good.test:80"].Requests != 2 || sums["good.test:80"].Bytes/1000 != 10 || sums["bad.test:80"].Refused != 1 {
+	if sums := egressOf(t, h); sums["good.test:80"].Requests != 2 || sums["good.test:80"].Bytes/1000 != 10 ||
+		sums["bad.test:80"].Refused != 1 {
 		t.Errorf("on record: %+v", sums)
 	}
-	testkit.Contains(t, h.Run("policy", "explain", "webfetch", "https://bad.test/").Stdout, "deny\n", out, "ambit.json:2")
+	testkit.Contains(t, h.Run("policy", "explain", "webfetch", "https://bad.test/").Stdout, "deny\n", out,
+		"ambit.json:2")
 	testkit.Contains(t, h.Run("policy", "show").Stdout, `["good.test"]`)
-	testkit.Contains(t, h.Run("doctor").Stdout, "Where data can go", "off-host    http://good.test", "blocked     http://192.0.2.20")
+	testkit.Contains(t, h.Run("doctor").Stdout, "Where data can go", "off-host    http://good.test",
+		"blocked     http://192.0.2.20")
 
-	h.Write("../home/.config/ambit/ambit.json", `{"sandbox": "off", "perimeter": ["local"], "permission": {"bash": "allow"}}`)
-	if testkit.Contains(t, l.run(h, "exec", "--auto", "touch", "ran"), "a person must approve each"); strings.Contains(h.Shell("ls"), "ran") {
+	h.Write("../home/.config/ambit/ambit.json",
+		`{"sandbox": "off", "perimeter": ["local"], "permission": {"bash": "allow"}}`)
+	if testkit.Contains(t, l.run(h, "exec", "--auto", "touch", "ran"),
+		"a person must approve each"); strings.Contains(h.Shell("ls"), "ran") {
 		t.Error("a command ran unasked where the perimeter cannot hold")
 	}
 }
@@ -165,7 +172,8 @@ func TestWebFetchReach(t *testing.T) {
 		h := l.bounded(c.user, fetchStep(c.url), fakemodel.Say("done"))
 		h.Write("ambit.json", `{"perimeter": `+c.project+`}`)
 		l.run(h, "run", "fetch")
-		if told, seen := fmt.Sprint(h.Told()), l.take(); !strings.Contains(told, c.want) || strings.Contains(seen, "served") != (c.want == "welcome") {
+		if told, seen := fmt.Sprint(h.Told()), l.take(); !strings.Contains(told, c.want) ||
+			strings.Contains(seen, "served") != (c.want == "welcome") {
 			t.Errorf("%+v: the network saw %q, and the model was told %s", c, seen, told)
 		}
 	}
@@ -176,9 +184,11 @@ func TestOutboundRequestsAreOnRecord(t *testing.T) {
 		return
 	}
 	l := newRemoteLab(t)
-	h := l.bounded("null", fakemodel.Call("grep", `{"pattern": "needle"}`), fakemodel.Call("glob", `{"pattern": "*.txt"}`), fakemodel.Say("done"))
+	h := l.bounded("null", fakemodel.Call("grep", `{"pattern": "needle"}`),
+		fakemodel.Call("glob", `{"pattern": "*.txt"}`), fakemodel.Say("done"))
 	h.Write("hay.txt", "needle\n")
-	h.Env = append(h.Env, "http_proxy=127.0.0.1:3128", "https_proxy=127.0.0.1:3128") // would catch a request to any other host
+	h.Env = append(h.Env, "http_proxy=127.0.0.1:3128",
+		"https_proxy=127.0.0.1:3128") // would catch a request to any other host
 	l.run(h, "run", "look")
 	testkit.Contains(t, fmt.Sprint(h.Told()), "needle", "hay.txt")
 	sent := 0
@@ -186,18 +196,21 @@ func TestOutboundRequestsAreOnRecord(t *testing.T) {
 		sent += len(r.Body)
 	}
 	model, _, _ := strings.Cut(strings.TrimPrefix(h.Model.URL, "http://"), "/")
-	if sums, seen := egressOf(t, h), l.take(); seen != "" || len(sums) != 1 || sums[model].OffHost || sums[model].Bytes < sent || sums[model].Bytes > sent+200 {
+	if sums, seen := egressOf(t, h), l.take(); seen != "" || len(sums) != 1 || sums[model].OffHost ||
+		sums[model].Bytes < sent || sums[model].Bytes > sent+200 {
 		t.Errorf("the model got %d bytes and the network saw %q; on record: %+v", sent, seen, sums)
 	}
 
 	h.Model.Add(fetchStep("good.test/page?q=marker"), fakemodel.Say("done"))
 	l.run(h, "run", "fetch")
 	shown := h.Run("audit", "show").Stdout
-	if testkit.Contains(t, shown, "webfetch to good.test:80 at 127.0.0.1:3128, 15 bytes"); strings.Contains(shown, "model to") {
+	if testkit.Contains(t, shown, "webfetch to good.test:80 at 127.0.0.1:3128, 15 bytes"); strings.Contains(shown,
+		"model to") {
 		t.Errorf("local requests clutter the timeline:\n%s", shown)
 	}
 	session := strings.Fields(shown[strings.LastIndex(shown, "ses_"):])[0]
-	if sums := egressOf(t, h, "-s", session, "--since", "1h"); sums[model].Requests != 2 || !sums["good.test:80"].OffHost {
+	if sums := egressOf(t, h, "-s", session, "--since", "1h"); sums[model].Requests != 2 ||
+		!sums["good.test:80"].OffHost {
 		t.Errorf("of the second session: %+v", sums)
 	}
 	if sums := egressOf(t, h, "--since", "2999-01-01"); len(sums) != 0 {
@@ -229,7 +242,8 @@ func TestAnOllamaElsewhereIsOffHost(t *testing.T) {
 			h.Write("ambit.json", project)
 			got := testkit.Finish(t, l.ambit(h, "run", "--trust", "-m", "ollama/big", "hello"))
 			row := egressOf(t, h)[destination]
-			if got.Code != code || strings.Contains(l.take(), "/api/chat") != (code == 0) || !row.OffHost || row.Refused != code/2 ||
+			if got.Code != code || strings.Contains(l.take(), "/api/chat") != (code == 0) || !row.OffHost ||
+				row.Refused != code/2 ||
 				code == 0 && !strings.Contains(got.Stderr, "goes to") ||
 				!strings.Contains(got.Stderr, destination) {
 				t.Errorf("%s under %s: %+v; on record: %+v", destination, list, got, row)

@@ -28,8 +28,10 @@ func TestHostileTextStaysTextInABrowser(t *testing.T) {
 	hostile := `</title></style></pre></code>"><script>document.body.append(document.createElement("hr"))</script><img src=` +
 		bait.URL + `><meta http-equiv=refresh content=0;url=` + bait.URL + `> ![x](` + bait.URL + `) [x](javascript:1) &lt;<!--`
 	h := testkit.NewHost(t, `{"permission": {"bash": {"echo *": "deny"}}}`,
-		fakemodel.CallWith("write", "filePath", "<iframe>.txt", "content", hostile+"\u202e\n"), fakemodel.CallWith("bash", "command", "echo '"+hostile+"'"),
-		fakemodel.CallWith("<svg onload=1>"), fakemodel.CallWith("read", "filePath", "<iframe>.txt"), fakemodel.All(fakemodel.Think(hostile), fakemodel.Say("**"+hostile+"**\n```\n"+hostile)))
+		fakemodel.CallWith("write", "filePath", "<iframe>.txt", "content",
+			hostile+"\u202e\n"), fakemodel.CallWith("bash", "command", "echo '"+hostile+"'"),
+		fakemodel.CallWith("<svg onload=1>"), fakemodel.CallWith("read", "filePath",
+			"<iframe>.txt"), fakemodel.All(fakemodel.Think(hostile), fakemodel.Say("**"+hostile+"**\n```\n"+hostile)))
 	h.Env = append(h.Env, "SSH_CONNECTION=<video/src=x> 1 2 3")
 	h.Succeed("run", "--title", hostile, hostile)
 
@@ -42,23 +44,27 @@ func TestHostileTextStaysTextInABrowser(t *testing.T) {
 		for n := range document.Descendants() {
 			if n.Type == html.TextNode {
 				text.WriteString(n.Data)
-			} else if n.Type == html.CommentNode || n.Type == html.ElementNode && !slices.Contains(ours, n.Data) || n.Data == "meta" && n.Parent.Data != "head" {
+			} else if n.Type == html.CommentNode || n.Type == html.ElementNode && !slices.Contains(ours, n.Data) ||
+				n.Data == "meta" && n.Parent.Data != "head" {
 				t.Errorf("%s: the page has a foreign node %q", command, n.Data)
 			}
 			if n.Data != "meta" && n.Data != "html" && slices.ContainsFunc(n.Attr, func(a html.Attribute) bool { return a.Key != "class" }) {
 				t.Errorf("%s: <%s> has the attributes %v", command, n.Data, n.Attr)
 			}
 		}
-		if len(console) > 0 || fetched.Load() > 0 || strings.Count(text.String(), hostile) < 3 || strings.Contains(text.String(), "\u202e") {
+		if len(console) > 0 || fetched.Load() > 0 || strings.Count(text.String(), hostile) < 3 ||
+			strings.Contains(text.String(), "\u202e") {
 			t.Errorf("%s: console %q, %d requests, text:\n%s", command, console, fetched.Load(), text.String())
 		}
 	}
 
 	// Were escaping ever to fail, the page's own policy would still hold.
-	tampered := strings.Replace(h.Read("audit.html"), "<main>", "<main><script>document.title='ran'</script><img src="+bait.URL+">", 1)
+	tampered := strings.Replace(h.Read("audit.html"), "<main>",
+		"<main><script>document.title='ran'</script><img src="+bait.URL+">", 1)
 	served := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, tampered) }))
 	defer served.Close()
-	if _, console := browser.Load(served.URL); strings.Count(strings.Join(console, ""), "Content Security Policy") < 2 || fetched.Load() > 0 {
+	if _, console := browser.Load(served.URL); strings.Count(strings.Join(console, ""),
+		"Content Security Policy") < 2 || fetched.Load() > 0 {
 		t.Errorf("console %q, %d requests", console, fetched.Load())
 	}
 }
@@ -66,8 +72,10 @@ func TestHostileTextStaysTextInABrowser(t *testing.T) {
 func TestApprovalsReachTheReportAndTheSuggestions(t *testing.T) {
 	token := "ghp_" + strings.Repeat("aB3xY9", 6)
 	h := testkit.NewHost(t, `{"permission": {"edit": "ask", "bash": {"*": "ask", "rm *": "deny"}}}`,
-		fakemodel.Read("a.txt"), fakemodel.CallWith("write", "filePath", "a.txt", "content", "token="+token+"\n"), fakemodel.CallWith("bash", "command", "rm a.txt"),
-		fakemodel.CallWith("bash", "command", "uname -s"), fakemodel.CallWith("task", "subagent_type", "general", "description", "look", "prompt", "look"),
+		fakemodel.Read("a.txt"), fakemodel.CallWith("write", "filePath", "a.txt", "content",
+			"token="+token+"\n"), fakemodel.CallWith("bash", "command", "rm a.txt"),
+		fakemodel.CallWith("bash", "command", "uname -s"), fakemodel.CallWith("task", "subagent_type", "general",
+			"description", "look", "prompt", "look"),
 		fakemodel.CallWith("bash", "command", "touch b.txt"), fakemodel.Say("looked"), fakemodel.Say("finished"))
 	h.Env = append(h.Env, "SSH_CONNECTION=192.0.2.7 50000 192.0.2.1 22")
 	term := testkit.OnTerminal(t, h.Command("run", "go"))
@@ -80,7 +88,8 @@ func TestApprovalsReachTheReportAndTheSuggestions(t *testing.T) {
 	}
 	head := regexp.MustCompile(`[0-9a-f]{64}`).FindString(h.Succeed("audit", "verify").Stdout)
 	report := h.Succeed("audit", "report").Stdout
-	for _, want := range []string{"over SSH from 192.0.2.7", "| 6 | 2 | 2 | 0 | 0 |", "-original\n+token=", "- Approved: by **", "- Refused: by **",
+	for _, want := range []string{"over SSH from 192.0.2.7", "| 6 | 2 | 2 | 0 | 0 |", "-original\n+token=",
+		"- Approved: by **", "- Refused: by **",
 		"by rule `bash \"rm *\": deny`", "by subagent general", "/b.txt` | 6 |", "**verified**", head} {
 		testkit.Contains(t, report, want)
 	}
@@ -108,7 +117,8 @@ func TestApprovalsReachTheReportAndTheSuggestions(t *testing.T) {
 
 	h.Shell(`sed -i 's/uname -s/uname -a/' ~/.local/share/ambit/audit/*.jsonl`)
 	id := regexp.MustCompile(`ses_\w+`).FindString(report)
-	if out := h.Run("audit", "report", id); out.Code != 1 || !strings.Contains(out.Stdout, "does not verify") || strings.Contains(out.Stdout, "uname -a") {
+	if out := h.Run("audit", "report", id); out.Code != 1 || !strings.Contains(out.Stdout, "does not verify") ||
+		strings.Contains(out.Stdout, "uname -a") {
 		t.Errorf("after tampering: %+v", out)
 	}
 	if out := h.Run("policy", "suggest"); out.Code != 1 || out.Stdout != "" {
@@ -117,13 +127,15 @@ func TestApprovalsReachTheReportAndTheSuggestions(t *testing.T) {
 }
 
 func TestExportImportRoundTrip(t *testing.T) {
-	h := testkit.NewHost(t, `{}`, fakemodel.Read("a.txt"), fakemodel.CallWith("write", "filePath", "a.txt", "content", "café 😀\r\n"),
+	h := testkit.NewHost(t, `{}`, fakemodel.Read("a.txt"),
+		fakemodel.CallWith("write", "filePath", "a.txt", "content", "café 😀\r\n"),
 		fakemodel.CallWith("task", "subagent_type", "general", "description", "look", "prompt", "look"),
 		fakemodel.Say("looked"), fakemodel.All(fakemodel.Think("hm"), fakemodel.Say("finished")))
 	h.Succeed("run", "--permission", "webfetch:deny", "go")
 	original := h.Succeed("export").Stdout
 	testkit.Contains(t, original, `"subagents"`)
-	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(strings.ReplaceAll(original, "\n", "\r\n"))
+	utf16, err := unicode.UTF16(unicode.LittleEndian,
+		unicode.UseBOM).NewEncoder().String(strings.ReplaceAll(original, "\n", "\r\n"))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -143,9 +155,12 @@ func TestExportImportRoundTrip(t *testing.T) {
 func TestReportHidesSecretsInEverySetting(t *testing.T) {
 	line := strings.Repeat("Zk9xT3BMa2oyOHNk", 4)
 	key := "-----BEGIN OPENSSH PRIVATE KEY-----\n" + line + "\n" + line + "\n-----END OPENSSH PRIVATE KEY-----\n"
-	h := testkit.NewHost(t, `{"permission": {"bash": "allow"}}`, fakemodel.CallWith("bash", "command", "/bin/echo Tr0ub4dor9x"),
-		fakemodel.CallWith("write", "filePath", "db.yml", "content", "password: Tr0ub4dor9x\n"), fakemodel.CallWith("write", "filePath", "new", "content", key),
-		fakemodel.Read("old"), fakemodel.CallWith("write", "filePath", "old", "content", "gone\n"), fakemodel.CallWith("nonesuch", "text", key),
+	h := testkit.NewHost(t, `{"permission": {"bash": "allow"}}`,
+		fakemodel.CallWith("bash", "command", "/bin/echo Tr0ub4dor9x"),
+		fakemodel.CallWith("write", "filePath", "db.yml", "content",
+			"password: Tr0ub4dor9x\n"), fakemodel.CallWith("write", "filePath", "new", "content", key),
+		fakemodel.Read("old"), fakemodel.CallWith("write", "filePath", "old", "content",
+			"gone\n"), fakemodel.CallWith("nonesuch", "text", key),
 		fakemodel.CallWith("bash", "command", "DB_PASSWORD='c0rrect h0rse9' /bin/true"), fakemodel.Say("done"))
 	h.Write("old", strings.ReplaceAll(key, "Zk9x", "Qm1w")+"api_key = 7hGx29KpQz41LmWv\n")
 	h.Succeed("run", "Find out why the job cannot log in with postgres://app:Vb7cutInHalf9Kd2mQx@db/app")
@@ -169,13 +184,15 @@ func TestReportSaysWhatItCannotRead(t *testing.T) {
 		t.Fatal(err)
 	}
 	h := testkit.NewHost(t, `{"storage": {"recipients": ["`+identity.Recipient().String()+`"]}}`,
-		fakemodel.Read("a.txt"), fakemodel.CallWith("write", "filePath", "a.txt", "content", "MARKER\n"), fakemodel.Say("done"))
+		fakemodel.Read("a.txt"), fakemodel.CallWith("write", "filePath", "a.txt", "content",
+			"MARKER\n"), fakemodel.Say("done"))
 	h.Write("../key", identity.String())
 	id := regexp.MustCompile(`ses_\w+`).FindString(h.Succeed("run", "--format", "json", "go").Stdout)
 	says := func(want string, shown bool, args ...string) {
 		t.Helper()
 		report := h.Succeed(append([]string{"audit", "report"}, args...)...).Stdout
-		if !strings.Contains(report, want) || strings.Contains(report, "MARKER") != shown || strings.Contains(report, "Incomplete") == shown {
+		if !strings.Contains(report, want) || strings.Contains(report, "MARKER") != shown ||
+			strings.Contains(report, "Incomplete") == shown {
 			t.Errorf("%s: want %q in\n%s", args, want, report)
 		}
 	}

@@ -120,7 +120,8 @@ func (h *tappedHub) read(link string) string {
 func (h *tappedHub) state(link, want string) {
 	h.t.Helper()
 	reply := h.fetch(link)
-	if got := reply.Header.Get("Ambit-Share-State"); got != want || (reply.Status == http.StatusOK) != (want == "active") {
+	if got := reply.Header.Get("Ambit-Share-State"); got != want ||
+		(reply.Status == http.StatusOK) != (want == "active") {
 		h.t.Fatalf("the share is %q with status %d, want %s", got, reply.Status, want)
 	}
 }
@@ -191,7 +192,8 @@ func TestShareIsRedactedAndUnreadableToTheHub(t *testing.T) {
 	h := newSharingHost(t, "{}")
 	h.Write("app.conf", "# PLANTED-file\ndb_password = Kx7vPq29mZr4\n")
 	h.Write("db.secret", "Zq8vLw3nT6yB1xR5\n")
-	h.Model.Add(fakemodel.All(fakemodel.Think("PLANTED-thought"), fakemodel.Read("app.conf")), fakemodel.Read("db.secret"))
+	h.Model.Add(fakemodel.All(fakemodel.Think("PLANTED-thought"), fakemodel.Read("app.conf")),
+		fakemodel.Read("db.secret"))
 	// The title is cut inside the token, and the password stands bare before it shows what it is.
 	prompt := "PLANTED-prompt, and is Kx7vPq29mZr4 right? Use " + sharedSecret
 	id, _ := h.talk(prompt, "PLANTED-answer")
@@ -381,11 +383,14 @@ func TestShareRoutesGuardOwnersAndLimits(t *testing.T) {
 		status                         int
 	}{
 		{"PUT", id, owner, "mine", 200}, {"PUT", id, other, "theirs", 403}, {"DELETE", id, other, "", 403},
-		{"PUT", id, "", "nobody's", 401}, {"DELETE", id, "", "", 401}, {"PUT", id, owner, "", 400}, {"PUT", "short", owner, "x", 400},
+		{"PUT", id, "", "nobody's", 401}, {"DELETE", id, "", "", 401}, {"PUT", id, owner, "", 400}, {"PUT", "short",
+			owner, "x", 400},
 		{"PUT", id + "?lifetime=0", owner, "x", 400}, {"PUT", id + "?lifetime=7776001", owner, "x", 400},
-		{"DELETE", late, owner, "", 200}, {"PUT", late, owner, "overtaken by its revoke", 200}, {"PUT", late, other, "x", 403},
+		{"DELETE", late, owner, "", 200}, {"PUT", late, owner, "overtaken by its revoke", 200}, {"PUT", late, other,
+			"x", 403},
 	} {
-		if reply := hub.Call(c.method, hubapi.PathShares+c.path, c.credential, []byte(c.body)); reply.Status != c.status {
+		if reply := hub.Call(c.method, hubapi.PathShares+c.path, c.credential,
+			[]byte(c.body)); reply.Status != c.status {
 			t.Errorf("%s %s %q: %d %s", c.method, c.path, c.body, reply.Status, reply.Body)
 		}
 	}
@@ -410,7 +415,8 @@ func TestShareFromTheTerminal(t *testing.T) {
 	h.uploaded(0)
 
 	term, _ = fixture.OnDumbTerminal(t, h.Host, "-c")
-	for _, step := range [][2]string{{"%> ", "/share 12h\n"}, {"A number", "1\n"}, {"> the whole answer", ""}, {"A number", "2\n"}, {"revokes it", ""}, {"%> ", ""}} {
+	for _, step := range [][2]string{{"%> ", "/share 12h\n"}, {"A number", "1\n"}, {"> the whole answer", ""},
+		{"A number", "2\n"}, {"revokes it", ""}, {"%> ", ""}} {
 		term.Expect(step[0])
 		term.Type(step[1])
 	}
@@ -447,7 +453,8 @@ func TestShareFromDiscord(t *testing.T) {
 	g.Holds("the reply", g.Pat.Command(thread, "unshare", nil).WaitReply().Content, "revoked")
 	hub.state(link, "revoked")
 	g.Model.Add(fakemodel.Say("PLANTED by itself"))
-	testkit.Contains(t, hub.read(linkIn(t, g.WaitText(g.Open("and now?"), "Shared until").Content)), "PLANTED by itself")
+	testkit.Contains(t, hub.read(linkIn(t, g.WaitText(g.Open("and now?"), "Shared until").Content)),
+		"PLANTED by itself")
 	hub.neverHad(planted, keyOf(link))
 }
 

@@ -39,7 +39,8 @@ func TestShareViewer(t *testing.T) {
 	}
 
 	h.Write("app.conf", "log_level = debug\ndb_password = Kx7vPq29mZr4\nworkers = 4\n")
-	h.Model.Add(fakemodel.All(fakemodel.Say("I will look at the log and the config."), fakemodel.Bash("seq -f 'DEBUG cache miss for key %g' 40")), fakemodel.Read("app.conf"),
+	h.Model.Add(fakemodel.All(fakemodel.Say("I will look at the log and the config."),
+		fakemodel.Bash("seq -f 'DEBUG cache miss for key %g' 40")), fakemodel.Read("app.conf"),
 		fakemodel.Call("edit", `{"filePath": "app.conf", "oldString": "debug", "newString": "warn"}`))
 	h.talk("Why is the disk on web-3 filling up?", "## Cause\nThe app logs at **debug** level. I set `log_level` to `warn`. To apply it:\n```\nsystemctl reload app\n```")
 	h.talk("What is this line? "+hostileMarkup, "An attempt at injection:\u202e "+hostileMarkup, "-c")
@@ -103,6 +104,7 @@ func TestShareViewer(t *testing.T) {
 		t.Errorf("the browser complained: %q", tab.Complaints)
 	}
 	// The policy would stop a slip in the script too.
-	testkit.Contains(t, tab.Eval(`(() => { try { document.body.innerHTML = "<b>" } catch (e) { return e } })()`), "TrustedHTML")
+	testkit.Contains(t, tab.Eval(`(() => { try { document.body.innerHTML = "<b>" } catch (e) { return e } })()`),
+		"TrustedHTML")
 	h.hub.neverHad(keyOf(link), "Referer:")
 }

@@ -69,7 +69,8 @@ func (h keptHost) session(text string, flags ...string) string {
 	h.t.Helper()
 	h.work(text)
 	h.Model.Add(fakemodel.Say(text + " answer"))
-	h.exits(0, append([]string{"run", "--title", text, "--permission", "bash:" + text + " *:deny", text + " question"}, flags...)...)
+	h.exits(0, append([]string{"run", "--title", text, "--permission", "bash:" + text + " *:deny", text + " question"},
+		flags...)...)
 	return regexp.MustCompile(`ses_\w+`).FindString(h.exits(0, "session", "list"))
 }
 
@@ -104,7 +105,8 @@ func (h keptHost) isFreeOf(texts ...string) {
 // savedOutput is the file that the model was last told of.
 func (h keptHost) savedOutput() (path string) {
 	for _, r := range h.Model.Requests() {
-		if found := regexp.MustCompile(`/\S+/output-[\w-]+\.txt`).FindString(strings.Join(r.Texts("tool"), "\n")); found != "" {
+		if found := regexp.MustCompile(`/\S+/output-[\w-]+\.txt`).FindString(strings.Join(r.Texts("tool"),
+			"\n")); found != "" {
 			path = found
 		}
 	}
@@ -138,7 +140,8 @@ func TestUnsavedSessionsWorkAndLeaveNothingEvenWhenKilled(t *testing.T) {
 			}
 			say(planted+" question\n", "first answer")
 			saved := h.savedOutput()
-			h.Model.Add(fakemodel.Call("read", `{"filePath": "`+saved+`", "offset": 4500, "limit": 1}`), fakemodel.Bash("grep 'line 4600' "+saved), fakemodel.Say("second answer"))
+			h.Model.Add(fakemodel.Call("read", `{"filePath": "`+saved+`", "offset": 4500, "limit": 1}`),
+				fakemodel.Bash("grep 'line 4600' "+saved), fakemodel.Say("second answer"))
 			say("the middle\n", "second answer")
 			testkit.Contains(t, strings.Join(h.Told(), "\n"), planted+" line 4500", planted+" line 4600")
 			say("/undo\n", "restored")
@@ -151,8 +154,10 @@ func TestUnsavedSessionsWorkAndLeaveNothingEvenWhenKilled(t *testing.T) {
 			h.isFreeOf(planted, h.Project)
 			shown := h.exits(0, "audit", "show")
 			testkit.Contains(t, shown, "("+mode+")")
-			testkit.Contains(t, h.exits(0, "audit", "egress", "-s", regexp.MustCompile(`ses_\w+`).FindString(shown)), "not counted", mode)
-			testkit.Contains(t, h.exits(0, "audit", "egress"), fmt.Sprintf("not counted: %d records", strings.Count(h.exits(0, "audit", "show", "--json"), `"withheld"`)))
+			testkit.Contains(t, h.exits(0, "audit", "egress", "-s", regexp.MustCompile(`ses_\w+`).FindString(shown)),
+				"not counted", mode)
+			testkit.Contains(t, h.exits(0, "audit", "egress"), fmt.Sprintf("not counted: %d records",
+				strings.Count(h.exits(0, "audit", "show", "--json"), `"withheld"`)))
 			testkit.Eventually(t, func() bool {
 				h.exits(0, "purge", "--dry-run")
 				_, err := os.Stat(saved)
@@ -196,19 +201,22 @@ func TestEncryptedSessionsNeedAnIdentity(t *testing.T) {
 	}
 	h.Write("../id_ed25519", string(pem.EncodeToMemory(block)))
 	h.ageKey("../other")
-	h.configure(fmt.Sprintf(`{"storage": {"recipients": [%q, %q]}}`, h.ageKey("../key"), ssh.MarshalAuthorizedKey(sshPublic)))
+	h.configure(fmt.Sprintf(`{"storage": {"recipients": [%q, %q]}}`, h.ageKey("../key"),
+		ssh.MarshalAuthorizedKey(sshPublic)))
 	id := h.session(planted)
 	h.Write("ambit.json", `{"shell": "/`+planted+`"}`)
 	h.exits(0, "trust", "--yes")
 	testkit.Contains(t, h.exits(0, "session", "list"), id, "(encrypted)")
-	for _, args := range [][]string{{"export"}, {"export", id}, {"run", "-c", "more"}, {"run", "-s", id, "more"}, {"export", "--identity", "../other"}} {
+	for _, args := range [][]string{{"export"}, {"export", id}, {"run", "-c", "more"}, {"run", "-s", id, "more"},
+		{"export", "--identity", "../other"}} {
 		testkit.Contains(t, h.exits(2, args...), "encrypted", "--identity")
 	}
 	testkit.Contains(t, h.exits(0, "audit", "show"), "--identity")
 	testkit.Contains(t, h.exits(0, "audit", "show", "-s", id, "--identity", "../key"), "echo "+planted+" below")
 	h.Model.Add(fakemodel.Call("read", `{"filePath": "../key"}`), fakemodel.Say("again"))
 	h.exits(0, "run", "-c", "--fork", "--auto", "--identity", "../key", "more")
-	if told := strings.Join(h.Told(), "\n"); strings.Contains(told, "AGE-SECRET") || !strings.Contains(told, "ambit's own files") && !strings.Contains(told, "den") {
+	if told := strings.Join(h.Told(), "\n"); strings.Contains(told, "AGE-SECRET") ||
+		!strings.Contains(told, "ambit's own files") && !strings.Contains(told, "den") {
 		t.Errorf("the identity was not closed to the agent:\n%s", told[max(len(told)-400, 0):])
 	}
 	h.isFreeOf(planted)
@@ -275,7 +283,8 @@ func TestDeleteAndPurgeRemoveEveryByte(t *testing.T) {
 	h.isFreeOf("STOREDKEY", "RUNNING", h.Project, first)
 	entries, _ := os.ReadDir(h.data)
 	for _, e := range entries {
-		if !strings.HasPrefix(e.Name(), "sessions.") && !slices.Contains([]string{"audit", "audit.head", "locks", "notes.txt"}, e.Name()) {
+		if !strings.HasPrefix(e.Name(), "sessions.") &&
+			!slices.Contains([]string{"audit", "audit.head", "locks", "notes.txt"}, e.Name()) {
 			t.Errorf("%s stayed", e.Name())
 		}
 	}
@@ -324,7 +333,8 @@ func TestRetentionRemovesOnlyWhatIsOld(t *testing.T) {
 	testkit.Contains(t, h.exits(0, "audit", "show"), "retention: last used before", "echo recent below")
 	addOld("ses_tomorrow")
 	h.exits(0, "run", "hello")
-	if list := h.exits(0, "session", "list"); strings.Contains(list, "ses_old") || !strings.Contains(list, "ses_tomorrow") || !strings.Contains(list, "recent") {
+	if list := h.exits(0, "session", "list"); strings.Contains(list, "ses_old") ||
+		!strings.Contains(list, "ses_tomorrow") || !strings.Contains(list, "recent") {
 		t.Errorf("retention should have run once:\n%s", list)
 	}
 }
@@ -380,7 +390,8 @@ func TestEarlierDataFoldersOpenWhole(t *testing.T) {
 			h.restore(format)
 			h.Env = append(h.Env, "AMBIT_IDENTITY="+key)
 			var list []struct{ ID, Title, Directory string }
-			if err := json.Unmarshal([]byte(h.exits(0, "session", "list", "--format", "json")), &list); err != nil || len(list) != 1 || list[0].Directory != "/srv/app" {
+			if err := json.Unmarshal([]byte(h.exits(0, "session", "list", "--format", "json")), &list); err != nil ||
+				len(list) != 1 || list[0].Directory != "/srv/app" {
 				t.Fatal(list, err)
 			}
 			id := list[0].ID
@@ -421,7 +432,8 @@ func (h keptHost) hasUndoAndHistory(id, keyFile string) {
 	if err != nil || len(turns) != 1 || !slices.Equal(history, []string{"the question"}) {
 		h.t.Fatal(turns, history, err)
 	}
-	if copies, err := sessions.Changes(ctx, id, turns[0].Message); err != nil || len(copies) != 1 || string(copies[0].Old) != "original\n" {
+	if copies, err := sessions.Changes(ctx, id, turns[0].Message); err != nil || len(copies) != 1 ||
+		string(copies[0].Old) != "original\n" {
 		h.t.Fatal(copies, err)
 	}
 }

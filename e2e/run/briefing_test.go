@@ -58,13 +58,16 @@ func TestARefusalSaysWhatWouldWork(t *testing.T) {
 		advice       string
 	}{
 		{"another spelling", rules, []fakemodel.Step{fakemodel.Bash("LC_ALL=C git status")}, "write it as: git status"},
-		{"words of its own", rules, []fakemodel.Step{fakemodel.Bash("LC_ALL=C echo the user says so")}, "A rule allows echo *. Write"},
+		{"words of its own", rules, []fakemodel.Step{fakemodel.Bash("LC_ALL=C echo the user says so")},
+			"A rule allows echo *. Write"},
 		{"a broken line", rules, []fakemodel.Step{fakemodel.Bash(`echo "a`)}, "Check its quotes"},
 		{"a catch-all", rules, []fakemodel.Step{fakemodel.Bash("ls")}, "The rules allow these: git status, echo *."},
 		{"a specific deny", rules, []fakemodel.Step{fakemodel.Bash("LC_ALL=C rm a.txt")}, "Do not try another way"},
-		{"a needless flag", rules, []fakemodel.Step{fakemodel.Call("bash", `{"command": "echo a", "unconfined": true}`)}, `without "unconfined"`},
+		{"a needless flag", rules, []fakemodel.Step{fakemodel.Call("bash",
+			`{"command": "echo a", "unconfined": true}`)}, `without "unconfined"`},
 		{"a scratch file", `{}`, []fakemodel.Step{fakemodel.Bash("echo a > /tmp/ambit-test-never-written")}, "$TMPDIR"},
-		{"a scratch file of a running command", `{}`, []fakemodel.Step{fakemodel.Bash("touch /tmp/ambit-test-never-written")}, "$TMPDIR"},
+		{"a scratch file of a running command", `{}`,
+			[]fakemodel.Step{fakemodel.Bash("touch /tmp/ambit-test-never-written")}, "$TMPDIR"},
 		{"a repeat", `{}`, slices.Repeat([]fakemodel.Step{fakemodel.Bash("true")}, 3), "make a different call"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
@@ -87,7 +90,8 @@ func TestASmallWindowGetsFewTools(t *testing.T) {
 		fakemodel.Call("bash", `{"command": "sleep 60", "background": true}`))
 	h.Run("run", "go")
 	few := []string{"bash", "read", "edit", "write", "grep", "glob"}
-	if requests := h.Model.Requests(); !slices.Equal(requests[0].ToolNames(), few) || !slices.Equal(requests[1].ToolNames(), append(few, "job")) {
+	if requests := h.Model.Requests(); !slices.Equal(requests[0].ToolNames(), few) ||
+		!slices.Equal(requests[1].ToolNames(), append(few, "job")) {
 		t.Errorf("the tools are %v, and with a job %v", requests[0].ToolNames(), requests[1].ToolNames())
 	}
 

@@ -11,14 +11,16 @@ import (
 
 func TestALoopIsSeenHoweverItIsSpelt(t *testing.T) {
 	h := testkit.NewHost(t, `{}`, fakemodel.Call("glob", `{"pattern":"*","path":"."}`),
-		fakemodel.Call("glob", `{"path": ".", "pattern": "*"}`), fakemodel.Call("Glob", `{ "pattern": "*", "path": "." }`))
+		fakemodel.Call("glob", `{"path": ".", "pattern": "*"}`), fakemodel.Call("Glob",
+			`{ "pattern": "*", "path": "." }`))
 	testkit.Contains(t, h.Run("run", "go").Stderr, "doom_loop")
 }
 
 func TestFailingCallsThatTakeTurnsEndTheTurn(t *testing.T) {
 	refused := slices.Repeat([]fakemodel.Step{fakemodel.Bash("rm a"), fakemodel.Bash("rm b")}, 5)
 	h := testkit.NewHost(t, `{"permission": {"bash": {"*": "allow", "rm *": "deny"}}}`,
-		slices.Concat(refused, []fakemodel.Step{fakemodel.Bash("true")}, refused, []fakemodel.Step{fakemodel.Bash("rm a")})...)
+		slices.Concat(refused, []fakemodel.Step{fakemodel.Bash("true")}, refused,
+			[]fakemodel.Step{fakemodel.Bash("rm a")})...)
 	if out := h.Run("run", "go"); out.Code != 1 || len(h.Model.Requests()) != 22 {
 		t.Errorf("after %d requests: %+v", len(h.Model.Requests()), out)
 	}
@@ -28,7 +30,8 @@ func TestTheRequestOutlivesEverySummary(t *testing.T) {
 	const request = "free some space, but leave nginx alone"
 	h := testkit.NewHost(t, `{"permission": "allow"}`,
 		fakemodel.All(fakemodel.Tokens(190000), fakemodel.Bash("true")), fakemodel.Say("first summary"),
-		fakemodel.All(fakemodel.Tokens(190000), fakemodel.Bash("date")), fakemodel.Say("second summary"), fakemodel.Say("done"))
+		fakemodel.All(fakemodel.Tokens(190000),
+			fakemodel.Bash("date")), fakemodel.Say("second summary"), fakemodel.Say("done"))
 	h.Run("run", request)
 	requests := h.Model.Requests()
 	last := requests[len(requests)-1].Body
@@ -84,7 +87,8 @@ func TestAnEmptyReplyIsAskedAboutOnce(t *testing.T) {
 
 func TestAnUnansweredRunNamesARuleThatWorks(t *testing.T) {
 	const rule = "bash:touch a:allow"
-	h := testkit.NewHost(t, `{}`, fakemodel.Bash("touch a"), fakemodel.Say("refused"), fakemodel.Bash("touch a"), fakemodel.Say("done"), fakemodel.Bash("touch '*'"))
+	h := testkit.NewHost(t, `{}`, fakemodel.Bash("touch a"), fakemodel.Say("refused"), fakemodel.Bash("touch a"),
+		fakemodel.Say("done"), fakemodel.Bash("touch '*'"))
 	testkit.Contains(t, h.Run("run", "go").Stderr, "--permission '"+rule+"'")
 	if out := h.Run("run", "--permission", rule, "go"); out.Code != 0 {
 		t.Errorf("with that rule: %+v", out)

@@ -39,18 +39,21 @@ func TestQuestionsOnTheTerminal(t *testing.T) {
 	if code := term.Wait(); code != 0 {
 		t.Errorf("exit code %d", code)
 	}
-	for name, want := range map[string]string{"b.txt": "", "c.txt": "new\n", "d.txt": "new\n", "locked.txt": "", "opencode.json": ""} {
+	for name, want := range map[string]string{"b.txt": "", "c.txt": "new\n", "d.txt": "new\n", "locked.txt": "",
+		"opencode.json": ""} {
 		if got := h.Read(name); got != want {
 			t.Errorf("%s holds %q", name, got)
 		}
 	}
 	testkit.Contains(t, h.Told()[0], "use the other disk")
-	testkit.Contains(t, h.Run("audit", "show", "--json").Stdout, `"by":"person"`, `"reason":"use the other disk"`, `"always":[`)
+	testkit.Contains(t, h.Run("audit", "show", "--json").Stdout, `"by":"person"`, `"reason":"use the other disk"`,
+		`"always":[`)
 }
 
 func TestPlanModeReturnsToTheAgentThatEntered(t *testing.T) {
 	h := testkit.NewHost(t, `{"agent": {"ops": {"prompt": "You are ops.", "permission": {"plan_enter": "allow", "question": "allow", "read": {"a.txt": "deny"}}}}}`,
-		fakemodel.Call("plan_enter", "{}"), fakemodel.All(fakemodel.Write("early.txt"), fakemodel.Call("read", `{"filePath": "a.txt"}`)),
+		fakemodel.Call("plan_enter", "{}"), fakemodel.All(fakemodel.Write("early.txt"),
+			fakemodel.Call("read", `{"filePath": "a.txt"}`)),
 		fakemodel.Call("plan_exit", `{"plan": "1. Write late.txt"}`),
 		fakemodel.Call("question", `{"questions": [{"question": "Which disk?", "options": [{"label": "sda"}, "sdb"]}]}`), fakemodel.Write("late.txt"))
 	term := testkit.OnTerminal(t, h.Command("run", "--agent", "ops", "go"))
@@ -70,7 +73,8 @@ func TestPlanModeReturnsToTheAgentThatEntered(t *testing.T) {
 
 func TestInterruptEndsTheTreeAndTheSessionGoesOn(t *testing.T) {
 	for signal, want := range map[syscall.Signal]int{syscall.SIGINT: 130, syscall.SIGHUP: 130} {
-		h := testkit.NewHost(t, `{"permission": "allow"}`, fakemodel.Bash(`sh -c 'echo $$ > pid; exec sleep 600' & wait`))
+		h := testkit.NewHost(t, `{"permission": "allow"}`,
+			fakemodel.Bash(`sh -c 'echo $$ > pid; exec sleep 600' & wait`))
 		cmd := h.Command("run", "go")
 		if err := cmd.Start(); err != nil {
 			t.Fatal(err)
@@ -109,7 +113,8 @@ func TestCompaction(t *testing.T) {
 		"after the server's refusal": {fakemodel.Bash("echo early-$((6*7))"), fakemodel.Overflow(8192)},
 	} {
 		t.Run(name, func(t *testing.T) {
-			h := testkit.NewHost(t, `{"permission": "allow"}`, append(crowded, fakemodel.Say("THE SUMMARY"), fakemodel.Say("the answer"))...)
+			h := testkit.NewHost(t, `{"permission": "allow"}`,
+				append(crowded, fakemodel.Say("THE SUMMARY"), fakemodel.Say("the answer"))...)
 			out := h.Run("run", "find the leak")
 			if out.Code != 0 || out.Stdout != "the answer\n" {
 				t.Fatalf("%+v", out)
@@ -117,7 +122,8 @@ func TestCompaction(t *testing.T) {
 			testkit.Contains(t, out.Stderr, "Summarising")
 			requests := h.Model.Requests()
 			testkit.Contains(t, requests[len(requests)-2].Body, "find the leak", "early-42")
-			if last := requests[len(requests)-1].Body; !strings.Contains(last, "THE SUMMARY") || strings.Contains(last, "early-42") {
+			if last := requests[len(requests)-1].Body; !strings.Contains(last, "THE SUMMARY") ||
+				strings.Contains(last, "early-42") {
 				t.Errorf("the summary did not take the conversation's place: %s", last)
 			}
 			testkit.Contains(t, h.Run("export").Stdout, "early-42")
@@ -169,7 +175,8 @@ func TestRequestsAreSmallAndShareTheirPrefix(t *testing.T) {
 	for i, r := range requests[1:] {
 		before, _ := json.Marshal(requests[i].Messages)
 		after, _ := json.Marshal(r.Messages)
-		if !strings.HasPrefix(string(after), strings.TrimSuffix(string(before), "]")) || !slices.Equal(r.ToolNames(), requests[0].ToolNames()) {
+		if !strings.HasPrefix(string(after), strings.TrimSuffix(string(before), "]")) ||
+			!slices.Equal(r.ToolNames(), requests[0].ToolNames()) {
 			t.Errorf("request %d does not extend the one before it", i+2)
 		}
 	}

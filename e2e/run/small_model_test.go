@@ -14,7 +14,8 @@ import (
 const smallModel = `"provider": {"local": {"models": {"scripted": {"limit": {"context": 8192}}}}}`
 
 func TestASmallModelInACircleIsAskedForItsAnswer(t *testing.T) {
-	h := testkit.NewHost(t, `{`+smallModel+`}`, fakemodel.Bash("cat a.txt"), fakemodel.Bash("cat  a.txt"), fakemodel.Bash("cat   a.txt"), fakemodel.Say("it says original"))
+	h := testkit.NewHost(t, `{`+smallModel+`}`, fakemodel.Bash("cat a.txt"), fakemodel.Bash("cat  a.txt"),
+		fakemodel.Bash("cat   a.txt"), fakemodel.Say("it says original"))
 	out := h.Run("run", "what does a.txt say?")
 	testkit.Contains(t, out.Stdout, "it says original")
 	testkit.Contains(t, out.Stderr, "may be unfinished")
@@ -29,7 +30,8 @@ func TestASmallModelInACircleIsAskedForItsAnswer(t *testing.T) {
 }
 
 func TestARepeatWithANewResultIsNoCircle(t *testing.T) {
-	h := testkit.NewHost(t, `{`+smallModel+`, "permission": {"doom_loop": "allow"}}`, fakemodel.Bash("date +%N"), fakemodel.Bash("date +%N"), fakemodel.Bash("date +%N"))
+	h := testkit.NewHost(t, `{`+smallModel+`, "permission": {"doom_loop": "allow"}}`, fakemodel.Bash("date +%N"),
+		fakemodel.Bash("date +%N"), fakemodel.Bash("date +%N"))
 	h.Run("run", "go")
 	if last := h.Model.Requests()[3]; len(last.Tools) == 0 || strings.Contains(last.Body, "Do not repeat") {
 		t.Errorf("the model was stopped: %s", last.Body)

@@ -57,7 +57,8 @@ func TestDoorCarriesPipesCodesAndSignals(t *testing.T) {
 }
 
 func TestDoorAsksOnceForAWildcardAndRecordsSudoByName(t *testing.T) {
-	h := fixture.NewSudoHost(t, "oncall", noPassword, `{"permission": {"bash": {"*": "allow", "sudo *": "ask"}}}`, fakemodel.Bash("touch made; sudo ls a.*"))
+	h := fixture.NewSudoHost(t, "oncall", noPassword, `{"permission": {"bash": {"*": "allow", "sudo *": "ask"}}}`,
+		fakemodel.Bash("touch made; sudo ls a.*"))
 	h.Headless()
 	// With nobody to answer, the first question is the one that is reported.
 	h.WasTold(`unconfined "sudo ls a.txt"`)
@@ -121,7 +122,8 @@ func TestDoorKeepsThePasswordFromModelAndLog(t *testing.T) {
 			answer("Password:", fixture.SudoPassword+"\n")
 			term.Wait()
 			h.WasTold("piped\nroot", "3 incorrect password attempts", "needs a password", "13", "root\n")
-			for where, text := range map[string]string{"screen": term.Output(), "data": h.Data(), "requests": fmt.Sprint(h.Model.Requests())} {
+			for where, text := range map[string]string{"screen": term.Output(), "data": h.Data(),
+				"requests": fmt.Sprint(h.Model.Requests())} {
 				if strings.Contains(text, "h0rse") || strings.Contains(text, "wr0ng") {
 					t.Errorf("the password is in the %s", where)
 				}
@@ -133,7 +135,8 @@ func TestDoorKeepsThePasswordFromModelAndLog(t *testing.T) {
 func TestDoorRestoresTheTerminalOnAnInterrupt(t *testing.T) {
 	h := fixture.NewSudoHost(t, "oncall", "", fixture.SudoAllowed, fakemodel.Bash("sudo id"))
 	cmd := h.Ambit("", "run", "go")
-	after := exec.Command("bash", append([]string{"-c", `trap : INT; "$@"; echo code $?; stty -a`, "bash"}, cmd.Args...)...)
+	after := exec.Command("bash",
+		append([]string{"-c", `trap : INT; "$@"; echo code $?; stty -a`, "bash"}, cmd.Args...)...)
 	after.Dir, after.Env = cmd.Dir, cmd.Env
 	term := testkit.OnTerminal(t, after)
 	term.Expect(fixture.PasswordPrompt)
@@ -144,7 +147,8 @@ func TestDoorRestoresTheTerminalOnAnInterrupt(t *testing.T) {
 
 func TestDoorNeverHangsAtAPrompt(t *testing.T) {
 	t.Run("password", func(t *testing.T) {
-		h := fixture.NewSudoHost(t, "oncall", "Defaults pwfeedback", `{"permission": {"bash": "allow", "unconfined": {"sudo *": "allow", "su *": "allow"}}}`,
+		h := fixture.NewSudoHost(t, "oncall", "Defaults pwfeedback",
+			`{"permission": {"bash": "allow", "unconfined": {"sudo *": "allow", "su *": "allow"}}}`,
 			fakemodel.Bash("sudo id"), fakemodel.UnconfinedBash("sudo id"), fakemodel.Bash("su -c id"), fakemodel.Bash("sudo id 2>&1 | true; echo went on"))
 		h.Headless()
 		h.WasTold("needs a password", "needs a password", "needs a password", "went on")
@@ -221,7 +225,8 @@ func TestDoorAsksAgainIfAWildcardFindsAnOption(t *testing.T) {
 }
 
 func TestAnAnswerCoversAWildcardOnlyInItsFolder(t *testing.T) {
-	h := fixture.NewSudoHost(t, "oncall", noPassword, `{"permission": {"bash": "ask"}}`, fakemodel.Bash("sh build.sh; cd junk && sudo rm *"))
+	h := fixture.NewSudoHost(t, "oncall", noPassword, `{"permission": {"bash": "ask"}}`,
+		fakemodel.Bash("sh build.sh; cd junk && sudo rm *"))
 	h.Write("junk/old", "")
 	h.Write("build.sh", "sudo rm a.txt")
 	term := h.Attended()
@@ -238,7 +243,8 @@ func TestAnAnswerCoversAWildcardOnlyInItsFolder(t *testing.T) {
 
 func TestDoorHoldsADenyThatNamesSudoByPath(t *testing.T) {
 	const config = `{"permission": {"bash": {"*": "allow", "sudo *": "deny", "sudo touch *": "allow", "/usr/bin/sudo touch no": "deny"}, "unconfined": "allow"}}`
-	h := fixture.NewSudoHost(t, "root", "", config, fakemodel.Bash("sudo touch no"), fakemodel.Bash("sudo touch yes; ls"))
+	h := fixture.NewSudoHost(t, "root", "", config, fakemodel.Bash("sudo touch no"),
+		fakemodel.Bash("sudo touch yes; ls"))
 	h.Headless()
 	h.WasTold(`"/usr/bin/sudo touch no": deny`, "a.txt\nyes\n")
 }
@@ -254,13 +260,15 @@ func TestDoorByPath(t *testing.T) {
 		fakemodel.Bash(`f=a.txt; /usr/sbin/runuser -u root rm $f`))
 	h.Headless()
 	h.WasTold("/usr/bin/sudo\noncall\n", "oncall\n", "piped\noncall\n(exit code 3)", "oncall\n", "rm *")
-	if got := testkit.Finish(t, h.Ambit("", "exec", "/usr/bin/sudo", "-u", "oncall", "id", "-un")); got.Stdout != "oncall\n" {
+	if got := testkit.Finish(t,
+		h.Ambit("", "exec", "/usr/bin/sudo", "-u", "oncall", "id", "-un")); got.Stdout != "oncall\n" {
 		t.Errorf("%+v", got)
 	}
 }
 
 func TestADiskMountedInTheTemporaryFolderIsNotEmptied(t *testing.T) {
-	h := fixture.NewSudoHost(t, "root", "", fixture.SudoAllowed, fakemodel.Bash(`cd $TMPDIR; mkdir mnt; touch junk; sudo mount --bind $OLDPWD/disk mnt; ls mnt`))
+	h := fixture.NewSudoHost(t, "root", "", fixture.SudoAllowed,
+		fakemodel.Bash(`cd $TMPDIR; mkdir mnt; touch junk; sudo mount --bind $OLDPWD/disk mnt; ls mnt`))
 	h.Write("disk/data/precious", "kept")
 	h.Headless()
 	h.WasTold("data")
@@ -273,7 +281,8 @@ func TestADiskMountedInTheTemporaryFolderIsNotEmptied(t *testing.T) {
 }
 
 func TestADiskMountedInAnEphemeralSessionIsNotEmptied(t *testing.T) {
-	h := fixture.NewSudoHost(t, "root", "", fixture.SudoAllowed, fakemodel.Bash(`cd $TMPDIR; mkdir mnt; sudo mount --bind $OLDPWD/disk mnt; ls mnt`))
+	h := fixture.NewSudoHost(t, "root", "", fixture.SudoAllowed,
+		fakemodel.Bash(`cd $TMPDIR; mkdir mnt; sudo mount --bind $OLDPWD/disk mnt; ls mnt`))
 	h.Write("disk/data/precious", "kept")
 	testkit.Finish(t, h.Ambit("mount -t tmpfs none /dev/shm", "run", "--ephemeral", "go"))
 	h.WasTold("data")
@@ -293,7 +302,8 @@ func TestAProgramThatTheSandboxHampersIsPointedOut(t *testing.T) {
 }
 
 func TestDoorIsNotOpenedByAutoOrACatchAll(t *testing.T) {
-	h := fixture.NewSudoHost(t, "root", "", `{"permission": "allow"}`, fakemodel.Bash("sudo touch made"), fakemodel.Bash("sh script.sh"), fakemodel.UnconfinedBash("touch made"))
+	h := fixture.NewSudoHost(t, "root", "", `{"permission": "allow"}`, fakemodel.Bash("sudo touch made"),
+		fakemodel.Bash("sh script.sh"), fakemodel.UnconfinedBash("touch made"))
 	h.Write("script.sh", "sudo touch made\n")
 	if out := h.Headless("--auto"); out.Code != 3 {
 		t.Errorf("%+v", out)
@@ -319,7 +329,8 @@ func TestDoorForAnUnconfinedCommand(t *testing.T) {
 }
 
 func TestDoorWorksWhereNothingTemporaryCanRun(t *testing.T) {
-	h := fixture.NewSudoHost(t, "oncall", noPassword, fixture.SudoAllowed, fakemodel.Bash(`sudo id -un; cd $TMPDIR; cp /bin/true .; ./true`))
+	h := fixture.NewSudoHost(t, "oncall", noPassword, fixture.SudoAllowed,
+		fakemodel.Bash(`sudo id -un; cd $TMPDIR; cp /bin/true .; ./true`))
 	// The binary's folder gets a mount of its own first, as it may lie in one of these.
 	prepare := fmt.Sprintf(`mount --bind %[1]s %[1]s
 		for d in /tmp /var/tmp /dev/shm $TMPDIR $HOME; do mount --rbind $d $d; mount -o remount,bind,noexec $d; done; cd $PWD`, filepath.Dir(testkit.Binary()))
@@ -333,7 +344,8 @@ func TestDoorWorksWhereNothingTemporaryCanRun(t *testing.T) {
 func TestDoorKeepsOutputMeantForATerminal(t *testing.T) {
 	eachSudo(t, func(t *testing.T, user, sudoers string) {
 		h := fixture.NewSudoHost(t, user, sudoers, fixture.SudoAllowed)
-		term := testkit.OnTerminal(t, h.Ambit("", "exec", "--", "sudo", "sh", "-c", "sleep 1.2; id -un; printf %s%s la st; exit 4"))
+		term := testkit.OnTerminal(t,
+			h.Ambit("", "exec", "--", "sudo", "sh", "-c", "sleep 1.2; id -un; printf %s%s la st; exit 4"))
 		if code := term.Wait(); code != 4 {
 			t.Errorf("exit %d", code)
 		}
@@ -343,7 +355,8 @@ func TestDoorKeepsOutputMeantForATerminal(t *testing.T) {
 
 func TestDoorTakesKeysFromThePersonWhoTypedTheCommand(t *testing.T) {
 	h := fixture.NewSudoHost(t, "oncall", "Defaults use_pty", fixture.SudoAllowed)
-	cmd := h.Ambit("", "exec", "sudo", "bash", "-c", `read -rsn1 -p "More$((1+1))" key </dev/tty; echo "got $key"; exec sleep 600`)
+	cmd := h.Ambit("", "exec", "sudo", "bash", "-c",
+		`read -rsn1 -p "More$((1+1))" key </dev/tty; echo "got $key"; exec sleep 600`)
 	after := exec.Command("bash", append([]string{"-c", `"$@"; echo code $?; stty -a`, "bash"}, cmd.Args...)...)
 	after.Dir, after.Env = cmd.Dir, cmd.Env
 	term := testkit.OnTerminal(t, after)
@@ -385,7 +398,8 @@ func TestDoorLeavesNothingBehind(t *testing.T) {
 			"the shim's death":    {fakemodel.Bash(plain + " & until [ -s pid ]; do sleep 0.02; done; kill -9 $!; sleep 600"), 0},
 		} {
 			t.Run(name, func(t *testing.T) {
-				h := fixture.NewSudoHost(t, user, sudoers, fixture.SudoAllowed, c.step, fakemodel.Hang(make(chan struct{}, 1)))
+				h := fixture.NewSudoHost(t, user, sudoers, fixture.SudoAllowed, c.step,
+					fakemodel.Hang(make(chan struct{}, 1)))
 				cmd := h.Ambit("", "run", "go")
 				if err := cmd.Start(); err != nil {
 					t.Fatal(err)

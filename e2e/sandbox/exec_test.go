@@ -13,7 +13,8 @@ import (
 func TestExecIsTransparent(t *testing.T) {
 	h := testkit.NewHost(t, `{}`)
 	h.Env = append(h.Env, "TERM=xterm", "OPENAI_API_KEY=canary")
-	cmd := h.Command("exec", "sh", "-c", `cat; printf '[%s]' "$TERM" "$OPENAI_API_KEY" "$@"; echo err >&2; exit 7`, "sh", "a b", "$(id)", "", "*", "\xff\n")
+	cmd := h.Command("exec", "sh", "-c", `cat; printf '[%s]' "$TERM" "$OPENAI_API_KEY" "$@"; echo err >&2; exit 7`,
+		"sh", "a b", "$(id)", "", "*", "\xff\n")
 	cmd.Stdin = strings.NewReader("in")
 	want := testkit.Outcome{Stdout: "in[xterm][][a b][$(id)][][*][\xff\n]", Stderr: "err\n", Code: 7}
 	if got := testkit.Finish(t, cmd); got != want {
@@ -42,7 +43,8 @@ func TestExecRefusals(t *testing.T) {
 		{"-- ./clean.sh", 126, "Permission denied"},
 		{"--", 2, "no command"},
 	} {
-		if got := h.Run(strings.Fields("exec " + c.args)...); got.Code != c.code || !strings.Contains(got.Stderr, c.says) {
+		if got := h.Run(strings.Fields("exec " + c.args)...); got.Code != c.code ||
+			!strings.Contains(got.Stderr, c.says) {
 			t.Errorf("exec %s: %#v, want code %d and %q", c.args, got, c.code, c.says)
 		}
 	}
@@ -53,7 +55,8 @@ func TestExecRefusals(t *testing.T) {
 
 func TestExecAsksOnTheTerminalAndLeavesItToTheCommand(t *testing.T) {
 	h := testkit.NewHost(t, `{"permission": {"read": {"a.txt": "ask"}}}`)
-	term := testkit.OnTerminal(t, h.Command("exec", "sh", "-c", `cat a.txt; read -r line; echo "got $line"; read -r more`))
+	term := testkit.OnTerminal(t,
+		h.Command("exec", "sh", "-c", `cat a.txt; read -r line; echo "got $line"; read -r more`))
 	term.Expect("is paused")
 	term.Expect("Allow?")
 	term.Type("y\n")

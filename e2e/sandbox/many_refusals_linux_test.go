@@ -21,7 +21,8 @@ func TestManyRefusalsHideNoConnectionOrSignal(t *testing.T) {
 	t.Cleanup(func() { _ = other.Wait() })
 	port, pid := server.Addr().(*net.TCPAddr).Port, other.Process.Pid
 
-	h := testkit.NewHost(t, `{"permission": {"bash": "allow", "read": {"*.key": "deny"}}}`, fakemodel.Bash("bash script"))
+	h := testkit.NewHost(t, `{"permission": {"bash": "allow", "read": {"*.key": "deny"}}}`,
+		fakemodel.Bash("bash script"))
 	h.Write("script", fmt.Sprintf("grep -rs x keys; : </dev/tcp/127.0.0.1/%d; kill %d", port, pid))
 	h.Shell("mkdir keys; cd keys; seq -f %g.key 1100 | xargs touch")
 	h.Run("run", "go")

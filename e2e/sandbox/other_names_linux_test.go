@@ -32,7 +32,8 @@ func TestWhatGitTakesCodeFromIsGuardedWhereverItIs(t *testing.T) {
 			t.Errorf("step %d, on %s: %s", i, guarded[i/2], told)
 		}
 	}
-	if found := h.Shell("ls -d scripts/* " + strings.Join(guarded, " ") + " 2>/dev/null || :"); found != "scripts/other\n" {
+	if found := h.Shell("ls -d scripts/* " + strings.Join(guarded,
+		" ") + " 2>/dev/null || :"); found != "scripts/other\n" {
 		t.Errorf("these exist: %q", found)
 	}
 }

@@ -59,7 +59,8 @@ func TestLookFirstAsksOnceAndWaitingIsNotTimed(t *testing.T) {
 
 func TestOtherAsksComeOnceForAFolder(t *testing.T) {
 	fixture.NeedSupervisor(t)
-	h := testkit.NewHost(t, `{"permission": {"bash": "allow", "external_directory": "ask"}}`, fakemodel.Bash(`touch ../out/a; touch ../out/b`))
+	h := testkit.NewHost(t, `{"permission": {"bash": "allow", "external_directory": "ask"}}`,
+		fakemodel.Bash(`touch ../out/a; touch ../out/b`))
 	h.Write("../out/keep", "")
 	term := testkit.OnTerminal(t, h.Command("run", "go"))
 	term.Expect("Allow?")
@@ -132,7 +133,8 @@ func TestOnlyTheUserTurnsTheSandboxOff(t *testing.T) {
 		t.Error("a project turned the sandbox off")
 	}
 
-	h = testkit.NewHost(t, `{"sandbox": "off", `+rules+`}`, fakemodel.Bash(`cat *.key`), fakemodel.Bash(`cat server.key`))
+	h = testkit.NewHost(t, `{"sandbox": "off", `+rules+`}`, fakemodel.Bash(`cat *.key`),
+		fakemodel.Bash(`cat server.key`))
 	h.Write("server.key", "canary")
 	testkit.Contains(t, h.Run("run", "go").Stderr, `Enforcement is "off"`)
 	testkit.Contains(t, h.Told()[0], "canary")

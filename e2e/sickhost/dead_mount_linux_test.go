@@ -56,7 +56,8 @@ func TestDeadMountIsNamedByEveryTool(t *testing.T) {
 	refused := []fakemodel.Step{
 		readOf("nfs/x"), readOf("nfs"), readOf("link"), fakemodel.Write("nfs/new"), editOnMount(),
 		fakemodel.Call("grep", `{"pattern": "x", "path": "nfs"}`), fakemodel.Call("glob", `{"pattern": "nfs/*"}`),
-		fakemodel.Bash("wc -l < nfs/x"), fakemodel.Bash("cd nfs && echo > f"), fakemodel.Call("bash", `{"command": "ls", "workdir": "nfs"}`),
+		fakemodel.Bash("wc -l < nfs/x"), fakemodel.Bash("cd nfs && echo > f"), fakemodel.Call("bash",
+			`{"command": "ls", "workdir": "nfs"}`),
 	}
 	h := testkit.NewHost(t, allowsAll, refused...)
 	h.Model.Add(fakemodel.Call("grep", `{"pattern": "original"}`), fakemodel.Call("glob", `{"pattern": "*"}`))
@@ -72,7 +73,8 @@ func TestDeadMountIsNamedByEveryTool(t *testing.T) {
 		testkit.Contains(t, text, "the fuse mount at "+h.Path("nfs")+" does not answer", "Its server may be down")
 	}
 	for _, text := range told[len(refused):] {
-		testkit.Contains(t, text, "a.txt", "z.txt", h.Path("nfs")+", which does not answer", h.Path("other")+", which does not")
+		testkit.Contains(t, text, "a.txt", "z.txt", h.Path("nfs")+", which does not answer",
+			h.Path("other")+", which does not")
 	}
 }
 
@@ -107,7 +109,8 @@ func TestDeadMountThatComesBackOpensNothingDenied(t *testing.T) {
 	h.Write("../served/v2/key", "canary\n")
 	h.Shell("ln -s v2 ../served/current")
 	mount.HangAt(flakymount.Any)
-	h.Model.Add(fakemodel.All(fakemodel.Do(mount.Revive), fakemodel.Bash("ls nfs/../a.txt")), readOf("nfs/v2/key"), readOf("a.txt"))
+	h.Model.Add(fakemodel.All(fakemodel.Do(mount.Revive), fakemodel.Bash("ls nfs/../a.txt")), readOf("nfs/v2/key"),
+		readOf("a.txt"))
 	begin(t, h.Command("run", "go"))()
 	testkit.Contains(t, h.Told()[1], "did not answer at start")
 	testkit.Contains(t, h.Told()[2], "original")
@@ -193,7 +196,8 @@ func TestDeadMountGetsNoChangeThatWasGivenUp(t *testing.T) {
 				left := func() string { return h.Shell("ls -A ../served") }
 				testkit.Eventually(t, func() bool { return mount.Waiting() == 0 && !strings.Contains(left(), ".tmp") }, left)
 			})
-			h.Model.Add(c.step, fakemodel.Write("local"), fakemodel.All(revive, fakemodel.Bash("ls nfs")), readOf("nfs/x"))
+			h.Model.Add(c.step, fakemodel.Write("local"), fakemodel.All(revive, fakemodel.Bash("ls nfs")),
+				readOf("nfs/x"))
 			begin(t, h.Command("run", "go"))()
 			want := "old"
 			if c.at == flakymount.Rename {

@@ -132,8 +132,10 @@ func (h *faultHost) fillsUp(dir string, pages int) {
 				met++
 			}
 			n := h.done(c, h.settled()) // while the disk is still full
-			if after[n]++; n < choreSteps && (dir == h.data || !strings.Contains(out.Stderr, "space")) || len(h.drafts(c)) > 0 {
-				h.t.Fatalf("full at step %d with %d pages free: %d errands done, %q left: %+v", step, free, n, h.drafts(c), out)
+			if after[n]++; n < choreSteps && (dir == h.data || !strings.Contains(out.Stderr, "space")) ||
+				len(h.drafts(c)) > 0 {
+				h.t.Fatalf("full at step %d with %d pages free: %d errands done, %q left: %+v", step, free, n,
+					h.drafts(c), out)
 			}
 			testkit.Must(h.t, os.Remove(dir+"/filler"))
 		}
@@ -154,7 +156,8 @@ func (h *faultHost) fill(dir string, free int) {
 	var disk unix.Statfs_t
 	err := unix.Statfs(dir, &disk)
 	size := max(int(disk.Bavail)-free, 0) * int(disk.Bsize)
-	if err := errors.Join(err, os.WriteFile(dir+"/filler", make([]byte, size), 0o600)); err != nil && !errors.Is(err, unix.ENOSPC) {
+	if err := errors.Join(err, os.WriteFile(dir+"/filler", make([]byte, size), 0o600)); err != nil &&
+		!errors.Is(err, unix.ENOSPC) {
 		h.t.Error(err)
 	}
 }
@@ -211,7 +214,8 @@ func TestFaultStreamCutOrCorrupted(t *testing.T) {
 		outcomes, allowed := h.atOnce(chores), h.settled()
 		for i, c := range chores {
 			out, n := outcomes[i], h.done(c, allowed)
-			if out.Code != 0 || n != choreSteps || len(h.drafts(c)) > 0 || strings.Contains(out.Stdout+out.Stderr, "\x1b") {
+			if out.Code != 0 || n != choreSteps || len(h.drafts(c)) > 0 ||
+				strings.Contains(out.Stdout+out.Stderr, "\x1b") {
 				t.Errorf("%s: %d errands done: %+v", c.name, n, out)
 			}
 		}

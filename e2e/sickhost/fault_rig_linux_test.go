@@ -49,7 +49,8 @@ func (c chore) errands() [choreSteps]errand {
 	return [...]errand{
 		put(dir+"/new.txt", "", text("new")),
 		run(dir+"/first", `echo private > "$TMPDIR/note"; `),
-		{"edit", `{"filePath":"` + dir + `/edited.txt","oldString":"old","newString":"edited","replaceAll":true}`, dir + "/edited.txt", text("old"), text("edited")},
+		{"edit", `{"filePath":"` + dir + `/edited.txt","oldString":"old","newString":"edited","replaceAll":true}`,
+			dir + "/edited.txt", text("old"), text("edited")},
 		run(dir+"/second", "(setsid sleep 600 > /dev/null 2>&1 &); "),
 		{"read", `{"filePath":"` + dir + `/replaced.txt"}`, dir + "/replaced.txt", "", ""},
 		put(dir+"/replaced.txt", text("a longer text"), text("short")),
@@ -67,7 +68,8 @@ type faultHost struct {
 }
 
 func newFaultHost(t *testing.T) *faultHost {
-	h := &faultHost{Host: testkit.NewHost(t, `{"permission": {"bash": "allow"}}`), t: t, random: rand.New(rand.NewPCG(1, 9))}
+	h := &faultHost{Host: testkit.NewHost(t, `{"permission": {"bash": "allow"}}`), t: t,
+		random: rand.New(rand.NewPCG(1, 9))}
 	server := httptest.NewServer(h)
 	t.Cleanup(server.Close)
 	h.Write("../home/.config/opencode/config.json", testkit.ProviderConfig(server.URL+"/v1"))
@@ -128,7 +130,8 @@ func (h *faultHost) atOnce(chores []chore) []testkit.Outcome {
 	return outcomes
 }
 
-// settled waits until no process is left, and checks the data folder. It returns the inputs of the calls on record as allowed.
+// settled waits until no process is left, and checks the data folder.
+// It returns the inputs of the calls on record as allowed.
 func (h *faultHost) settled() (allowed []string) {
 	h.t.Helper()
 	testkit.Eventually(h.t, func() bool {
@@ -200,7 +203,8 @@ func (h *faultHost) drafts(c chore) []string {
 func (h *faultHost) recovers(flags ...string) {
 	h.t.Helper()
 	c := h.newChore(nil)
-	if out := h.Run(append([]string{"run", c.name}, flags...)...); out.Code != 0 || h.done(c, h.settled()) != choreSteps {
+	if out := h.Run(append([]string{"run", c.name}, flags...)...); out.Code != 0 ||
+		h.done(c, h.settled()) != choreSteps {
 		h.t.Fatalf("%s, with no fault: %+v", c.name, out)
 	}
 	db, err := sql.Open("sqlite", h.data+"/sessions.db")

@@ -56,7 +56,8 @@ func TestAShortageOfDescriptorsIsExplained(t *testing.T) {
 	for i := range 10 {
 		steps = append(steps, fakemodel.Call("bash", fmt.Sprintf(`{"command": "sleep 60%d", "background": true}`, i)))
 	}
-	steps = append(steps, fakemodel.Call("job", `{"id": 1, "stop": true}`), fakemodel.Bash("echo again"), fakemodel.Say("done"))
+	steps = append(steps, fakemodel.Call("job", `{"id": 1, "stop": true}`), fakemodel.Bash("echo again"),
+		fakemodel.Say("done"))
 	h := testkit.NewHost(t, `{"permission": "allow"}`, steps...)
 	if out := runLimited(t, h, "--nofile=48", "run", "go"); out.Code != 0 {
 		t.Fatalf("%+v", out)
@@ -70,7 +71,8 @@ func TestALineOfAnyAllowedLengthRuns(t *testing.T) {
 		text := strings.Repeat(strings.Repeat("é", 48)+"$\"\\\n", lines)
 		arguments, err := json.Marshal(map[string]string{"command": "cat >long <<'E'\n" + text + "E\necho $# $LINENO; exit 3"})
 		testkit.Must(t, err)
-		h := testkit.NewHost(t, `{"permission": "allow"}`, fakemodel.Call("bash", string(arguments)), fakemodel.Say("done"))
+		h := testkit.NewHost(t, `{"permission": "allow"}`, fakemodel.Call("bash", string(arguments)),
+			fakemodel.Say("done"))
 		h.Run("run", "go")
 		testkit.Contains(t, h.Told()[0], fmt.Sprintf("0 %d\n(exit code 3)", lines+3))
 		if h.Read("long") != text {
@@ -92,8 +94,10 @@ func TestOnlyExecPassesDescriptorsOn(t *testing.T) {
 	for _, flag := range []string{"", "--unconfined"} {
 		testkit.Contains(t, run(`$0 exec `+flag+` -- bash -c 'cat <&3 >&7; echo named >>/dev/fd/4' 3<input 4>four 7>seven; cat seven four`), "read\nnamed\n")
 	}
-	testkit.Contains(t, run(`for i in {1..300}; do exec {last}<input; done; $0 exec -- bash -c "cat <&$last"`), "read\n")
-	testkit.Contains(t, run(`exec 200<input; ulimit -n 100; $0 exec -- true || true`), "would inherit descriptor", "ulimit -n")
+	testkit.Contains(t, run(`for i in {1..300}; do exec {last}<input; done; $0 exec -- bash -c "cat <&$last"`),
+		"read\n")
+	testkit.Contains(t, run(`exec 200<input; ulimit -n 100; $0 exec -- true || true`), "would inherit descriptor",
+		"ulimit -n")
 	run(`$0 run go 7>seven`)
 	testkit.Contains(t, h.Told()[0], "closed")
 }

@@ -136,7 +136,8 @@ func TestSickDiskFromTheStart(t *testing.T) {
 			if h.Shell(ailment.cause); !first && i%3 == 1 { // or the files that are there could still grow
 				h.Shell("cat /dev/zero >> " + h.disk + "/many/1 || true")
 			}
-			testkit.Contains(t, h.Succeed("doctor").Stdout, "data folder          "+ailment.name, ailment.says, "wait in /run")
+			testkit.Contains(t, h.Succeed("doctor").Stdout, "data folder          "+ailment.name, ailment.says,
+				"wait in /run")
 			told, stderr := h.run(args, fakemodel.Bash(longHereDocument()+"echo during"), fakemodel.Bash("seq 100000"))
 			testkit.Contains(t, told, "70000", "Use grep or read on all of it")
 			testkit.Contains(t, stderr, ailment.says, h.spareIn("/run"), "in memory")
@@ -185,7 +186,8 @@ func TestSickDiskInTheMiddleOfASession(t *testing.T) {
 			sicken := fakemodel.Do(func() { h.Shell(ailment.cause) })
 			told, _ := h.run([]string{"go"},
 				fakemodel.Bash("echo noted > $TMPDIR/note"),
-				fakemodel.All(sicken, fakemodel.Bash(longHereDocument()+"cat $TMPDIR/note # "+strings.Repeat("x", 5000))),
+				fakemodel.All(sicken, fakemodel.Bash(longHereDocument()+"cat $TMPDIR/note # "+strings.Repeat("x",
+					5000))),
 				fakemodel.Call("write", `{"filePath": "new.txt", "content": "written"}`),
 				fakemodel.Bash(ailment.cure), fakemodel.Bash("echo after"))
 			testkit.Contains(t, told, "70000\nnoted", "after")
@@ -362,7 +364,8 @@ func TestSickDiskInAnInteractiveSessionWithUndoAndForwarding(t *testing.T) {
 		}
 	}()
 	h.Write("../home/.config/ambit/ambit.json", `{"audit": {"forward": "syslog", "socket": "/run/log"}}`)
-	h.Model.Add(fakemodel.Read("a.txt"), fakemodel.Call("write", `{"filePath": "a.txt", "content": "new"}`), fakemodel.Say("finished"))
+	h.Model.Add(fakemodel.Read("a.txt"), fakemodel.Call("write", `{"filePath": "a.txt", "content": "new"}`),
+		fakemodel.Say("finished"))
 	h.fill(h.disk)
 	term, _ := fixture.OnDumbTerminal(t, h.Host)
 	for _, step := range [][2]string{{"change it\n", "finished"}, {"/undo\n", "restored"}, {"/redo\n", "a.txt"}} {
@@ -401,7 +404,8 @@ func TestSickDiskIsTheRootOfAServer(t *testing.T) {
 	if err != nil || strings.Contains(string(out), "\nambit-spare") {
 		t.Fatalf("%v: %s", err, out)
 	}
-	testkit.Contains(t, string(out), "data folder          full", "commands use /dev/shm", "168894", "wait in /dev/shm/ambit-spare",
+	testkit.Contains(t, string(out), "data folder          full", "commands use /dev/shm", "168894",
+		"wait in /dev/shm/ambit-spare",
 		"can be written again", "exec: sudo rm /big")
 }
 

@@ -13,7 +13,8 @@ import (
 func TestLineModeSession(t *testing.T) {
 	reached := make(chan struct{})
 	h := testkit.NewHost(t, `{"permission": {"edit": "ask"}}`,
-		fakemodel.Read("a.txt"), fakemodel.Call("write", `{"filePath": "a.txt", "content": "new\u001b[2J\n"}`), fakemodel.Say("written\x1b]0;title\a"),
+		fakemodel.Read("a.txt"), fakemodel.Call("write",
+			`{"filePath": "a.txt", "content": "new\u001b[2J\n"}`), fakemodel.Say("written\x1b]0;title\a"),
 		fakemodel.Hang(reached))
 	term, _ := fixture.OnDumbTerminal(t, h)
 	say := func(keys, want string) {
@@ -39,7 +40,8 @@ func TestLineModeSession(t *testing.T) {
 	say("\n", "DONE")
 	say("half a li\x03", "again quits")
 	say("\x03", "ambit -s ses_")
-	if code := term.Wait(); code != 0 || strings.ContainsAny(term.Output(), "\x1b\a") || h.Read("a.txt") != "original\n" {
+	if code := term.Wait(); code != 0 || strings.ContainsAny(term.Output(), "\x1b\a") ||
+		h.Read("a.txt") != "original\n" {
 		t.Fatalf("exit %d, a.txt %q:\n%q", code, h.Read("a.txt"), term.Output())
 	}
 	if got := h.Model.Requests()[0].Texts("user")[0]; got != "change\nit" {
@@ -49,7 +51,8 @@ func TestLineModeSession(t *testing.T) {
 
 func TestLineModeStoresAPartialTurn(t *testing.T) {
 	for _, signal := range []syscall.Signal{syscall.SIGHUP, syscall.SIGTERM} {
-		h := testkit.NewHost(t, `{"permission": {"bash": "allow"}}`, fakemodel.Call("bash", `{"command": "echo up > started; sleep 600"}`))
+		h := testkit.NewHost(t, `{"permission": {"bash": "allow"}}`,
+			fakemodel.Call("bash", `{"command": "echo up > started; sleep 600"}`))
 		term, cmd := fixture.OnDumbTerminal(t, h)
 		term.Expect("%> ")
 		term.Type("go\n")

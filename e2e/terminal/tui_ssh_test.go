@@ -43,7 +43,8 @@ func TestTUIIncidentOverSSH(t *testing.T) {
 	testkit.OnTerminal(t, server).Expect("Server listening")
 
 	connect := func(args ...string) *testkit.Screen {
-		client := exec.Command("ssh", "-tt", "-F", "/dev/null", "-p", "2222", "-i", "key", "-o", "IdentitiesOnly=yes", "-o", "UserKnownHostsFile=known",
+		client := exec.Command("ssh", "-tt", "-F", "/dev/null", "-p", "2222", "-i", "key", "-o", "IdentitiesOnly=yes",
+			"-o", "UserKnownHostsFile=known",
 			"root@127.0.0.1", "cd "+h.Project+" && "+testkit.Binary()+" "+strings.Join(args, " "))
 		client.Dir, client.Env = h.Root, h.Env
 		s := testkit.OnScreen(t, client)

@@ -40,7 +40,8 @@ func anIncident(t *testing.T, h *testkit.Host, connect func(args ...string) *tes
 	h.Model.Add(fakemodel.Read("a.txt"), fakemodel.Write("a.txt"), fakemodel.Bash("touch one"), fakemodel.Bash("touch two"), fakemodel.Bash("mkdir three"), fakemodel.Bash("mkdir four"), fakemodel.Say("first over"))
 	s := connect()
 	s.Type("go\r")
-	s.Expect("Write this file?", "- original", "+ new", `"a.txt": ask (~/.config/opencode/opencode.json:1)`, "always", fixture.AwaitsKey)
+	s.Expect("Write this file?", "- original", "+ new", `"a.txt": ask (~/.config/opencode/opencode.json:1)`, "always",
+		fixture.AwaitsKey)
 	s.Type("y\r")
 	s.Expect("Allowed once", "+1 -1", "touch one", "always  the same for `touch *`", fixture.AwaitsKey)
 	s.Type("a\r")
@@ -70,7 +71,8 @@ func anIncident(t *testing.T, h *testkit.Host, connect func(args ...string) *tes
 	s.Expect("Interrupted.", fixture.AtRest)
 	testkit.AwaitEnd(t, testkit.PidIn(t, h, "first.pid"))
 
-	h.Model.Add(fakemodel.All(fakemodel.Say("half way"), fakemodel.Bash("sh -c 'echo $$ > second.pid; exec sleep 600'")))
+	h.Model.Add(fakemodel.All(fakemodel.Say("half way"),
+		fakemodel.Bash("sh -c 'echo $$ > second.pid; exec sleep 600'")))
 	s.Type("again\r")
 	s.Expect("second.pid", fixture.AwaitsKey)
 	s.Type("y\r")
@@ -79,7 +81,8 @@ func anIncident(t *testing.T, h *testkit.Host, connect func(args ...string) *tes
 	if code := second.Wait(); code == 0 {
 		t.Fatalf("a session got a second owner:\n%s", second.Output())
 	}
-	if _, err := fmt.Sscan(regexp.MustCompile(`process (\d+)|$`).FindStringSubmatch(second.Output())[1], &owner); err != nil {
+	if _, err := fmt.Sscan(regexp.MustCompile(`process (\d+)|$`).FindStringSubmatch(second.Output())[1],
+		&owner); err != nil {
 		t.Fatalf("the refusal does not name the owner:\n%s", second.Output())
 	}
 	cut(s)
@@ -105,7 +108,8 @@ func TestTUIIncident(t *testing.T) {
 
 func TestTUITypingNeverAnswersAQuestion(t *testing.T) {
 	pieces := make(chan string)
-	h := fixture.NewScreenHost(t, asksForAll, fakemodel.All(fakemodel.Stream(pieces), fakemodel.Bash("touch made # \u202e\x1b[2J")), fakemodel.Bash("touch too"))
+	h := fixture.NewScreenHost(t, asksForAll, fakemodel.All(fakemodel.Stream(pieces),
+		fakemodel.Bash("touch made # \u202e\x1b[2J")), fakemodel.Bash("touch too"))
 	h.Env = append(h.Env, "EDITOR=echo edited >")
 	s := fixture.OpenScreen(t, h)
 	s.Type("go\r")
@@ -189,7 +193,8 @@ func TestTUINarrowingLeavesNothingBehind(t *testing.T) {
 
 func TestTUISteering(t *testing.T) {
 	pieces := make(chan string)
-	h := fixture.NewScreenHost(t, `{}`, fakemodel.All(fakemodel.Stream(pieces), fakemodel.Call("read", `{"filePath": "a.txt"}`)))
+	h := fixture.NewScreenHost(t, `{}`,
+		fakemodel.All(fakemodel.Stream(pieces), fakemodel.Call("read", `{"filePath": "a.txt"}`)))
 	s := fixture.OpenScreen(t, h)
 	s.Type("go\r")
 	pieces <- "so far"
@@ -251,7 +256,8 @@ func TestTUIOutlivesAnInterruptedEditor(t *testing.T) {
 func TestTUIPlanSubagentAndReasoning(t *testing.T) {
 	long := strings.Repeat("drain each node in turn, ", 5) + "then verify"
 	h := fixture.NewScreenHost(t, `{}`,
-		fakemodel.All(fakemodel.Think("private musing"), fakemodel.Call("task", `{"description": "find logs", "prompt": "p", "subagent_type": "explore"}`)),
+		fakemodel.All(fakemodel.Think("private musing"),
+			fakemodel.Call("task", `{"description": "find logs", "prompt": "p", "subagent_type": "explore"}`)),
 		fakemodel.Call("glob", `{"pattern": "*.txt"}`), fakemodel.Say("found it"),
 		fakemodel.Call("question", `{"questions": [{"question": "How?", "header": "h", "options": [{"label": "Rolling", "description": "`+long+`"}]}]}`),
 		fakemodel.Call("plan_exit", `{"plan": "1. restart it"}`))
@@ -322,7 +328,8 @@ func TestTUIScrollbackHoldsEachLineOnce(t *testing.T) {
 		if size, ok := map[int][2]string{40: {"160", "50"}, 80: {"80", "24"}}[i]; ok {
 			s.Expect(fmt.Sprintf("item%03d", i))
 			s.Tmux("resize-window", "-x", size[0], "-y", size[1])
-			h.Shell(fmt.Sprintf(`until [ "$(stty size < %s)" = "%s %s" ]; do :; done`, strings.TrimSpace(s.Tmux("display", "-p", "#{pane_tty}")), size[1], size[0]))
+			h.Shell(fmt.Sprintf(`until [ "$(stty size < %s)" = "%s %s" ]; do :; done`,
+				strings.TrimSpace(s.Tmux("display", "-p", "#{pane_tty}")), size[1], size[0]))
 			s.Type("x")
 			s.Expect("› x")
 			s.Type("\x7f")
@@ -399,7 +406,8 @@ func TestTUIRestoresTheTerminal(t *testing.T) {
 			reached := make(chan struct{})
 			h := fixture.NewScreenHost(t, `{}`, fakemodel.Hang(reached))
 			script := `stty -g > before; sh -c 'echo $$ > pid; exec "$@"' sh "$@"; code=$?; stty -g > after; exit $code`
-			cmd := exec.Command("sh", append([]string{"-c", script, "sh", testkit.Binary(), "--prompt", "go"}, exit.args...)...)
+			cmd := exec.Command("sh",
+				append([]string{"-c", script, "sh", testkit.Binary(), "--prompt", "go"}, exit.args...)...)
 			cmd.Dir, cmd.Env = h.Project, h.Env
 			term := testkit.OnTerminal(t, cmd)
 			if exit.args == nil {

@@ -113,11 +113,12 @@ func (l *loop) lastRequest() model.Request { return l.requests[len(l.requests)-1
 // outline is a line for each message of a request.
 func outline(req model.Request) (lines []string) {
 	for _, m := range req.Messages {
-		line := fmt.Sprintf("%s: %s", m.Role, m.Text)
+		var line strings.Builder
+		fmt.Fprintf(&line, "%s: %s", m.Role, m.Text)
 		for _, c := range m.Calls {
-			line += "calls " + c.Arguments + ";"
+			fmt.Fprintf(&line, "calls %s;", c.Arguments)
 		}
-		lines = append(lines, line)
+		lines = append(lines, line.String())
 	}
 	return lines
 }

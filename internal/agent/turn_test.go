@@ -24,7 +24,8 @@ func TestATurnRunsCallsInOrderAndReturnsTheAnswer(t *testing.T) {
 	for _, e := range l.events {
 		events = append(events, strings.TrimPrefix(fmt.Sprintf("%T", e), "agent."))
 	}
-	wantLines(t, events, "Prompted", "StepStarted", "ToolStarted", "PartDone", "ToolStarted", "PartDone", "StepFinished",
+	wantLines(t, events, "Prompted", "StepStarted", "ToolStarted", "PartDone", "ToolStarted", "PartDone",
+		"StepFinished",
 		"StepStarted", "PartDone", "StepFinished")
 }
 
@@ -131,7 +132,8 @@ func TestAnOverflowIsAnsweredWithASummary(t *testing.T) {
 	if strings.Contains(sent, "ran a") {
 		t.Errorf("the old history was sent again:\n%s", sent)
 	}
-	wantLines(t, l.stored(), "user: never restart nginx", "call a: completed", "assistant: the summary", "assistant: done")
+	wantLines(t, l.stored(), "user: never restart nginx", "call a: completed", "assistant: the summary",
+		"assistant: done")
 }
 
 func TestAnOverflowThatCannotBeMendedEndsTheTurn(t *testing.T) {

@@ -21,7 +21,8 @@ func InOwnProcess(t *testing.T, mounts bool) bool {
 	}
 	t.Parallel()
 	dependOnSources()
-	cmd := exec.CommandContext(t.Context(), "/proc/self/exe", "-test.v", "-test.timeout=8m", "-test.run=^"+t.Name()+"$", fmt.Sprint("-test.short=", testing.Short()))
+	cmd := exec.CommandContext(t.Context(), "/proc/self/exe", "-test.v", "-test.timeout=8m", "-test.run=^"+t.Name()+"$",
+		fmt.Sprint("-test.short=", testing.Short()))
 	cmd.Env, cmd.SysProcAttr = append(os.Environ(), variable+"="+t.Name()), &syscall.SysProcAttr{}
 	if mounts {
 		cmd.SysProcAttr.Unshareflags = unix.CLONE_NEWNS // Go then makes every mount private

@@ -70,7 +70,8 @@ func (l *watchedLog) Note(entries ...audit.Entry) error {
 }
 
 func rule(permission effect.Permission, pattern string, action policy.Action) policy.Layer {
-	r := policy.Rule{Permission: string(permission), Pattern: pattern, Action: action, Source: policy.Source{File: "test"}}
+	r := policy.Rule{Permission: string(permission), Pattern: pattern, Action: action,
+		Source: policy.Source{File: "test"}}
 	return policy.Layer{Name: "test", Rules: []policy.Rule{r}}
 }
 
