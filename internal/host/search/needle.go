@@ -90,14 +90,28 @@ func (n *needle) probe(i int) probe {
 // A probe passes a byte that equals want once the bits of fold are set. Both hold eight copies.
 type probe struct{ want, fold uint64 }
 
-// skipPairsPortably returns how many places can be passed before p's byte passes
-// first and q's passes second. It may stop short within 8 bytes of the end.
-func skipPairsPortably(p, q []byte, first, second probe) (i int) {
-	for size := min(len(p), len(q)); i+8 <= size; i += 8 {
-		x := ((binary.LittleEndian.Uint64(p[i:]) | first.fold) ^ first.want) | ((binary.LittleEndian.Uint64(q[i:]) | second.fold) ^ second.want)
-		if zero := (x - lowBits) &^ x & highBits; zero != 0 {
-			return i + bits.TrailingZeros64(zero)/8
+// skipPairs returns how many places can be passed before p's byte passes first and q's passes second. It may stop
+// short within 8 bytes of the end.
+func skipPairs(p, q []byte, first, second probe) (i int) {
+	// hits looks at eight places. The lowest high bit that it sets is in the byte of the first one that passes.
+	hits := func(p, q []byte) uint64 {
+		x := first.differences(p) | second.differences(q)
+		return (x - lowBits) &^ x
+	}
+	size := min(len(p), len(q))
+	for ; i+32 <= size; i += 32 { // One branch for four words is what makes this quick.
+		p, q := (*[32]byte)(p[i:i+32]), (*[32]byte)(q[i:i+32])
+		if (hits(p[:], q[:])|hits(p[8:], q[8:])|hits(p[16:], q[16:])|hits(p[24:], q[24:]))&highBits != 0 {
+			break
+		}
+	}
+	for ; i+8 <= size; i += 8 {
+		if found := hits(p[i:], q[i:]) & highBits; found != 0 {
+			return i + bits.TrailingZeros64(found)/8
 		}
 	}
 	return i
 }
+
+// differences has a zero byte for each of the first eight bytes of b that passes.
+func (p probe) differences(b []byte) uint64 { return (binary.LittleEndian.Uint64(b) | p.fold) ^ p.want }
