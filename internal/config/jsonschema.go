@@ -4,33 +4,23 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
+
+	"github.com/google/jsonschema-go/jsonschema"
 )
 
 // A Shape is a JSON Schema.
-type Shape struct {
-	Dialect     string            `json:"$schema,omitempty"`
-	Title       string            `json:"title,omitempty"`
-	Description string            `json:"description,omitempty"`
-	Ref         string            `json:"$ref,omitempty"`
-	Type        string            `json:"type,omitempty"`
-	Enum        []string          `json:"enum,omitempty"`
-	Pattern     string            `json:"pattern,omitempty"`
-	Minimum     *int              `json:"minimum,omitempty"`
-	Items       *Shape            `json:"items,omitempty"`
-	Properties  map[string]*Shape `json:"properties,omitempty"`
-	Others      *Shape            `json:"additionalProperties,omitempty"`
-	Required    []string          `json:"required,omitempty"`
-	AnyOf       []*Shape          `json:"anyOf,omitempty"`
-	Defs        map[string]*Shape `json:"$defs,omitempty"`
-	// VS Code's words for JSONC.
-	Comments       bool `json:"allowComments,omitempty"`
-	TrailingCommas bool `json:"allowTrailingCommas,omitempty"`
-}
+type Shape = jsonschema.Schema
 
-// A shaped type says what its read method accepts. Every reader must be one.
+// A shaped type accepts something that its Go type does not show, such as either a word or an object.
 type shaped interface {
 	shape(g *shaper) *Shape
+}
+
+// A wordSet is a setting that is one of a few words. Both its read method and the schema take them from here.
+type wordSet interface {
+	words() []string
 }
 
 // A shaper derives shapes from types, as a decoder reads them.
@@ -46,8 +36,8 @@ func Schema() (*Shape, error) {
 		"placeholder": {Type: "string", Pattern: `\{(env|file):`},
 	}}
 	s := g.fields(reflect.TypeFor[document]())
-	s.Dialect, s.Title, s.Defs = "https://json-schema.org/draft/2020-12/schema", "ambit configuration", g.defs
-	s.Comments, s.TrailingCommas = true, true
+	s.Schema, s.Title, s.Defs = "https://json-schema.org/draft/2020-12/schema", "ambit configuration", g.defs
+	s.Extra = map[string]any{"allowComments": true, "allowTrailingCommas": true} // VS Code's words for JSONC
 	for name, property := range s.Properties {
 		if property.Description == "" {
 			g.errs = append(g.errs, fmt.Errorf("the key %s has no description", name))
@@ -61,9 +51,13 @@ func (g *shaper) of(t reflect.Type) *Shape {
 	switch v := reflect.New(t).Interface().(type) {
 	case shaped:
 		return v.shape(g)
+	case wordSet:
+		return wordOf(v.words()...)
 	case reader:
-		g.errs = append(g.errs, fmt.Errorf("%s has a read method, and so needs a shape method", t))
-		return &Shape{}
+		if t.Kind() == reflect.Struct && !hasKeys(t) {
+			g.errs = append(g.errs, fmt.Errorf("%s has a read method and no tagged field, and so needs a shape method", t))
+			return &Shape{}
+		}
 	}
 	switch t.Kind() {
 	case reflect.String:
@@ -71,9 +65,9 @@ func (g *shaper) of(t reflect.Type) *Shape {
 	case reflect.Bool:
 		return orPlaceholder(&Shape{Type: "boolean"})
 	case reflect.Int:
-		return orPlaceholder(&Shape{Type: "integer", Minimum: new(0)})
+		return orPlaceholder(&Shape{Type: "integer", Minimum: new(0.0)})
 	case reflect.Float64:
-		return orPlaceholder(&Shape{Type: "number", Minimum: new(0)})
+		return orPlaceholder(&Shape{Type: "number", Minimum: new(0.0)})
 	case reflect.Pointer:
 		return g.of(t.Elem())
 	case reflect.Slice:
@@ -85,6 +79,10 @@ func (g *shaper) of(t reflect.Type) *Shape {
 	}
 	g.errs = append(g.errs, fmt.Errorf("%s has no shape", t))
 	return &Shape{}
+}
+
+func hasKeys(t reflect.Type) bool {
+	return slices.ContainsFunc(reflect.VisibleFields(t), func(f reflect.StructField) bool { return f.Tag.Get("key") != "" })
 }
 
 // fields leaves unknown keys open, as they load.
@@ -116,9 +114,16 @@ func fieldsOf[T any](g *shaper) *Shape { return g.fields(reflect.TypeFor[T]()) }
 func textShape() *Shape             { return &Shape{Type: "string"} }
 func anyOf(shapes ...*Shape) *Shape { return &Shape{AnyOf: shapes} }
 func orPlaceholder(s *Shape) *Shape { return anyOf(s, &Shape{Ref: "#/$defs/placeholder"}) }
-func wordOf(words ...string) *Shape { return orPlaceholder(&Shape{Enum: words}) }
-func mapOf(value *Shape) *Shape     { return &Shape{Type: "object", Others: value} }
+func mapOf(value *Shape) *Shape     { return &Shape{Type: "object", AdditionalProperties: value} }
 func listOf(item *Shape) *Shape     { return anyOf(&Shape{Type: "array", Items: item}, item) }
+
+func wordOf(words ...string) *Shape {
+	s := &Shape{}
+	for _, word := range words {
+		s.Enum = append(s.Enum, word)
+	}
+	return orPlaceholder(s)
+}
 
 func statementOf(g *shaper, effect *Shape) *Shape {
 	s := fieldsOf[statement](g)
@@ -144,13 +149,17 @@ func (*policies) shape(g *shaper) *Shape {
 func (*mcpServers) shape(g *shaper) *Shape {
 	server := g.named("mcpServer", fieldsOf[mcpEntry](g))
 	s := mapOf(server)
-	s.Properties = map[string]*Shape{"servers": anyOf(mapOf(server), server), "timeout": anyOf(shapeOf[mcpTimeout](g), server)}
+	s.Properties = map[string]*Shape{
+		"servers": anyOf(mapOf(server), server),
+		"timeout": anyOf(shapeOf[mcpTimeout](g), server),
+	}
 	return s
 }
 
 func (*cost) shape(g *shaper) *Shape {
 	rate := shapeOf[float64](g)
-	return listOf(&Shape{Type: "object", Properties: map[string]*Shape{"input": rate, "output": rate, "cache_read": rate, "cache_write": rate}})
+	rates := map[string]*Shape{"input": rate, "output": rate, "cache_read": rate, "cache_write": rate}
+	return listOf(&Shape{Type: "object", Properties: rates})
 }
 
 func (*modelName) shape(g *shaper) *Shape {
@@ -167,12 +176,6 @@ func (*Audit) shape(g *shaper) *Shape {
 	return s
 }
 
-func (*Sandbox) shape(*shaper) *Shape {
-	return wordOf(string(SandboxAuto), string(SandboxRequired), string(SandboxOff))
-}
-
-func (*Mode) shape(*shaper) *Shape          { return wordOf(string(Primary), string(Subagent), string(Either)) }
-func (*share) shape(*shaper) *Shape         { return wordOf("manual", "auto", "disabled") }
 func (*agentSpec) shape(g *shaper) *Shape   { return g.named("agent", fieldsOf[agentFields](g)) }
 func (*commandSpec) shape(g *shaper) *Shape { return g.named("command", fieldsOf[commandFields](g)) }
 func (*provider) shape(g *shaper) *Shape    { return g.named("provider", fieldsOf[provider](g)) }
@@ -186,28 +189,20 @@ func (*mcpTimeout) shape(g *shaper) *Shape {
 func (*milliseconds) shape(g *shaper) *Shape {
 	return anyOf(shapeOf[float64](g), &Shape{Type: "boolean"})
 }
-func (*discordIDs) shape(*shaper) *Shape     { return listOf(anyOf(textShape(), &Shape{Type: "integer"})) }
-func (*channelFolders) shape(*shaper) *Shape { return mapOf(textShape()) }
-func (*tuning) shape(*shaper) *Shape         { return &Shape{Type: "object"} }
+func (*discordIDs) shape(*shaper) *Shape { return listOf(anyOf(textShape(), &Shape{Type: "integer"})) }
+func (*tuning) shape(*shaper) *Shape     { return &Shape{Type: "object"} }
 
-func (*providerSpecs) shape(g *shaper) *Shape { return mapOf(shapeOf[provider](g)) }
-func (*modelSpec) shape(g *shaper) *Shape     { return fieldsOf[modelSpec](g) }
 func (*modelSwitch) shape(*shaper) *Shape     { return anyOf(&Shape{Type: "boolean"}, textShape()) }
 func (*modelList) shape(*shaper) *Shape       { return listOf(textShape()) }
 func (*servedName) shape(*shaper) *Shape      { return textShape() }
 func (*subagentDepth) shape(g *shaper) *Shape { return shapeOf[int](g) }
 func (*routing) shape(g *shaper) *Shape       { return g.named("routing", fieldsOf[routingFields](g)) }
 func (*routingSort) shape(*shaper) *Shape     { return anyOf(textShape(), &Shape{Type: "object"}) }
-func (*dataCollection) shape(*shaper) *Shape  { return wordOf("allow", "deny") }
 
 func (*instructionPatterns) shape(*shaper) *Shape { return listOf(textShape()) }
-func (*caFiles) shape(*shaper) *Shape             { return listOf(textShape()) }
 func (*perimeters) shape(*shaper) *Shape          { return listOf(textShape()) }
 func (*providerLists) shape(*shaper) *Shape       { return listOf(textShape()) }
-func (*redactPatterns) shape(*shaper) *Shape      { return listOf(textShape()) }
-func (*Recipients) shape(*shaper) *Shape          { return listOf(textShape()) }
 
-func (*apiURL) shape(*shaper) *Shape    { return textShape() }
 func (*address) shape(*shaper) *Shape   { return textShape() }
 func (*part) shape(*shaper) *Shape      { return textShape() }
 func (*located) shape(*shaper) *Shape   { return textShape() }

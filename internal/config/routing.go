@@ -28,7 +28,9 @@ type routingFields struct {
 
 type dataCollection string
 
-func (c *dataCollection) read(d *decoder, n *node) { *c = dataCollection(d.choice(n, "allow", "deny")) }
+func (*dataCollection) words() []string { return []string{"allow", "deny"} }
+
+func (c *dataCollection) read(d *decoder, n *node) { *c = dataCollection(d.choice(n, c.words()...)) }
 
 // A routingSort is only a preference, so its longer form may be passed over.
 type routingSort string

@@ -16,7 +16,8 @@ import (
 //	trust:"own"     the field's type decides what an untrusted project may set
 //
 // Any other field needs trust; a plain struct is judged field by field. A type
-// that implements reader has its own shape or way of merging, and states it in jsonschema.go.
+// that implements reader has its own way of merging. The JSON Schema is generated from these types; a reader
+// that accepts more than its Go type shows says so with a shape method.
 // A top-level key needs a line in descriptions.txt.
 type document struct {
 	Config
@@ -177,8 +178,10 @@ func (m *milliseconds) read(d *decoder, n *node) {
 
 type share string
 
+func (*share) words() []string { return []string{"manual", "auto", "disabled"} }
+
 func (s *share) read(d *decoder, n *node) {
-	word := d.choice(n, "manual", "auto", "disabled")
+	word := d.choice(n, s.words()...)
 	switch {
 	case word == "":
 	case word != "disabled" && !d.origin.trusted:
@@ -189,8 +192,12 @@ func (s *share) read(d *decoder, n *node) {
 	}
 }
 
+func (*Sandbox) words() []string {
+	return []string{string(SandboxAuto), string(SandboxRequired), string(SandboxOff)}
+}
+
 func (s *Sandbox) read(d *decoder, n *node) {
-	word := Sandbox(d.choice(n, string(SandboxAuto), string(SandboxRequired), string(SandboxOff)))
+	word := Sandbox(d.choice(n, s.words()...))
 	switch {
 	case word == "":
 	case word == SandboxOff && !slices.Contains([]tier{userTier, machineTier}, d.origin.tier):
@@ -205,6 +212,8 @@ func (s *Sandbox) read(d *decoder, n *node) {
 	}
 }
 
+func (*Mode) words() []string { return []string{string(Primary), string(Subagent), string(Either)} }
+
 func (m *Mode) read(d *decoder, n *node) {
-	*m = Mode(d.choice(n, string(Primary), string(Subagent), string(Either)))
+	*m = Mode(d.choice(n, m.words()...))
 }

@@ -113,7 +113,6 @@ func TestOwnershipAloneTrustsNeitherRootsCloneNorAUsersLink(t *testing.T) {
 	same(t, []bool{l.rootOwns("/bin/sh"), l.rootOwns(link)}, []bool{true, false})
 }
 
-
 func TestAProjectTurnsAServerOffWithoutTrust(t *testing.T) {
 	const user = `{"mcp": {"a": {"command": ["a"]}, "b": {"command": ["b"], "enabled": false}}}`
 	h := newHost(t, files{userFile: user, projectFile: `{"mcp": {"a": {"enabled": false}}}`})
