@@ -18,6 +18,7 @@ import (
 	"testing"
 
 	"golang.org/x/sys/unix"
+	_ "modernc.org/sqlite" // the driver for the check of the database
 
 	"ambit/internal/record/audit"
 	"ambit/internal/testkit"
