@@ -184,12 +184,7 @@ func (l *loader) mcpServers() (servers []MCPServer) {
 // ForbidsMCP names the policy that forbids a server, or is "".
 func (c *Config) ForbidsMCP(server string) string {
 	for _, limit := range c.mcpLimits {
-		var last policy.Rule
-		for _, rule := range limit.Rules {
-			if policy.Match(rule.Pattern, server) {
-				last = rule
-			}
-		}
+		last := lastMatch(limit.Rules, server)
 		if last.Action == policy.Deny {
 			return fmt.Sprintf("%s (%s)", limit.Name, last.Source)
 		}

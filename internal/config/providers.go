@@ -31,14 +31,19 @@ func LoginAllowed(o Options, id string) error {
 	return checkProvider(cfg.loginLimits, id, "Ask whoever keeps that file to allow it under integration.connect.")
 }
 
+// lastMatch returns the rule that decides for name, or the zero Rule.
+func lastMatch(rules []policy.Rule, name string) policy.Rule {
+	for _, rule := range slices.Backward(rules) {
+		if policy.Match(rule.Pattern, name) {
+			return rule
+		}
+	}
+	return policy.Rule{}
+}
+
 func checkProvider(limits []providerLimit, id, next string) error {
 	for _, limit := range limits {
-		var last policy.Rule
-		for _, rule := range limit.rules {
-			if policy.Match(rule.Pattern, id) {
-				last = rule
-			}
-		}
+		last := lastMatch(limit.rules, id)
 		if last.Action == policy.Deny {
 			return hint.With(fmt.Errorf("provider %q is forbidden by %s (%s)", id, limit.name, last.Source), next)
 		}

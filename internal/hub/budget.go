@@ -5,7 +5,6 @@ import (
 	"context"
 	"io"
 	"net/http"
-	"sync"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -24,12 +23,11 @@ const (
 type budget struct {
 	all *semaphore.Weighted
 
-	mu     sync.Mutex
-	byHost map[string]int64
+	byHost route.Tally // bytes
 }
 
 func newBudget() *budget {
-	return &budget{all: semaphore.NewWeighted(routeBudget), byHost: map[string]int64{}}
+	return &budget{all: semaphore.NewWeighted(routeBudget)}
 }
 
 // reserve makes room for r's body, of at most limit bytes, until release is called.
@@ -38,32 +36,21 @@ func (b *budget) reserve(w http.ResponseWriter, r *route.Request, limit int64) (
 	if size <= largeBody {
 		return func() {}, nil
 	}
-	if b.charge(host, size) > hostBudget {
-		b.charge(host, -size)
+	if b.byHost.Add(host, size) > hostBudget {
+		b.byHost.Add(host, -size)
 		w.Header().Set("Retry-After", "1")
 		return nil, route.Refuse(hubapi.TooFrequent, "this host has too many large requests in flight; wait for one to end")
 	}
 	patience, cancel := context.WithTimeout(r.Context(), 5*time.Second)
 	defer cancel()
 	if b.all.Acquire(patience, size) != nil {
-		b.charge(host, -size)
+		b.byHost.Add(host, -size)
 		return nil, route.Refuse(hubapi.Unavailable, "the hub is busy with other large requests; try again")
 	}
 	return func() {
 		b.all.Release(size)
-		b.charge(host, -size)
+		b.byHost.Add(host, -size)
 	}, nil
-}
-
-// charge changes the bytes that a host holds, and returns them.
-func (b *budget) charge(host string, by int64) int64 {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	n := b.byHost[host] + by
-	if b.byHost[host] = n; n == 0 {
-		delete(b.byHost, host)
-	}
-	return n
 }
 
 // sizeOf reads ahead in a body of unstated length, as most turn out to be small.

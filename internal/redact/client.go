@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"ambit/internal/model"
+	"ambit/internal/text"
 )
 
 // A Client redacts all that a request holds before Next sees it. A step costs only its new text.
@@ -246,9 +247,5 @@ func (r *Redactor) finish(src source, p *passage) {
 }
 
 func quote(s string) string {
-	var b strings.Builder
-	e := json.NewEncoder(&b)
-	e.SetEscapeHTML(false)
-	_ = e.Encode(s) // a string always encodes
-	return strings.TrimSuffix(b.String(), "\n")
+	return text.JSONString(s)
 }

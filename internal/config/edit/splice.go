@@ -2,13 +2,13 @@ package edit
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
 	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/tailscale/hujson"
+
+	"ambit/internal/text"
 )
 
 // A source is a JSONC file's text with the places of its values. Changes are
@@ -90,11 +90,7 @@ func member(v *hujson.Value, keys ...string) *hujson.Value {
 }
 
 func jsonText(s string) string {
-	var b strings.Builder
-	encoder := json.NewEncoder(&b)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(s) // a string always encodes
-	return strings.TrimSpace(b.String())
+	return text.JSONString(s)
 }
 
 func (s source) replace(v *hujson.Value, text string) []byte {

@@ -8,6 +8,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"ambit/internal/text"
 )
 
 // An object is a JSON object of unknown shape. What is encoded from one has no
@@ -27,11 +29,8 @@ func decodeJSON(text string, into any) error {
 }
 
 func encodeJSON(value any) string {
-	var text strings.Builder
-	encoder := json.NewEncoder(&text)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(value) // every value here was decoded from JSON, or is plain data
-	return strings.TrimSuffix(text.String(), "\n")
+	data, _ := text.JSON(value) // Every value here was decoded from JSON, or is plain data.
+	return string(data)
 }
 
 // asObject reads a call's arguments, however often they were wrapped in a string.

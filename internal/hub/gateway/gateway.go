@@ -47,14 +47,15 @@ type Gateway struct {
 	db        *db.DB
 	log       *slog.Logger
 
-	mu       sync.Mutex
-	groups   map[string]*central
-	inFlight map[string]int // by host
+	mu     sync.Mutex
+	groups map[string]*central
+
+	inFlight route.Tally
 }
 
 // New makes a gateway.
 func New(providers Providers, store *db.DB, log *slog.Logger) *Gateway {
-	return &Gateway{providers: providers, db: store, log: log, groups: map[string]*central{}, inFlight: map[string]int{}}
+	return &Gateway{providers: providers, db: store, log: log, groups: map[string]*central{}}
 }
 
 // A central is a group's policy, made ready.
@@ -95,21 +96,10 @@ func (g *Gateway) policy(ctx context.Context, group string) (*central, error) {
 	return c, nil
 }
 
-// count changes the number of a host's requests in flight, and returns it.
-func (g *Gateway) count(host string, by int) int {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	n := g.inFlight[host] + by
-	if g.inFlight[host] = n; n == 0 {
-		delete(g.inFlight, host)
-	}
-	return n
-}
-
 // Chat serves /v1/chat/completions.
 func (g *Gateway) Chat(w http.ResponseWriter, r *route.Request) error {
-	defer g.count(r.Caller.ID, -1)
-	if g.count(r.Caller.ID, +1) > MaxInFlight {
+	defer g.inFlight.Add(r.Caller.ID, -1)
+	if g.inFlight.Add(r.Caller.ID, +1) > MaxInFlight {
 		w.Header().Set("Retry-After", "1")
 		return route.Refuse(hubapi.TooFrequent, "this host has %d requests in flight; wait for one to end", MaxInFlight)
 	}

@@ -1,7 +1,6 @@
 package steady
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -13,6 +12,7 @@ import (
 
 	"ambit/internal/model"
 	"ambit/internal/model/wire"
+	"ambit/internal/text"
 )
 
 // singly is how many tools are simplified one by one. A server names one fault at a time, and there may be dozens.
@@ -135,9 +135,6 @@ func (p *plainSchema) takeProperties(rest keywords) {
 }
 
 func marshal[T string | map[string]json.RawMessage | plainSchema](v T) []byte {
-	var out bytes.Buffer
-	encoder := json.NewEncoder(&out)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(v) // strings and checked JSON always encode
-	return bytes.TrimSpace(out.Bytes())
+	data, _ := text.JSON(v) // Strings and checked JSON always encode.
+	return data
 }

@@ -1,12 +1,12 @@
 package textcall
 
 import (
-	"bytes"
 	"encoding/json"
 	"strconv"
 	"strings"
 
 	"ambit/internal/model"
+	"ambit/internal/text"
 )
 
 const maxNesting = 32
@@ -147,9 +147,6 @@ func (p *parser) quoted() (string, bool) {
 }
 
 func marshal[T string | fields | []json.RawMessage](v T) json.RawMessage {
-	var out bytes.Buffer
-	encoder := json.NewEncoder(&out)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(v) // Strings and checked JSON always encode.
-	return bytes.TrimSpace(out.Bytes())
+	data, _ := text.JSON(v) // Strings and checked JSON always encode.
+	return data
 }

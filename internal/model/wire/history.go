@@ -2,12 +2,12 @@ package wire
 
 import (
 	"bytes"
-	"encoding/json"
 	"slices"
 	"strings"
 	"sync"
 
 	"ambit/internal/model"
+	"ambit/internal/text"
 )
 
 // openSteps is how many of a conversation's last steps are spelt anew each time, since an adapter may mark them.
@@ -129,9 +129,5 @@ func marshal(v any) ([]byte, error) {
 	if p, ok := v.(Payload); ok {
 		return p.encode()
 	}
-	var data bytes.Buffer
-	encoder := json.NewEncoder(&data)
-	encoder.SetEscapeHTML(false)
-	err := encoder.Encode(v)
-	return bytes.TrimSuffix(data.Bytes(), []byte("\n")), err
+	return text.JSON(v)
 }
