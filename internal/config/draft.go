@@ -33,5 +33,7 @@ func (l *loader) read(path string) ([]byte, error) {
 
 // UserLayer returns the place in c.Layers of the rules of the user's ambit.json(c), or -1.
 func (c *Config) UserLayer() int {
-	return slices.IndexFunc(c.Layers, func(l policy.Layer) bool { return fspath.Real(l.Rules[0].Source.File) == c.Places.UserConfig })
+	return slices.IndexFunc(c.Layers, func(l policy.Layer) bool {
+		return fspath.Real(l.Rules[0].Source.File) == c.Places.UserConfig
+	})
 }

@@ -82,7 +82,9 @@ func (g *shaper) of(t reflect.Type) *Shape {
 }
 
 func hasKeys(t reflect.Type) bool {
-	return slices.ContainsFunc(reflect.VisibleFields(t), func(f reflect.StructField) bool { return f.Tag.Get("key") != "" })
+	return slices.ContainsFunc(reflect.VisibleFields(t), func(f reflect.StructField) bool {
+		return f.Tag.Get("key") != ""
+	})
 }
 
 // fields leaves unknown keys open, as they load.

@@ -41,8 +41,9 @@ type document struct {
 	Servers      mcpServers             `key:"mcp" trust:"own"`
 	CommandMap   map[string]commandSpec `key:"command,commands"`
 
-	_ struct{} `ignore:"plugin,plugins,lsp,formatter,theme,tui,keybinds,layout,autoupdate,update,autoshare,snapshot,snapshots"`
-	_ struct{} `ignore:"watcher,server,username,logLevel,enterprise,skills,references,attachment,attachments,media,websearch,warming"`
+	_ struct{} `ignore:"plugin,plugins,lsp,formatter,theme,tui,keybinds,layout,autoupdate,update"`
+	_ struct{} `ignore:"autoshare,snapshot,snapshots,watcher,server,username,logLevel,enterprise"`
+	_ struct{} `ignore:"skills,references,attachment,attachments,media,websearch,warming"`
 }
 
 type experimental struct {

@@ -42,7 +42,8 @@ func BindEnrolment(p config.Places) error {
 		return hint.With(fmt.Errorf("%s: %w", problem, err), "Repair the name service, and run this again.")
 	}
 	if home == "" {
-		return hint.With(fmt.Errorf("%s: neither /etc/passwd nor the name service has a home for user %d", problem, os.Geteuid()),
+		return hint.With(fmt.Errorf("%s: neither /etc/passwd nor the name service has a home for user %d",
+			problem, os.Geteuid()),
 			"Give the account an entry with a home folder that it can write, and run this again.")
 	}
 	if config.Foreign(p.HubData()) {

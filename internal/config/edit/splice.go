@@ -20,7 +20,8 @@ type source struct {
 
 func parseSource(text []byte) (source, error) {
 	// What hujson cannot read is masked by text of the same length.
-	masked := regexp.MustCompile(`\{(env|file):[^}"\n]*\}`).ReplaceAllFunc(text, func(b []byte) []byte { return bytes.Repeat([]byte("1"), len(b)) })
+	placeholder := regexp.MustCompile(`\{(env|file):[^}"\n]*\}`)
+	masked := placeholder.ReplaceAllFunc(text, func(b []byte) []byte { return bytes.Repeat([]byte("1"), len(b)) })
 	if rest, marked := bytes.CutPrefix(masked, []byte("\ufeff")); marked {
 		masked = append([]byte("   "), rest...)
 	}

@@ -22,10 +22,26 @@ func TestAllowKeepsTheRestOfTheFile(t *testing.T) {
 		{`{"permission": {"bash": "ask"}} // end`, `{"permission": {"bash": {"*": "ask", RULE}}} // end`, false},
 		{`{"permission": {"bash": {}}}`, `{"permission": {"bash": {RULE}}}`, true},
 		{`{"permission": {"bash": {"a": "ask" /* x */ }}}`, `{"permission": {"bash": {"a": "ask", RULE /* x */ }}}`, true},
-		{"{\"permission\": {\"bash\": {\n  \"a\": \"ask\", /* x\n y */ // z\n}}}", "{\"permission\": {\"bash\": {\n  \"a\": \"ask\", /* x\n y */ // z\n  RULE,\n}}}", true},
-		{"\ufeff{\"permission\": {\"bash\": {\r\n\t\"a\": \"ask\" // x\r\n}}}\r\n", "\ufeff{\"permission\": {\"bash\": {\r\n\t\"a\": \"ask\", // x\r\n\tRULE\r\n}}}\r\n", true},
-		{`{"tool_output": {"max_lines": {env:N}}, "permission": {"bash": {}}}`, `{"tool_output": {"max_lines": {env:N}}, "permission": {"bash": {RULE}}}`, true},
-		{"{\"permissions\": [\n]}", "{\"permissions\": [\n  {\"action\": \"bash\", \"resource\": \"ls *\", \"effect\": \"allow\"}\n]}", true},
+		{
+			"{\"permission\": {\"bash\": {\n  \"a\": \"ask\", /* x\n y */ // z\n}}}",
+			"{\"permission\": {\"bash\": {\n  \"a\": \"ask\", /* x\n y */ // z\n  RULE,\n}}}",
+			true,
+		},
+		{
+			"\ufeff{\"permission\": {\"bash\": {\r\n\t\"a\": \"ask\" // x\r\n}}}\r\n",
+			"\ufeff{\"permission\": {\"bash\": {\r\n\t\"a\": \"ask\", // x\r\n\tRULE\r\n}}}\r\n",
+			true,
+		},
+		{
+			`{"tool_output": {"max_lines": {env:N}}, "permission": {"bash": {}}}`,
+			`{"tool_output": {"max_lines": {env:N}}, "permission": {"bash": {RULE}}}`,
+			true,
+		},
+		{
+			"{\"permissions\": [\n]}",
+			"{\"permissions\": [\n  {\"action\": \"bash\", \"resource\": \"ls *\", \"effect\": \"allow\"}\n]}",
+			true,
+		},
 	} {
 		home, err := filepath.EvalSymlinks(t.TempDir())
 		must := func(err error) {
@@ -40,7 +56,8 @@ func TestAllowKeepsTheRestOfTheFile(t *testing.T) {
 		must(os.MkdirAll(home+"/.config/ambit", 0o700))
 		must(os.WriteFile(path, []byte(c.before), 0o600))
 		must(os.Symlink(path, home+"/.config/ambit/ambit.json"))
-		o := config.Options{Dir: home, Getenv: func(name string) string { return map[string]string{"HOME": home, "N": "5"}[name] }}
+		env := map[string]string{"HOME": home, "N": "5"}
+		o := config.Options{Dir: home, Getenv: func(name string) string { return env[name] }}
 		saves := func(draft *edit.Draft, want string) {
 			t.Helper()
 			must(draft.Save())

@@ -31,7 +31,8 @@ func newKeeper(root, data string) (*keeper, error) {
 	}
 	text, err := config.ReadFile(path)
 	if err != nil {
-		return nil, hint.With(config.Unreadable(path, err), "Nothing runs until it can be. Have it made a file that everyone may read: it holds only public keys.")
+		return nil, hint.With(config.Unreadable(path, err),
+			"Nothing runs until it can be. Have it made a file that everyone may read: it holds only public keys.")
 	}
 	signers, err := ParseSigners(path, text)
 	if err != nil {
@@ -69,14 +70,20 @@ func (k *keeper) newest() (*config.Signed, error) {
 	local, localErr := k.local()
 	cached, cachedErr := k.cached()
 	best, now := local, time.Now()
-	if local == nil || cached != nil && (cached.Serial > local.Serial || cached.Serial == local.Serial && local.Expired(now)) {
+	switch {
+	case local == nil:
+		best = cached
+	case cached == nil:
+	case cached.Serial > local.Serial, cached.Serial == local.Serial && local.Expired(now):
 		best = cached
 	}
 	err := errors.Join(localErr, cachedErr)
 	switch {
 	case best == nil && err == nil:
-		return nil, hint.Withf(fmt.Errorf("a signed policy is required here, as %s exists, but %s is missing", k.root+config.SignersFile, k.root+config.PolicyFile),
-			"Install it and its signature policy.json.sig, or fetch one from a hub: `ambit hub enrol URL`, then `ambit hub sync`.")
+		return nil, hint.Withf(fmt.Errorf("a signed policy is required here, as %s exists, but %s is missing",
+			k.root+config.SignersFile, k.root+config.PolicyFile),
+			"Install it and its signature policy.json.sig, or fetch one from a hub: "+
+				"`ambit hub enrol URL`, then `ambit hub sync`.")
 	case best == nil:
 		return nil, err
 	case err != nil:
@@ -97,7 +104,8 @@ func (k *keeper) local() (*config.Signed, error) {
 	}
 	signature, err := config.ReadFile(path + ".sig")
 	if config.Absent(err) {
-		return nil, hint.With(fmt.Errorf("the signature %s.sig is missing", path), "Install it with the policy. `ambit policy sign FILE --key KEY` makes it.")
+		return nil, hint.With(fmt.Errorf("the signature %s.sig is missing", path),
+			"Install it with the policy. `ambit policy sign FILE --key KEY` makes it.")
 	} else if err != nil {
 		return nil, hint.With(config.Unreadable(path+".sig", err), next)
 	}
@@ -117,7 +125,8 @@ func (k *keeper) cached() (*config.Signed, error) {
 	if err := config.ReadHubFile(k.data, config.HubPolicyFile, &c); config.Absent(err) {
 		return nil, nil
 	} else if err != nil {
-		return nil, hint.With(config.Unreadable(config.HubFile(k.data, config.HubPolicyFile), err), "`ambit hub sync` fetches it again.")
+		return nil, hint.With(config.Unreadable(config.HubFile(k.data, config.HubPolicyFile), err),
+			"`ambit hub sync` fetches it again.")
 	}
 	return k.fromHub(c)
 }
@@ -164,10 +173,12 @@ func (k *keeper) check(s *config.Signed) (seen int64, err error) {
 		seen, err = strconv.ParseInt(strings.TrimSpace(string(text)), 10, 64)
 	}
 	if err != nil && !config.Absent(err) {
-		return 0, hint.With(config.Unreadable(path, err), "It holds the highest serial of any signed policy seen here. Write that number in it.")
+		return 0, hint.With(config.Unreadable(path, err),
+			"It holds the highest serial of any signed policy seen here. Write that number in it.")
 	}
 	if s.Serial < seen {
-		return seen, hint.Withf(fmt.Errorf("the signed policy %s (serial %d) is older than one already seen here (serial %d), and a rollback is refused", s.File, s.Serial, seen),
+		return seen, hint.Withf(fmt.Errorf("the signed policy %s (serial %d) is older than one already seen here (serial %d), "+
+			"and a rollback is refused", s.File, s.Serial, seen),
 			"Install the newer policy. To go back to older rules, have them signed with a serial above %d.", seen)
 	}
 	return seen, s.Current(time.Now())
@@ -194,7 +205,8 @@ func (k *keeper) locked(change func() error) error {
 }
 
 // ErrNoSigners says that a hub has a policy which this host has no key to verify.
-var ErrNoSigners = errors.New("the hub has a policy for this host, but it is not applied, as there is no " + config.SignersFile)
+var ErrNoSigners = errors.New("the hub has a policy for this host, but it is not applied, " +
+	"as there is no " + config.SignersFile)
 
 // AcceptFromHub stores what a hub sent, if it is authentic, in date, and no older than any seen.
 func AcceptFromHub(data string, file, signature []byte) error {

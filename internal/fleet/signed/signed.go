@@ -21,7 +21,8 @@ import (
 // Namespace keeps a signature made for another purpose, such as a git commit, from passing for a policy's.
 const Namespace = "ambit-policy"
 
-const signAgain = "Sign the file again with `ambit policy sign FILE --key KEY`, or `ssh-keygen -Y sign -n " + Namespace + " -f KEY FILE`."
+const signAgain = "Sign the file again with `ambit policy sign FILE --key KEY`, " +
+	"or `ssh-keygen -Y sign -n " + Namespace + " -f KEY FILE`."
 
 // Sign returns the content of the .sig file.
 func Sign(policy []byte, key ssh.Signer) ([]byte, error) {
@@ -40,7 +41,8 @@ func Intact(policy, signature []byte) (ssh.PublicKey, error) {
 	case err != nil:
 		return nil, hint.With(fmt.Errorf("the signature is not an SSH signature (%w)", err), signAgain)
 	case sig.Namespace != Namespace:
-		return nil, hint.With(fmt.Errorf("the signature is for the namespace %.80q, not %q", sig.Namespace, Namespace), signAgain)
+		return nil, hint.With(fmt.Errorf("the signature is for the namespace %.80q, not %q", sig.Namespace, Namespace),
+			signAgain)
 	}
 	matches := func(text []byte) bool {
 		return sshsig.Verify(bytes.NewReader(text), sig, sig.PublicKey, sig.HashAlgorithm, Namespace) == nil
@@ -49,10 +51,12 @@ func Intact(policy, signature []byte) (ssh.PublicKey, error) {
 		return sig.PublicKey, nil
 	}
 	if clean := plain(policy); matches(clean) || matches(bytes.TrimSpace(clean)) || matches(append(clean, '\n')) {
-		return nil, hint.With(errors.New("the signature does not match: the file's line ends or encoding were altered after it was signed"),
+		return nil, hint.With(errors.New("the signature does not match: "+
+			"the file's line ends or encoding were altered after it was signed"),
 			"Copy the file byte for byte, with no template or conversion. Or: "+signAgain)
 	}
-	return nil, hint.With(errors.New("the signature does not match: the file was altered after it was signed"), "Restore the signed file. Or: "+signAgain)
+	return nil, hint.With(errors.New("the signature does not match: the file was altered after it was signed"),
+		"Restore the signed file. Or: "+signAgain)
 }
 
 // Verify checks that one of s signed exactly these bytes and may do so now. It returns that signer's principals.

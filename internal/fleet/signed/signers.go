@@ -148,7 +148,8 @@ func (s signer) admits(key ssh.PublicKey, now time.Time) error {
 	if i < 0 || cert.CertType != ssh.UserCert {
 		return fmt.Errorf("has no user certificate for %s", s.principals)
 	}
-	checker := ssh.CertChecker{Clock: func() time.Time { return now }, SupportedCriticalOptions: []string{"force-command", "verify-required"}}
+	checker := ssh.CertChecker{Clock: func() time.Time { return now },
+		SupportedCriticalOptions: []string{"force-command", "verify-required"}}
 	if err := checker.CheckCert(cert.ValidPrincipals[i], cert); err != nil {
 		return fmt.Errorf("has a certificate that is not valid: %w", err)
 	}

@@ -51,11 +51,13 @@ func Exists(dataDir string) bool {
 // Claim makes the caller the data folder's one bridge until it unlocks.
 func Claim(dataDir string) (private.Lock, error) {
 	if err := private.Mkdir(dataDir); err != nil {
-		return private.Lock{}, hint.With(fmt.Errorf("create the data folder: %w", err), "Set AMBIT_DATA_DIR to a folder that you can write to.")
+		return private.Lock{}, hint.With(fmt.Errorf("create the data folder: %w", err),
+			"Set AMBIT_DATA_DIR to a folder that you can write to.")
 	}
 	lock, err := private.Exclusive(filepath.Join(dataDir, lockName), 0)
 	if errors.Is(err, private.ErrLocked) {
-		err = hint.With(fmt.Errorf("a Discord bridge is already running on %s", dataDir), "Stop `ambit discord` first, or set AMBIT_DATA_DIR to another folder.")
+		err = hint.With(fmt.Errorf("a Discord bridge is already running on %s", dataDir),
+			"Stop `ambit discord` first, or set AMBIT_DATA_DIR to another folder.")
 	}
 	return lock, err
 }
@@ -119,5 +121,6 @@ func (d *DB) explain(err error) error {
 		return err
 	}
 	return hint.With(fmt.Errorf("the bridge's state %s: %w", d.path, err),
-		"Check that its disk has free space. If the file is damaged, move it aside: sessions stay, but threads, queues and tasks are forgotten.")
+		"Check that its disk has free space. "+
+			"If the file is damaged, move it aside: sessions stay, but threads, queues and tasks are forgotten.")
 }

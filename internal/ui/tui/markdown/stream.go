@@ -3,6 +3,10 @@
 // It reads Markdown as models write it in a chat: a line break is kept, and
 // emphasis ends on the line where it starts. That is what lets a line be
 // finished before the rest of its paragraph is known.
+//
+// A CommonMark parser cannot do this job. It needs a whole paragraph before it
+// can draw any of it, and it takes the marks in /var/*/a and /srv/*/b, or in
+// __init__.py, for emphasis, so the reader would see a different path.
 package markdown
 
 import (
