@@ -14,7 +14,7 @@ import (
 
 const usualDataHome = ".local/share" // in a home folder
 
-// SignpostFile, in the usual data folder, names another data folder that is enrolled.
+// SignpostFile is in the usual data folder, and names another data folder that is enrolled.
 const SignpostFile = "folder.json"
 
 // HubData is the data folder that holds the enrolment, the hub's policy and the highest serial.

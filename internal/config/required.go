@@ -16,7 +16,7 @@ const (
 	PolicyFile  = "/etc/ambit/policy.json"
 )
 
-// SerialFile, in the data folder, holds the highest serial of any signed policy seen there.
+// SerialFile is in the data folder, and holds the highest serial of any signed policy seen there.
 const SerialFile = "policy.serial"
 
 // A Signed is a policy whose signature holds.

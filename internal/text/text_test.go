@@ -44,9 +44,9 @@ func TestOnlyWhatIsCutGetsAMark(t *testing.T) {
 func TestNearest(t *testing.T) {
 	known := []string{"model", "permission", "quit"}
 	for _, c := range []struct{ word, strict, loose string }{
-		{"modle", "model", "model"},
+		{"mdoel", "model", "model"},
 		{"MODEL", "model", ""},
-		{"permisions", "permission", "permission"},
+		{"pernissio", "permission", "permission"},
 		{"perm", "", "permission"},
 		{"exit", "", "quit"},
 		{"data", "", ""},
@@ -61,10 +61,10 @@ func TestNearest(t *testing.T) {
 func TestFence(t *testing.T) {
 	// Each letter is a line: prose, opening, code or the end.
 	for source, want := range map[string]string{
-		"a\n```sh\nb\n```\nc":        "pocep",
-		"````\n```\n~~~~\n`````\na":  "occep",
-		"- a\n     ~~~\n  b\n  ~~~ ": "poce",
-		"```a```\n``\n```\n```sh":    "ppoc",
+		"a\n```sh\nb\n```\nc":           "pocep",
+		"````\n```\n~~~~\n`````\na":     "occep",
+		"- a\n     ~~~\n  b\n  ~~~ \nc": "pocep",
+		"```a```\n``\n```\n```sh":       "ppoc",
 	} {
 		var fence text.Fence
 		var got []byte

@@ -142,7 +142,7 @@ func change(ctx context.Context, c sqlite.Conn, statement string, args ...any) e
 
 // each hands on the rows of a query. Given a T, fields says where in it the columns go.
 func each[T any](ctx context.Context, c sqlite.Conn, fields func(*T) []any, visit func(T) error, query string, args ...any) error {
-	rows, err := c.QueryContext(ctx, query, args...)
+	rows, err := c.QueryContext(ctx, query, args...) //nolint:rowserrcheck // sqlite.Each checks it
 	if err != nil {
 		return err
 	}

@@ -16,6 +16,7 @@ import (
 	"io/fs"
 	"net/url"
 	"os"
+	"strings"
 	"time"
 
 	"ambit/internal/host/files/private"
@@ -57,11 +58,12 @@ func Create(path string) error {
 // Open returns a pool of connections to a file. A statement waits this long for another process's lock.
 func Open(path string, wait time.Duration, options ...Option) (*sql.DB, error) {
 	// An immediate transaction waits for other writers. One that began by reading would fail instead.
-	query := fmt.Sprint("_txlock=immediate&_busy_timeout=", wait.Milliseconds())
+	settings := []string{"_txlock=immediate", fmt.Sprint("_busy_timeout=", wait.Milliseconds())}
 	for _, option := range options {
-		query += "&" + string(option)
+		settings = append(settings, string(option))
 	}
-	return sql.Open(driverName, (&url.URL{Scheme: "file", Path: path, RawQuery: query}).String())
+	source := url.URL{Scheme: "file", Path: path, RawQuery: strings.Join(settings, "&")}
+	return sql.Open(driverName, source.String())
 }
 
 // OpenInMemory returns a pool in which each connection has an empty database of its own.
