@@ -4,15 +4,15 @@ package main
 import (
 	"os"
 
+	"ambit/internal/host"
 	"ambit/internal/host/files/mounts"
 	"ambit/internal/host/sandbox"
-	"ambit/internal/session/conversation"
 	"ambit/internal/ui/cli"
 )
 
 func main() {
 	if sandbox.IsSupervisor(os.Args) {
-		if conversation.Supervise() != nil {
+		if host.Supervise() != nil {
 			os.Exit(1)
 		}
 		return

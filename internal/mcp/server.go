@@ -1,5 +1,10 @@
-// Package mcp is a client of the Model Context Protocol. It starts no process and dials
-// nothing itself: its caller hands it a confined process, or a client of the one dialer.
+// Package mcp is a client of the Model Context Protocol.
+//
+// A [Server] is one session's line to one configured server, which is a local process or an address. A [Group] is all
+// the servers of a session: it keeps their tools up to date, and makes what they say safe to show.
+//
+// The package starts no process. Its caller hands it a [Launcher], which starts one through the gate. Requests go
+// through the one dialer.
 package mcp
 
 import (

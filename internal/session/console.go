@@ -13,6 +13,7 @@ import (
 
 	"ambit/internal/agent"
 	"ambit/internal/config"
+	"ambit/internal/host"
 	"ambit/internal/host/sandbox"
 	"ambit/internal/model/provider"
 	"ambit/internal/session/conversation"
@@ -64,7 +65,7 @@ func Open(ctx context.Context, opts Options, ui UI) (*Console, error) {
 		return nil, errors.Join(err, c.app.Close())
 	}
 	c.commands, c.shadowed = withCustom(c.commands, cfg.Commands)
-	c.level = conversation.Host(cfg).Level()
+	c.level = host.Sandbox(cfg.Sandbox).Level()
 	c.history.store = c.app.Store
 	return c, nil
 }
@@ -206,7 +207,7 @@ func (c *Console) Status() Status {
 	s := c.session()
 	m := s.Model()
 	status := Status{
-		User: c.app.User, Host: c.app.Host, Root: os.Geteuid() == 0, Folder: c.app.Tilde(c.app.Config.Places.Dir),
+		User: c.app.User, Host: c.app.Host, Root: os.Geteuid() == 0, Folder: c.app.Tilde(c.app.Config().Places.Dir),
 		Agent: s.Agent().Name, Model: m.Ref, OffHost: m.OffHost, Auto: c.opts.Session.Auto, Level: c.level,
 		Used: s.Used(), Window: m.Window,
 	}

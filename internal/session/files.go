@@ -4,7 +4,7 @@ import (
 	"context"
 	"strings"
 
-	"ambit/internal/session/conversation"
+	"ambit/internal/host/undo"
 )
 
 func (c *Console) undo(ctx context.Context, _ string) error {
@@ -43,7 +43,7 @@ func (c *Console) diff(ctx context.Context, _ string) error {
 	return nil
 }
 
-func rowsOf(files []conversation.FileChange) [][2]string {
+func rowsOf(files []undo.FileChange) [][2]string {
 	var rows [][2]string
 	for _, f := range files {
 		rows = append(rows, [2]string{f.Name, f.What})

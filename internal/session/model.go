@@ -47,7 +47,7 @@ func (c *Console) complain(err error) {
 	c.ui.Say(Note{Tone: Warning, Text: strings.TrimSpace(err.Error() + "\n" + hint.Of(err))})
 }
 
-func (c *Console) userConfig() string { return c.app.Tilde(c.app.Config.Places.UserConfig) }
+func (c *Console) userConfig() string { return c.app.Tilde(c.app.Config().Places.UserConfig) }
 
 func (c *Console) pickModel(ctx context.Context, ref string) (err error) {
 	s := c.session()

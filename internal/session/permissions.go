@@ -7,7 +7,7 @@ import (
 
 	"ambit/internal/policy"
 	"ambit/internal/policy/effect"
-	"ambit/internal/session/conversation"
+	"ambit/internal/policy/grantrule"
 )
 
 func (c *Console) permissions(ctx context.Context, _ string) error {
@@ -33,7 +33,7 @@ func (c *Console) permissions(ctx context.Context, _ string) error {
 	actions := []Item{{"Keep", "change nothing"}, {"Revoke", "remove it from " + c.userConfig()}}
 	if choice < len(grants) {
 		save := "no rule can say just this"
-		if pattern, err := conversation.RulePattern(grants[choice]); err == nil {
+		if pattern, err := grantrule.Pattern(grants[choice]); err == nil {
 			// A menu cuts its lines at the screen's edge, so this is a note.
 			c.ui.Say(c.savedRuleNote(grants[choice].Permission, pattern))
 			save = "as the wider rule shown above"

@@ -12,6 +12,7 @@ import (
 	"ambit/internal/agent"
 	"ambit/internal/agent/transcript"
 	"ambit/internal/config"
+	"ambit/internal/host"
 	"ambit/internal/host/gate"
 	"ambit/internal/host/sandbox"
 	"ambit/internal/host/tool"
@@ -24,7 +25,7 @@ import (
 
 func TestMain(m *testing.M) {
 	if sandbox.IsSupervisor(os.Args) {
-		if err := conversation.Supervise(); err != nil {
+		if err := host.Supervise(); err != nil {
 			os.Exit(1)
 		}
 		return
@@ -71,7 +72,7 @@ func (d *desk) tryOpen(start conversation.SessionOptions, replies ...string) err
 	d.replies = replies
 	c, err := session.Open(d.t.Context(), session.Options{
 		Config: config.Options{Dir: d.Project, Getenv: lookup(d.Env)}, Session: start,
-		App: conversation.Options{FrontEnd: "test", Getenv: lookup(d.Env), Environ: d.Env},
+		App: conversation.Options{Options: host.Options{FrontEnd: "test", Getenv: lookup(d.Env), Environ: d.Env}},
 	}, d)
 	if d.Console = c; err == nil {
 		d.t.Cleanup(func() { _ = c.Close() })

@@ -95,7 +95,7 @@ func (c *Console) another() conversation.SessionOptions {
 func (c *Console) newSession(ctx context.Context, _ string) error {
 	old, o := c.session(), c.another()
 	o.Agent, o.Model = old.Agent().Name, old.ChosenModel()
-	if o.Model == "" && old.Agent().Model == "" && c.app.Config.Model == "" {
+	if o.Model == "" && old.Agent().Model == "" && c.app.Config().Model == "" {
 		o.Model = old.Model().Ref // one that was found need not be looked for again
 	}
 	if err := c.start(ctx, o); err != nil {
@@ -124,7 +124,7 @@ func (c *Console) pickSession(ctx context.Context, id string) error {
 			detail := ago(info.Updated)
 			if info.ID == c.session().Info().ID {
 				menu.Selected, detail = i, "this one"
-			} else if info.Directory != c.app.Config.Places.Dir {
+			} else if info.Directory != c.app.Config().Places.Dir {
 				detail += ", in " + c.app.Tilde(info.Directory)
 			}
 			menu.Items = append(menu.Items, Item{cmp.Or(info.Title, info.ID), detail})

@@ -8,7 +8,7 @@ import (
 
 	"ambit/internal/config"
 	"ambit/internal/config/edit"
-	"ambit/internal/session/conversation"
+	"ambit/internal/record"
 	"ambit/internal/text/hint"
 )
 
@@ -80,5 +80,5 @@ func (c *Console) askTrust(ctx context.Context, project *config.Project) (config
 
 func (c *Console) recordTrust(what string, project *config.Project) error {
 	detail := fmt.Sprintf("%s (sha256 %s)\n%s", project.Root, project.Digest, strings.Join(project.Grants, "\n"))
-	return conversation.RecordEvent(c.opts.Config, what, detail, func(string) {}) // the session that follows meets the same failure, and says so
+	return record.Event(c.opts.Config, what, detail, func(string) {}) // the session that follows meets the same failure, and says so
 }

@@ -8,13 +8,13 @@ import (
 
 	"ambit/internal/agent"
 	"ambit/internal/agent/transcript"
+	"ambit/internal/host"
 	"ambit/internal/host/sandbox"
-	"ambit/internal/session/conversation"
 )
 
 // A UI shows things and asks things. All text given to it is raw, so it must escape it. Its methods may be called from any goroutine.
 type UI interface {
-	conversation.Person
+	host.Person
 	// Show gets the session's events.
 	Show(agent.Event)
 	// Replay shows the end of a session that has been resumed.

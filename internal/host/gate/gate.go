@@ -34,9 +34,9 @@ type Options struct {
 	Grants   []policy.Grant
 	// Resolver lets rules for host names hold for a program that connects by address.
 	Resolver Resolver
-	// Term, if set, refuses a call under a policy that no longer stands. The call, and all that it
+	// Validity, if set, refuses a call under a policy that no longer stands. The call, and all that it
 	// starts, is stopped when the context ends; a nil one never does.
-	Term func(*policy.Policy) (context.Context, error)
+	Validity func(*policy.Policy) (context.Context, error)
 	// OnGrants is told the session's grants whenever they change.
 	OnGrants func([]policy.Grant) error
 }

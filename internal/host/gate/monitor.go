@@ -29,7 +29,7 @@ func (m monitor) Terms() (sandbox.Terms, error) {
 	if err != nil {
 		return terms, err
 	}
-	terms.Leaves, terms.Until, terms.Outdated = m.leaves, m.term, m.gate.grants.Load().replaced
+	terms.Leaves, terms.Until, terms.Outdated = m.leaves, m.valid, m.gate.grants.Load().replaced
 	c := m.snapshot()
 	terms.Looking = c.onlyLooks()
 	terms.State, err = json.Marshal(c)

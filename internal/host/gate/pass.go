@@ -22,7 +22,7 @@ type pass struct {
 	gate  *Gate
 	call  Call
 	title string
-	term  context.Context // see Options.Term
+	valid context.Context // see Options.Validity
 
 	// command is the line of a bash call, or nil. What follows is worked out from it only if a question or a grant needs it.
 	command          *effect.Effect

@@ -6,8 +6,8 @@ import (
 	"testing"
 
 	"ambit/internal/config"
+	"ambit/internal/host"
 	"ambit/internal/record/audit"
-	"ambit/internal/session/conversation"
 )
 
 // In a history, a line is a call: yes, no, auto or guarded, then a permission and a resource. A "+" makes it an effect of the call before.
@@ -48,12 +48,12 @@ func TestRules(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			rules, err := conversation.NewRules(cfg, getenv, strings.FieldsFunc(c.rules, func(r rune) bool { return r == '|' }))
+			rules, err := host.NewRules(cfg, getenv, strings.FieldsFunc(c.rules, func(r rune) bool { return r == '|' }))
 			if err != nil {
 				t.Fatal(err)
 			}
 			var got []string
-			for _, r := range history(c.history).Rules(rules.Policy(config.Agent{})) {
+			for _, r := range history(c.history).Rules(rules.Policy("")) {
 				got = append(got, fmt.Sprint(r.Permission, " ", r.Pattern, " ", r.Count))
 			}
 			if got := strings.Join(got, ", "); got != c.want {

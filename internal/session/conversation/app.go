@@ -1,142 +1,80 @@
-// Package conversation assembles config, models, tools, the gate and the store into
-// sessions. Every front end stands on it.
+// Package conversation is one conversation with a model: its agents and their models, its prompts, custom commands,
+// subagents and skills. It joins the loop of package agent to a machine of package host, and stores what is said.
+//
+// An [App] is what the conversations of one process share, and [App.Start] opens a [Session]. A Session is made of
+// parts with one job each, and has their methods as its own. It runs one turn at a time, on the caller's goroutine.
+//
+// A role is an agent made ready for work, with its model, its system prompt and its place on the host. A session has
+// one current role. A subagent gets a role of its own, and a custom command may put in another for a while.
+//
+// Nothing here judges a rule or runs a command. That is the host's work.
 package conversation
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"fmt"
-	"os"
-	"os/user"
-	"strconv"
-	"sync"
-	"sync/atomic"
+	"time"
 
 	"ambit/internal/config"
 	"ambit/internal/config/keys"
-	"ambit/internal/egress"
-	"ambit/internal/egress/proxy"
-	"ambit/internal/host/sandbox"
+	"ambit/internal/fleet/share"
+	"ambit/internal/host"
 	"ambit/internal/model/provider"
-	"ambit/internal/policy"
-	"ambit/internal/record/audit"
-	"ambit/internal/record/seal"
 	"ambit/internal/record/store"
-	"ambit/internal/redact"
-	"ambit/internal/text/hint"
 )
 
 // Options say who is opening the app.
 type Options struct {
-	FrontEnd string // for the audit log
-	Getenv   func(string) string
-	Environ  []string
+	host.Options
 	// Model, if set, takes the place of every configured one.
 	Model *provider.Model
-	// Identities open encrypted sessions. Their files are closed to the agent.
-	Identities    seal.Identities
-	IdentityFiles []string
-	Warn          func(text string) // gets what no session was there to tell, at Close
 }
 
 // An App holds what the sessions of one process share.
 type App struct {
-	Config     *config.Config
-	Store      *store.Store
-	Log        *audit.Log
-	Catalog    *provider.Catalog
-	User, Host string
+	*host.Machine
+	*models
+	Store  *store.Store
+	Shares *share.Service
 
-	storage storage
-	mandate mandate
-	opts    Options
-	dialer  *egress.Dialer
-	proxy   *proxy.Proxy
-	notices []string                      // for each session's operator
-	edited  atomic.Pointer[config.Config] // see ruleConfig
-
-	redactor   *redact.Redactor
-	lastPolicy atomic.Pointer[policy.Policy] // whose memory the next one shares
-
-	mu     sync.Mutex
-	models map[string]*provider.Model
+	notices []string // for each session's operator
 }
 
 // Open opens the data folder. The caller closes the App.
 func Open(ctx context.Context, cfg *config.Config, opts Options) (*App, error) {
-	a := &App{Config: cfg, opts: opts, User: UserName(), models: map[string]*provider.Model{}}
-	if err := sandbox.Conceal(); err != nil {
-		return nil, fmt.Errorf("hiding ambit's memory from commands: %w", err)
+	machine, err := host.Open(ctx, cfg, opts.Options)
+	if err != nil {
+		return nil, err
 	}
-	go Host(cfg) // the probe runs beside the rest of start-up
-	a.Host, _ = os.Hostname()
+	storage := machine.Storage
+	a := &App{Machine: machine, Store: storage.Store}
 	stored, err := keys.Stored(cfg.Places)
 	if err != nil { // a local model needs no key, so this stops no run
 		a.notices = append(a.notices, "warning: "+err.Error())
 	}
-	keys := map[string]string{}
+	a.notices = append(a.notices, machine.Notices...)
+	values := map[string]string{}
 	for id, key := range stored {
-		keys[id] = key.Value
+		values[id] = key.Value
 	}
-	if err := a.openStorage(ctx); err != nil {
-		return nil, err
+	a.models = &models{
+		Catalog: provider.New(cfg, values, machine.Dialer, opts.Getenv), catalogConfig: cfg,
+		machine: machine, fixed: opts.Model, opened: map[string]*provider.Model{},
 	}
-	a.dialer = NewDialer(cfg, opts.Getenv, a.Log)
-	a.proxy = proxy.New(a.dialer)
-	if a.redactor, err = NewRedactor(cfg, opts.Getenv); err != nil {
-		return nil, &hint.UsageError{Err: err}
+	a.Shares = &share.Service{
+		Sharer: share.Sharer{Hub: machine.Hub, Store: storage.Store, Log: storage.Log},
+		Mode:   func() string { return machine.Config().Share },
+
+		Ephemeral: storage.Ephemeral(), Encrypts: storage.Encrypts(),
 	}
-	a.Catalog = provider.New(cfg, keys, a.dialer, opts.Getenv)
-	a.watchFleet()
 	return a, nil
 }
 
-// NewDialer returns a dialer that obeys cfg. log is nil only where requests need no record.
-func NewDialer(cfg *config.Config, getenv func(string) string, log egress.Log) *egress.Dialer {
-	return egress.New(egress.Options{Getenv: getenv, CAFiles: cfg.TLS.CA, Perimeter: cfg.Perimeter, Log: log})
+// Unshare revokes the link of a session that is not open here.
+func (a *App) Unshare(ctx context.Context, session, person string) error {
+	return a.Shares.Revoke(ctx, session, person)
 }
 
-// Close makes the record durable.
-func (a *App) Close() error {
-	a.proxy.Close()
-	return a.closeStorage()
-}
-
-// UserName is the account that ambit runs as.
-func UserName() string {
-	if account, err := user.Current(); err == nil && account.Username != "" {
-		return account.Username
-	}
-	return "uid " + strconv.Itoa(os.Getuid())
-}
-
-// Operator names the person at this terminal, through sudo too.
-func (a *App) Operator() string {
-	if name := a.opts.Getenv("SUDO_USER"); name != "" && name != a.User {
-		return name + " as " + a.User
-	}
-	return a.User
-}
-
-// model opens ref once; "" is the configured model, or one found on this host.
-func (a *App) model(ctx context.Context, ref string) (*provider.Model, error) {
-	if a.opts.Model != nil {
-		return a.opts.Model, nil
-	}
-	ref = cmp.Or(ref, a.Config.Model)
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if m := a.models[ref]; m != nil {
-		return m, nil
-	}
-	m, err := a.Catalog.Open(ctx, ref)
-	if errors.As(err, new(*provider.ConfigError)) || errors.As(err, new(*provider.NoModelError)) {
-		err = &hint.UsageError{Err: err}
-	}
-	if err != nil {
-		return nil, err
-	}
-	a.models[ref], a.models[m.Ref] = m, m
-	return m, nil
+// Offer prepares the share of the saved session with that id, or else of the start folder's latest. It sends nothing.
+func (a *App) Offer(ctx context.Context, id string, lifetime time.Duration) (*share.Offer, error) {
+	return a.Shares.OfferSaved(ctx, id, a.Config().Places.Dir, a.Redactor.Fresh(), lifetime)
 }

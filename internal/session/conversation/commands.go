@@ -14,19 +14,21 @@ import (
 	"ambit/internal/agent/transcript"
 	"ambit/internal/config"
 	"ambit/internal/egress"
-	"ambit/internal/host/gate"
-	"ambit/internal/host/tool"
+	"ambit/internal/host"
 	"ambit/internal/text/hint"
 )
 
 const maxCommandFiles = 20
 
+// commands finds the custom commands, which are prompts that a person has saved under a name.
+type commands struct{ app *App }
+
 // Commands lists the custom commands by name.
-func (s *Session) Commands() []config.Command { return s.app.Config.Commands }
+func (cs commands) Commands() []config.Command { return cs.app.Config().Commands }
 
 // Command finds a custom command. Case counts only between two that differ in nothing else.
-func (s *Session) Command(name string) (config.Command, error) {
-	name, all := strings.TrimPrefix(name, "/"), s.Commands()
+func (cs commands) Command(name string) (config.Command, error) {
+	name, all := strings.TrimPrefix(name, "/"), cs.Commands()
 	i := slices.IndexFunc(all, func(c config.Command) bool { return c.Name == name })
 	if i < 0 {
 		i = slices.IndexFunc(all, func(c config.Command) bool { return strings.EqualFold(c.Name, name) })
@@ -42,26 +44,27 @@ func (s *Session) Command(name string) (config.Command, error) {
 		}
 		next = "The commands are " + strings.Join(names, ", ") + "."
 	}
-	return config.Command{}, &hint.UsageError{Err: hint.With(fmt.Errorf("there is no custom command %q", name), next)}
+	return config.Command{}, hint.Usage(hint.With(fmt.Errorf("there is no custom command %q", name), next))
 }
 
 // ParseCommand reads a line such as "/name arguments", if it names a custom command.
-func (s *Session) ParseCommand(line string) (c config.Command, arguments string, ok bool) {
+func (cs commands) ParseCommand(line string) (c config.Command, arguments string, ok bool) {
 	name, ok := strings.CutPrefix(strings.TrimSpace(line), "/")
-	if !ok || len(s.Commands()) == 0 {
+	if !ok || len(cs.Commands()) == 0 {
 		return c, "", false
 	}
 	if i := strings.IndexFunc(name, unicode.IsSpace); i >= 0 {
 		name, arguments = name[:i], strings.TrimSpace(name[i:])
 	}
-	c, err := s.Command(name)
+	c, err := cs.Command(name)
 	return c, arguments, err == nil
 }
 
 // RunCommand runs c as a turn, and returns the model's answer. p.Text is the arguments.
 func (s *Session) RunCommand(ctx context.Context, c config.Command, p Prompt) (string, error) {
 	unfit := func(err error) error {
-		return &hint.UsageError{Err: hint.With(fmt.Errorf("/%s cannot run: %w", c.Name, err), cmp.Or(hint.Of(err), "It is defined in "+c.Source.String()+"."))}
+		next := cmp.Or(hint.Of(err), "It is defined in "+c.Source.String()+".")
+		return hint.Usage(hint.With(fmt.Errorf("/%s cannot run: %w", c.Name, err), next))
 	}
 	if c.Fault != nil {
 		return "", unfit(c.Fault)
@@ -70,28 +73,29 @@ func (s *Session) RunCommand(ctx context.Context, c config.Command, p Prompt) (s
 	if err != nil {
 		return "", unfit(err)
 	}
-	own := s.current.Load()
-	r, err := s.cast(ctx, own, c)
+	own := s.role()
+	r, err := s.agents.roleFor(ctx, own, c)
 	if err != nil {
 		return "", unfit(err)
 	}
 	typed := strings.TrimSpace("/" + c.Name + " " + p.Text)
-	if err := s.update(ctx, func(info *transcript.Session) { info.Title = cmp.Or(info.Title, titleFrom(typed)) }); err != nil {
+	if err := s.begin(ctx, typed); err != nil {
 		return "", err
 	}
-	if err := s.record(ctx); err != nil {
+	detail := fmt.Sprintf("/%s from %s, as %s on %s", c.Name, c.Source, r.def.Name, r.model.Ref)
+	if err := s.host.Note(p.Author, "custom command", detail); err != nil {
 		return "", err
 	}
-	if err := s.note(p.Author, "custom command", fmt.Sprintf("/%s from %s, as %s on %s", c.Name, c.Source, r.def.Name, r.model.Ref)); err != nil {
-		return "", err
-	}
-	compose := func(r *role) ([]transcript.Part, error) { return s.expand(ctx, r, filled, p) }
+	compose := func(r *role) ([]transcript.Part, error) { return s.prompts.expand(ctx, r, filled, p) }
 	if r.depth > own.depth {
 		return s.subtask(ctx, r, typed, p.Author, compose)
 	}
 	if r != own {
-		s.announce(r.model, own.model)
-		defer s.lend(s.prepare(r))()
+		s.events.announce(r.model, own.model)
+		if err := s.agents.prepare(r); err != nil {
+			return "", err
+		}
+		defer s.agents.useUntil(r)()
 	}
 	parts, err := compose(r)
 	if err != nil {
@@ -101,21 +105,21 @@ func (s *Session) RunCommand(ctx context.Context, c config.Command, p Prompt) (s
 	return s.Continue(ctx)
 }
 
-// cast returns the role that c runs in: own, or one that is yet to be prepared.
+// roleFor returns the role that c runs in: own, or one that is yet to be prepared.
 // Another agent is bound by own's rules as a subagent is, even if it runs in this conversation.
-func (s *Session) cast(ctx context.Context, own *role, c config.Command) (*role, error) {
-	r := &role{def: own.def, model: own.model, session: own.session, entered: own.entered, lent: true}
+func (a *agents) roleFor(ctx context.Context, own *role, c config.Command) (*role, error) {
+	r := &role{def: own.def, model: own.model, session: own.session, returnTo: own.returnTo, temporary: true}
 	ref := c.Model
 	if c.Agent != "" && c.Agent != own.def.Name {
-		def, err := s.rules.Agent(c.Agent)
+		def, err := host.FindAgent(a.app.Config(), c.Agent)
 		if err != nil {
 			return nil, err
 		}
-		r.def, r.parent, ref = def, own, cmp.Or(ref, s.ChosenModel(), def.Model)
+		r.def, r.parent, ref = def, own, cmp.Or(ref, a.ChosenModel(), def.Model)
 	}
 	if ref != "" {
 		var err error
-		if r.model, err = s.app.model(ctx, ref); err != nil {
+		if r.model, err = a.app.open(ctx, ref); err != nil {
 			return nil, err
 		}
 	}
@@ -125,25 +129,44 @@ func (s *Session) cast(ctx context.Context, own *role, c config.Command) (*role,
 	case r.parent == nil && r.model.Ref == own.model.Ref:
 		return own, nil
 	}
-	return r, s.checkDepth(r)
+	return r, a.checkDepth(r)
 }
 
-// lend makes r the session's role until the result is called, unless a person switches meanwhile.
-func (s *Session) lend(r *role) (restore func()) {
-	own := s.current.Swap(r)
-	return func() { s.current.CompareAndSwap(r, own) }
+// A fixedTask is the conversation as a custom command's task call finds it: the subagent and its prompt are settled.
+type fixedTask struct {
+	*role  // the session's own
+	child  *role
+	prompt firstPrompt
+	failed error
+}
+
+// Delegate implements host.Conversation.
+func (t *fixedTask) Delegate(ctx context.Context, _, title, _ string) (answer, id string, _ error) {
+	answer, id, t.failed = t.agents.runChild(ctx, t.child, title, t.prompt)
+	return answer, id, t.failed
+}
+
+// caller returns a copy of the session's role whose only tool is this task.
+func (t *fixedTask) caller() (_ *role, err error) {
+	r := &role{def: t.def, model: t.model, session: t.session, returnTo: t.returnTo}
+	r.agents, r.catchUp = t.agents, t.catchUp
+	if r.host, err = t.agents.host.Agent(r.onHost()); err != nil {
+		return nil, err
+	}
+	r.host.EquipForTask(t.child.def.Name, t)
+	profile := *t.latest.Load()
+	profile.Host = r.host
+	r.latest.Store(&profile)
+	return r, nil
 }
 
 // subtask runs child as a task call that author made, and has the session's own agent go on from its answer.
-func (s *Session) subtask(ctx context.Context, child *role, typed, author string, compose func(*role) ([]transcript.Part, error)) (string, error) {
-	var failed error
-	own := child.parent
-	caller := &role{profile: *s.profile(own), def: own.def, model: own.model, session: own.session, entered: own.entered}
-	caller.Host = roleHost{s, caller}
-	caller.tools = []tool.Tool{s.workspace.Task([]tool.Subagent{{Name: child.def.Name}}, func(ctx context.Context, _, title, _ string) (answer, id string, _ error) {
-		answer, id, failed = s.runChild(ctx, child, title, compose)
-		return answer, id, failed
-	})}
+func (s *Session) subtask(ctx context.Context, child *role, typed, author string, prompt firstPrompt) (string, error) {
+	task := &fixedTask{role: child.parent, child: child, prompt: prompt}
+	caller, err := task.caller()
+	if err != nil {
+		return "", err
+	}
 	input, err := json.Marshal(struct {
 		Description string `json:"description"`
 		Prompt      string `json:"prompt"`
@@ -156,14 +179,14 @@ func (s *Session) subtask(ctx context.Context, child *role, typed, author string
 	if err := s.loop.Admit(ctx); err != nil {
 		return "", err
 	}
-	if err := s.journal.begin(ctx, s.loop.History); err != nil {
+	if err := s.host.BeginTurn(ctx, turnAtEnd(s.loop.History)); err != nil {
 		return "", err
 	}
-	restore := s.lend(caller)
-	call, err := s.loop.Do(egress.WithSession(ctx, own.session), author, "task", input)
+	restore := s.agents.useUntil(caller)
+	call, err := s.loop.Do(egress.WithSession(ctx, caller.session), author, "task", input)
 	restore()
-	s.journal.end()
-	if err = cmp.Or(err, failed); err != nil {
+	s.host.EndTurn()
+	if err = cmp.Or(err, task.failed); err != nil {
 		return "", err
 	}
 	if call.Status == transcript.Failed {
@@ -175,10 +198,11 @@ func (s *Session) subtask(ctx context.Context, child *role, typed, author string
 	return s.Continue(ctx)
 }
 
-// expand runs a template's commands and reads its files. No person typed them, so they are judged as r's own calls are.
-func (s *Session) expand(ctx context.Context, r *role, filled template.Prompt, p Prompt) ([]transcript.Part, error) {
+// expand runs a template's commands and reads its files.
+// No person typed them, so they are judged as r's own calls are.
+func (c composer) expand(ctx context.Context, r *role, filled template.Prompt, p Prompt) ([]transcript.Part, error) {
 	p.Text = ""
-	given, err := s.parts(ctx, p)
+	given, err := c.parts(ctx, p)
 	if err != nil {
 		return nil, err
 	}
@@ -186,39 +210,38 @@ func (s *Session) expand(ctx context.Context, r *role, filled template.Prompt, p
 	for _, piece := range filled.Pieces {
 		text.WriteString(piece.Text)
 		if piece.Command != "" {
-			output, err := s.substitute(ctx, r, piece.Command)
+			output, err := r.host.Substitute(ctx, piece.Command)
 			if fatal(ctx, err) {
 				return nil, cmp.Or(ctx.Err(), err)
 			}
 			if err != nil {
-				s.notice(fmt.Sprintf("`%s` failed: %v", piece.Command, err))
+				c.notice(fmt.Sprintf("`%s` failed: %v", piece.Command, err))
 				output = strings.TrimSpace(fmt.Sprintf("%s\n(`%s` failed: %v)", output, piece.Command, err))
 			}
 			text.WriteString(output)
 		}
 	}
 	if strings.TrimSpace(text.String()) == "" && len(given) == 0 {
-		return nil, &hint.UsageError{Err: hint.With(errors.New("the command's prompt is empty"), "Give it arguments.")}
+		return nil, hint.Usage(hint.With(errors.New("the command's prompt is empty"), "Give it arguments."))
 	}
 	parts := []transcript.Part{textPart(text.String(), false)}
 	var names []string
 	for _, candidates := range filled.Files {
-		i := slices.IndexFunc(candidates, func(name string) bool { return name != "" && s.Exists(name) })
+		i := slices.IndexFunc(candidates, func(name string) bool { return name != "" && c.host.Exists(name) })
 		if i < 0 || slices.Contains(names, candidates[i]) {
 			continue
 		}
 		name := candidates[i]
 		if names = append(names, name); len(names) > maxCommandFiles {
-			s.notice(fmt.Sprintf("Only the first %d files are attached.", maxCommandFiles))
+			c.notice(fmt.Sprintf("Only the first %d files are attached.", maxCommandFiles))
 			break
 		}
-		part, err := s.attachAs(ctx, r, name, "")
+		part, err := c.attach(ctx, r, name, "")
 		if fatal(ctx, err) {
 			return nil, cmp.Or(ctx.Err(), err)
 		}
 		if err != nil {
-			s.notice(fmt.Sprintf("%s is not attached: %v", name, err))
-			part = textPart(fmt.Sprintf("%s could not be attached: %v", name, err), true)
+			part = c.notAttached(name, err)
 		}
 		parts = append(parts, part)
 	}
@@ -226,29 +249,4 @@ func (s *Session) expand(ctx context.Context, r *role, filled template.Prompt, p
 	return parts, checkImages(parts)
 }
 
-func fatal(ctx context.Context, err error) bool {
-	return ctx.Err() != nil || errors.As(err, new(*gate.AuditError))
-}
-
-func (s *Session) substitute(ctx context.Context, r *role, line string) (string, error) {
-	input, err := json.Marshal(struct {
-		Command string `json:"command"`
-	}{line})
-	if err != nil {
-		return "", err
-	}
-	call := gate.Call{
-		Session: r.session, Agent: r.Name, ID: transcript.NewID("call"), Tool: "bash", Input: string(input),
-		Policy: s.profile(r).Policy, Progress: func(string) {},
-	}
-	plan, err := s.workspace.Bash(s.shell, tool.BashOffer{}).Plan(input)
-	if err != nil {
-		return "", s.gate.Reject(call, err)
-	}
-	s.notice("Running `" + line + "`")
-	result, err := s.gate.Run(egress.WithSession(ctx, r.session), call, plan)
-	for _, stopped := range result.Display.Stopped {
-		s.notice(stopped)
-	}
-	return strings.TrimRight(result.Output, "\n"), err
-}
+func fatal(ctx context.Context, err error) bool { return ctx.Err() != nil || host.Unrecorded(err) }

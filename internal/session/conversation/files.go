@@ -1,85 +1,52 @@
 package conversation
 
 import (
-	"io/fs"
-	"path/filepath"
-	"slices"
-	"strings"
+	"bytes"
+	"context"
+	"errors"
 
-	"ambit/internal/host/files/fspath"
-	"ambit/internal/host/gate"
-	"ambit/internal/policy"
-	"ambit/internal/policy/effect"
+	"ambit/internal/host"
+	"ambit/internal/host/undo"
+	"ambit/internal/record/export"
+	"ambit/internal/text/hint"
 )
 
-// The bounds on one completion.
-const (
-	maxListed  = 20_000
-	maxOffered = 100
-)
+// files is the host's files as a person names them, under the current agent's rules.
+type files struct {
+	app    *App
+	host   *host.Session
+	stored *stored
+	agents *agents
+}
 
 // Exists reports whether a name that a person typed is a file or a folder.
-func (s *Session) Exists(name string) bool {
-	path, err := s.workspace.Resolve(name)
-	if err == nil {
-		_, err = fspath.Lstat(path.Real)
-	}
-	return err == nil
-}
+func (f files) Exists(name string) bool { return f.host.Exists(name) }
 
 // Files completes a name within its folder. Folders end in "/", and what may not be read is left out.
-func (s *Session) Files(start string) []string {
-	if start == "~" {
-		return []string{"~/"}
-	}
-	folder, prefix := filepath.Split(start)
-	dir, err := s.workspace.Resolve(folder)
-	if err != nil || s.unreadable(dir) && dir.Real != s.workspace.Dir {
-		return nil
-	}
-	var names []string
-	_ = fspath.List(dir.Real, func(entry fs.DirEntry) bool { // what was listed before an error is still of use
-		names = append(names, entry.Name())
-		return len(names) < maxListed
-	})
-	lower := strings.ToLower(prefix)
-	names = slices.DeleteFunc(names, func(name string) bool {
-		return !strings.HasPrefix(strings.ToLower(name), lower) || prefix == "" && name[0] == '.'
-	})
-	slices.Sort(names)
-	var found []string
-	for _, name := range names[:min(len(names), 10*maxOffered)] {
-		path, err := fspath.Resolve(dir.Typed, name)
-		if err != nil || s.unreadable(path) {
-			continue
-		}
-		if path.Folder {
-			name += "/"
-		}
-		if found = append(found, folder+name); len(found) == maxOffered {
-			break
-		}
-	}
-	return found
-}
-
-func (s *Session) unreadable(path fspath.Path) bool {
-	verdicts, err := gate.Judge(s.Policy(), effect.Effect{Permission: effect.Read, Path: path})
-	return err != nil || verdicts.Action() == policy.Deny
-}
+func (f files) Files(start string) []string { return f.agents.role().host.Complete(start) }
 
 // Short names a file as a person in the start folder would.
-func (s *Session) Short(name string) string {
-	if rest, ok := strings.CutPrefix(name, s.workspace.Dir+"/"); ok {
-		return rest
-	}
-	return s.app.Tilde(name)
-}
+func (f files) Short(name string) string { return f.host.Short(name) }
 
-// Tilde writes the home folder at the start of name as "~".
-func (a *App) Tilde(name string) string {
-	if home := a.Config.Places.Home; home != "/" && fspath.Within(name, home) {
-		return "~" + name[len(home):]
+// Keep saves a file that a person sent where the agent may read it, and returns the path.
+func (f files) Keep(name string, data []byte) (string, error) { return f.host.Keep(name, data) }
+
+// Diff returns the session's net change to files.
+func (f files) Diff(ctx context.Context) (undo.Changes, error) { return f.agents.role().host.Diff(ctx) }
+
+// Export writes the session as Markdown to a new file that only its owner can read, and returns its name.
+// If name is "" or a folder, it picks one.
+func (f files) Export(ctx context.Context, author, name string) (string, error) {
+	if !f.stored.Stored() {
+		return "", hint.With(errors.New("there is nothing to export yet"), "Send a prompt first.")
 	}
-	return name
+	whole, err := export.Load(ctx, f.app.Store, f.stored.Info())
+	if err != nil {
+		return "", err
+	}
+	var markdown bytes.Buffer
+	if err := whole.Page().Markdown(&markdown); err != nil {
+		return "", err
+	}
+	return f.agents.role().host.Export(ctx, author, name, markdown.Bytes())
 }

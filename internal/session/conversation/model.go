@@ -1,41 +1,92 @@
 package conversation
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"reflect"
 	"strings"
+	"sync"
 
-	"ambit/internal/agent"
+	"ambit/internal/config"
+	"ambit/internal/config/edit"
+	"ambit/internal/config/keys"
+	"ambit/internal/host"
 	"ambit/internal/model"
 	"ambit/internal/model/provider"
 	"ambit/internal/text/hint"
 )
 
-// announce tells the person, before m gets anything, if it is off this host. Every change of model comes here.
-// before is the model that had the work until now, or nil as a session opens.
-func (s *Session) announce(m, before *provider.Model) {
-	if !m.OffHost || before != nil && before.Ref == m.Ref {
-		return
+// models opens each model once for the whole process.
+type models struct {
+	Catalog *provider.Catalog
+
+	machine       *host.Machine
+	catalogConfig *config.Config  // what Catalog was made from; see stillAllowed
+	fixed         *provider.Model // see Options.Model
+
+	mu     sync.Mutex
+	opened map[string]*provider.Model
+}
+
+// open returns the model ref; "" is the configured model, or one found on this host.
+func (ms *models) open(ctx context.Context, ref string) (*provider.Model, error) {
+	if ms.fixed != nil {
+		return ms.fixed, nil
 	}
-	text := fmt.Sprintf("The model %s is off this host: what the agent reads goes to %s.", m.Ref, m.Endpoint)
-	if before != nil {
-		text += " So does what it is given of this conversation."
+	ref = cmp.Or(ref, ms.machine.Config().Model)
+	ms.mu.Lock()
+	defer ms.mu.Unlock()
+	if m := ms.opened[ref]; m != nil {
+		return m, nil
 	}
-	s.emit(agent.Event{Session: s.loop.Session, What: agent.Notice{Text: text, Urgent: before != nil}})
+	m, err := ms.Catalog.Open(ctx, ref)
+	if errors.As(err, new(*provider.ConfigError)) || errors.As(err, new(*provider.NoModelError)) {
+		err = hint.Usage(err)
+	}
+	if err != nil {
+		return nil, err
+	}
+	ms.opened[ref], ms.opened[m.Ref] = m, m
+	return m, nil
+}
+
+// AddEndpoint saves a server to the user's config and its key to the data folder, and puts it to use.
+// No turn may be running.
+func (ms *models) AddEndpoint(o config.Options, e provider.Endpoint, model string) error {
+	if err := config.LoginAllowed(o, e.ID); err != nil {
+		return err
+	}
+	draft, err := edit.AddProvider(o, e.ID, e.BaseURL, model)
+	if err != nil {
+		return err
+	}
+	if e.Key != "" {
+		if err := keys.Save(ms.machine.Config().Places, e.ID, e.Key); err != nil {
+			return err
+		}
+	}
+	if err := draft.Save(); err != nil {
+		return err
+	}
+	ms.mu.Lock()
+	defer ms.mu.Unlock()
+	ms.Catalog = ms.Catalog.With(e, model)
+	return nil
 }
 
 // stillAllowed holds a model that was opened under the config at the start to a signed policy that has come since.
-func (a *App) stillAllowed(m *provider.Model) error {
-	cfg := a.ruleConfig()
-	if cfg.Edition() == a.Config.Edition() {
+func (ms *models) stillAllowed(m *provider.Model) error {
+	cfg := ms.machine.Config()
+	if cfg.Edition() == ms.catalogConfig.Edition() {
 		return nil
 	}
 	id, name, _ := strings.Cut(m.Ref, "/")
 	if err := cfg.ModelAllowed(id, name); err != nil {
-		return &hint.UsageError{Err: err}
+		return hint.Usage(err)
 	}
-	inUse, _ := a.Config.Routing(id, name) // with an error, the model would not have opened
+	inUse, _ := ms.catalogConfig.Routing(id, name) // with an error, the model would not have opened
 	wanted, err := cfg.Routing(id, name)
 	if err == nil && wanted != nil && !reflect.DeepEqual(wanted, inUse) {
 		err = hint.With(fmt.Errorf("the signed policy has changed the routing of %s", m.Ref), "Start ambit again.")
@@ -43,15 +94,15 @@ func (a *App) stillAllowed(m *provider.Model) error {
 	return err
 }
 
-// permitted sends no request to a model that is no longer allowed.
-type permitted struct {
-	app   *App
-	model *provider.Model
-	next  model.Client
+// An allowedClient sends no request to a model that is no longer allowed.
+type allowedClient struct {
+	models *models
+	model  *provider.Model
+	next   model.Client
 }
 
-func (c permitted) Stream(ctx context.Context, req model.Request, on func(model.Delta)) (model.Reply, error) {
-	if err := c.app.stillAllowed(c.model); err != nil {
+func (c allowedClient) Stream(ctx context.Context, req model.Request, on func(model.Delta)) (model.Reply, error) {
+	if err := c.models.stillAllowed(c.model); err != nil {
 		return model.Reply{}, err
 	}
 	return c.next.Stream(ctx, req, on)

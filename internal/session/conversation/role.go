@@ -3,169 +3,107 @@ package conversation
 import (
 	"cmp"
 	"context"
-	"fmt"
-	"maps"
-	"slices"
 	"sync/atomic"
-	"time"
 
 	"ambit/internal/agent"
-	"ambit/internal/agent/transcript"
 	"ambit/internal/config"
-	"ambit/internal/egress"
-	"ambit/internal/host/tool"
-	"ambit/internal/model"
+	"ambit/internal/host"
 	"ambit/internal/model/provider"
-	"ambit/internal/policy"
-	"ambit/internal/policy/effect"
 )
 
-type profile struct {
-	agent.Profile
-	Policy *policy.Policy
-}
+// smallWindow is the largest window whose model gets the short list of tools. The long list would fill a good
+// part of it, and such a model tends to fill in every parameter and try every tool that it is shown.
+const smallWindow = 16384
 
-// A role is an agent made ready for work: its policy, prompt, tools and model.
+// A role is an agent made ready for work: its model, its system prompt and its place on the host.
 type role struct {
-	profile
-	tools   []tool.Tool
-	def     config.Agent
-	model   *provider.Model
-	session string
-	depth   int
-	parent  *role                         // of a subagent, or of a custom command's agent
-	lent    bool                          // it serves one custom command, and cannot switch agents
-	entered string                        // of the plan agent: the one that it returns to
-	renewed atomic.Pointer[profile]       // see Session.profile
-	unread  atomic.Pointer[model.Request] // the last one, if it went to its model unredacted
+	def      config.Agent
+	model    *provider.Model
+	session  string // the conversation that it works in
+	depth    int    // 0 in the session's own conversation
+	parent   *role  // of a subagent, or of a custom command's agent
+	returnTo string // of the plan agent: the one that entered plan mode
+	// temporary is set if it serves one custom command, and so cannot switch agents.
+	temporary bool
+
+	// agents.prepare sets the rest.
+	agents  *agents
+	host    *host.Agent
+	skills  map[string]config.Instruction // the file of each that it is offered
+	catchUp func()                        // see secrets.client
+	latest  atomic.Pointer[datedProfile]
 }
 
-// prepare fills in the Profile of a role whose other fields are set.
-func (s *Session) prepare(r *role) *role {
-	p := s.rolePolicy(r)
-	compaction := s.app.Config.Compaction
-	r.Policy = p
-	r.Profile = agent.Profile{
-		Name: r.def.Name, System: s.systemPrompt(r.def, p, r.depth), Host: roleHost{s, r},
-		Client: permitted{s.app, r.model, s.client(r)}, Secrets: s.Redactor(), Model: r.model.Ref, Window: r.model.Window,
-		Reserve: compaction.Reserved, AutoCompact: compaction.Auto,
-		Temperature: r.def.Temperature, TopP: r.def.TopP, Steps: r.def.Steps, Small: r.small(),
-	}
-	r.tools = s.tools(r)
-	for _, t := range r.tools {
-		r.ToolBytes += len(t.Description) + len(t.Schema)
-	}
-	return r
+// A datedProfile has the edition of the signed policy that its system prompt outlines.
+type datedProfile struct {
+	agent.Profile
+	edition string
 }
 
-func isOwnSubagent(def config.Agent) bool { return !def.BuiltIn && def.Mode != config.Primary }
+func (r *role) small() bool { return r.model.Window > 0 && r.model.Window <= smallWindow }
 
-// subagents lists those that r can start. A built-in subagent starts none.
-func (s *Session) subagents(r *role) []tool.Subagent {
-	if r.depth >= s.app.ruleConfig().SubagentDepth() || r.depth > 0 && r.def.BuiltIn {
-		return nil
+// onHost is the role as the host is told of it.
+func (r *role) onHost() host.Role {
+	named := host.Role{Agent: r.def.Name, Conversation: r.session, ReturnTo: r.returnTo}
+	if r.parent != nil {
+		named.Parent = new(r.parent.onHost())
 	}
-	var list []tool.Subagent
-	agents := s.app.Config.Agents
-	for _, name := range slices.Sorted(maps.Keys(agents)) {
-		if def := agents[name]; def.Mode != config.Primary {
-			denied := r.Policy.Decide(policy.Request{Permission: effect.Task, Resource: name}).Action() == policy.Deny
-			list = append(list, tool.Subagent{Name: name, Description: def.Description, Hidden: def.Hidden || denied})
-		}
-	}
-	return list
+	return named
 }
 
-// become makes def, on the model ref, the session's agent.
-func (s *Session) become(ctx context.Context, def config.Agent, ref string) error {
-	m, err := s.app.model(ctx, ref)
-	if err != nil {
+// prepare makes r ready for work, once the fields that say who it is are set.
+func (a *agents) prepare(r *role) (err error) {
+	r.agents = a
+	if r.host, err = a.host.Agent(r.onHost()); err != nil {
 		return err
 	}
-	r, before := &role{def: def, model: m, session: s.loop.Session}, s.Info()
-	returnTo := ""
-	if def.Name == planAgent {
-		if returnTo = before.Agent; returnTo == planAgent {
-			returnTo = before.ReturnTo
-		}
-		r.entered = returnTo
-	}
-	if own := s.current.Load(); own != nil {
-		s.announce(m, own.model)
-	}
-	s.current.Store(s.prepare(r))
-	return s.update(ctx, func(info *transcript.Session) { info.Agent, info.ReturnTo, info.Model = def.Name, returnTo, m.Ref })
-}
+	cfg := a.app.Config()
+	p := &datedProfile{edition: r.host.Policy().Spec().Edition, Profile: agent.Profile{
+		Name: r.def.Name, Host: r.host, Secrets: a.host.Redactor(),
+		Model: r.model.Ref, Window: r.model.Window, Small: r.small(),
+		Reserve: cfg.Compaction.Reserved, AutoCompact: cfg.Compaction.Auto,
+		Temperature: r.def.Temperature, TopP: r.def.TopP, Steps: r.def.Steps,
+	}}
+	p.System = r.systemPrompt()
+	p.Client, r.catchUp = a.secrets.client(r.model)
 
-// SwitchAgent changes the agent from the next step on. It keeps the model unless the agent has its own.
-func (s *Session) SwitchAgent(ctx context.Context, name string) error {
-	def, err := s.rules.Agent(name)
-	if err != nil {
-		return err
-	}
-	return s.become(ctx, def, cmp.Or(s.ChosenModel(), def.Model, s.Info().Model))
-}
-
-func (s *Session) leavePlan(ctx context.Context) error {
-	back := cmp.Or(s.Info().ReturnTo, s.app.Config.DefaultAgent)
-	if back == planAgent {
-		back = buildAgent
-	}
-	return s.SwitchAgent(ctx, back)
-}
-
-// delegate runs a subagent under the session's gate, rules and grants.
-func (s *Session) delegate(ctx context.Context, parent *role, name, title, prompt string) (answer, id string, err error) {
-	def, err := s.rules.Agent(name)
-	if err != nil {
-		return "", "", err
-	}
-	m, err := s.app.model(ctx, cmp.Or(def.Model, parent.model.Ref))
-	if err != nil {
-		return "", "", err
-	}
-	return s.runChild(ctx, &role{def: def, model: m, depth: parent.depth + 1, parent: parent}, title, func(*role) ([]transcript.Part, error) {
-		return []transcript.Part{textPart(prompt, false)}, nil
-	})
-}
-
-func (s *Session) checkDepth(r *role) error {
-	if most := s.app.ruleConfig().SubagentDepth(); r.depth > most {
-		return fmt.Errorf("the subagent %s cannot start, as subagent_depth is %d", r.def.Name, most)
-	}
+	_, hasPlan := cfg.Agents[host.PlanAgent]
+	offer := host.Offer{Small: r.small(), Subagent: r.depth > 0, CanPlan: hasPlan && r.depth == 0 && !r.temporary}
+	offer.Subagents, offer.WantsTask = r.subagents(cfg)
+	offer.Skills, r.skills = a.skills.offered(r.host)
+	r.host.Equip(offer, r)
+	p.ToolBytes = r.host.ToolBytes()
+	r.latest.Store(p)
 	return nil
 }
 
-// runChild gives r a session of its own, and runs it on the prompt that compose makes.
-func (s *Session) runChild(ctx context.Context, r *role, title string, compose func(*role) ([]transcript.Part, error)) (answer, id string, err error) {
-	if err := s.checkDepth(r); err != nil {
-		return "", "", err
+// profile is what the loop works with, under the signed policy that is in force now.
+func (r *role) profile() *agent.Profile {
+	p := r.latest.Load()
+	if edition := r.agents.app.Config().Edition(); p.edition != edition {
+		p = &datedProfile{p.Profile, edition}
+		p.System = r.systemPrompt()
+		r.latest.Store(p)
 	}
-	s.announce(r.model, r.parent.model)
-	id, now, parent := transcript.NewID("ses"), time.Now(), r.parent
-	r.session = id
-	defer s.workspace.DropView(id)
-	defer s.passing.Delete(id)
-	s.prepare(r)
-	info := transcript.Session{
-		ID: id, Parent: parent.session, Title: title, Directory: s.workspace.Dir, Agent: r.Name, Model: r.model.Ref, Created: now, Updated: now,
+	return &p.Profile
+}
+
+func (r *role) noteStart() error { return r.host.NoteStart(r.model.Ref, r.model.OffHost) }
+
+// EnterPlan implements host.Conversation.
+func (r *role) EnterPlan(ctx context.Context) error { return r.agents.SwitchAgent(ctx, host.PlanAgent) }
+
+// LeavePlan implements host.Conversation.
+func (r *role) LeavePlan(ctx context.Context) error {
+	back := cmp.Or(r.agents.stored.Info().ReturnTo, r.agents.app.Config().DefaultAgent)
+	if back == host.PlanAgent {
+		back = host.BuildAgent
 	}
-	if err := s.app.Store.SaveSession(ctx, info); err != nil {
-		return "", "", err
-	}
-	if err := s.noteStart(r, parent.session); err != nil {
-		return "", "", err
-	}
-	loop := &agent.Agent{
-		Session: id, Depth: r.depth, Store: s.journal, Emit: s.emit, OnSummary: s.viewSummarised,
-		Profile: func() *agent.Profile { return &s.profile(r).Profile },
-	}
-	parts, err := compose(r)
-	if err != nil {
-		return "", id, err
-	}
-	loop.Steer(parts...)
-	answer, err = loop.Run(egress.WithSession(ctx, id))
-	s.catchUp(r) // its answer may repeat a secret without what shows it for one
-	return s.Redactor().Mark(answer), id, err
+	return r.agents.SwitchAgent(ctx, back)
+}
+
+// LearnSecrets implements host.Conversation. A subagent may have been told what the session's own agent saw.
+func (r *role) LearnSecrets() {
+	r.catchUp()
+	r.agents.role().catchUp()
 }

@@ -1,32 +1,19 @@
 package conversation
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
-	"fmt"
-	"strings"
+	"errors"
+	"slices"
 
 	"ambit/internal/agent/transcript"
-	"ambit/internal/host/gate"
-	"ambit/internal/text"
+	"ambit/internal/egress"
+	"ambit/internal/host/undo"
+	"ambit/internal/model"
 	"ambit/internal/text/hint"
 )
 
-// A Prompt is what a person sends.
-type Prompt struct {
-	Text  string
-	Words []string // a custom command's arguments, if they are already split
-	Files []string // to attach
-	// Mentions are attached where that is allowed. A refusal is a notice, and the prompt goes on.
-	Mentions []string
-	Images   []Image
-	Piped    string // what came on standard input
-	Author   string
-	// Stands, if set, is asked before a queued prompt joins the conversation.
-	// If it reports false, the prompt is dropped.
-	Stands func() bool
-}
+// Of the methods in this file, only Steer, Waiting and Used may be called while a turn runs.
 
 // Send runs a turn to its end, and returns the model's answer.
 func (s *Session) Send(ctx context.Context, p Prompt) (string, error) {
@@ -38,104 +25,154 @@ func (s *Session) Send(ctx context.Context, p Prompt) (string, error) {
 
 // Steer queues a prompt for the next step of the turn that is running, or of the next one.
 func (s *Session) Steer(ctx context.Context, p Prompt) error {
-	if s.Info().Title == "" {
-		if err := s.update(ctx, func(info *transcript.Session) { info.Title = titleFrom(p.Text + "\n" + p.Piped) }); err != nil {
-			return err
-		}
-	}
-	if err := s.record(ctx); err != nil {
+	if err := s.begin(ctx, p.Text+"\n"+p.Piped); err != nil {
 		return err
 	}
-	parts, err := s.parts(ctx, p)
+	parts, err := s.prompts.parts(ctx, p)
 	if err == nil {
 		s.loop.SteerIf(p.Stands, parts...)
 	}
 	return err
 }
 
-func (s *Session) parts(ctx context.Context, p Prompt) ([]transcript.Part, error) {
-	var parts []transcript.Part
-	if p.Text != "" {
-		parts = append(parts, textPart(p.Text, false))
+// Continue runs a turn on the queued prompts, or goes on with one that was cut off.
+func (s *Session) Continue(ctx context.Context) (string, error) {
+	defer s.measure()
+	if err := s.loop.Admit(ctx); err != nil {
+		return "", err
 	}
-	if p.Piped != "" {
-		parts = append(parts, textPart(s.fit(p.Piped), p.Text != ""))
+	if len(s.loop.History) == 0 {
+		return "", hint.With(errors.New("there is nothing to go on with"), "Send a prompt first.")
 	}
-	for _, name := range p.Files {
-		part, err := s.attach(ctx, name, p.Author)
-		if err != nil {
-			return nil, &hint.UsageError{Err: fmt.Errorf("cannot attach %s: %w", name, err)}
+	if err := s.host.BeginTurn(ctx, turnAtEnd(s.loop.History)); err != nil {
+		return "", err
+	}
+	defer s.share.UpdateSoon()
+	defer s.host.EndTurn()
+	return s.loop.Run(egress.WithSession(ctx, s.loop.Session))
+}
+
+// Waiting reports whether a prompt is queued.
+func (s *Session) Waiting() bool { return s.loop.Waiting() }
+
+// Flush stores the queued prompts without running a turn, so that they outlast the process.
+func (s *Session) Flush(ctx context.Context) error { return s.loop.Admit(ctx) }
+
+// Unfinished reports whether the last prompt still lacks its answer.
+func (s *Session) Unfinished() bool {
+	for _, m := range slices.Backward(s.loop.History) {
+		switch {
+		case m.Role == model.User && typed(m) != "":
+			return true
+		case m.Role == model.Assistant && m.Model != "" && !m.Summary:
+			return cutOff(m)
+		case m.Summary:
+			before, err := s.app.Store.LastBefore(context.Background(), s.loop.Session, m.ID)
+			asked := before.Role == model.User && typed(before) != ""
+			return err == nil && (asked || before.Model != "" && cutOff(before))
 		}
-		parts = append(parts, part)
 	}
-	for _, name := range p.Mentions {
-		part, err := s.attach(ctx, name, p.Author)
-		if err != nil {
-			s.notice(fmt.Sprintf("%s is not attached: %v", name, err))
-			parts = append(parts, textPart(fmt.Sprintf("%s could not be attached: %v", name, err), true))
-			continue
+	return false
+}
+
+// Recent returns the last n messages, or fewer if a summary stands for the rest.
+func (s *Session) Recent(n int) []transcript.Message {
+	history := s.loop.History
+	return slices.Clone(history[max(len(history)-n, 0):])
+}
+
+// LastAnswer is what the model last said, or "".
+func (s *Session) LastAnswer() string {
+	for _, m := range slices.Backward(s.loop.History) {
+		if text := typed(m); m.Role == model.Assistant && text != "" {
+			return text
 		}
-		parts = append(parts, part)
 	}
-	for _, image := range p.Images {
-		part, err := s.imagePart(image)
-		if err != nil {
-			return nil, &hint.UsageError{Err: fmt.Errorf("cannot attach %s: %w", cmp.Or(image.Name, "the image"), err)}
-		}
-		parts = append(parts, part)
-	}
-	return parts, checkImages(parts)
+	return ""
 }
 
-func textPart(text string, synthetic bool) transcript.Part {
-	return transcript.Part{ID: transcript.NewID("prt"), Kind: transcript.Text, Text: text, Synthetic: synthetic}
+// Used is about how many tokens of the model's window are taken.
+func (s *Session) Used() int { return int(s.used.Load()) }
+
+func (s *Session) measure() { s.used.Store(int64(s.loop.Used())) }
+
+// Compact replaces the conversation, for the model, with a summary.
+func (s *Session) Compact(ctx context.Context) error {
+	defer s.measure()
+	return s.loop.Compact(egress.WithSession(ctx, s.loop.Session))
 }
 
-// titleFrom takes a prompt's first words, so that no model is asked for a title.
-func titleFrom(prompt string) string {
-	line, _, _ := strings.Cut(strings.TrimSpace(prompt), "\n")
-	if title := text.Clip(line, 70); title != line {
-		return title
-	}
-	return strings.TrimSpace(line)
-}
-
-// fit keeps piped input whole if it takes at most about half the window. Of a
-// longer one the model gets both ends, a digest, and a file with all of it to search.
-func (s *Session) fit(input string) string {
-	room := 256 << 10
-	if window := s.Model().Window; window > 0 {
-		room = window * 3 / 2
-	}
-	if len(input) <= room {
-		return input
-	}
-	text, file := s.workspace.Cut(input, room)
-	s.notice(fmt.Sprintf("The input (%d KB) is too long for the model's window. The model gets its start, its end and a digest, and can search all of it in %s.", len(input)>>10, file))
-	return text
-}
-
-// attach reads a file through the gate. Naming it answers an ask, but lifts no deny.
-func (s *Session) attach(ctx context.Context, name, author string) (transcript.Part, error) {
-	return s.attachAs(ctx, s.current.Load(), name, author)
-}
-
-func (s *Session) attachAs(ctx context.Context, r *role, name, author string) (transcript.Part, error) {
+// Shell runs a command line that author typed. Its events show it, and the model sees it on the next turn.
+func (s *Session) Shell(ctx context.Context, author, line string) (transcript.Call, error) {
 	input, err := json.Marshal(struct {
-		Path string `json:"filePath"`
-	}{name})
+		Command string `json:"command"`
+		Timeout int    `json:"timeout"`
+	}{line, typedTimeout})
 	if err != nil {
-		return transcript.Part{}, err
+		return transcript.Call{}, err
 	}
-	plan, err := s.view(r).Read().Plan(input)
+	if err := s.begin(ctx, "!"+line); err != nil {
+		return transcript.Call{}, err
+	}
+	defer s.measure()
+	defer s.share.UpdateSoon()
+	return s.loop.Do(ctx, author, "bash", input)
+}
+
+// typedTimeout, in milliseconds, is long because the person who typed a command can stop it.
+const typedTimeout = 60 * 60 * 1000
+
+// Undo takes back the edits of the last turn that changed files: all of them, or none.
+func (s *Session) Undo(ctx context.Context, author string) (undo.Reversal, error) {
+	done, err := s.role().host.Undo(ctx, author)
 	if err != nil {
-		return transcript.Part{}, err
+		return done, err
 	}
-	result, err := s.gate.Run(ctx, gate.Call{
-		Session: r.session, Agent: r.Name, ID: transcript.NewID("call"), Tool: "read", Input: string(input), Policy: s.profile(r).Policy, Author: author,
-	}, plan)
+	return done, s.tellModel(ctx, done)
+}
+
+// Redo reverses the last Undo, unless a turn has changed files since.
+func (s *Session) Redo(ctx context.Context, author string) (undo.Reversal, error) {
+	done, err := s.role().host.Redo(ctx, author)
 	if err != nil {
-		return transcript.Part{}, err
+		return done, err
 	}
-	return s.attachment(name, result.Output, result.Images)
+	return done, s.tellModel(ctx, done)
+}
+
+func (s *Session) tellModel(ctx context.Context, done undo.Reversal) error {
+	if len(done.Files) == 0 {
+		return nil
+	}
+	defer s.measure()
+	return s.loop.Tell(ctx, done.ForModel())
+}
+
+// turnAtEnd names the turn that answers the end of history. One that was cut off goes on as the same turn.
+func turnAtEnd(history []transcript.Message) undo.Turn {
+	turn := undo.Turn{Message: history[0].ID, Resumed: history[len(history)-1].Role != model.User}
+	for _, m := range slices.Backward(history) {
+		if m.Role == model.User {
+			if turn.Message == history[0].ID {
+				turn.Message = m.ID
+			}
+			if turn.Prompt = titleFrom(typed(m)); turn.Prompt != "" {
+				break
+			}
+		}
+	}
+	return turn
+}
+
+// cutOff reports whether a reply of the model is no answer yet.
+func cutOff(m transcript.Message) bool { return m.Error != "" || m.Finish == model.ToolCalls }
+
+// typed is the text of m that is not ambit's own.
+func typed(m transcript.Message) string {
+	for _, part := range m.Parts {
+		if part.Kind == transcript.Text && !part.Synthetic {
+			return part.Text
+		}
+	}
+	return ""
 }

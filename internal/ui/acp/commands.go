@@ -7,6 +7,7 @@ import (
 
 	sdk "github.com/coder/acp-go-sdk"
 
+	"ambit/internal/host/undo"
 	"ambit/internal/record/page"
 	"ambit/internal/session/conversation"
 )
@@ -30,7 +31,7 @@ func commands() []command {
 	}
 }
 
-func reversal(r conversation.Reversal, err error) (string, error) {
+func reversal(r undo.Reversal, err error) (string, error) {
 	var restored []string
 	for _, file := range r.Files {
 		restored = append(restored, file.Name)

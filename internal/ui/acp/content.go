@@ -51,7 +51,7 @@ func (s *session) begun(id sdk.ToolCallId, c transcript.Call) sdk.SessionUpdate 
 }
 
 func (s *session) absolute(name string) string {
-	places := s.app.Config.Places
+	places := s.app.Config().Places
 	if name = fspath.ExpandHome(name, places.Home); filepath.IsAbs(name) {
 		return name
 	}

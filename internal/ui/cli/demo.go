@@ -10,6 +10,7 @@ import (
 
 	"ambit/internal/config"
 	"ambit/internal/fleet/signed"
+	"ambit/internal/host"
 	"ambit/internal/host/files/fspath"
 	"ambit/internal/model/provider"
 	"ambit/internal/record/audit"
@@ -72,7 +73,9 @@ func (c *cli) demo(ctx context.Context, dir string, keep bool) error {
 
 func (c *cli) playDemo(ctx context.Context, cfg *config.Config, getenv func(string) string, style line.Style) (err error) {
 	a, err := conversation.Open(ctx, cfg, conversation.Options{
-		FrontEnd: "demo", Getenv: getenv, Environ: []string{"HOME=" + getenv("HOME"), "PATH=" + getenv("PATH")},
+		Options: host.Options{
+			FrontEnd: "demo", Getenv: getenv, Environ: []string{"HOME=" + getenv("HOME"), "PATH=" + getenv("PATH")},
+		},
 		Model: &provider.Model{Client: demo.Script{}, Ref: "demo/scripted"},
 	})
 	if err != nil {

@@ -9,7 +9,8 @@ import (
 	"ambit/internal/config"
 	"ambit/internal/config/keys"
 	"ambit/internal/egress"
-	"ambit/internal/session/conversation"
+	"ambit/internal/host"
+	"ambit/internal/record"
 	"ambit/internal/ui/discord"
 )
 
@@ -30,17 +31,17 @@ func (c *cli) withDiscord(cfg *config.Config, use func(*discord.Client) error) (
 	if err != nil {
 		return usage(err)
 	}
-	var record egress.Log
-	log, unopened := conversation.OpenLog(cfg, c.warn)
+	var recorder egress.Log
+	log, unopened := record.OpenLog(cfg, c.warn)
 	if unopened == nil {
 		defer func() { err = cmp.Or(err, log.Close()) }()
-		record = log
+		recorder = log
 	} else if _, absent := os.Stat(cfg.Places.Data); absent == nil || cfg.Audit.Forward != "" {
 		return unopened
 	} else {
 		c.warn("this host keeps no record of the requests to Discord, as " + cfg.Places.Data + " cannot be made")
 	}
-	return use(discord.New(discord.Options{Token: token, APIURL: cfg.Discord.APIURL, Dialer: conversation.NewDialer(cfg, c.getenv, record)}))
+	return use(discord.New(discord.Options{Token: token, APIURL: cfg.Discord.APIURL, Dialer: host.NewDialer(cfg, c.getenv, recorder)}))
 }
 
 // discordFindings is doctor's line on Discord, if anything here is set up for it.

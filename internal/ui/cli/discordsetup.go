@@ -13,7 +13,7 @@ import (
 
 	"ambit/internal/config"
 	"ambit/internal/config/keys"
-	"ambit/internal/session/conversation"
+	"ambit/internal/record"
 	"ambit/internal/text/printable"
 	"ambit/internal/ui/discord"
 )
@@ -148,5 +148,5 @@ RestartPreventExitStatus=%d
 
 [Install]
 WantedBy=multi-user.target
-`, conversation.UserName(), environment, quoted(binary), exitUsage), nil
+`, record.UserName(), environment, quoted(binary), exitUsage), nil
 }

@@ -10,9 +10,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"ambit/internal/config"
+	"ambit/internal/host"
 	"ambit/internal/host/sandbox"
 	"ambit/internal/record/export"
-	"ambit/internal/session/conversation"
 	"ambit/internal/text/hint"
 	"ambit/internal/text/printable"
 )
@@ -83,17 +83,17 @@ func (c *cli) examine(ctx context.Context) (report checkup, sound bool) {
 	if !loaded {
 		cfg = &config.Config{}
 	}
-	host := conversation.Host(cfg)
-	proofs, err := conversation.Prove(ctx, cfg.Sandbox, c.getenv)
-	rules := ruleFindings(host, cfg.Sandbox, proofs, err)
+	box := host.Sandbox(cfg.Sandbox)
+	proofs, err := host.Prove(ctx, cfg.Sandbox, c.getenv)
+	rules := ruleFindings(box, cfg.Sandbox, proofs, err)
 	leaving := []finding{{Name: "all", State: "unknown", Detail: "the config does not load"}}
 	if loaded {
-		leaving = c.egressFindings(cfg, host)
+		leaving = c.egressFindings(cfg, box)
 	}
-	return checkup{Level: host.Level(), Sections: []section{
+	return checkup{Level: box.Level(), Sections: []section{
 		{"rules", "Rules, for all that a command starts", rules},
 		{"kernel", "Kernel features", kernelFindings(sandbox.Probe())},
-		{"setup", "Setup", append(setup, c.doorFinding(host))},
+		{"setup", "Setup", append(setup, c.doorFinding(box))},
 		{"egress", "Where data can go", leaving},
 	}}, recordable && !slices.ContainsFunc(rules, func(f finding) bool { return f.State == stateBroken })
 }

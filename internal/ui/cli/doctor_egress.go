@@ -9,19 +9,20 @@ import (
 
 	"ambit/internal/config"
 	"ambit/internal/egress"
+	"ambit/internal/host"
 	"ambit/internal/host/sandbox"
 	"ambit/internal/model/provider"
 	"ambit/internal/policy"
 	"ambit/internal/policy/effect"
-	"ambit/internal/session/conversation"
+	"ambit/internal/record"
 )
 
 const stateBlocked = "blocked"
 
 // egressFindings lists every place that cfg can send data. It sends no packet itself.
-func (c *cli) egressFindings(cfg *config.Config, host sandbox.Host) []finding {
-	dialer := conversation.NewDialer(cfg, c.getenv, nil)
-	findings := append(perimeterFindings(cfg, host), modelFindings(c.catalog(cfg, dialer), dialer)...)
+func (c *cli) egressFindings(cfg *config.Config, box sandbox.Host) []finding {
+	dialer := host.NewDialer(cfg, c.getenv, nil)
+	findings := append(perimeterFindings(cfg, box), modelFindings(c.catalog(cfg, dialer), dialer)...)
 	findings = append(findings, c.discordFindings(cfg, dialer)...)
 	findings = append(findings, mcpFindings(cfg, dialer)...)
 	findings = append(findings, hubFindings(cfg, dialer)...)
@@ -31,7 +32,7 @@ func (c *cli) egressFindings(cfg *config.Config, host sandbox.Host) []finding {
 			findings = append(findings, placeFinding(dialer, scheme+" proxy", via, "carries what goes to other hosts"))
 		}
 	}
-	if socket := conversation.AuditSocket(cfg); socket != "" {
+	if socket := record.AuditSocket(cfg); socket != "" {
 		findings = append(findings, finding{Name: "audit records", State: cfg.Audit.Forward,
 			Detail: socket + wordIf(cfg.Audit.Bodies, ", with their bodies") + "; the daemon may send them on"})
 	}
@@ -48,7 +49,7 @@ func (c *cli) egressFindings(cfg *config.Config, host sandbox.Host) []finding {
 	return append(findings, finding{Name: "DNS", State: "resolver", Detail: "this host's resolver sees the names of the hosts above, when they are used"})
 }
 
-func perimeterFindings(cfg *config.Config, host sandbox.Host) []finding {
+func perimeterFindings(cfg *config.Config, box sandbox.Host) []finding {
 	if len(cfg.Perimeter) == 0 {
 		return []finding{{"perimeter", "none", "", `To keep all on this host, set "perimeter": ["local"].`}}
 	}
@@ -56,7 +57,7 @@ func perimeterFindings(cfg *config.Config, host sandbox.Host) []finding {
 	for _, l := range cfg.Perimeter {
 		f.Detail = phrases("\n", f.Detail, fmt.Sprintf("%s (%s)", l, l.Source()))
 	}
-	if !host.Supervise {
+	if !box.Supervise {
 		f.State, f.Next = "partial", "This host cannot hold commands to it, so a person must approve each."
 	}
 	return []finding{f}

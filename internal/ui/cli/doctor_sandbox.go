@@ -8,19 +8,19 @@ import (
 	"strings"
 
 	"ambit/internal/config"
+	"ambit/internal/host"
 	"ambit/internal/host/files/fspath"
 	"ambit/internal/host/sandbox"
 	"ambit/internal/host/sandbox/broker"
-	"ambit/internal/session/conversation"
 )
 
-func ruleFindings(host sandbox.Host, mode config.Sandbox, proofs []conversation.Proof, trialErr error) []finding {
-	level := finding{Name: "level", State: string(host.Level()), Detail: host.Shortfall()}
-	if host.Disabled {
+func ruleFindings(box sandbox.Host, mode config.Sandbox, proofs []host.Proof, trialErr error) []finding {
+	level := finding{Name: "level", State: string(box.Level()), Detail: box.Shortfall()}
+	if box.Disabled {
 		level.Next = `Remove "sandbox": "off" from the config.`
 	}
 	findings := []finding{level}
-	if mode == config.SandboxRequired && host.Level() != sandbox.Full {
+	if mode == config.SandboxRequired && box.Level() != sandbox.Full {
 		findings = append(findings, finding{"commands", stateBroken, `none can run: the config says "sandbox": "required"`, "Get the missing features below, or remove that setting."})
 	}
 	if trialErr != nil {
@@ -29,12 +29,12 @@ func ruleFindings(host sandbox.Host, mode config.Sandbox, proofs []conversation.
 	for _, p := range proofs {
 		f := finding{Name: p.Rule, State: string(p.Outcome)}
 		switch p.Outcome {
-		case conversation.Enforced:
+		case host.Enforced:
 			f.Detail = "a script was kept from " + p.Act
-		case conversation.Untested:
+		case host.Untested:
 			f.Detail = p.Act + " failed here even with no deny"
-		case conversation.TextOnly:
-			if f.Detail = "a deny did not keep a script from " + p.Act; host.Supervise {
+		case host.TextOnly:
+			if f.Detail = "a deny did not keep a script from " + p.Act; box.Supervise {
 				f.State, f.Next = stateBroken, "This kernel's features should have stopped it. Do not rely on such rules here."
 			}
 		}
@@ -43,43 +43,43 @@ func ruleFindings(host sandbox.Host, mode config.Sandbox, proofs []conversation.
 	return findings
 }
 
-func kernelFindings(host sandbox.Host) []finding {
+func kernelFindings(box sandbox.Host) []finding {
 	feature := func(name string, works bool, use, next string) finding {
 		if works {
 			return finding{Name: name, State: stateOK, Detail: use}
 		}
 		return finding{name, stateMissing, "", next}
 	}
-	supervision := feature("seccomp notification", host.Supervise, "each open, change, program and connection is judged",
+	supervision := feature("seccomp notification", box.Supervise, "each open, change, program and connection is judged",
 		"It needs Linux 5.9 or later, kernel.yama.ptrace_scope of 0 or 1, and no other supervising sandbox around ambit.")
-	if !host.Supervise {
-		supervision.Detail = host.Why
+	if !box.Supervise {
+		supervision.Detail = box.Why
 	}
 	bounded := "the supervisor and the command"
-	if !host.Supervise || host.Landlock == 1 { // at which a domain would forbid the supervisor to move a file between folders
+	if !box.Supervise || box.Landlock == 1 { // at which a domain would forbid the supervisor to move a file between folders
 		bounded = "the command"
 	}
 	findings := []finding{
-		feature("Landlock", host.Landlock > 0, fmt.Sprintf("ABI %d; bounds %s", host.Landlock, bounded),
+		feature("Landlock", box.Landlock > 0, fmt.Sprintf("ABI %d; bounds %s", box.Landlock, bounded),
 			"It needs Linux 5.13 or later, with landlock in the lsm= boot option (see /sys/kernel/security/lsm)."),
 		supervision,
 	}
-	if !host.Supervise { // the rest serve only the supervisor, and were not tried
+	if !box.Supervise { // the rest serve only the supervisor, and were not tried
 		return findings
 	}
 	return append(findings,
-		feature("pidfd_getfd", host.TakeSockets, "an address cannot change after it is judged",
+		feature("pidfd_getfd", box.TakeSockets, "an address cannot change after it is judged",
 			"A seccomp profile refuses it. In Docker, add --cap-add SYS_PTRACE."),
-		feature("ptrace", host.Trace, "a signal does not make a judged call fail",
+		feature("ptrace", box.Trace, "a signal does not make a judged call fail",
 			"A seccomp profile refuses it, so a script that starts background jobs may see \"Interrupted system call\"."),
-		feature("killable wait", host.KillableWait, "a signal does not repeat a call", "Linux 5.19 has it. Until then, interrupted calls are replayed."),
-		feature("atomic descriptors", host.AtomicInject, "an opened file and its answer arrive together", "Linux 5.14 has them."),
-		feature("synchronous wake-up", host.SyncWake, "judged calls are faster", "Linux 6.6 has it. Only speed is affected."),
+		feature("killable wait", box.KillableWait, "a signal does not repeat a call", "Linux 5.19 has it. Until then, interrupted calls are replayed."),
+		feature("atomic descriptors", box.AtomicInject, "an opened file and its answer arrive together", "Linux 5.14 has them."),
+		feature("synchronous wake-up", box.SyncWake, "judged calls are faster", "Linux 6.6 has it. Only speed is affected."),
 	)
 }
 
 // doorFinding says how sudo and its kin would run. It runs none of them, as a failed try is reported to the administrator.
-func (c *cli) doorFinding(host sandbox.Host) finding {
+func (c *cli) doorFinding(box sandbox.Host) finding {
 	const name = "door"
 	programs := slices.DeleteFunc(broker.Doors(), func(program string) bool {
 		return !slices.ContainsFunc(filepath.SplitList(c.getenv("PATH")), func(dir string) bool {
@@ -93,7 +93,7 @@ func (c *cli) doorFinding(host sandbox.Host) finding {
 		return finding{Name: name, State: stateMissing, Detail: "neither sudo nor its kin is on PATH"}
 	case os.Geteuid() != 0 && strings.Contains(string(status), "NoNewPrivs:\t1"):
 		return finding{name, stateBroken, "ambit itself runs with no_new_privs, so " + list + " cannot gain rights", "Start it without NoNewPrivileges= or --security-opt no-new-privileges."}
-	case !host.Supervise:
+	case !box.Supervise:
 		return finding{Name: name, State: "whole line", Detail: "once approved, all of a line with " + list + " runs unconfined"}
 	default:
 		return finding{Name: name, State: "available", Detail: "once approved, " + list + " run outside the sandbox (not tried)"}

@@ -12,10 +12,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"ambit/internal/host"
 	"ambit/internal/host/gate"
 	"ambit/internal/host/sandbox"
 	"ambit/internal/host/tool"
-	"ambit/internal/session/conversation"
 	"ambit/internal/text/hint"
 	"ambit/internal/text/printable"
 )
@@ -27,7 +27,7 @@ const (
 )
 
 func (c *cli) execCommand() *cobra.Command {
-	var o conversation.ExecOptions
+	var o host.ExecOptions
 	cmd := &cobra.Command{
 		Use:   "exec [flags] -- COMMAND [ARG...]",
 		Short: "Run a command under the policy, with no model",
@@ -51,7 +51,7 @@ func (c *cli) execCommand() *cobra.Command {
 	return cmd
 }
 
-func (c *cli) exec(ctx context.Context, o conversation.ExecOptions) (err error) {
+func (c *cli) exec(ctx context.Context, o host.ExecOptions) (err error) {
 	o.Extra = sandbox.Inherited()
 	ctx, started, stop := forwardSignals(ctx)
 	defer stop()

@@ -15,7 +15,6 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize/english"
-
 	"github.com/spf13/cobra"
 
 	"ambit/internal/config"
@@ -24,10 +23,11 @@ import (
 	"ambit/internal/fleet"
 	"ambit/internal/fleet/hubapi"
 	"ambit/internal/fleet/signed"
+	"ambit/internal/host"
 	"ambit/internal/host/files/textfile"
+	"ambit/internal/record"
 	"ambit/internal/record/audit"
 	"ambit/internal/record/export"
-	"ambit/internal/session/conversation"
 	"ambit/internal/text/hint"
 	"ambit/internal/text/printable"
 	"ambit/internal/ui/line"
@@ -65,11 +65,11 @@ func (c *cli) withHub(use func(*hubLink) error) (err error) {
 	if h.cfg, err = config.LoadForHub(o); err != nil {
 		return usage(err)
 	}
-	if h.log, err = conversation.OpenLog(h.cfg, c.warn); err != nil {
+	if h.log, err = record.OpenLog(h.cfg, c.warn); err != nil {
 		return err
 	}
 	defer func() { err = cmp.Or(err, h.log.Close()) }()
-	h.dialer = conversation.NewDialer(h.cfg, c.getenv, h.log)
+	h.dialer = host.NewDialer(h.cfg, c.getenv, h.log)
 	if h.client, err = fleet.Open(h.cfg.Places, h.dialer); err != nil {
 		return usage(err)
 	}
@@ -85,11 +85,11 @@ func (c *cli) hubSubcommand(use, short string, run func(context.Context, *hubLin
 }
 
 func (h *hubLink) fetchPolicy(ctx context.Context) error {
-	return h.client.FetchPolicy(ctx, string(conversation.Host(h.cfg).Level()))
+	return h.client.FetchPolicy(ctx, string(host.Sandbox(h.cfg.Sandbox).Level()))
 }
 
 func (h *hubLink) note(what, detail string) error {
-	return h.log.Append(audit.Entry{Event: &audit.Event{What: what, Detail: detail, Person: conversation.UserName()}})
+	return h.log.Append(audit.Entry{Event: &audit.Event{What: what, Detail: detail, Person: record.UserName()}})
 }
 
 // fetchPolicy is config's last resort when no valid signed policy is at hand.

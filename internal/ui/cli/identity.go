@@ -13,8 +13,10 @@ import (
 	"golang.org/x/term"
 
 	"ambit/internal/config"
+	"ambit/internal/host"
 	"ambit/internal/host/files/private"
 	"ambit/internal/host/files/textfile"
+	"ambit/internal/record"
 	"ambit/internal/record/audit"
 	"ambit/internal/record/seal"
 	"ambit/internal/record/store"
@@ -91,7 +93,9 @@ func askPassphrase(file string) ([]byte, error) {
 }
 
 func (c *cli) appOptions(frontEnd string) (opts conversation.Options, err error) {
-	opts = conversation.Options{FrontEnd: frontEnd, Getenv: c.getenv, Environ: os.Environ(), Warn: c.warn}
+	opts.Options = host.Options{
+		FrontEnd: frontEnd, Getenv: c.getenv, Environ: os.Environ(), AlsoPurge: frontEndData(), Warn: c.warn,
+	}
 	for _, file := range c.identityFiles() {
 		if path, err := filepath.Abs(file); err == nil {
 			opts.IdentityFiles = append(opts.IdentityFiles, path)
@@ -113,7 +117,7 @@ func (c *cli) keyring() (*seal.Keyring, error) {
 }
 
 // openStore opens the sessions for reading, and loads no config. The caller closes the store.
-// A command that adds content must use conversation.OpenStore, which obeys the storage settings.
+// A command that adds content must use record.OpenStore, which obeys the storage settings.
 func (c *cli) openStore(ctx context.Context) (*store.Store, error) {
 	places, err := c.places()
 	if err != nil {
@@ -161,7 +165,7 @@ func (c *cli) settle(data string) {
 		return
 	}
 	if cfg, err := config.LoadStorage(o); err == nil { // it says where to forward the records
-		if err := conversation.Settle(context.Background(), cfg, c.warn); err != nil {
+		if err := record.Settle(context.Background(), cfg, c.warn); err != nil {
 			c.warn(err.Error())
 		}
 	}

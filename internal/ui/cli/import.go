@@ -13,10 +13,10 @@ import (
 
 	"ambit/internal/config"
 	"ambit/internal/policy"
+	"ambit/internal/record"
 	"ambit/internal/record/audit"
 	"ambit/internal/record/export"
 	"ambit/internal/record/store"
-	"ambit/internal/session/conversation"
 	"ambit/internal/text/printable"
 )
 
@@ -76,12 +76,12 @@ func (c *cli) readImport(name string) (in export.Import, sum []byte, err error) 
 
 // saveImport puts the import on record, and then stores all of it or none.
 func (c *cli) saveImport(ctx context.Context, cfg *config.Config, in *export.Import, origin string) (err error) {
-	sessions, err := conversation.OpenStore(ctx, cfg, nil)
+	sessions, err := record.OpenStore(ctx, cfg, nil)
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, sessions.Close()) }()
-	log, err := conversation.OpenLog(cfg, func(text string) { fmt.Fprintln(c.stderr, "ambit: warning:", printable.Line(text)) })
+	log, err := record.OpenLog(cfg, func(text string) { fmt.Fprintln(c.stderr, "ambit: warning:", printable.Line(text)) })
 	if err != nil {
 		return err
 	}
@@ -95,14 +95,14 @@ func (c *cli) saveImport(ctx context.Context, cfg *config.Config, in *export.Imp
 	for _, child := range in.Subagents {
 		all = append(all, store.Whole{Session: child.Info, Messages: child.Messages})
 	}
-	record := func(what, detail string) error {
-		return log.Append(audit.Entry{Session: in.Info.ID, Event: &audit.Event{What: what, Detail: detail, Person: conversation.UserName()}})
+	note := func(what, detail string) error {
+		return log.Append(audit.Entry{Session: in.Info.ID, Event: &audit.Event{What: what, Detail: detail, Person: record.UserName()}})
 	}
-	if err := record("session.import", origin); err != nil {
+	if err := note("session.import", origin); err != nil {
 		return err
 	}
 	if err := sessions.Add(ctx, all); err != nil {
-		return errors.Join(err, record("session.import.failed", err.Error()))
+		return errors.Join(err, note("session.import.failed", err.Error()))
 	}
 	return nil
 }

@@ -13,8 +13,9 @@ import (
 	"ambit/internal/config"
 	"ambit/internal/config/keys"
 	"ambit/internal/egress"
+	"ambit/internal/host"
 	"ambit/internal/model/provider"
-	"ambit/internal/session/conversation"
+	"ambit/internal/record"
 	"ambit/internal/text/printable"
 )
 
@@ -53,12 +54,12 @@ func (c *cli) catalog(cfg *config.Config, dialer *egress.Dialer) *provider.Catal
 }
 
 func (c *cli) findModels(ctx context.Context, cfg *config.Config, ids []string) (models []provider.Listing, err error) {
-	log, err := conversation.OpenLog(cfg, c.warn)
+	log, err := record.OpenLog(cfg, c.warn)
 	if err != nil {
 		return nil, err
 	}
 	defer func() { err = cmp.Or(err, log.Close()) }()
-	catalog := c.catalog(cfg, conversation.NewDialer(cfg, c.getenv, log))
+	catalog := c.catalog(cfg, host.NewDialer(cfg, c.getenv, log))
 	if len(ids) > 0 {
 		models, err = catalog.ListProvider(ctx, ids[0])
 	} else {

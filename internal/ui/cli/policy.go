@@ -10,10 +10,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"ambit/internal/config"
+	"ambit/internal/host"
 	"ambit/internal/policy"
 	"ambit/internal/policy/perimeter"
 	"ambit/internal/record/export"
-	"ambit/internal/session/conversation"
 	"ambit/internal/text/printable"
 )
 
@@ -29,18 +29,18 @@ type policyChoice struct {
 }
 
 func (c *cli) policy(cfg *config.Config, choice policyChoice) (*policy.Policy, error) {
-	rules, err := conversation.NewRules(cfg, c.getenv, choice.rules)
+	rules, err := host.NewRules(cfg, c.getenv, choice.rules)
 	if err != nil {
 		return nil, err
 	}
 	// A config that has no primary agent still has rules to ask about.
 	def := config.Agent{}
 	if choice.agent != "" || cfg.DefaultAgent != "" {
-		if def, err = rules.Agent(choice.agent); err != nil {
+		if def, err = host.FindAgent(cfg, choice.agent); err != nil {
 			return nil, err
 		}
 	}
-	return rules.Policy(def), nil
+	return rules.Policy(def.Name), nil
 }
 
 func (c *cli) showCommand() *cobra.Command {

@@ -11,14 +11,13 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize/english"
-
 	"github.com/spf13/cobra"
 
 	"ambit/internal/config"
 	"ambit/internal/host/sandbox"
+	"ambit/internal/record"
 	"ambit/internal/record/audit"
 	"ambit/internal/record/store"
-	"ambit/internal/session/conversation"
 	"ambit/internal/text/hint"
 	"ambit/internal/text/printable"
 	"ambit/internal/ui/discord/state"
@@ -45,7 +44,7 @@ func (c *cli) purgeCommand() *cobra.Command {
 				}
 				o.asked = "--older-than " + olderThan
 			}
-			return c.withPurger(cmd.Context(), func(p conversation.Purger) error { return c.purge(cmd.Context(), p, o) })
+			return c.withPurger(cmd.Context(), func(p record.Purger) error { return c.purge(cmd.Context(), p, o) })
 		},
 	}
 	flags := cmd.Flags()
@@ -57,8 +56,16 @@ func (c *cli) purgeCommand() *cobra.Command {
 	return cmd
 }
 
+// frontEndData lists what the front ends keep in the data folder, which purges and retention must reach too.
+func frontEndData() []record.FrontEndData {
+	with := func(dataDir string, erase func(record.Eraser) error) error {
+		return state.With(dataDir, func(db *state.DB) error { return erase(db) })
+	}
+	return []record.FrontEndData{{Files: "discord.db*", With: with}}
+}
+
 // withPurger runs use on the data folder. A broken config does not keep anyone from removing data.
-func (c *cli) withPurger(ctx context.Context, use func(conversation.Purger) error) error {
+func (c *cli) withPurger(ctx context.Context, use func(record.Purger) error) error {
 	o, err := c.options()
 	if err != nil {
 		return err
@@ -73,7 +80,7 @@ func (c *cli) withPurger(ctx context.Context, use func(conversation.Purger) erro
 	}
 	cfg.Storage = config.Storage{} // the record of a purge has no content to protect
 	c.settle(cfg.Places.Data)
-	log, err := conversation.OpenLog(cfg, c.warn)
+	log, err := record.OpenLog(cfg, c.warn)
 	if err != nil {
 		return err
 	}
@@ -82,9 +89,9 @@ func (c *cli) withPurger(ctx context.Context, use func(conversation.Purger) erro
 		return errors.Join(err, log.Close())
 	}
 	sandbox.Sweep(c.getenv, c.warn)
-	purger := conversation.Purger{
+	purger := record.Purger{
 		Dir: cfg.Places.Data, Bound: cfg.Places.Bound, Store: sessions, Log: log,
-		Person: conversation.UserName(), Hub: c.revokingHub(log),
+		Person: record.UserName(), Hub: c.revokingHub(log), Others: frontEndData(),
 	}
 	return cmp.Or(use(purger), sessions.Close(), log.Close())
 }
@@ -93,7 +100,7 @@ func (c *cli) warn(text string) {
 	fmt.Fprintln(c.stderr, "ambit: warning:", printable.Text(strings.TrimPrefix(text, "warning: ")))
 }
 
-func (c *cli) purge(ctx context.Context, p conversation.Purger, o purgeOptions) error {
+func (c *cli) purge(ctx context.Context, p record.Purger, o purgeOptions) error {
 	if o.all && state.Exists(p.Dir) { // a running bridge would write its state again
 		lock, err := state.Claim(p.Dir)
 		if err != nil {
@@ -153,7 +160,7 @@ func (c *cli) purge(ctx context.Context, p conversation.Purger, o purgeOptions) 
 }
 
 // applyPurge makes room on a full disk by emptying the database as a whole, if no session is to stay.
-func applyPurge(ctx context.Context, p conversation.Purger, plan conversation.Plan, asked string) (conversation.Plan, error) {
+func applyPurge(ctx context.Context, p record.Purger, plan record.Plan, asked string) (record.Plan, error) {
 	done, err := p.Apply(ctx, plan, "purge", asked)
 	if !store.NoRoom(err) && !audit.NoRoom(err) {
 		return done, err
@@ -169,7 +176,7 @@ func applyPurge(ctx context.Context, p conversation.Purger, plan conversation.Pl
 	return done, err
 }
 
-func (c *cli) showPlan(ctx context.Context, p conversation.Purger, plan conversation.Plan) {
+func (c *cli) showPlan(ctx context.Context, p record.Purger, plan record.Plan) {
 	const shown = 20
 	if plan.Unshipped > 0 {
 		fmt.Fprintf(c.stdout, "The hub has yet to get %s among these. To keep them there, run `ambit hub sync` first.\n", english.Plural(int(plan.Unshipped), "audit record", ""))
@@ -192,7 +199,7 @@ func (c *cli) showPlan(ctx context.Context, p conversation.Purger, plan conversa
 	}
 }
 
-func (c *cli) warnOfDamage(done conversation.Plan, all bool) {
+func (c *cli) warnOfDamage(done record.Plan, all bool) {
 	if done.Unshipped > 0 {
 		c.warn(english.Plural(int(done.Unshipped), "audit record", "") + " had not reached the hub, which can now get only the headers.")
 	}

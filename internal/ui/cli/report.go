@@ -15,7 +15,7 @@ import (
 	"ambit/internal/record/report"
 	"ambit/internal/record/seal"
 	"ambit/internal/record/store"
-	"ambit/internal/session/conversation"
+	"ambit/internal/redact/configured"
 	"ambit/internal/text/hint"
 )
 
@@ -54,7 +54,7 @@ func (c *cli) reportRedaction() (func(string) string, error) {
 	if err != nil {
 		return nil, fmt.Errorf("redaction needs the config (--no-redact does not): %w", err)
 	}
-	redactor, err := conversation.NewRedactor(cfg, c.getenv)
+	redactor, err := configured.Redactor(cfg, c.getenv)
 	if err != nil {
 		return nil, usage(err)
 	}

@@ -17,7 +17,7 @@ import (
 	"ambit/internal/host/files/textfile"
 	"ambit/internal/policy"
 	"ambit/internal/redact"
-	"ambit/internal/session/conversation"
+	"ambit/internal/redact/configured"
 	"ambit/internal/text/hint"
 	"ambit/internal/ui/discord"
 	"ambit/internal/ui/discord/envelope"
@@ -75,7 +75,7 @@ func (c *cli) composeSend(cfg *config.Config, o *sendOptions) (post discord.Post
 	if o.Prompt = textfile.Normalize(textfile.String([]byte(o.Prompt))); strings.TrimSpace(o.Prompt) == "" {
 		return post, hint.With(errors.New("there is no prompt"), `Give one, as in: ambit send -c CHANNEL_ID -p "why is the disk full?"`)
 	}
-	secrets, err := conversation.NewRedactor(cfg, c.getenv)
+	secrets, err := configured.Redactor(cfg, c.getenv)
 	if err != nil {
 		return post, err
 	}

@@ -9,14 +9,13 @@ import (
 	"text/tabwriter"
 
 	"github.com/dustin/go-humanize/english"
-
 	"github.com/spf13/cobra"
 
 	"ambit/internal/agent/transcript"
 	"ambit/internal/config"
+	"ambit/internal/record"
 	"ambit/internal/record/export"
 	"ambit/internal/record/store"
-	"ambit/internal/session/conversation"
 	"ambit/internal/text/printable"
 )
 
@@ -82,7 +81,7 @@ func (c *cli) sessionDeleteCommand() *cobra.Command {
 		Use: "delete ID", Aliases: []string{"rm"}, Args: cobra.ExactArgs(1),
 		Short: "Delete a session, with its subagents' sessions, undo copies, saved output and audit bodies",
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return c.withPurger(cmd.Context(), func(p conversation.Purger) error {
+			return c.withPurger(cmd.Context(), func(p record.Purger) error {
 				done, err := p.Delete(cmd.Context(), args[0])
 				if err != nil {
 					return err

@@ -18,9 +18,10 @@ import (
 	"ambit/internal/fleet"
 	"ambit/internal/fleet/hubapi"
 	"ambit/internal/fleet/share"
+	"ambit/internal/host"
+	"ambit/internal/record"
 	"ambit/internal/record/audit"
 	"ambit/internal/record/store"
-	"ambit/internal/session/conversation"
 	"ambit/internal/text/hint"
 	"ambit/internal/text/printable"
 )
@@ -92,7 +93,7 @@ func (c *cli) share(ctx context.Context, o shareOptions) (err error) {
 }
 
 // confirmShare keeps standard output for the link.
-func (c *cli) confirmShare(offer *conversation.Offer) error {
+func (c *cli) confirmShare(offer *share.Offer) error {
 	if !isTerminal(c.stdin) {
 		return usagef("Nothing was sent. Read it with --show, and add --yes to share without being asked.", "there is no terminal to ask on")
 	}
@@ -145,7 +146,7 @@ func (c *cli) unshareCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ctx, stop := interruptible(cmd.Context())
 			defer stop()
-			return c.withPurger(ctx, func(p conversation.Purger) error {
+			return c.withPurger(ctx, func(p record.Purger) error {
 				row, err := c.findShare(ctx, p, args)
 				if err != nil {
 					return err
@@ -167,7 +168,7 @@ func (c *cli) unshareCommand() *cobra.Command {
 }
 
 // findShare takes a link that no session here owns, such as an ephemeral one's, to be on this host's hub.
-func (c *cli) findShare(ctx context.Context, p conversation.Purger, args []string) (store.Share, error) {
+func (c *cli) findShare(ctx context.Context, p record.Purger, args []string) (store.Share, error) {
 	name := strings.Join(args, "")
 	if len(args) == 0 {
 		err := c.withStore(ctx, func(sessions *store.Store, places config.Places) error {
@@ -209,13 +210,13 @@ func (c *cli) revokingHub(log *audit.Log) func() (*fleet.Client, error) {
 		if err != nil {
 			return nil, err
 		}
-		return conversation.ShareHub(cfg.Places, conversation.NewDialer(cfg, c.getenv, log))
+		return share.OpenHub(cfg.Places, host.NewDialer(cfg, c.getenv, log))
 	})
 }
 
 func shareFinding(cfg *config.Config, dialer *egress.Dialer) finding {
 	f := finding{Name: "sharing", State: cfg.Share}
-	hub, err := conversation.ShareHub(cfg.Places, dialer)
+	hub, err := share.OpenHub(cfg.Places, dialer)
 	switch {
 	case cfg.Share == "disabled":
 	case err != nil:

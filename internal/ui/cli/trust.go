@@ -9,7 +9,7 @@ import (
 
 	"ambit/internal/config"
 	"ambit/internal/config/edit"
-	"ambit/internal/session/conversation"
+	"ambit/internal/record"
 	"ambit/internal/text/printable"
 )
 
@@ -113,5 +113,5 @@ func (c *cli) recordEvent(what, detail string) error {
 	if err != nil {
 		return err
 	}
-	return conversation.RecordEvent(o, what, detail, c.warn)
+	return record.Event(o, what, detail, c.warn)
 }

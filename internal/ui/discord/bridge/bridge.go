@@ -16,9 +16,12 @@ import (
 
 	"ambit/internal/config"
 	"ambit/internal/fleet"
+	"ambit/internal/host"
 	"ambit/internal/host/files/fspath"
 	"ambit/internal/policy"
+	"ambit/internal/record"
 	"ambit/internal/redact"
+	"ambit/internal/redact/configured"
 	"ambit/internal/session/conversation"
 	"ambit/internal/text/hint"
 	"ambit/internal/ui/discord"
@@ -82,22 +85,22 @@ func Run(ctx context.Context, cfg *config.Config, opts Options) (err error) {
 	}
 	defer lock.Unlock()
 	b := &Bridge{opts: opts, offDisk: offDisk(cfg), began: time.Now(), slots: make(chan struct{}, opts.MaxSessions)}
-	if b.redactor, err = conversation.NewRedactor(cfg, opts.App.Getenv); err != nil {
+	if b.redactor, err = configured.Redactor(cfg, opts.App.Getenv); err != nil {
 		return err
 	}
 	if b.db, err = state.Open(cfg.Places.Data); err != nil {
 		return err
 	}
 	defer func() { err = cmp.Or(err, b.db.Close()) }()
-	log, err := conversation.OpenLog(cfg, opts.Say)
+	log, err := record.OpenLog(cfg, opts.Say)
 	if err != nil {
 		return err
 	}
 	defer func() { err = cmp.Or(err, log.Close()) }()
 
-	dialer := conversation.NewDialer(cfg, opts.App.Getenv, log)
+	dialer := host.NewDialer(cfg, opts.App.Getenv, log)
 	defer fleet.Watch(fleet.WatchOptions{ // each open project has its own, but there may be none
-		Config: cfg, Dialer: dialer, Secrets: log.Secrets(), Warn: opts.Say, Enforcement: func() string { return string(conversation.Host(cfg).Level()) },
+		Config: cfg, Dialer: dialer, Secrets: log.Secrets(), Warn: opts.Say, Enforcement: func() string { return string(host.Sandbox(cfg.Sandbox).Level()) },
 		Found: func(s *config.Signed) {
 			if next := cfg.Under(s).Perimeter; !reflect.DeepEqual(next, dialer.Perimeter()) {
 				dialer.SetPerimeter(next)

@@ -12,6 +12,7 @@ import (
 
 	"ambit/internal/config"
 	"ambit/internal/host/files/fspath"
+	"ambit/internal/host/undo"
 	"ambit/internal/session/conversation"
 	"ambit/internal/text/hint"
 	"ambit/internal/ui/discord"
@@ -150,7 +151,7 @@ func (in invocation) compact() (string, error) {
 	}))
 }
 
-func reverse(doing, done string, step func(*conversation.Session, context.Context, string) (conversation.Reversal, error)) func(invocation) (string, error) {
+func reverse(doing, done string, step func(*conversation.Session, context.Context, string) (undo.Reversal, error)) func(invocation) (string, error) {
 	return func(in invocation) (string, error) {
 		return in.atRest(doing, in.withSession(func(ctx context.Context, s *conversation.Session) error {
 			r, err := step(s, ctx, in.who.String())
@@ -162,7 +163,7 @@ func reverse(doing, done string, step func(*conversation.Session, context.Contex
 	}
 }
 
-func fileList(files []conversation.FileChange, byCommands []string) string {
+func fileList(files []undo.FileChange, byCommands []string) string {
 	var b strings.Builder
 	for _, f := range files {
 		fmt.Fprintf(&b, "%s: %s\n", f.Name, f.What)
@@ -326,8 +327,8 @@ func (in invocation) tasks() (string, error) {
 }
 
 func primaryAgents(p *project) []string {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(p.Config.Agents)), func(name string) bool {
-		return p.Config.Agents[name].Mode == config.Subagent || p.Config.Agents[name].Hidden
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(p.Config().Agents)), func(name string) bool {
+		return p.Config().Agents[name].Mode == config.Subagent || p.Config().Agents[name].Hidden
 	})
 }
 
@@ -349,7 +350,7 @@ func modelChoices(ctx context.Context, p *project) (choices []discord.Choice) {
 func sessionChoices(ctx context.Context, p *project) (choices []discord.Choice) {
 	sessions, _ := p.Store.List(ctx, 500) // an id can still be typed
 	for _, s := range sessions {
-		if fspath.Within(s.Directory, p.Config.Places.Root) {
+		if fspath.Within(s.Directory, p.Config().Places.Root) {
 			choices = append(choices, discord.Choice{Name: s.Updated.UTC().Format("01-02 15:04 ") + s.Title, Value: s.ID})
 		}
 	}

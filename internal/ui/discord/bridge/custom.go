@@ -22,7 +22,7 @@ func customCommand() command {
 }
 
 func customChoices(_ context.Context, p *project) (choices []discord.Choice) {
-	for _, c := range p.Config.Commands {
+	for _, c := range p.Config().Commands {
 		if len(c.Name) <= 100 { // Discord's limit
 			choices = append(choices, discord.Choice{Name: strings.TrimSuffix(c.Name+": "+c.Summary(), ": "), Value: c.Name})
 		}

@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"ambit/internal/config"
+	"ambit/internal/egress"
 	"ambit/internal/host/files/fspath"
 	"ambit/internal/session/conversation"
 	"ambit/internal/text/hint"
@@ -70,13 +71,13 @@ func (ps *projects) acquire(ctx context.Context, dir, worktree string) (*project
 	defer ps.mu.Unlock()
 	p := ps.open[cfg.Places.Dir]
 	// Sessions that are off the disk, or encrypted, may be readable only through the App that made them.
-	if p == nil || !offDisk(p.Config) && !reflect.DeepEqual(&p.loaded, cfg) {
+	if p == nil || !offDisk(p.Config()) && !reflect.DeepEqual(&p.loaded, cfg) {
 		loaded := *cfg
 		a, err := conversation.Open(ctx, cfg, ps.app)
 		if err != nil {
 			return nil, err
 		}
-		if err := a.AdmitDiscord(ctx, ps.api); err != nil {
+		if err := a.Admit(ctx, egress.Discord, ps.api); err != nil {
 			return nil, errors.Join(&hint.UsageError{Err: err}, a.Close())
 		}
 		if p != nil {
@@ -101,7 +102,7 @@ func (ps *projects) closeUnused(p *project) {
 	if p.users > 0 || p.kept {
 		return
 	}
-	if dir := p.Config.Places.Dir; ps.open[dir] == p {
+	if dir := p.Config().Places.Dir; ps.open[dir] == p {
 		delete(ps.open, dir)
 	}
 	ps.log(p.Close())

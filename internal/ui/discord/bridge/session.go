@@ -118,7 +118,7 @@ func (b *Bridge) resumable(ctx context.Context, channel, id string) (transcript.
 	}
 	defer b.projects.release(p)
 	info, err := p.Store.Session(ctx, id)
-	if errors.Is(err, store.ErrNotFound) || err == nil && !fspath.Within(info.Directory, p.Config.Places.Root) {
+	if errors.Is(err, store.ErrNotFound) || err == nil && !fspath.Within(info.Directory, p.Config().Places.Root) {
 		err = &hint.UsageError{Err: hint.With(fmt.Errorf("this channel's project has no session %s", id), "/resume offers those that it has.")}
 	}
 	return info, unopenable(err, id)

@@ -35,7 +35,7 @@ func (in invocation) share() (string, error) {
 }
 
 // confirmShare returns the approver who said yes, or "". A share leaves the host, so not everyone who may prompt may accept.
-func (t *thread) confirmShare(ctx context.Context, offer *conversation.Offer) (person string, err error) {
+func (t *thread) confirmShare(ctx context.Context, offer *share.Offer) (person string, err error) {
 	p := t.newPoll()
 	p.post.Content = "🔗 **Share this session?** The link will be posted in this thread."
 	for _, fact := range offer.Facts {

@@ -194,7 +194,7 @@ func (t *thread) block(heading, language, name, text string) {
 
 // footer ends a turn: project, branch, duration, context used, agent and model.
 func (t *thread) footer(s *conversation.Session, took time.Duration) string {
-	places := t.project.Load().Config.Places
+	places := t.project.Load().Config().Places
 	facts := []string{filepath.Base(places.Root), branch(places), max(took.Round(time.Second), time.Second).String(), usage(s), s.Agent().Name, s.Model().Ref}
 	return "-# " + t.plain(strings.Join(slices.DeleteFunc(facts, func(f string) bool { return f == "" }), " · "), maxTitle)
 }

@@ -11,10 +11,10 @@ import (
 	"strings"
 
 	"ambit/internal/config"
+	"ambit/internal/host"
 	"ambit/internal/host/files/private"
 	"ambit/internal/host/sandbox"
 	"ambit/internal/host/tool"
-	"ambit/internal/session/conversation"
 	"ambit/internal/text/hint"
 	"ambit/internal/ui/discord/state"
 )
@@ -51,7 +51,7 @@ type gitRun struct {
 	t       *thread
 	project *project
 	tree    string
-	options conversation.ExecOptions
+	options host.ExecOptions
 }
 
 // withGit holds git to limits and, once the thread has a session, to that session's rules.
@@ -72,13 +72,13 @@ func (t *thread) withGit(ctx context.Context, name string, limits [][]string, wo
 		return err
 	}
 	defer t.b.projects.release(p)
-	if len(p.Config.Places.GitDirs) == 0 {
-		return &hint.UsageError{Err: hint.With(fmt.Errorf("%s is not in a git repository", p.Config.Places.Dir), "Only a repository can have worktrees.")}
+	if len(p.Config().Places.GitDirs) == 0 {
+		return &hint.UsageError{Err: hint.With(fmt.Errorf("%s is not in a git repository", p.Config().Places.Dir), "Only a repository can have worktrees.")}
 	}
-	g := &gitRun{t: t, project: p, tree: worktreePath(p.Config.Places, name)}
+	g := &gitRun{t: t, project: p, tree: worktreePath(p.Config().Places, name)}
 	remote := t.b.remote
 	remote.Also = []string{g.tree}
-	g.options = conversation.ExecOptions{Rules: rules, Limits: limits, Chat: &remote, Asker: t, Notice: func(string) {}} // the session tells of the host
+	g.options = host.ExecOptions{Rules: rules, Limits: limits, Chat: &remote, Asker: t, Notice: func(string) {}} // the session tells of the host
 	return work(g)
 }
 
@@ -144,7 +144,7 @@ func (t *thread) mergeWorktree(ctx context.Context, who state.Person) error {
 	}
 	return t.withGit(ctx, row.Worktree, row.Limits, func(g *gitRun) error {
 		g.options.Author = authorOf(who)
-		places, from := g.project.Config.Places, branchPrefix+row.Worktree
+		places, from := g.project.Config().Places, branchPrefix+row.Worktree
 		if dirty, err := g.git(ctx, "--no-optional-locks", "-C", g.tree, "status", "--porcelain"); err != nil {
 			return err
 		} else if dirty != "" {
