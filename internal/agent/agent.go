@@ -93,7 +93,8 @@ func (a *Agent) Run(ctx context.Context) (string, error) {
 		profile.Host.Refresh(ctx)
 		last := profile.Steps > 0 && step > profile.Steps || profile.Small && a.repeats.circles >= circling
 		if last && profile.Small {
-			a.emit(Notice{Text: "The model gets no further, so it is asked for what it has found. The job may be unfinished."})
+			a.emit(Notice{Text: "The model gets no further, so it is asked for what it has found. " +
+				"The job may be unfinished."})
 		}
 		m, err := a.step(ctx, profile, last)
 		if err != nil {
@@ -130,7 +131,11 @@ func (a *Agent) Run(ctx context.Context) (string, error) {
 // Tell adds ambit's own words to the conversation, for the model's next step. It emits no event.
 func (a *Agent) Tell(ctx context.Context, text string) error {
 	part := transcript.Part{ID: transcript.NewID("prt"), Kind: transcript.Text, Synthetic: true, Text: text}
-	return a.add(ctx, transcript.Message{ID: transcript.NewID("msg"), Role: model.User, Parts: []transcript.Part{part}, Agent: a.Profile().Name, Created: time.Now()})
+	return a.add(ctx, newMessage(model.User, a.Profile(), part))
+}
+
+func newMessage(role model.Role, p *Profile, parts ...transcript.Part) transcript.Message {
+	return transcript.Message{ID: transcript.NewID("msg"), Role: role, Parts: parts, Agent: p.Name, Created: time.Now()}
 }
 
 // Admit moves queued messages into the conversation.
@@ -141,7 +146,7 @@ func (a *Agent) Admit(ctx context.Context) error {
 	a.inbox = nil
 	a.mu.Unlock()
 	for _, next := range queued {
-		m := transcript.Message{ID: transcript.NewID("msg"), Role: model.User, Parts: next.parts, Agent: a.Profile().Name, Created: time.Now()}
+		m := newMessage(model.User, a.Profile(), next.parts...)
 		if err := a.add(ctx, m); err != nil {
 			return err
 		}
@@ -182,7 +187,8 @@ func (a *Agent) step(ctx context.Context, p *Profile, last bool) (*transcript.Me
 
 // ask makes one model call and stores the reply, or as much of it as arrived.
 func (a *Agent) ask(ctx context.Context, p *Profile, last bool) (*transcript.Message, error) {
-	m := transcript.Message{ID: transcript.NewID("msg"), Role: model.Assistant, Agent: p.Name, Model: p.Model, Created: time.Now()}
+	m := newMessage(model.Assistant, p)
+	m.Model = p.Model
 	a.emit(StepStarted{m})
 	reply, err := p.Client.Stream(ctx, a.request(p, last), func(d model.Delta) { a.emit(Streamed{d}) })
 	if last {

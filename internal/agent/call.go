@@ -41,8 +41,9 @@ func (a *Agent) Do(ctx context.Context, person, toolName string, input json.RawM
 	if err := a.Tell(ctx, "The user made the next tool call."); err != nil {
 		return transcript.Call{}, err
 	}
-	m := transcript.Message{ID: transcript.NewID("msg"), Role: model.Assistant, Agent: a.Profile().Name, Created: time.Now()}
-	fill(&m, model.Reply{Calls: []model.Call{{ID: transcript.NewID("call"), Name: toolName, Arguments: string(input)}}}, nil)
+	m := newMessage(model.Assistant, a.Profile())
+	call := model.Call{ID: transcript.NewID("call"), Name: toolName, Arguments: string(input)}
+	fill(&m, model.Reply{Calls: []model.Call{call}}, nil)
 	if err := a.add(ctx, m); err != nil {
 		return transcript.Call{}, err
 	}

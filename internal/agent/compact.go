@@ -8,7 +8,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"time"
 
 	"ambit/internal/agent/transcript"
 	"ambit/internal/model"
@@ -61,7 +60,9 @@ func (a *Agent) crowded(p *Profile) bool {
 
 // compactable reports whether the model has replied since the last summary, so that a new one would gain something.
 func (a *Agent) compactable() bool {
-	return slices.ContainsFunc(a.History, func(m transcript.Message) bool { return m.Role == model.Assistant && !m.Summary })
+	return slices.ContainsFunc(a.History, func(m transcript.Message) bool {
+		return m.Role == model.Assistant && !m.Summary
+	})
 }
 
 // Compact replaces the conversation, for the model, with a summary. The stored transcript keeps all of it.
@@ -99,9 +100,8 @@ func carried(text string, images []model.Image) transcript.Part {
 }
 
 func (a *Agent) replaceHistory(ctx context.Context, p *Profile, summary model.Reply, kept []transcript.Part) error {
-	m := transcript.Message{
-		ID: transcript.NewID("msg"), Role: model.Assistant, Agent: p.Name, Model: p.Model, Summary: true, Created: time.Now(),
-	}
+	m := newMessage(model.Assistant, p)
+	m.Model, m.Summary = p.Model, true
 	fill(&m, model.Reply{Text: summary.Text, Usage: summary.Usage}, nil)
 	m.Parts = append(m.Parts, kept...)
 	if err := a.save(ctx, m); err != nil {
@@ -176,7 +176,8 @@ func clip(secrets *redact.Redactor, s string, limit int) string {
 
 func explainOverflow(err error) error {
 	if _, full := errors.AsType[*model.OverflowError](err); full {
-		return hint.With(err, "Nothing was cut. Send less, start a new session, or give the model a larger window (limit.context in the config, or the server's own setting).")
+		return hint.With(err, "Nothing was cut. Send less, start a new session, or give the model a larger window "+
+			"(limit.context in the config, or the server's own setting).")
 	}
 	return err
 }

@@ -22,7 +22,9 @@ const (
 )
 
 func (a *Agent) request(p *Profile, last bool) model.Request {
-	req := model.Request{System: p.System, Messages: a.retold.of(a.History, p), Temperature: p.Temperature, TopP: p.TopP}
+	req := model.Request{
+		System: p.System, Messages: a.retold.of(a.History, p), Temperature: p.Temperature, TopP: p.TopP,
+	}
 	if last && p.Small {
 		return a.lastWord(p)
 	}
@@ -34,7 +36,8 @@ func (a *Agent) request(p *Profile, last bool) model.Request {
 	return req
 }
 
-// conversation turns the transcript into what the model sees. Every call gets a result, even one that a crash cut short.
+// conversation turns the transcript into what the model sees.
+// Every call gets a result, even one that a crash cut short.
 // Only the thoughts of the model that ref names are kept.
 func conversation(history []transcript.Message, ref string, small bool) []model.Message {
 	return retell(make([]model.Message, 0, 2*len(history)), history, ref, small)
@@ -57,7 +60,8 @@ func (r *retelling) of(history []transcript.Message, p *Profile) []model.Message
 		return conversation(history, p.Model, p.Small)
 	}
 	if n := len(r.messages); n > 0 && r.messages[n-1].Role == model.User {
-		if r.covered < len(history) && history[r.covered].Role == model.User { // It joins a message that was handed out.
+		if r.covered < len(history) && history[r.covered].Role == model.User {
+			// It joins a message that was handed out.
 			r.messages = slices.Clone(r.messages)
 		}
 	}
@@ -166,7 +170,8 @@ func fill(m *transcript.Message, reply model.Reply, err error) {
 	}
 	m.Thoughts = reply.Thoughts
 	for _, c := range reply.Calls {
-		add(transcript.Part{Kind: transcript.Tool, Call: &transcript.Call{ID: c.ID, Tool: c.Name, Input: c.Arguments, Status: transcript.Pending}})
+		call := &transcript.Call{ID: c.ID, Tool: c.Name, Input: c.Arguments, Status: transcript.Pending}
+		add(transcript.Part{Kind: transcript.Tool, Call: call})
 	}
 	if len(reply.Calls) > 0 {
 		m.Finish = model.ToolCalls

@@ -6,9 +6,11 @@ import (
 )
 
 const (
-	tryAnother  = "That did not work. If you cannot answer yet, try a different command. The request was: "
-	reportOnly  = "You are ambit, an agent that helps an operator on a live server. The work below is over, and you report on it."
-	answerNow   = "\n\nAnswer in plain words, from the results above. If they do not show the answer, say so. The request was: "
+	tryAnother = "That did not work. If you cannot answer yet, try a different command. The request was: "
+	reportOnly = "You are ambit, an agent that helps an operator on a live server. " +
+		"The work below is over, and you report on it."
+	answerNow = "\n\nAnswer in plain words, from the results above. If they do not show the answer, say so. " +
+		"The request was: "
 	shortResult = 300 // bytes
 )
 

@@ -244,7 +244,9 @@ func (s *Server) Call(ctx context.Context, launcher Launcher, tool string, argum
 	defer cancel(nil)
 	defer context.AfterFunc(l.ctx, func() { cancel(context.Cause(l.ctx)) })()
 	limit := cmp.Or(s.Config.Request, defaultRequest)
-	defer watch(limit, l.waited, func() { cancel(fmt.Errorf("it gave no answer within %v, and the call may yet have its effect", limit)) })()
+	defer watch(limit, l.waited, func() {
+		cancel(fmt.Errorf("it gave no answer within %v, and the call may yet have its effect", limit))
+	})()
 	var result *sdk.CallToolResult
 	err := within(ctx, 0, func() (err error) {
 		result, err = l.session.CallTool(ctx, &sdk.CallToolParams{Name: tool, Arguments: arguments})

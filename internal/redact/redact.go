@@ -1,4 +1,10 @@
 // Package redact replaces secrets in text with stable placeholders.
+//
+// A [Redactor] finds a secret by its shape, such as a token's prefix, or by its place, such as the value of a PASSWORD
+// setting. It remembers what it has found, and then replaces that value wherever it stands. The same secret always
+// gets the same placeholder, so a model can still tell two of them apart.
+//
+// A [Client] puts a Redactor before a model. Package configured makes the Redactor that a config describes.
 package redact
 
 import (
