@@ -63,6 +63,7 @@ func (a *Agent) runCall(ctx context.Context, m *transcript.Message, part *transc
 	call.Advice, call.Display = result.Advice, result.Display
 	if result.Failure != nil {
 		call.Status, call.Output = transcript.Failed, strings.TrimSpace(result.Output+"\n"+failure(ctx, result))
+		call.Display.CutShort = ctx.Err() != nil && !result.Failure.NotStarted
 	}
 	switch stale := a.repeats.stale(&call); {
 	case call.Advice != "" || author != "":

@@ -1,6 +1,9 @@
 package agent
 
 import (
+	"encoding/json"
+	"fmt"
+
 	"ambit/internal/agent/transcript"
 	"ambit/internal/model"
 )
@@ -15,7 +18,7 @@ type Event struct {
 }
 
 // What is one of the types below.
-type What interface{ event() }
+type What interface{ kind() string }
 
 type (
 	// Prompted says that a person's message has joined the conversation.
@@ -42,11 +45,54 @@ type (
 	}
 )
 
-func (Prompted) event()     {}
-func (StepStarted) event()  {}
-func (Streamed) event()     {}
-func (PartDone) event()     {}
-func (ToolStarted) event()  {}
-func (ToolOutput) event()   {}
-func (StepFinished) event() {}
-func (Notice) event()       {}
+func (Prompted) kind() string     { return "Prompted" }
+func (StepStarted) kind() string  { return "StepStarted" }
+func (Streamed) kind() string     { return "Streamed" }
+func (PartDone) kind() string     { return "PartDone" }
+func (ToolStarted) kind() string  { return "ToolStarted" }
+func (ToolOutput) kind() string   { return "ToolOutput" }
+func (StepFinished) kind() string { return "StepFinished" }
+func (Notice) kind() string       { return "Notice" }
+
+// eventJSON is an Event with the name of its What.
+type eventJSON[W any] struct {
+	Session, Agent string
+	Depth          int
+	Kind           string
+	What           W
+}
+
+// MarshalJSON implements json.Marshaler.
+func (e Event) MarshalJSON() ([]byte, error) {
+	return json.Marshal(eventJSON[What]{e.Session, e.Agent, e.Depth, e.What.kind(), e.What})
+}
+
+// UnmarshalJSON implements json.Unmarshaler.
+func (e *Event) UnmarshalJSON(data []byte) error {
+	var raw eventJSON[json.RawMessage]
+	if err := json.Unmarshal(data, &raw); err != nil {
+		return err
+	}
+	decode, known := map[string]func([]byte) (What, error){
+		"Prompted":     decodeAs[Prompted],
+		"StepStarted":  decodeAs[StepStarted],
+		"Streamed":     decodeAs[Streamed],
+		"PartDone":     decodeAs[PartDone],
+		"ToolStarted":  decodeAs[ToolStarted],
+		"ToolOutput":   decodeAs[ToolOutput],
+		"StepFinished": decodeAs[StepFinished],
+		"Notice":       decodeAs[Notice],
+	}[raw.Kind]
+	if !known {
+		return fmt.Errorf("there is no kind of event %q", raw.Kind)
+	}
+	what, err := decode(raw.What)
+	*e = Event{Session: raw.Session, Agent: raw.Agent, Depth: raw.Depth, What: what}
+	return err
+}
+
+func decodeAs[W What](data []byte) (What, error) {
+	var what W
+	err := json.Unmarshal(data, &what)
+	return what, err
+}

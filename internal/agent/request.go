@@ -9,11 +9,6 @@ import (
 	"ambit/internal/model"
 )
 
-// WasCutShort reports whether c began and never got its own result, so that its effect is unknown.
-func WasCutShort(c transcript.Call) bool {
-	return c.Status == transcript.Pending || c.Status == transcript.Failed && strings.HasSuffix(c.Output, cutShort)
-}
-
 const (
 	cutShort   = "This call was interrupted. It may or may not have had its effect: check before you repeat it."
 	lastStep   = "You have reached your limit of steps. Use no more tools. Say what you found and what is left to do."

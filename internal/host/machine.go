@@ -119,7 +119,8 @@ func (m *Machine) Close() error {
 	m.Storage.AwaitTidy()
 	m.watcher.Close()
 	err := m.Storage.Close()
-	for _, text := range m.Untold() {
+	untold := m.News()
+	for _, text := range untold() {
 		if m.opts.Warn != nil {
 			m.opts.Warn(text)
 		}

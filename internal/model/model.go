@@ -84,7 +84,7 @@ const WasReasoningNote = "That was the model's reasoning, not its answer."
 type Retry struct {
 	Attempt int
 	Wait    time.Duration
-	Cause   error
+	Cause   string
 }
 
 // A Finish says why a reply ended.

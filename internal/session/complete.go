@@ -12,20 +12,25 @@ const (
 	maxCandidates = 1000 // a pasted log can hold any number of words that begin with "@"
 )
 
-// Complete returns the commands or files that word, which begins with "/" or "@", could become.
-func (c *Console) Complete(word string) []Item {
+// Complete implements Session.
+func (s *Local) Complete(word string) []Item {
+	c := s.conversation()
+	if c == nil {
+		return nil
+	}
 	var items []Item
 	if start, ok := strings.CutPrefix(word, "@"); ok {
-		for _, name := range c.session().Files(unescape(strings.TrimPrefix(start, `"`))) {
+		for _, name := range c.Files(unescape(strings.TrimPrefix(start, `"`))) {
 			if !strings.ContainsFunc(name, func(r rune) bool { return r < ' ' }) { // it could not be typed back
 				items = append(items, Item{Label: "@" + strings.NewReplacer(`\`, `\\`, " ", `\ `).Replace(name)})
 			}
 		}
 		return items
 	}
-	for _, cmd := range c.commands {
-		if word != "" && strings.HasPrefix("/"+strings.ToLower(cmd.name), strings.ToLower(word)) {
-			items = append(items, Item{Label: "/" + cmd.name, Detail: cmd.summary})
+	for _, cmd := range s.commands {
+		begun := word != "" && strings.HasPrefix("/"+strings.ToLower(cmd.Name), strings.ToLower(word))
+		if begun && cmd.OfferedIn(Terminal) {
+			items = append(items, Item{Label: "/" + cmd.Name, Detail: cmd.line()})
 		}
 	}
 	return items

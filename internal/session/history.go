@@ -2,7 +2,6 @@ package session
 
 import (
 	"context"
-	"slices"
 	"strings"
 	"sync"
 
@@ -18,36 +17,43 @@ type history struct {
 	lines  []string
 }
 
-// History returns earlier inputs, oldest first.
-func (c *Console) History() []string {
-	h := &c.history
+// History is what was typed before.
+type History struct {
+	Lines []string // oldest first
+	Draft bool     // the last line was never sent
+}
+
+// History implements Session.
+func (s *Local) History() (past History) {
+	if s.conversation() == nil {
+		return past
+	}
+	h := &s.history
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.load()
-	lines := slices.Clone(h.lines)
-	for i, line := range lines {
-		lines[i] = strings.TrimSuffix(line, unsent)
+	for _, line := range h.lines {
+		line, past.Draft = strings.CutSuffix(line, unsent)
+		past.Lines = append(past.Lines, line)
 	}
-	return lines
+	return past
+}
+
+// rememberLine adds what was typed at a terminal to the history.
+func (t *turn) rememberLine(ctx context.Context) {
+	if t.input.Kind == Typed && t.By.Via == Terminal {
+		t.remember(ctx, strings.TrimSpace(t.input.Text))
+	}
 }
 
 // unsent ends a draft in the history. A line that was sent has been trimmed.
 const unsent = "\n"
 
-// KeepDraft adds what was typed but not sent to the history, and so is as ephemeral or encrypted as that is.
-func (c *Console) KeepDraft(text string) {
+// keepDraft adds what was typed but not sent to the history, and so is as ephemeral or encrypted as that is.
+func (s *Local) keepDraft(text string) {
 	if text = strings.TrimSpace(text); text != "" {
-		c.remember(context.Background(), text+unsent)
+		s.remember(context.Background(), text+unsent)
 	}
-}
-
-// HasDraft reports whether the history ends in a draft.
-func (c *Console) HasDraft() bool {
-	h := &c.history
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.load()
-	return len(h.lines) > 0 && strings.HasSuffix(h.lines[len(h.lines)-1], unsent)
 }
 
 func (h *history) load() {
@@ -57,8 +63,11 @@ func (h *history) load() {
 	}
 }
 
-func (c *Console) remember(ctx context.Context, line string) {
-	h := &c.history
+func (s *Local) remember(ctx context.Context, line string) {
+	if s.conversation() == nil {
+		return
+	}
+	h := &s.history
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.load()
@@ -68,5 +77,5 @@ func (c *Console) remember(ctx context.Context, line string) {
 		return
 	}
 	h.lines = append(h.lines[max(len(h.lines)+1-store.MaxInputs, 0):], line)
-	_ = h.store.SaveInput(ctx, c.session().Info().ID, line) // /quit and /export must work on a full disk
+	_ = h.store.SaveInput(ctx, s.conversation().Info().ID, line) // /quit and /export must work on a full disk
 }

@@ -3,7 +3,7 @@ package session_test
 import (
 	"testing"
 
-	"ambit/internal/host/gate"
+	"ambit/internal/session/question"
 	"ambit/internal/testkit/fakemodel"
 )
 
@@ -22,7 +22,7 @@ func TestSaveAndRevoke(t *testing.T) {
 	const text = "// mine\n{\n\t\"permission\": {\n\t\t\"bash\": {\n\t\t\t\"*\": \"ask\", // always\n\t\t\t\"git status -s*\": \"deny\"\n\t\t}\n\t}\n}\n"
 	d := newDesk(t, `{}`)
 	d.Write(userFile, text)
-	d.answer = gate.Always
+	d.answer = question.Always
 	status := bash("git status")
 	if d.open(fresh); !d.asks(status) || d.asks(status) {
 		t.Fatal("Always did not hold")
@@ -62,7 +62,7 @@ func TestSaveNeverLiftsMoreThanTheGrant(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			d := newDesk(t, `{"permission": `+c.config+`}`)
 			d.Write("opencode.json", c.project)
-			d.answer = gate.Always
+			d.answer = question.Always
 			d.open(fresh).asks(c.call)
 			has(t, d.fail("/permissions", "", "Save"), c.want, "Nothing was saved")
 			d.holds("../home/.config/ambit/ambit.json", "")

@@ -1,7 +1,10 @@
 package session_test
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -10,14 +13,12 @@ import (
 	"testing"
 
 	"ambit/internal/agent"
-	"ambit/internal/agent/transcript"
 	"ambit/internal/config"
 	"ambit/internal/host"
-	"ambit/internal/host/gate"
 	"ambit/internal/host/sandbox"
-	"ambit/internal/host/tool"
 	"ambit/internal/session"
 	"ambit/internal/session/conversation"
+	"ambit/internal/session/question"
 	"ambit/internal/testkit"
 	"ambit/internal/testkit/fakemodel"
 	"ambit/internal/text/hint"
@@ -33,24 +34,27 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-// A desk is a scripted person at a real console.
+// A desk is a scripted person at a real session.
 type desk struct {
 	*testkit.Host
-	*session.Console
-	t *testing.T
+	*session.Client
+	local *session.Local
+	t     *testing.T
 
 	mu      sync.Mutex
 	screen  strings.Builder
 	replies []string // the start of a menu's label, or a field's text
-	answer  gate.Choice
+	answer  question.Choice
 	asked   int
+	held    chan question.Question // if set, it gets the questions, which stay open
+	events  []session.Event
 }
 
 func newDesk(t *testing.T, config string, steps ...fakemodel.Step) *desk {
 	return &desk{Host: testkit.NewHost(t, config, steps...), t: t}
 }
 
-// lookup holds on to env as it is now, since a test may change the desk's while an earlier console still reads it.
+// lookup holds on to env as it is now, since a test may change the desk's while an earlier session still reads it.
 func lookup(env []string) func(string) string {
 	return func(name string) string {
 		for _, entry := range env {
@@ -62,28 +66,31 @@ func lookup(env []string) func(string) string {
 	}
 }
 
-func (d *desk) tryOpen(start conversation.SessionOptions, replies ...string) error {
-	if d.Console != nil {
-		if err := d.Close(); err != nil {
+func (d *desk) tryOpen(start session.Settings, replies ...string) error {
+	if d.local != nil {
+		if err := d.local.Close(); err != nil {
 			d.t.Fatal(err)
 		}
+		d.Wait()
 	}
-	d.screen.Reset()
-	d.replies = replies
-	c, err := session.Open(d.t.Context(), session.Options{
+	d.prepare(replies)
+	local := session.Open(session.Options{
 		Config: config.Options{Dir: d.Project, Getenv: lookup(d.Env)}, Session: start,
 		App: conversation.Options{Options: host.Options{FrontEnd: "test", Getenv: lookup(d.Env), Environ: d.Env}},
-	}, d)
-	if d.Console = c; err == nil {
-		d.t.Cleanup(func() { _ = c.Close() })
+	})
+	d.local, d.Client = local, session.Follow(local, atTerminal, d.show, d.ask)
+	d.t.Cleanup(func() { _ = local.Close() })
+	opening := d.Ready(d.t.Context())
+	if opening.Quit {
+		return errQuit
 	}
-	return err
+	return opening.Failure()
 }
 
-func (d *desk) open(session conversation.SessionOptions, replies ...string) *desk {
+func (d *desk) open(start session.Settings, replies ...string) *desk {
 	d.t.Helper()
-	if err := d.tryOpen(session, replies...); err != nil {
-		d.t.Fatalf("%v\n%s", err, d.screen.String())
+	if err := d.tryOpen(start, replies...); err != nil {
+		d.t.Fatalf("%v\n%s", err, d.shown())
 	}
 	return d
 }
@@ -91,21 +98,20 @@ func (d *desk) open(session conversation.SessionOptions, replies ...string) *des
 // do submits a line, and returns what was shown.
 func (d *desk) do(line string, replies ...string) string {
 	d.t.Helper()
-	d.screen.Reset()
-	d.replies = replies
-	if err := d.Submit(d.t.Context(), line); err != nil {
-		d.t.Fatalf("%s: %v\n%s", line, err, d.screen.String())
+	d.prepare(replies)
+	if err := d.line(line).Err; err != nil {
+		d.t.Fatalf("%s: %v\n%s", line, err, d.shown())
 	}
-	return d.screen.String()
+	return d.shown()
 }
 
 // fail submits a line that must be refused, and returns the error with its hint.
 func (d *desk) fail(line string, replies ...string) string {
 	d.t.Helper()
-	d.replies = replies
-	err := d.Submit(d.t.Context(), line)
+	d.prepare(replies)
+	err := d.line(line).Failure()
 	if err == nil {
-		d.t.Fatalf("%s was not refused:\n%s", line, d.screen.String())
+		d.t.Fatalf("%s was not refused:\n%s", line, d.shown())
 	}
 	return err.Error() + "\n" + hint.Of(err)
 }
@@ -150,58 +156,89 @@ func bash(line string) fakemodel.Step {
 	return fakemodel.Call("bash", fmt.Sprintf(`{"command": %q}`, line))
 }
 
-func (d *desk) print(text string) {
+var (
+	atTerminal = session.Actor{Via: session.Terminal}
+	errQuit    = errors.New("the person quit")
+)
+
+func (d *desk) line(text string) session.Ended { return d.Do(d.t.Context(), session.Input{Text: text}) }
+
+func (d *desk) status() session.Status { return d.State().Status }
+
+func (d *desk) prepare(replies []string) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.screen.WriteString(text + "\n")
+	d.screen.Reset()
+	d.replies = replies
 }
 
-func (d *desk) Say(n session.Note) { d.print(fmt.Sprintln(n.Title, n.Text, n.Rows, n.Diff)) }
-func (d *desk) Copy(text string)   { d.print("copied " + text) }
-func (d *desk) Replay(messages []transcript.Message) {
-	d.print(fmt.Sprintf("replayed %d", len(messages)))
+func (d *desk) shown() string {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.screen.String()
 }
 
-func (d *desk) Progress(label string, done, total int64) {
-	d.print(fmt.Sprintf("%s %d/%d", label, done, total))
-}
-
-func (d *desk) Show(e agent.Event) {
-	switch what := e.What.(type) {
-	case agent.Notice:
-		d.print(what.Text)
-	case agent.PartDone:
-		if d.print(what.Part.Text); what.Part.Call != nil {
-			d.print(what.Part.Call.Output)
+// show gets each event as it would come over a socket, so every test also checks that events are plain data.
+func (d *desk) show(sent session.Event) {
+	e := roundTrip(d.t, sent)
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.events = append(d.events, e)
+	switch {
+	case e.Note != nil:
+		fmt.Fprintln(&d.screen, *e.Note)
+	case e.Opened != nil && e.Opened.Recap != nil:
+		fmt.Fprintln(&d.screen, *e.Opened.Recap)
+	case e.Progress != nil:
+		fmt.Fprintf(&d.screen, "%s %d/%d\n", e.Progress.Label, e.Progress.Done, e.Progress.Total)
+	case e.Asked != nil && e.Asked.Kind == question.Menu:
+		fmt.Fprintln(&d.screen, e.Asked.Title, e.Asked.Options)
+	case e.Agent != nil:
+		if notice, ok := e.Agent.What.(agent.Notice); ok {
+			fmt.Fprintln(&d.screen, notice.Text)
+		}
+		done, _ := e.Agent.What.(agent.PartDone)
+		fmt.Fprint(&d.screen, done.Part.Text)
+		if done.Part.Call != nil {
+			fmt.Fprintln(&d.screen, done.Part.Call.Output)
 		}
 	}
 }
 
-func (d *desk) Input(context.Context, session.Field) (string, error) {
+func roundTrip[T any](t *testing.T, sent T) (got T) {
+	data, err := json.Marshal(sent)
+	if err == nil {
+		err = json.Unmarshal(data, &got)
+	}
+	if again, _ := json.Marshal(got); err != nil || string(again) != string(data) {
+		t.Errorf("%s came back as %s: %v", data, again, err)
+	}
+	return got
+}
+
+func (d *desk) ask(ctx context.Context, q question.Question) (question.Answer, error) {
+	if d.held != nil {
+		d.held <- q
+		<-ctx.Done()
+		return question.Answer{}, ctx.Err()
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if q.Kind == question.Approval {
+		d.asked++
+		return q.Choose(cmp.Or(d.answer, question.Deny)), nil
+	}
 	if len(d.replies) == 0 {
-		return "", session.ErrCancelled
+		return question.Answer{Declined: true}, nil
 	}
 	reply := d.replies[0]
 	d.replies = d.replies[1:]
-	return reply, nil
-}
-
-func (d *desk) Choose(ctx context.Context, m session.Menu) (int, error) {
-	d.print(fmt.Sprintln(m.Title, m.Items))
-	reply, err := d.Input(ctx, session.Field{})
-	at := slices.IndexFunc(m.Items, func(item session.Item) bool { return strings.HasPrefix(item.Label, reply) })
-	if err == nil && at < 0 {
-		d.t.Fatalf("%q is not in %v", reply, m)
+	if q.Kind == question.Field {
+		return question.Answer{Text: reply}, nil
 	}
-	return at, err
+	at := slices.IndexFunc(q.Options, func(o question.Option) bool { return strings.HasPrefix(o.Label, reply) })
+	if at < 0 {
+		d.t.Errorf("%q is not in %v", reply, q.Options)
+	}
+	return question.Answer{Picked: []int{at}}, nil
 }
-
-func (d *desk) Approve(context.Context, gate.Question) (gate.Answer, error) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.asked++
-	return gate.Answer{Choice: d.answer, Person: "tester"}, nil
-}
-
-func (d *desk) Password(context.Context, string, string) (string, error) { return "", gate.ErrNoAnswer }
-func (d *desk) Interview(context.Context, tool.Query) ([]string, error)  { return nil, gate.ErrNoAnswer }

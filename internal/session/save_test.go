@@ -3,7 +3,7 @@ package session_test
 import (
 	"testing"
 
-	"ambit/internal/host/gate"
+	"ambit/internal/session/question"
 	"ambit/internal/testkit/fakemodel"
 )
 
@@ -16,7 +16,7 @@ func TestSaveRefusesWhatARuleWouldWiden(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			d := newDesk(t, `{"permission": {"bash": "ask"}}`)
 			d.Write("../outside/notes/a.txt", "")
-			d.answer = gate.Always
+			d.answer = question.Always
 			d.open(fresh).asks(call)
 			has(t, d.fail("/permissions", "", "Save"), "no rule can say", "Nothing was saved")
 			d.holds("../home/.config/ambit/ambit.json", "")

@@ -4,48 +4,73 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
 
-	"ambit/internal/agent"
 	"ambit/internal/agent/transcript"
 	"ambit/internal/session/conversation"
+	"ambit/internal/session/question"
 	"ambit/internal/text"
 )
 
-const (
-	replayed       = 8
-	sessionsListed = 50
-)
+const sessionsListed = 50
 
-// start makes a session the current one. If it fails, the old one stays.
-func (c *Console) start(ctx context.Context, opts conversation.SessionOptions) error {
-	old := c.session()
+// start makes a conversation the current one. If it fails, the old one stays.
+func (s *Local) start(ctx context.Context, o Settings) error {
+	old := s.conversation()
 	if old != nil {
 		if err := old.Flush(ctx); err != nil {
 			return err
 		}
 	}
-	s, err := c.app.Start(ctx, opts)
+	opts := conversation.SessionOptions{
+		ID: o.ID, Continue: o.Continue, Fork: o.Fork, Title: o.Title, Agent: o.Agent, Model: o.Model,
+		Rules: o.Rules, Auto: o.Auto, Chat: o.Chat, Emit: s.relay, ShowLink: s.showLink,
+	}
+	if !o.Unattended {
+		opts.Person = question.Asker(s.ask)
+	}
+	c, err := s.app.Start(ctx, opts)
 	if err != nil {
 		return err
 	}
-	if c.current.Store(s); old != nil {
+	if old == nil {
+		s.commands = withCustom(builtIns(), s.app.Config().Commands)
+		s.level, s.history.store = s.app.Sandbox().Level(), s.app.Store
+	}
+	s.current.Store(c)
+	if old != nil {
 		old.Close()
 	}
-	if s.Stored() {
-		c.recap(s)
-	}
+	s.report()
+	s.emit(Event{Opened: s.opened(c)})
 	return nil
 }
 
-// recap shows where a resumed session was.
-func (c *Console) recap(s *conversation.Session) {
-	recent, info := s.Recent(replayed), s.Info()
-	c.ui.Replay(recent)
+func (s *Local) opened(c *conversation.Session) *Opened {
+	opened := &Opened{Commands: entriesOf(s.commands)}
+	for _, def := range append(c.Agents(), c.Agent()) {
+		if item := (Item{def.Name, def.Description}); !slices.Contains(opened.Agents, item) {
+			opened.Agents = append(opened.Agents, item)
+		}
+	}
+	if !c.Stored() {
+		return opened
+	}
+	opened.Messages, opened.LastAnswer, opened.Recap = c.Recent(recentMessages), c.LastAnswer(), recap(c)
+	if s.opts.Session.ReplayAll {
+		opened.Messages = c.Recent(math.MaxInt)
+	}
+	return opened
+}
+
+// recap says where a resumed session was.
+func recap(s *conversation.Session) *Note {
+	recent, info := s.Recent(recentMessages), s.Info()
 	note := Note{Title: "Resumed: " + cmp.Or(info.Title, info.ID)}
 	var lines []string
 	if len(recent) > 0 {
@@ -60,14 +85,14 @@ func (c *Console) recap(s *conversation.Session) {
 		lines = append(lines, "The last turn did not finish. Press Enter to go on with it, or type something else.")
 	}
 	note.Text = strings.Join(lines, "\n")
-	c.ui.Say(note)
+	return &note
 }
 
 // cutOff returns the call, if any, in which the model's last step was stopped.
 func cutOff(recent []transcript.Message) *transcript.Call {
 	for _, m := range slices.Backward(recent) {
 		for _, part := range m.Parts {
-			if part.Call != nil && agent.WasCutShort(*part.Call) {
+			if part.Call != nil && part.Call.WasCutShort() {
 				return part.Call
 			}
 		}
@@ -86,59 +111,59 @@ func ago(t time.Time) string {
 }
 
 // another returns the options for a further session, which keeps the flags' rules.
-func (c *Console) another() conversation.SessionOptions {
-	o := c.opts.Session
+func (t *turn) another() Settings {
+	o := t.opts.Session
 	o.ID, o.Continue, o.Fork, o.Title, o.Agent = "", false, false, "", ""
 	return o
 }
 
-func (c *Console) newSession(ctx context.Context, _ string) error {
-	old, o := c.session(), c.another()
+func (t *turn) newSession(ctx context.Context, _ string) error {
+	old, o := t.conversation(), t.another()
 	o.Agent, o.Model = old.Agent().Name, old.ChosenModel()
-	if o.Model == "" && old.Agent().Model == "" && c.app.Config().Model == "" {
+	if o.Model == "" && old.Agent().Model == "" && t.app.Config().Model == "" {
 		o.Model = old.Model().Ref // one that was found need not be looked for again
 	}
-	if err := c.start(ctx, o); err != nil {
+	if err := t.start(ctx, o); err != nil {
 		return err
 	}
 	note := Note{Tone: Good, Title: "New session"}
 	if old.Stored() {
 		note.Text = "/sessions leads back to the last one."
 	}
-	c.ui.Say(note)
+	t.say(note)
 	return nil
 }
 
-func (c *Console) pickSession(ctx context.Context, id string) error {
+func (t *turn) pickSession(ctx context.Context, id string) error {
 	if id == "" {
-		all, err := c.app.Store.List(ctx, sessionsListed)
+		all, err := t.app.Store.List(ctx, sessionsListed)
 		if err != nil {
 			return err
 		}
 		if len(all) == 0 {
-			c.ui.Say(Note{Text: "There are no saved sessions yet."})
+			t.say(Note{Text: "There are no saved sessions yet."})
 			return nil
 		}
-		menu := Menu{Title: "Sessions"}
+		menu := choices{Title: "Sessions"}
 		for i, info := range all {
 			detail := ago(info.Updated)
-			if info.ID == c.session().Info().ID {
+			if info.ID == t.conversation().Info().ID {
 				menu.Selected, detail = i, "this one"
-			} else if info.Directory != c.app.Config().Places.Dir {
-				detail += ", in " + c.app.Tilde(info.Directory)
+			} else if info.Directory != t.app.Config().Places.Dir {
+				detail += ", in " + t.app.Tilde(info.Directory)
 			}
 			menu.Items = append(menu.Items, Item{cmp.Or(info.Title, info.ID), detail})
 		}
-		choice, err := c.ui.Choose(ctx, menu)
+		choice, err := t.choose(ctx, menu)
 		if err != nil {
 			return err
 		}
 		id = all[choice].ID
 	}
-	if id == c.session().Info().ID {
+	if id == t.conversation().Info().ID {
 		return nil
 	}
-	o := c.another()
+	o := t.another()
 	o.ID = id
-	return c.start(ctx, o)
+	return t.start(ctx, o)
 }

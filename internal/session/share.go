@@ -6,54 +6,74 @@ import (
 	"strings"
 
 	"ambit/internal/fleet/share"
+	"ambit/internal/session/question"
 )
 
-func (c *Console) share(ctx context.Context, expires string) error {
+func (t *turn) share(ctx context.Context, expires string) error {
 	lifetime, err := share.ParseLifetime(expires)
 	if err != nil {
 		return err
 	}
-	offer, err := c.session().Offer(ctx, lifetime)
+	offer, err := t.conversation().Offer(ctx, lifetime)
 	if err != nil {
 		return err
 	}
-	c.ui.Say(Note{Title: "What will be shared", Rows: offer.Facts})
-	const read, yes, no = 0, 1, 2
-	menu := Menu{Title: "Share this session?", Careful: true, Items: []Item{
-		read: {"Read it first", "show all that will be sent"}, yes: {"Share", offer.Counts()}, no: {"Cancel", "send nothing"},
-	}}
-	for choice := read; choice != yes; menu.Selected = no {
-		choice, err = c.ui.Choose(ctx, menu)
-		switch {
-		case errors.Is(err, ErrCancelled), err == nil && choice == no:
-			c.ui.Say(Note{Text: "Nothing was sent."})
-			return nil
-		case err != nil:
-			return err
-		case choice == read:
-			var text strings.Builder
-			if err := offer.Markdown(&text); err != nil {
-				return err
-			}
-			c.ui.Say(Note{Text: text.String()})
-		}
+	t.say(Note{Title: "What will be shared", Rows: offer.Facts})
+	person, err := t.confirmShare(ctx, offer)
+	if errors.Is(err, errBackedOut) {
+		t.say(Note{Text: "Nothing was sent."})
 	}
-	done, err := offer.Accept(ctx, c.app.Operator())
 	if err != nil {
 		return err
 	}
-	c.showLink("Shared until "+share.When(done.Expires)+":", done.Link.URL())
+	done, err := offer.Accept(ctx, person)
+	if err != nil {
+		return err
+	}
+	t.showLink("Shared until "+share.When(done.Expires)+":", done.Link.URL())
 	return nil
 }
 
-func (c *Console) showLink(text, link string) {
-	c.ui.Say(Note{Tone: Good, Title: strings.TrimSuffix(text, ":") + "; /unshare revokes it", Link: link})
+// confirmShare returns who said yes, or errBackedOut.
+func (t *turn) confirmShare(ctx context.Context, offer *share.Offer) (person string, err error) {
+	var document strings.Builder
+	if err := offer.Markdown(&document); err != nil {
+		return "", err
+	}
+	q := question.Question{
+		Kind: question.Share, Title: "Share this session?", Careful: true,
+		Session: offer.Session, Document: document.String(),
+		Options: []question.Option{
+			{Choice: question.ReadFirst, Label: "Read it first", Detail: "show all that will be sent"},
+			{Choice: question.Once, Label: "Share", Detail: offer.Counts()},
+			{Choice: question.Deny, Label: "Cancel", Detail: "send nothing"},
+		},
+	}
+	for _, fact := range offer.Facts {
+		q.Rows = append(q.Rows, question.Row{Label: fact[0], Text: fact[1]})
+	}
+	for {
+		a, err := t.ask(ctx, q)
+		switch {
+		case err != nil:
+			return "", err
+		case q.Chosen(a) == question.Once:
+			return a.By, nil
+		case q.Chosen(a) != question.ReadFirst:
+			return "", errBackedOut
+		}
+		t.say(Note{Text: q.Document})
+		q.Selected = len(q.Options) - 1
+	}
 }
 
-func (c *Console) unshare(ctx context.Context, _ string) error {
-	err := c.session().Unshare(ctx, c.app.Operator())
+// Revoked is what people are told after /unshare.
+const Revoked = "The link is revoked, and the hub has deleted its copy."
+
+func (t *turn) unshare(ctx context.Context, _ string) error {
+	err := t.conversation().Unshare(ctx, t.author())
 	if err == nil {
-		c.ui.Say(Note{Tone: Good, Text: "The link is revoked, and the hub has deleted its copy."})
+		t.say(Note{Tone: Good, Text: Revoked})
 	}
 	return err
 }

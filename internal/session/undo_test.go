@@ -4,8 +4,8 @@ import (
 	"os"
 	"testing"
 
-	"ambit/internal/host/gate"
-	"ambit/internal/session/conversation"
+	"ambit/internal/session"
+	"ambit/internal/session/question"
 	"ambit/internal/testkit/fakemodel"
 )
 
@@ -15,7 +15,7 @@ func TestUndoAndRedoAcrossRestarts(t *testing.T) {
 		write("a.txt", "two\n"), write("a.txt", "three\n"),
 		fakemodel.Call("task", `{"subagent_type": "general", "description": "d", "prompt": "p"}`), write("new/b.txt", "b\n"), done, done)
 	d.Shell("rm -rf .git; chmod 751 a.txt")
-	d.answer = gate.Once
+	d.answer = question.Once
 	d.open(fresh)
 	has(t, d.fail("/undo"), "nothing to undo")
 	d.do("first")
@@ -35,7 +35,7 @@ func TestUndoAndRedoAcrossRestarts(t *testing.T) {
 	d.do("and now?")
 	has(t, d.sent(), "The user undid your edits", "new/b.txt")
 
-	d.open(conversation.SessionOptions{Continue: true, Fork: true}).do("/redo")
+	d.open(session.Settings{Continue: true, Fork: true}).do("/redo")
 	d.holds("a.txt", "one\n")
 	d.do("/redo")
 	d.holds("a.txt", "three\n")
@@ -87,7 +87,7 @@ func TestUndoKeepsAChangeBetweenTwoEdits(t *testing.T) {
 
 func TestUndoNamesWhatCommandsChanged(t *testing.T) {
 	d := newDesk(t, `{"permission": {"bash": "allow"}}`, read("a.txt"), write("a.txt", "new\n"), bash("echo x > made.txt")).open(fresh)
-	if d.Status().Level != "full" && os.Getenv("CI") == "" {
+	if d.status().Level != "full" && os.Getenv("CI") == "" {
 		t.Skip("this host cannot watch commands")
 	}
 	d.do("go")

@@ -106,6 +106,18 @@ func (c Call) Told() string {
 	return strings.TrimSuffix(c.Output, "\n") + "\n" + c.Advice
 }
 
+// WasCutShort reports whether c never got its own result, so that its effect is unknown.
+func (c Call) WasCutShort() bool { return c.Status == Pending || c.Display.CutShort }
+
+// OwnOutput is Output without the list of Display.Stopped and the line above it, which front ends show apart.
+func (c Call) OwnOutput() string {
+	at := strings.LastIndex(c.Output, "\n"+strings.Join(c.Display.Stopped, "\n"))
+	if len(c.Display.Stopped) == 0 || at < 0 {
+		return c.Output
+	}
+	return c.Output[:strings.LastIndexByte(c.Output[:at], '\n')+1]
+}
+
 // Display is what a result shows to people. The model never sees it.
 type Display struct {
 	Summary    string   `json:"summary,omitempty"` // a few words: "12 matches in 3 files"
@@ -118,6 +130,8 @@ type Display struct {
 	Changed    []string `json:"changed,omitempty"`   // some of the files that a command changed
 	// Stopped names the effects that the gate refused while the call ran, each with its rule.
 	Stopped []string `json:"stopped,omitempty"`
+	// CutShort says that the call was interrupted after it had started.
+	CutShort bool `json:"cutShort,omitempty"`
 }
 
 // A Todo is an entry of the model's task list.

@@ -84,7 +84,7 @@ func (p *pass) similar(v policy.Verdict, shown, yes []effect.Cover, running bool
 	if !running {
 		g.Covers = slices.DeleteFunc(slices.Clone(shown), func(c effect.Cover) bool { return c.Kind != kind })
 	}
-	g.Text = g.Pattern() + ": " + p.words().covers(g.Covers)
+	g.Text = g.Pattern() + ": " + p.words().Covers(g.Covers)
 	return g, open && !slices.ContainsFunc(actors, func(a part) bool { return !a.matches(g) })
 }
 

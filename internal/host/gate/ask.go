@@ -159,7 +159,7 @@ func (p *pass) askPerson(ctx context.Context, q Question, all policy.Verdicts) (
 	if p.questions.Add(1) > 1 && p.command != nil {
 		q.Choices = []Choice{Once, Always, Everything, Deny}
 	}
-	q.Rows = p.rows(q, all)
+	p.addFacts(&q, all)
 
 	answer, err := g.opts.Asker.Approve(ctx, q)
 	if errors.Is(err, ErrNoAnswer) {

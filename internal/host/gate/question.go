@@ -1,10 +1,8 @@
 package gate
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 
 	"ambit/internal/policy"
@@ -23,7 +21,7 @@ type Asker interface {
 var ErrNoAnswer = errors.New("nobody answered")
 
 // A Question is all the asks of one call, or of one effect of a running call.
-// A front end shows Ask, the guard, Title or Diff, and Rows, and offers Choices.
+// It holds facts. Package session/question puts them into words.
 type Question struct {
 	Session, Agent string
 	Call, Tool     string
@@ -31,23 +29,15 @@ type Question struct {
 	Diff           string
 	Running        bool // the call has started, and waits at this effect
 	Asks           policy.Verdicts
-	Rows           []Row
 	Choices        []Choice // Once first, and Deny last
 
 	Covers []effect.Cover // what yes holds for
 	Grants []policy.Grant // what Always would grant
-}
+	Places Places
 
-// A Row is one line of a question, such as what yes covers. Its text may hold any character.
-type Row struct{ Label, Text string }
-
-// Padded returns a row's label, as wide as the widest of the question's and one more.
-func (q Question) Padded(row Row) string {
-	width := len("always ")
-	for _, other := range q.Rows {
-		width = max(width, len(other.Label))
-	}
-	return fmt.Sprintf("%-*s ", width, row.Label)
+	Command       bool // the call runs a command line
+	PartlyAllowed bool // a rule allows some of the line's programs
+	AsksElsewhere bool // yes starts a command that has no project to change freely
 }
 
 // A Choice is what a person answered. The zero value refuses.
@@ -82,36 +72,11 @@ func (q Question) Guard() policy.Guard {
 	return guard
 }
 
-// Heading is Ask with the agent and the guard, for a front end that has one line for them all.
-func (q Question) Heading() string {
-	heading := q.Ask() + " (" + q.Agent + " agent)"
-	if guard := q.Guard(); guard != "" {
-		heading = "Guarded, as it " + string(guard) + ". " + heading
-	}
-	return heading
-}
-
-// Ask says in plain words what q is for.
-func (q Question) Ask() string {
-	if q.Running {
-		what := q.Tool + " call"
-		if q.Tool == "bash" || q.Tool == "exec" {
-			what = "command"
-		}
-		leaves := slices.IndexFunc(q.Asks, func(v policy.Verdict) bool { return v.Kind() == effect.Leaves })
-		return "This " + what + " is paused: it wants to " + wish(q.Asks[max(leaves, 0)].Kind())
-	}
-	return cmp.Or(map[string]string{
-		"bash": "Run this command?", "read": "Read this?", "glob": "Look for these files?", "grep": "Search these files?",
-		"edit": "Make this change?", "write": "Write this file?",
-		"webfetch": "Fetch this page?", "task": "Hand this to a subagent?", "skill": "Load this skill?",
-	}[q.Tool], "Use "+q.Tool+"?")
-}
-
-func wish(kind effect.Kind) string {
-	return cmp.Or(map[effect.Kind]string{
-		effect.Changes: "change a file", effect.Reads: "read a file", effect.Connects: "make a connection",
-		effect.Listens: "take connections", effect.Signals: "touch another process", effect.Runs: "run a program",
-		effect.Leaves: "run with the host's full rights", effect.Kind(effect.WebFetch): "fetch another page",
-	}[kind], "use "+string(kind))
+// addFacts notes what q's words depend on. All are the verdicts that its asks come from.
+func (p *pass) addFacts(q *Question, all policy.Verdicts) {
+	q.Places, q.Command = p.words(), p.command != nil
+	q.PartlyAllowed = slices.ContainsFunc(all, func(v policy.Verdict) bool {
+		return v.Kind() == effect.Runs && v.Action == policy.Allow
+	})
+	q.AsksElsewhere = q.Command && !q.Running && p.line().acts && !p.hasProject()
 }

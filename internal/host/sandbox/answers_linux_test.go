@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"math/rand/v2"
 	"os"
 	"os/exec"
 	"path"
@@ -18,6 +17,7 @@ import (
 	"ambit/internal/host/tool"
 	"ambit/internal/policy"
 	"ambit/internal/policy/effect"
+	"ambit/internal/session/question"
 )
 
 // A desk runs whole command lines in one session, with a person who answers each question.
@@ -70,8 +70,9 @@ func always(choice gate.Choice) func(gate.Question) gate.Choice {
 }
 
 func row(q gate.Question, label string) string {
-	if i := slices.IndexFunc(q.Rows, func(r gate.Row) bool { return r.Label == label }); i >= 0 {
-		return q.Rows[i].Text
+	rows := question.ForApproval(q).Rows
+	if i := slices.IndexFunc(rows, func(r question.Row) bool { return r.Label == label }); i >= 0 {
+		return rows[i].Text
 	}
 	return ""
 }
@@ -350,7 +351,7 @@ func TestNothingHappensThatNoQuestionShowed(t *testing.T) {
 				}) {
 					t.Errorf("seed %d, under %q: in %q, nothing showed %q", seed, rules, line, did.command)
 					for _, a := range answers {
-						t.Log(a.call, a.Choice, a.Title, a.Rows)
+						t.Log(a.call, a.Choice, a.Title, question.ForApproval(a.Question).Rows)
 					}
 				}
 			}

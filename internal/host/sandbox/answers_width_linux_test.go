@@ -7,6 +7,7 @@ import (
 
 	"ambit/internal/host/gate"
 	"ambit/internal/policy"
+	"ambit/internal/session/question"
 )
 
 func TestAlwaysReachesNoOtherVerb(t *testing.T) {
@@ -127,7 +128,7 @@ func longLine(n int) string {
 func TestALongLineHasFewRows(t *testing.T) {
 	for _, n := range []int{20, 500} {
 		_, asked := newDesk(t, "bash|*|ask", always(gate.Deny)).line(longLine(n))
-		if text := fmt.Sprint(asked[0].Rows); len(text) > 600 {
+		if text := fmt.Sprint(question.ForApproval(asked[0]).Rows); len(text) > 600 {
 			t.Errorf("%d commands have the rows %s", n, text)
 		}
 	}

@@ -145,12 +145,6 @@ func WithStopped(output string, stopped []string) string {
 	return joinLines(output, stoppedHeading+"\n"+strings.Join(stopped, "\n"))
 }
 
-// CommandOutput drops from a command's result the refusals, which front ends show apart.
-func CommandOutput(output string) string {
-	before, _, _ := strings.Cut(output, stoppedHeading)
-	return before
-}
-
 // jobs are the commands that have outlived their calls.
 type jobs struct {
 	mu     sync.Mutex

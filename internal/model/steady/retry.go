@@ -46,7 +46,7 @@ func (r retrying) Stream(ctx context.Context, req model.Request, on func(model.D
 		if wait > longestAsked {
 			return reply, hint.Withf(err, "The server asks for a wait of %s. Try again then, or choose another model with -m.", wait.Round(time.Second))
 		}
-		on(model.Delta{Retry: &model.Retry{Attempt: attempt + 1, Wait: wait, Cause: err}})
+		on(model.Delta{Retry: &model.Retry{Attempt: attempt + 1, Wait: wait, Cause: err.Error()}})
 		select {
 		case <-time.After(wait):
 		case <-ctx.Done():

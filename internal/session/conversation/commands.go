@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"unicode"
 
 	"ambit/internal/agent/template"
 	"ambit/internal/agent/transcript"
@@ -23,12 +22,9 @@ const maxCommandFiles = 20
 // commands finds the custom commands, which are prompts that a person has saved under a name.
 type commands struct{ app *App }
 
-// Commands lists the custom commands by name.
-func (cs commands) Commands() []config.Command { return cs.app.Config().Commands }
-
 // Command finds a custom command. Case counts only between two that differ in nothing else.
 func (cs commands) Command(name string) (config.Command, error) {
-	name, all := strings.TrimPrefix(name, "/"), cs.Commands()
+	name, all := strings.TrimPrefix(name, "/"), cs.app.Config().Commands
 	i := slices.IndexFunc(all, func(c config.Command) bool { return c.Name == name })
 	if i < 0 {
 		i = slices.IndexFunc(all, func(c config.Command) bool { return strings.EqualFold(c.Name, name) })
@@ -45,19 +41,6 @@ func (cs commands) Command(name string) (config.Command, error) {
 		next = "The commands are " + strings.Join(names, ", ") + "."
 	}
 	return config.Command{}, hint.Usage(hint.With(fmt.Errorf("there is no custom command %q", name), next))
-}
-
-// ParseCommand reads a line such as "/name arguments", if it names a custom command.
-func (cs commands) ParseCommand(line string) (c config.Command, arguments string, ok bool) {
-	name, ok := strings.CutPrefix(strings.TrimSpace(line), "/")
-	if !ok || len(cs.Commands()) == 0 {
-		return c, "", false
-	}
-	if i := strings.IndexFunc(name, unicode.IsSpace); i >= 0 {
-		name, arguments = name[:i], strings.TrimSpace(name[i:])
-	}
-	c, err := cs.Command(name)
-	return c, arguments, err == nil
 }
 
 // RunCommand runs c as a turn, and returns the model's answer. p.Text is the arguments.

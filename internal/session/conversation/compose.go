@@ -25,6 +25,8 @@ type Prompt struct {
 	// Stands, if set, is asked before a queued prompt joins the conversation.
 	// If it reports false, the prompt is dropped.
 	Stands func() bool
+	// PartID, if set, is the id of the first part, by which the Prompted event can be known.
+	PartID string
 }
 
 // An Image is a picture that a person sends with a prompt, and that is no file of this host.

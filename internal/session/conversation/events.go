@@ -11,6 +11,7 @@ import (
 
 // events hands what happens in a session, and in its subagents, to the front end.
 type events struct {
+	news    func() []string // from the background, for this session
 	session string
 	machine *host.Machine
 	host    *host.Session
@@ -39,7 +40,7 @@ func (ev *events) emit(e agent.Event) {
 	ev.send(e)
 	if _, finished := e.What.(agent.StepFinished); finished {
 		ev.machine.Tidy()
-		for _, text := range ev.machine.Untold() {
+		for _, text := range ev.news() {
 			ev.send(agent.Event{Session: ev.session, What: agent.Notice{Text: text}})
 		}
 	}

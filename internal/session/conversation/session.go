@@ -87,7 +87,7 @@ func (a *App) Start(ctx context.Context, opts SessionOptions) (*Session, error) 
 // assemble makes a session's parts, and joins them.
 func (a *App) assemble(ctx context.Context, info transcript.Session, opts SessionOptions) (*Session, error) {
 	row := &stored{app: a, info: info, release: func() {}}
-	ev := &events{session: info.ID, machine: a.Machine, send: opts.Emit}
+	ev := &events{news: a.News(), session: info.ID, machine: a.Machine, send: opts.Emit}
 	onHost, err := a.NewSession(host.SessionOptions{
 		ID:    info.ID,
 		Rules: host.SessionRules{Flags: info.Rules, Limits: info.Limits, Chat: opts.Chat},

@@ -15,14 +15,6 @@ import (
 
 // Of the methods in this file, only Steer, Waiting and Used may be called while a turn runs.
 
-// Send runs a turn to its end, and returns the model's answer.
-func (s *Session) Send(ctx context.Context, p Prompt) (string, error) {
-	if err := s.Steer(ctx, p); err != nil {
-		return "", err
-	}
-	return s.Continue(ctx)
-}
-
 // Steer queues a prompt for the next step of the turn that is running, or of the next one.
 func (s *Session) Steer(ctx context.Context, p Prompt) error {
 	if err := s.begin(ctx, p.Text+"\n"+p.Piped); err != nil {
@@ -30,6 +22,9 @@ func (s *Session) Steer(ctx context.Context, p Prompt) error {
 	}
 	parts, err := s.prompts.parts(ctx, p)
 	if err == nil {
+		if p.PartID != "" && len(parts) > 0 {
+			parts[0].ID = p.PartID
+		}
 		s.loop.SteerIf(p.Stands, parts...)
 	}
 	return err

@@ -10,89 +10,93 @@ import (
 	sdk "github.com/coder/acp-go-sdk"
 
 	"ambit/internal/agent/transcript"
-	"ambit/internal/host/gate"
-	"ambit/internal/host/tool"
 	"ambit/internal/record/page"
+	"ambit/internal/session/question"
 	"ambit/internal/text/printable"
 )
 
-// choose puts a permission request, and returns the option that was picked. Any other reply is no answer.
-func (s *session) choose(ctx context.Context, call sdk.ToolCallUpdate, options []sdk.PermissionOption) (sdk.PermissionOption, error) {
+// choose puts a permission request, and returns the index of the option that was picked. Any other reply is no answer.
+func (s *link) choose(ctx context.Context, call sdk.ToolCallUpdate, options []sdk.PermissionOption) (int, error) {
 	reply, err := s.conn.RequestPermission(ctx, sdk.RequestPermissionRequest{SessionId: s.id, ToolCall: call, Options: options})
 	if picked := reply.Outcome.Selected; err == nil && picked != nil && ctx.Err() == nil {
 		if i := slices.IndexFunc(options, func(o sdk.PermissionOption) bool { return o.OptionId == picked.OptionId }); i >= 0 {
-			return options[i], nil
+			return i, nil
 		}
 	}
 	if ctx.Err() != nil {
-		return sdk.PermissionOption{}, ctx.Err()
+		return 0, ctx.Err()
 	}
-	return sdk.PermissionOption{}, errors.Join(gate.ErrNoAnswer, err)
+	return 0, errors.Join(question.ErrNoAnswer, err)
 }
 
-// Approve implements gate.Asker.
-func (s *session) Approve(ctx context.Context, q gate.Question) (gate.Answer, error) {
-	lines := []string{q.Heading(), "", q.Title, ""}
+// ask is a question.Asker.
+func (s *link) ask(ctx context.Context, q question.Question) (question.Answer, error) {
+	switch q.Kind {
+	case question.Approval:
+		return s.approve(ctx, q)
+	case question.Interview:
+		return s.interview(ctx, q)
+	default: // Editors log the protocol, so no password goes over it.
+		return question.Answer{}, question.ErrNoAnswer
+	}
+}
+
+func permissionOption(o question.Option) sdk.PermissionOption {
+	option := sdk.PermissionOption{OptionId: sdk.PermissionOptionId(o.Choice), Name: o.Label}
+	switch o.Choice {
+	case question.Always:
+		option.Kind = sdk.PermissionOptionKindAllowAlways
+	case question.Deny:
+		option.OptionId, option.Kind = "reject", sdk.PermissionOptionKindRejectOnce
+	default:
+		option.Kind = sdk.PermissionOptionKindAllowOnce
+	}
+	return option
+}
+
+func (s *link) approve(ctx context.Context, q question.Question) (question.Answer, error) {
+	lines := []string{q.Heading(), "", q.Subject, ""}
 	for _, row := range q.Rows {
 		lines = append(lines, q.Padded(row)+printable.Line(row.Text))
 	}
-	heading := title(q.Tool, q.Title)
-	if q.Guard() != "" {
+	heading := title(q.Tool, q.Subject)
+	if q.Guard != "" {
 		heading = "GUARDED: " + heading
 	}
 	content := append(s.diffs(q.Diff, printable.Exact), block(printable.Exact(strings.Join(lines, "\n")))...)
 
-	options := []sdk.PermissionOption{
-		{OptionId: "once", Name: "Once", Kind: sdk.PermissionOptionKindAllowOnce},
-		{OptionId: "always", Name: "Always, for this session", Kind: sdk.PermissionOptionKindAllowAlways},
+	var options []sdk.PermissionOption
+	for _, option := range q.Options {
+		options = append(options, permissionOption(option))
 	}
-	if slices.Contains(q.Choices, gate.Everything) {
-		options = append(options, sdk.PermissionOption{
-			OptionId: "everything", Name: "Everything that this command does", Kind: sdk.PermissionOptionKindAllowOnce,
-		})
-	}
-	options = append(options, sdk.PermissionOption{OptionId: "reject", Name: "Deny", Kind: sdk.PermissionOptionKindRejectOnce})
 	picked, err := s.choose(ctx, sdk.ToolCallUpdate{
 		ToolCallId: s.callID(q.Session, q.Call), Title: sdk.PatchSet(heading), Kind: sdk.PatchSet(kindOf(q.Tool)), Content: sdk.PatchSet(content),
 	}, options)
-	switch picked.OptionId {
-	case "once":
-		return gate.Answer{Choice: gate.Once}, nil
-	case "always":
-		return gate.Answer{Choice: gate.Always}, nil
-	case "everything":
-		return gate.Answer{Choice: gate.Everything}, nil
-	}
-	return gate.Answer{}, err
+	return question.Answer{Picked: []int{picked}}, err
 }
 
-// Password implements gate.Asker. Editors log the protocol, so no secret goes over it.
-func (s *session) Password(context.Context, string, string) (string, error) {
-	return "", gate.ErrNoAnswer
-}
-
-// Interview implements tool.Interviewer with the one choice that every editor can show.
-func (s *session) Interview(ctx context.Context, q tool.Query) ([]string, error) {
+// interview uses the one choice that every editor can show.
+func (s *link) interview(ctx context.Context, q question.Question) (question.Answer, error) {
 	const inWords = "(will answer in their next message, so end your turn with the question)"
 	if len(q.Options) == 0 {
-		return []string{inWords}, nil
+		return question.Answer{Text: inWords}, nil
 	}
 	var options []sdk.PermissionOption
-	lines := []string{q.Plan, q.Question}
+	lines := []string{q.Document, q.Title}
 	for i, option := range q.Options {
 		options = append(options, sdk.PermissionOption{
 			OptionId: sdk.PermissionOptionId(strconv.Itoa(i)), Name: printable.Line(option.Label), Kind: sdk.PermissionOptionKindAllowOnce,
 		})
-		lines = append(lines, "- "+option.Label+"  "+option.Description)
+		lines = append(lines, "- "+option.Label+"  "+option.Detail)
 	}
 	options = append(options, sdk.PermissionOption{OptionId: "other", Name: "Something else", Kind: sdk.PermissionOptionKindRejectOnce})
-	id, heading := sdk.ToolCallId(transcript.NewID("ask")), printable.Line(q.Question)
+	id, heading := sdk.ToolCallId(transcript.NewID("ask")), printable.Line(q.Title)
 	content := []sdk.ToolCallContent{sdk.ToolContent(sdk.TextBlock(page.Fenced("markdown", printable.Text(strings.TrimSpace(strings.Join(lines, "\n"))))))}
 	s.update(sdk.StartToolCall(id, heading, sdk.WithStartContent(content)))
 	defer s.update(sdk.UpdateToolCall(id, sdk.WithUpdateStatus(sdk.ToolCallStatusCompleted)))
 	picked, err := s.choose(ctx, sdk.ToolCallUpdate{ToolCallId: id, Title: sdk.PatchSet(heading), Content: sdk.PatchSet(content)}, options)
-	if i := slices.IndexFunc(options, func(o sdk.PermissionOption) bool { return o.OptionId == picked.OptionId }); i >= 0 && i < len(q.Options) {
-		return []string{q.Options[i].Label}, nil
+	if err == nil && picked < len(q.Options) {
+		return question.Answer{Picked: []int{picked}}, nil
 	}
-	return []string{inWords}, err
+	return question.Answer{Text: inWords}, err
 }

@@ -38,7 +38,7 @@ func title(tool, what string) string {
 	return printable.Line(strings.TrimSpace(tool + " " + what))
 }
 
-func (s *session) begun(id sdk.ToolCallId, c transcript.Call) sdk.SessionUpdate {
+func (s *link) begun(id sdk.ToolCallId, c transcript.Call) sdk.SessionUpdate {
 	kind := kindOf(c.Tool)
 	options := []sdk.ToolCallStartOpt{sdk.WithStartKind(kind), sdk.WithStartStatus(sdk.ToolCallStatusPending)}
 	if json.Valid([]byte(c.Input)) {
@@ -50,8 +50,8 @@ func (s *session) begun(id sdk.ToolCallId, c transcript.Call) sdk.SessionUpdate 
 	return sdk.StartToolCall(id, title(c.Tool, c.Title), options...)
 }
 
-func (s *session) absolute(name string) string {
-	places := s.app.Config().Places
+func (s *link) absolute(name string) string {
+	places := s.workspace.Config().Places
 	if name = fspath.ExpandHome(name, places.Home); filepath.IsAbs(name) {
 		return name
 	}
@@ -64,7 +64,7 @@ func block(text string) []sdk.ToolCallContent {
 }
 
 // diffs gives each hunk of one file's unified diff as old and new text, which is what editors draw a diff from.
-func (s *session) diffs(diff string, escape func(string) string) []sdk.ToolCallContent {
+func (s *link) diffs(diff string, escape func(string) string) []sdk.ToolCallContent {
 	header, hunks, ok := strings.Cut(diff, "\n@@")
 	_, name, named := strings.Cut(header, "\n+++ ")
 	if !ok || !named {

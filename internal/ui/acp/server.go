@@ -20,6 +20,7 @@ import (
 	"ambit/internal/config"
 	"ambit/internal/host/files/fspath"
 	"ambit/internal/record/store"
+	"ambit/internal/session"
 	"ambit/internal/session/conversation"
 	"ambit/internal/text/hint"
 	"ambit/internal/version"
@@ -37,12 +38,12 @@ type Options struct {
 	Config  config.Options
 	Pinned  bool // every session starts in Config.Dir, whatever folder the editor names
 	App     conversation.Options
-	Session conversation.SessionOptions
+	Session session.Settings
 }
 
 // Serve speaks the protocol until in ends or ctx does. Turns in progress are then stopped and stored.
 func Serve(ctx context.Context, o Options, in io.Reader, out io.Writer) error {
-	s := &server{opts: o, sessions: map[sdk.SessionId]*session{}, ready: make(chan struct{})}
+	s := &server{opts: o, sessions: map[sdk.SessionId]*link{}, ready: make(chan struct{})}
 	s.conn = sdk.NewAgentSideConnection(s, out, in)
 	s.conn.SetLogger(slog.New(slog.DiscardHandler))
 	close(s.ready)
@@ -67,7 +68,7 @@ type server struct {
 	ready chan struct{} // closed once conn is set
 
 	mu       sync.Mutex
-	sessions map[sdk.SessionId]*session // nil once the server has ended
+	sessions map[sdk.SessionId]*link // nil once the server has ended
 }
 
 // rpcError carries the cause and the next step in the message, which is all that editors show.
@@ -76,7 +77,7 @@ func rpcError(err error) error {
 		return nil
 	}
 	code := codeFailed
-	if errors.As(err, new(*hint.UsageError)) {
+	if session.KindOf(err) == session.Usage {
 		code = codeInvalid
 	}
 	return &sdk.RequestError{Code: code, Message: strings.TrimSpace(err.Error() + "\n" + hint.Of(err))}
@@ -109,13 +110,13 @@ func (s *server) folder(cwd string) (dir, notice string) {
 }
 
 // open starts a session, or takes up the stored one with this id.
-func (s *server) open(ctx context.Context, id sdk.SessionId, cwd string, servers []sdk.McpServer) (*session, error) {
+func (s *server) open(ctx context.Context, id sdk.SessionId, cwd string, servers []sdk.McpServer) (*link, error) {
 	<-s.ready
 	if err := s.drop(id); err != nil {
 		return nil, err
 	}
 	options := s.opts.Config
-	one := &session{conn: s.conn}
+	one := &link{conn: s.conn}
 	var notice string
 	if options.Dir, notice = s.folder(cwd); notice != "" {
 		one.held = append(one.held, notice)
@@ -127,15 +128,14 @@ func (s *server) open(ctx context.Context, id sdk.SessionId, cwd string, servers
 	if err != nil {
 		return nil, &hint.UsageError{Err: err}
 	}
-	if one.app, err = conversation.Open(context.WithoutCancel(ctx), cfg, s.opts.App); err != nil {
+	if one.workspace, err = session.OpenWorkspace(context.WithoutCancel(ctx), cfg, s.opts.App); err != nil {
 		return nil, err
 	}
-	start := s.opts.Session
-	start.ID, start.Person, start.Emit = string(id), one, one.show
-	if one.Session, err = one.app.Start(context.WithoutCancel(ctx), start); err != nil {
-		return nil, errors.Join(err, one.app.Close())
+	settings := s.opts.Session
+	settings.ID, settings.ReplayAll = string(id), true
+	if err := one.start(context.WithoutCancel(ctx), settings); err != nil {
+		return nil, errors.Join(err, one.workspace.Close())
 	}
-	one.id, one.mode = sdk.SessionId(one.Info().ID), one.Agent().Name
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -157,7 +157,7 @@ func (s *server) drop(id sdk.SessionId) error {
 	return one.close()
 }
 
-func (s *server) find(id sdk.SessionId) (*session, error) {
+func (s *server) find(id sdk.SessionId) (*link, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if one := s.sessions[id]; one != nil {
@@ -195,7 +195,7 @@ func (s *server) ResumeSession(ctx context.Context, r sdk.ResumeSessionRequest) 
 	return sdk.ResumeSessionResponse{Modes: one.modes()}, nil
 }
 
-func (s *server) reopen(ctx context.Context, id sdk.SessionId, cwd string, servers []sdk.McpServer) (*session, error) {
+func (s *server) reopen(ctx context.Context, id sdk.SessionId, cwd string, servers []sdk.McpServer) (*link, error) {
 	if id == "" {
 		return nil, rpcError(&hint.UsageError{Err: errors.New("the request names no session")})
 	}

@@ -12,32 +12,35 @@ import (
 
 	sdk "github.com/coder/acp-go-sdk"
 
-	"ambit/internal/config"
+	"ambit/internal/agent/transcript"
 	"ambit/internal/model"
-	"ambit/internal/session/conversation"
+	"ambit/internal/session"
 	"ambit/internal/text/hint"
 )
 
-// A session is one of ambit's, as an editor sees it.
-type session struct {
-	*conversation.Session
-	app  *conversation.App
-	conn *sdk.AgentSideConnection
-	id   sdk.SessionId
+// A link joins one session to the editor.
+type link struct {
+	workspace *session.Workspace
+	client    *session.Client
+	end       func() error // closes the session
+	conn      *sdk.AgentSideConnection
+	id        sdk.SessionId
 
 	turn sync.Mutex // held while a prompt runs
 
 	mu        sync.Mutex
 	greeted   bool
-	held      []string // notices from before the editor knew the session
-	mode      string   // the agent that the editor was last told of
+	status    session.Status
+	resumed   []transcript.Message // until the editor has been greeted
+	held      []string             // notices from before the editor knew the session
+	mode      string               // the agent that the editor was last told of
 	finish    model.Finish
 	live      map[string]*liveCall // by the model's id for the call
 	interrupt context.CancelFunc
 	closed    bool
 }
 
-func (s *session) close() error {
+func (s *link) close() error {
 	s.mu.Lock()
 	if s.closed = true; s.interrupt != nil {
 		s.interrupt()
@@ -45,36 +48,47 @@ func (s *session) close() error {
 	s.mu.Unlock()
 	s.turn.Lock()
 	defer s.turn.Unlock()
-	s.Close()
-	return s.app.Close()
+	err := s.end()
+	s.client.Wait()
+	return errors.Join(err, s.workspace.Close())
+}
+
+func (s *link) start(ctx context.Context, settings session.Settings) error {
+	local, err := s.workspace.Start(ctx, settings)
+	if err != nil {
+		return err
+	}
+	status := session.Current(ctx, local).Status
+	s.id, s.mode, s.end = sdk.SessionId(status.ID), status.Agent, local.Close
+	s.client = session.Follow(local, session.Actor{Via: session.Editor}, s.show, s.ask)
+	s.client.Ready(ctx)
+	return nil
 }
 
 // unused reports whether nothing has been said in the session.
-func (s *session) unused() bool {
+func (s *link) unused() bool {
 	if !s.turn.TryLock() {
 		return false
 	}
 	defer s.turn.Unlock()
-	return len(s.Recent(1)) == 0
+	return len(s.client.State().Messages) == 0
 }
 
-func (s *session) modes() *sdk.SessionModeState {
-	state := &sdk.SessionModeState{CurrentModeId: sdk.SessionModeId(s.Agent().Name)}
-	agents := s.Agents()
-	if !slices.ContainsFunc(agents, func(def config.Agent) bool { return def.Name == s.Agent().Name }) {
-		agents = append(agents, s.Agent())
-	}
-	for _, def := range agents {
-		state.AvailableModes = append(state.AvailableModes, sdk.SessionMode{Id: sdk.SessionModeId(def.Name), Name: def.Name, Description: &def.Description})
+func (s *link) modes() *sdk.SessionModeState {
+	now := s.client.State()
+	state := &sdk.SessionModeState{CurrentModeId: sdk.SessionModeId(now.Status.Agent)}
+	for _, agent := range now.Agents {
+		mode := sdk.SessionMode{Id: sdk.SessionModeId(agent.Label), Name: agent.Label, Description: &agent.Detail}
+		state.AvailableModes = append(state.AvailableModes, mode)
 	}
 	return state
 }
 
-func (s *session) setMode(ctx context.Context, name string) error {
+func (s *link) setMode(ctx context.Context, name string) error {
 	if !slices.ContainsFunc(s.modes().AvailableModes, func(m sdk.SessionMode) bool { return string(m.Id) == name }) {
 		return &hint.UsageError{Err: fmt.Errorf("there is no primary agent %q", name)}
 	}
-	if err := s.SwitchAgent(ctx, name); err != nil {
+	if err := s.client.Do(ctx, session.Input{Kind: session.UseAgent, Name: name}).Failure(); err != nil {
 		return err
 	}
 	s.mu.Lock()
@@ -83,7 +97,7 @@ func (s *session) setMode(ctx context.Context, name string) error {
 	return nil
 }
 
-func (s *session) prompt(ctx context.Context, blocks []sdk.ContentBlock) (sdk.StopReason, error) {
+func (s *link) prompt(ctx context.Context, blocks []sdk.ContentBlock) (sdk.StopReason, error) {
 	// A new prompt cancels the one before it, which needs a moment to store its partial turn.
 	s.turn.Lock()
 	defer s.turn.Unlock()
@@ -104,7 +118,7 @@ func (s *session) prompt(ctx context.Context, blocks []sdk.ContentBlock) (sdk.St
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.tellMode(s.Agent().Name) // a custom command's agent lasts for one turn
+	s.tellMode(s.status.Agent) // a custom command's agent lasts for one turn
 	switch {
 	case ctx.Err() != nil:
 		return sdk.StopReasonCancelled, nil // the protocol wants a cancelled turn to end without an error
@@ -115,15 +129,15 @@ func (s *session) prompt(ctx context.Context, blocks []sdk.ContentBlock) (sdk.St
 }
 
 // read turns an editor's blocks into a prompt. A linked file is this host's, and is attached through the gate.
-func (s *session) read(blocks []sdk.ContentBlock) (conversation.Prompt, error) {
-	p := conversation.Prompt{Author: s.app.Operator()}
+func (s *link) read(blocks []sdk.ContentBlock) (session.Input, error) {
+	var p session.Input
 	var text, embedded []string
 	image := func(name, encoded string) error {
 		data, err := base64.StdEncoding.DecodeString(encoded)
 		if err != nil {
 			return &hint.UsageError{Err: hint.With(fmt.Errorf("an attachment is not in base64: %w", err), "Attach it again, or name a file on this host.")}
 		}
-		p.Images = append(p.Images, conversation.Image{Name: name, Data: data})
+		p.Images = append(p.Images, session.Image{Name: name, Data: data})
 		return nil
 	}
 	typed := false
@@ -138,7 +152,7 @@ func (s *session) read(blocks []sdk.ContentBlock) (conversation.Prompt, error) {
 			text, typed = append(text, words), typed || words != ""
 		case b.ResourceLink != nil:
 			name, path := locate(b.ResourceLink.Uri)
-			if text = append(text, name); path != "" && s.Exists(path) {
+			if text = append(text, name); path != "" {
 				p.Mentions = append(p.Mentions, path)
 			}
 		case b.Resource != nil && b.Resource.Resource.TextResourceContents != nil:

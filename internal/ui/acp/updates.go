@@ -3,7 +3,6 @@ package acp
 import (
 	"context"
 	"fmt"
-	"math"
 	"slices"
 	"time"
 
@@ -13,6 +12,7 @@ import (
 	"ambit/internal/agent/transcript"
 	"ambit/internal/model"
 	"ambit/internal/record/page"
+	"ambit/internal/session"
 	"ambit/internal/text/printable"
 )
 
@@ -29,39 +29,54 @@ type liveCall struct {
 }
 
 // update drops its error: if the editor has gone, the connection ends and so does the turn.
-func (s *session) update(u sdk.SessionUpdate) {
+func (s *link) update(u sdk.SessionUpdate) {
 	_ = s.conn.SessionUpdate(context.Background(), sdk.SessionNotification{SessionId: s.id, Update: u})
 }
 
 // greet sends what has waited for the editor to know the session.
-func (s *session) greet() {
+func (s *link) greet() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.greeted || s.closed {
 		return
 	}
-	s.greeted = true
+	s.greeted, s.resumed = true, nil
 	s.update(sdk.SessionUpdate{AvailableCommandsUpdate: &sdk.SessionAvailableCommandsUpdate{AvailableCommands: s.available()}})
 	for _, text := range s.held {
 		s.notice(text)
 	}
 }
 
-func (s *session) notice(text string) {
+func (s *link) notice(text string) {
 	s.update(sdk.UpdateAgentMessageText("\n" + page.Fenced("", "ambit: "+printable.Text(text)) + "\n\n"))
 }
 
 // callID keeps a subagent's calls apart from the session's own.
-func (s *session) callID(session, id string) sdk.ToolCallId {
-	if session != string(s.id) {
-		id = session + "/" + id
+func (s *link) callID(owner, id string) sdk.ToolCallId {
+	if owner != string(s.id) {
+		id = owner + "/" + id
 	}
 	return sdk.ToolCallId(id)
 }
 
-func (s *session) show(e agent.Event) {
+func (s *link) show(e session.Event) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	switch {
+	case e.Agent != nil:
+		s.showWork(*e.Agent)
+	case e.Shared != nil:
+		s.showWork(e.Shared.Notice())
+	case e.Status != nil:
+		s.status = *e.Status
+	case e.Snapshot != nil:
+		s.status = e.Snapshot.Status
+	case e.Opened != nil:
+		s.resumed = e.Opened.Messages
+	}
+}
+
+func (s *link) showWork(e agent.Event) {
 	switch what := e.What.(type) {
 	case agent.Notice:
 		if s.greeted {
@@ -97,7 +112,7 @@ func (s *session) show(e agent.Event) {
 	}
 }
 
-func (s *session) streamed(depth int, d model.Delta) {
+func (s *link) streamed(depth int, d model.Delta) {
 	switch {
 	case d.Retry != nil:
 		s.notice(fmt.Sprintf("%v; trying again", d.Retry.Cause))
@@ -112,23 +127,23 @@ func (s *session) streamed(depth int, d model.Delta) {
 }
 
 // tellMode keeps the editor's mode true. The caller holds s.mu.
-func (s *session) tellMode(agentName string) {
+func (s *link) tellMode(agentName string) {
 	if agentName != s.mode {
 		s.mode = agentName
 		s.update(sdk.SessionUpdate{CurrentModeUpdate: &sdk.SessionCurrentModeUpdate{CurrentModeId: sdk.SessionModeId(agentName)}})
 	}
 }
 
-func (s *session) stepFinished(agentName string, m transcript.Message) {
+func (s *link) stepFinished(agentName string, m transcript.Message) {
 	s.finish = m.Finish
 	s.tellMode(agentName)
-	if window := s.Model().Window; window > 0 {
+	if window := s.status.Window; window > 0 {
 		s.update(sdk.SessionUpdate{UsageUpdate: &sdk.SessionUsageUpdate{Size: int64(window), Used: int64(m.Usage.Total())}})
 	}
 }
 
-func (s *session) ended(session string, c transcript.Call) {
-	id := s.callID(session, c.ID)
+func (s *link) ended(owner string, c transcript.Call) {
+	id := s.callID(owner, c.ID)
 	if s.live[string(id)] == nil { // it could not be planned, or is being replayed
 		s.update(s.begun(id, c))
 	}
@@ -142,7 +157,7 @@ func (s *session) ended(session string, c transcript.Call) {
 		content = block(c.Output)
 	}
 	s.update(sdk.UpdateToolCall(id, sdk.WithUpdateStatus(status), sdk.WithUpdateContent(append([]sdk.ToolCallContent{}, content...))))
-	if len(c.Display.Todos) > 0 && session == string(s.id) {
+	if len(c.Display.Todos) > 0 && owner == string(s.id) {
 		s.update(sdk.UpdatePlan(planEntries(c.Display.Todos)...))
 	}
 }
@@ -162,10 +177,10 @@ func planEntries(todos []transcript.Todo) []sdk.PlanEntry {
 }
 
 // replay sends the conversation that the model still has.
-func (s *session) replay() {
+func (s *link) replay() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, m := range s.Recent(math.MaxInt) {
+	for _, m := range s.resumed {
 		for _, part := range m.Parts {
 			switch text := printable.Text(part.Text); {
 			case part.Call != nil:

@@ -14,6 +14,7 @@ import (
 	"ambit/internal/host/files/fspath"
 	"ambit/internal/model/provider"
 	"ambit/internal/record/audit"
+	"ambit/internal/session"
 	"ambit/internal/session/conversation"
 	"ambit/internal/ui/demo"
 	"ambit/internal/ui/line"
@@ -72,31 +73,27 @@ func (c *cli) demo(ctx context.Context, dir string, keep bool) error {
 }
 
 func (c *cli) playDemo(ctx context.Context, cfg *config.Config, getenv func(string) string, style line.Style) (err error) {
-	a, err := conversation.Open(ctx, cfg, conversation.Options{
-		Options: host.Options{
-			FrontEnd: "demo", Getenv: getenv, Environ: []string{"HOME=" + getenv("HOME"), "PATH=" + getenv("PATH")},
-		},
-		Model: &provider.Model{Client: demo.Script{}, Ref: "demo/scripted"},
+	w, err := session.OpenWorkspace(ctx, cfg, conversation.Options{
+		Options: host.Options{FrontEnd: "demo", Getenv: getenv, Environ: []string{"HOME=" + getenv("HOME"), "PATH=" + getenv("PATH")}},
+		Model:   &provider.Model{Client: demo.Script{}, Ref: "demo/scripted"},
 	})
 	if err != nil {
 		return err
 	}
-	defer func() { err = cmp.Or(err, a.Close()) }()
+	defer func() { err = cmp.Or(err, w.Close()) }()
 	printer := &line.Printer{Text: c.stdout, Log: c.stdout, Style: style}
 	defer printer.Close()
-	opts := conversation.SessionOptions{Emit: printer.Show}
-	if t := c.terminal(a); t != nil {
-		defer t.Close()
-		opts.Person = t
-	} else {
-		opts.Auto = true
+	terminal := c.terminal()
+	if terminal == nil {
 		fmt.Fprintln(c.stdout, "There is no terminal to ask on, so this runs with --auto: asks are approved, and denies hold.")
 	}
-	session, err := a.Start(ctx, opts)
+	client, end, err := startScript(ctx, w, session.Settings{Auto: terminal == nil}, terminal, printer.Show)
 	if err != nil {
 		return err
 	}
-	defer session.Close()
-	_, err = session.Send(ctx, conversation.Prompt{Text: demo.Prompt})
-	return err
+	err = client.Do(ctx, session.Input{Kind: session.Prompt, Text: demo.Prompt}).Failure()
+	if session.KindOf(err) == session.Unanswered { // The script goes on after a refusal.
+		err = nil
+	}
+	return cmp.Or(err, end())
 }

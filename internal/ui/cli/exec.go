@@ -16,6 +16,7 @@ import (
 	"ambit/internal/host/gate"
 	"ambit/internal/host/sandbox"
 	"ambit/internal/host/tool"
+	"ambit/internal/session/question"
 	"ambit/internal/text/hint"
 	"ambit/internal/text/printable"
 )
@@ -60,9 +61,9 @@ func (c *cli) exec(ctx context.Context, o host.ExecOptions) (err error) {
 		return err
 	}
 	defer func() { err = cmp.Or(a.Close(), err) }()
-	if t := c.terminal(a); t != nil {
+	if t := c.terminal(); t != nil {
 		defer t.Close()
-		o.Asker = t
+		t.Person, o.Asker = a.Operator(), question.Asker(t.Ask)
 	}
 	say := func(text string) { fmt.Fprintln(c.stderr, "ambit:", printable.Text(text)) }
 	o.Stdio, o.Started, o.Refused, o.Notice = [3]*os.File{c.stdin, c.stdout, c.stderr}, started, say, say

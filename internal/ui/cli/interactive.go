@@ -17,7 +17,7 @@ import (
 func (c *cli) openInteractively(root *cobra.Command) {
 	var o tui.Options
 	root.Use, root.Args = "ambit [dir]", cobra.ArbitraryArgs
-	sessionFlags(root, &o.Console.Session)
+	sessionFlags(root, &o.Session.Session)
 	root.Flags().StringVar(&o.Prompt, "prompt", "", "send this `message` at once")
 	root.Flags().BoolVar(&o.Thinking, "thinking", false, "show the model's reasoning")
 	root.RunE = func(cmd *cobra.Command, args []string) error {
@@ -40,10 +40,10 @@ func (c *cli) interact(ctx context.Context, o tui.Options) (err error) {
 	if !isTerminal(c.stdin) || !isTerminal(c.stdout) {
 		return noTerminal
 	}
-	if o.Console.Config, err = c.options(); err != nil {
+	if o.Session.Config, err = c.options(); err != nil {
 		return err
 	}
-	if o.Console.App, err = c.appOptions("terminal"); err != nil {
+	if o.Session.App, err = c.appOptions("terminal"); err != nil {
 		return err
 	}
 	if name := c.getenv("TERM"); name == "dumb" || name == "" {
@@ -52,7 +52,7 @@ func (c *cli) interact(ctx context.Context, o tui.Options) (err error) {
 			return noTerminal
 		}
 		defer terminal.Close()
-		return line.Run(ctx, o.Console, terminal, c.stdout, o.Prompt)
+		return line.Run(ctx, o.Session, terminal, c.stdout, o.Prompt)
 	}
 	ctx, stop := signal.NotifyContext(ctx, syscall.SIGTERM, syscall.SIGHUP) // SIGINT is the UI's
 	defer stop()

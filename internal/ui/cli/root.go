@@ -44,7 +44,7 @@ func Main(args []string) int {
 		if !cmd.HasSubCommands() {
 			next = "Usage: " + cmd.UseLine() + "\n" + next
 		}
-		err = usageError{hint.With(err, next)}
+		err = hint.Usage(hint.With(err, next))
 	}
 	return c.report(err)
 }

@@ -7,27 +7,24 @@ import (
 	"io"
 	"os"
 	"os/signal"
-	"slices"
 	"strings"
 	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"ambit/internal/agent"
 	"ambit/internal/host/files/textfile"
-	"ambit/internal/host/gate"
-	"ambit/internal/policy"
-	"ambit/internal/policy/effect"
-	"ambit/internal/policy/shell"
+	"ambit/internal/session"
 	"ambit/internal/session/conversation"
-	"ambit/internal/text/printable"
+	"ambit/internal/session/question"
 	"ambit/internal/ui/line"
 )
 
 const maxPiped = 16 << 20
 
 type runOptions struct {
-	session  conversation.SessionOptions
+	session  session.Settings
 	format   string
 	command  string
 	files    []string
@@ -63,7 +60,7 @@ func textOrFlag(_ *cobra.Command, err error) error {
 	return fmt.Errorf("%w\nIf that was meant as text, put -- before the text", err)
 }
 
-func sessionFlags(cmd *cobra.Command, o *conversation.SessionOptions) {
+func sessionFlags(cmd *cobra.Command, o *session.Settings) {
 	flags := cmd.Flags()
 	flags.StringVarP(&o.Model, "model", "m", "", "the model, as `provider/model`")
 	flags.BoolVarP(&o.Continue, "continue", "c", false, "continue this folder's latest session")
@@ -99,22 +96,21 @@ func (c *cli) openApp(ctx context.Context, frontEnd string) (*conversation.App, 
 }
 
 // terminal returns the terminal to ask on, or nil. A script that has redirected both streams is not asked.
-func (c *cli) terminal(a *conversation.App) *line.Terminal {
+func (c *cli) terminal() *line.Terminal {
 	if !isTerminal(c.stdin) && !isTerminal(c.stderr) {
 		return nil
 	}
-	t := line.OpenTerminal(c.getenv)
-	if t != nil {
-		t.Person = a.Operator()
-	}
-	return t
+	return line.OpenTerminal(c.getenv)
 }
 
 func (c *cli) run(ctx context.Context, o runOptions, words []string) (err error) {
 	if o.format != "default" && o.format != "json" {
 		return usagef("Use --format default or --format json.", "there is no format %q", o.format)
 	}
-	prompt := conversation.Prompt{Text: strings.TrimSpace(strings.Join(words, " ")), Files: o.files}
+	prompt := session.Input{Kind: session.Prompt, Text: strings.TrimSpace(strings.Join(words, " ")), Files: o.files}
+	if o.command != "" {
+		prompt.Kind, prompt.Name = session.Custom, o.command
+	}
 	if len(words) > 1 { // a lone one is a line to split
 		prompt.Words = words
 	}
@@ -130,85 +126,64 @@ func (c *cli) run(ctx context.Context, o runOptions, words []string) (err error)
 	view := c.newView(o)
 	var id string
 	defer func() { view.close(id, err) }()
-	a, err := c.openApp(ctx, "run")
+	cfg, err := c.config()
 	if err != nil {
 		return err
 	}
-	defer func() { err = cmp.Or(err, a.Close()) }()
-	o.session.Emit, prompt.Author = view.show, a.Operator()
-	if t := c.terminal(a); t != nil {
-		defer t.Close()
-		o.session.Person = t
-	}
-	session, err := a.Start(ctx, o.session)
+	opts, err := c.appOptions("run")
 	if err != nil {
 		return err
 	}
-	defer session.Close()
-	id = session.Info().ID
+	workspace, err := session.OpenWorkspace(ctx, cfg, opts)
+	if err != nil {
+		return err
+	}
+	defer func() { err = cmp.Or(err, workspace.Close()) }()
+	client, end, err := startScript(ctx, workspace, o.session, c.terminal(), view.show)
+	if err != nil {
+		return err
+	}
+	defer func() { err = cmp.Or(err, end()) }()
+	id = client.State().Status.ID
 
-	answer, err := o.send(ctx, session, prompt)
-	if err != nil {
-		return cmp.Or(ctx.Err(), err)
+	ended := client.Do(ctx, prompt)
+	if ended.Err != nil && ended.Err.Kind != session.Unanswered {
+		return ended.Err
 	}
-	if err := view.answer(answer); err != nil {
+	if err := view.answer(ended.Answer); err != nil || ended.Err == nil {
 		return err
 	}
-	if open := session.Unanswered(); open != nil {
-		fmt.Fprintln(c.stderr, "ambit: a call needed approval, and nobody was there to give it.\n"+waysOn(open))
-		return exitStatus(exitUnanswered)
-	}
-	return nil
+	return exitStatus(c.report(ended.Err))
 }
 
-// waysOn says how a run could get past asks that nobody answered.
-func waysOn(open *gate.Unanswered) string {
-	asks := open.Asks
-	if slices.ContainsFunc(asks, func(v policy.Verdict) bool { return v.PersonOnly }) {
-		return "--auto does not answer that ask. Run on a terminal; `ambit policy explain` shows why it needs a person."
+// startScript opens a session for one message. It asks on terminal, unless that is nil, and end closes both.
+func startScript(
+	ctx context.Context, w *session.Workspace, o session.Settings, terminal *line.Terminal, show func(agent.Event),
+) (client *session.Client, end func() error, err error) {
+	var ask question.Asker
+	hangUp := func() {}
+	if terminal != nil {
+		ask, hangUp = terminal.Ask, func() { _ = terminal.Close() }
 	}
-	const longest = 300
-	var flags []string
-	flagFor := func(rule string) string { return "--permission '" + strings.ReplaceAll(rule, "'", `'\''`) + "'" }
-	for _, pattern := range open.Outside {
-		flags = append(flags, flagFor(string(effect.External)+":"+pattern+":allow"))
-	}
-	for _, v := range asks[:min(len(asks), longest)] {
-		// The rule names the very resource: one for a whole folder or site would lift the denies in it.
-		resource := cmp.Or(v.Request.Host, v.Request.Resource)
-		rule := string(v.Request.Permission) + ":" + resource + ":allow"
-		// A bash rule lifts the built-in asks that a command meets, but for that about a change outside the project.
-		changesOutside := v.Request.Permission == effect.External && v.Kind() == effect.Changes
-		opens := func(pattern string) bool { return policy.Match(pattern, resource) }
-		if changesOutside && slices.ContainsFunc(open.Outside, opens) {
-			continue
-		}
-		ok := resource != "" && (v.Request.Standing == policy.Direct || !v.BuiltIn() || !v.General() || changesOutside)
-		flag := flagFor(rule)
-		// A wildcard in the model's own text would make the rule wider than the call.
-		if strings.ContainsAny(resource, "*?"+shell.Unknown) || printable.Line(rule) != rule {
-			flags = nil
-			break
-		}
-		if ok && !slices.Contains(flags, flag) {
-			flags = append(flags, flag)
-		}
-	}
-	if all := strings.Join(flags, " "); all != "" && len(all) <= longest && printable.Line(all) == all {
-		return "Run on a terminal, pass --auto, or allow that call: " + all
-	}
-	return "Run on a terminal, pass --auto, or add a rule, as in --permission 'bash:df *:allow'."
-}
-
-func (o runOptions) send(ctx context.Context, s *conversation.Session, p conversation.Prompt) (string, error) {
-	if o.command == "" {
-		return s.Send(ctx, p)
-	}
-	command, err := s.Command(o.command)
+	o.Unattended = terminal == nil
+	s, err := w.Start(ctx, o)
 	if err != nil {
-		return "", err
+		hangUp()
+		return nil, nil, err
 	}
-	return s.RunCommand(ctx, command, p)
+	client = session.Follow(s, session.Actor{Via: session.Script}, func(e session.Event) {
+		if e.Agent != nil {
+			show(*e.Agent)
+		} else if e.Shared != nil {
+			show(e.Shared.Notice())
+		}
+	}, ask)
+	client.Ready(ctx) // What the session says as it opens comes before any request.
+	return client, func() error {
+		defer hangUp()
+		defer client.Wait()
+		return s.Close()
+	}, nil
 }
 
 // readPiped returns standard input if it is a pipe or a file.

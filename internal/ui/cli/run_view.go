@@ -8,6 +8,7 @@ import (
 
 	"ambit/internal/agent"
 	"ambit/internal/record/export"
+	"ambit/internal/session"
 	"ambit/internal/text/printable"
 	"ambit/internal/ui/line"
 )
@@ -52,14 +53,14 @@ func (v *view) show(e agent.Event) {
 func (v *view) answer(text string) error {
 	v.printer.Close()
 	if text = strings.TrimRight(text, "\n"); text == "" {
-		v.printer.Show(agent.Event{What: agent.Notice{Text: "The model ended its turn without an answer."}})
+		v.printer.Show(agent.Event{What: agent.Notice{Text: session.NoAnswer}})
 	} else if v.events == nil && v.printer.Text == nil {
 		_, v.err = fmt.Fprintln(v.stdout, printable.Text(text))
 	}
 	return v.err
 }
 
-func (v *view) close(session string, err error) {
+func (v *view) close(id string, err error) {
 	v.printer.Close()
 	if v.events == nil || err == nil || errors.As(err, new(exitStatus)) {
 		return
@@ -71,5 +72,5 @@ func (v *view) close(session string, err error) {
 	case exitUsage:
 		name = "ConfigInvalidError"
 	}
-	_ = v.events.Error(session, name, err.Error()) // standard error gets it too
+	_ = v.events.Error(id, name, err.Error()) // standard error gets it too
 }

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"syscall"
 
-	"ambit/internal/host/gate"
 	"ambit/internal/session"
+	"ambit/internal/session/question"
 	"ambit/internal/text/hint"
 )
 
@@ -24,7 +24,7 @@ var (
 
 type dialogue struct {
 	*ui
-	console    *session.Console
+	client     *session.Client
 	first      []string
 	interrupts chan os.Signal
 }
@@ -38,26 +38,27 @@ func Run(ctx context.Context, opts session.Options, terminal *Terminal, out io.W
 	signal.Notify(s.interrupts, os.Interrupt)
 	defer signal.Stop(s.interrupts)
 
-	err = s.interruptibly(ctx, func(ctx context.Context) (err error) {
-		s.console, err = session.Open(ctx, opts, s.ui)
-		return err
-	})
-	switch {
-	case errors.Is(err, session.ErrQuit):
-		return nil
-	case errors.Is(err, errInterrupt):
-		return context.Canceled
-	case err != nil:
-		return err
-	}
+	local := session.Open(opts)
+	s.client = session.Follow(local, session.Actor{Via: session.Terminal}, s.show, s.ask)
 	defer func() {
-		err = errors.Join(s.console.Close(), err)
-		if id := s.console.Status().Session; id != "" {
-			s.Say(session.Note{Text: "To come back: ambit -s " + id})
+		err = errors.Join(local.Close(), err)
+		s.client.Wait()
+		if status := s.client.State().Status; status.Resumable {
+			s.Say(session.Note{Text: "To come back: ambit -s " + status.ID})
 		}
 	}()
-	terminal.Person = s.console.Operator()
-	s.Say(session.Note{Text: describe(s.console.Status()) + "\n/help lists the commands."})
+	var opening session.Ended
+	err = s.interruptibly(ctx, func(ctx context.Context) error {
+		opening = s.client.Ready(ctx)
+		return opening.Failure()
+	})
+	if errors.Is(err, errInterrupt) {
+		return context.Canceled
+	}
+	if err != nil || opening.Quit {
+		return err
+	}
+	s.Say(session.Note{Text: describe(s.client.State().Status) + "\n/help lists the commands."})
 	return s.converse(ctx)
 }
 
@@ -78,23 +79,31 @@ func (s *dialogue) converse(ctx context.Context) error {
 		case errors.Is(err, errLongLine):
 			s.Say(session.Note{Text: "ambit: " + err.Error() + "\nIt was not sent. Break it with a backslash and Enter, or save it and attach it as @file."})
 			continue
-		case errors.Is(err, errInterrupt), errors.Is(err, gate.ErrNoAnswer):
+		case errors.Is(err, errInterrupt), errors.Is(err, question.ErrNoAnswer):
 			return nil
 		case err != nil:
 			return err
 		}
 		leaving = false
-		err = s.interruptibly(ctx, func(ctx context.Context) error { return s.console.Submit(ctx, line) })
+		var ended session.Ended
+		err = s.interruptibly(ctx, func(ctx context.Context) error {
+			ended = s.client.Do(ctx, session.Input{Text: line})
+			return ended.Failure()
+		})
 		s.settle()
 		switch {
 		case ctx.Err() != nil:
 			return ctx.Err()
-		case errors.Is(err, session.ErrQuit):
+		case ended.Quit:
 			return nil
 		case errors.Is(err, errInterrupt):
 			s.Say(session.Note{Text: "\nInterrupted."})
-		case err != nil && !errors.Is(err, session.ErrCancelled):
+		case err != nil:
 			s.Say(session.Note{Text: "ambit: " + err.Error() + "\n" + hint.Of(err)})
+		case ended.Command == "help":
+			s.Say(session.Note{Title: "Keys", Rows: keys()})
+		case ended.Copy != "":
+			s.showCopy(ended.Copy)
 		}
 	}
 }
@@ -108,7 +117,7 @@ func (s *dialogue) read(ctx context.Context) (string, error) {
 		}
 	}
 	var text strings.Builder
-	for prompt := promptFor(s.console.Status()); ; prompt = "... " {
+	for prompt := promptFor(s.client.State().Status); ; prompt = "... " {
 		line, err := s.ReadLine(ctx, prompt)
 		if len(line) >= longestLine {
 			return "", errLongLine

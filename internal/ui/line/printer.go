@@ -9,7 +9,6 @@ import (
 
 	"ambit/internal/agent"
 	"ambit/internal/agent/transcript"
-	"ambit/internal/host/tool"
 	"ambit/internal/model"
 	"ambit/internal/text"
 	"ambit/internal/text/printable"
@@ -151,7 +150,7 @@ func (p *Printer) result(indent string, c transcript.Call) {
 	case c.Display.Summary != "" && c.Display.Exit == nil:
 		p.lines(indent, p.Style.Dim, c.Display.Summary, 1)
 	default:
-		p.lines(indent, p.Style.Dim, tool.CommandOutput(c.Output), outputLines)
+		p.lines(indent, p.Style.Dim, c.OwnOutput(), outputLines)
 	}
 	for _, refusal := range c.Display.Stopped {
 		p.lines(indent, p.Style.Red, refusal, outputLines)

@@ -7,26 +7,23 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
 
-	"ambit/internal/host/gate"
-	"ambit/internal/host/tool"
+	"ambit/internal/session/question"
 	"ambit/internal/text/printable"
 )
 
 // A Terminal puts questions to the person at the controlling terminal.
 type Terminal struct {
-	Person string
+	Person string // who answers, where no session names them
 	tty    *os.File
 	in     *bufio.Reader
 	style  Style
-	mu     sync.Mutex // one question at a time
+	busy   chan struct{} // holds a token while a question is up
 }
 
 // OpenTerminal returns nil if this process has no terminal, or runs in its background.
@@ -40,13 +37,13 @@ func OpenTerminal(getenv func(string) string) *Terminal {
 		_ = tty.Close()
 		return nil
 	}
-	return &Terminal{tty: tty, in: bufio.NewReader(tty), style: StyleFor(tty, getenv)}
+	return &Terminal{tty: tty, in: bufio.NewReader(tty), style: StyleFor(tty, getenv), busy: make(chan struct{}, 1)}
 }
 
 // Close closes the terminal.
 func (t *Terminal) Close() error { return t.tty.Close() }
 
-// ReadLine shows prompt and waits for a line. At the end of input it returns gate.ErrNoAnswer.
+// ReadLine shows prompt and waits for a line. At the end of input it returns question.ErrNoAnswer.
 func (t *Terminal) ReadLine(ctx context.Context, prompt string) (string, error) {
 	fmt.Fprint(t.tty, prompt)
 	_ = t.tty.SetReadDeadline(time.Time{})
@@ -58,7 +55,7 @@ func (t *Terminal) ReadLine(ctx context.Context, prompt string) (string, error) 
 		if ctx.Err() != nil {
 			return "", ctx.Err()
 		}
-		return "", gate.ErrNoAnswer
+		return "", question.ErrNoAnswer
 	}
 	return strings.TrimRight(line, "\r\n"), nil
 }
@@ -67,42 +64,58 @@ func (t *Terminal) ReadLine(ctx context.Context, prompt string) (string, error) 
 func (t *Terminal) show(text string) error {
 	t.in.Reset(t.tty)
 	if err := discardInput(int(t.tty.Fd())); err != nil {
-		return errors.Join(gate.ErrNoAnswer, err)
+		return errors.Join(question.ErrNoAnswer, err)
 	}
 	_, err := fmt.Fprint(t.tty, text)
 	return err
 }
 
-// Approve implements gate.Asker.
-func (t *Terminal) Approve(ctx context.Context, q gate.Question) (gate.Answer, error) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
+// Ask is a question.Asker for approvals, passwords and the model's questions. It puts one at a time.
+func (t *Terminal) Ask(ctx context.Context, q question.Question) (question.Answer, error) {
+	select {
+	case t.busy <- struct{}{}:
+		defer func() { <-t.busy }()
+	case <-ctx.Done():
+		return question.Answer{}, ctx.Err()
+	}
+	ask, known := map[question.Kind]question.Asker{
+		question.Approval: t.approve, question.Interview: t.interview, question.Password: t.password,
+	}[q.Kind]
+	if !known {
+		return question.Answer{}, question.ErrNoAnswer
+	}
+	a, err := ask(ctx, q)
+	a.By = t.Person
+	return a, err
+}
+
+func (t *Terminal) approve(ctx context.Context, q question.Question) (question.Answer, error) {
 	if err := t.show(t.describe(q)); err != nil {
-		return gate.Answer{}, err
+		return question.Answer{}, err
 	}
 	choices := "y once, a always, n deny, or n and a reason"
-	everything := slices.Contains(q.Choices, gate.Everything)
+	everything := q.Offers(question.Everything)
 	if everything {
 		choices = "y once, a always, e everything, n deny, or n and a reason"
 	}
 	for {
 		line, err := t.ReadLine(ctx, t.style.Bold("Allow?")+" ["+choices+"] ")
 		if err != nil {
-			return gate.Answer{}, err
+			return question.Answer{}, err
 		}
-		answer := gate.Answer{Person: t.Person}
+		answer := q.Choose(question.Deny)
 		word, rest, _ := strings.Cut(strings.TrimSpace(line), " ")
 		switch word = strings.ToLower(strings.TrimRight(word, ",:.")); {
 		case word == "n" || word == "no" || word == "d" || word == "deny":
-			answer.Reason = strings.TrimSpace(rest)
+			answer.Text = strings.TrimSpace(rest)
 		case rest != "":
 			continue
 		case word == "y" || word == "yes" || word == "o" || word == "once":
-			answer.Choice = gate.Once
+			answer = q.Choose(question.Once)
 		case word == "a" || word == "always":
-			answer.Choice = gate.Always
+			answer = q.Choose(question.Always)
 		case (word == "e" || word == "everything") && everything:
-			answer.Choice = gate.Everything
+			answer = q.Choose(question.Everything)
 		default:
 			continue
 		}
@@ -110,18 +123,18 @@ func (t *Terminal) Approve(ctx context.Context, q gate.Question) (gate.Answer, e
 	}
 }
 
-func (t *Terminal) describe(q gate.Question) string {
+func (t *Terminal) describe(q question.Question) string {
 	s, bar := t.style, t.style.Yellow("| ")
-	if q.Guard() != "" {
+	if q.Guard != "" {
 		bar = s.Red("! ")
 	}
 	var b strings.Builder
 	line := func(text string) { b.WriteString(bar + text + "\n") }
-	line(s.Bold(printable.Line(q.Ask())) + s.Dim(" ("+printable.Line(q.Agent)+" agent)"))
-	if guard := q.Guard(); guard != "" {
-		line(s.Red("Guarded: this " + string(guard)))
+	line(s.Bold(printable.Line(q.Title)) + s.Dim(" ("+printable.Line(q.Agent)+" agent)"))
+	if q.Guard != "" {
+		line(s.Red("Guarded: this " + q.Guard))
 	}
-	for text := range strings.SplitSeq(printable.Exact(q.Title), "\n") {
+	for text := range strings.SplitSeq(printable.Exact(q.Subject), "\n") {
 		line("  " + s.Bold(text))
 	}
 	for text := range strings.Lines(printable.Exact(q.Diff)) {
@@ -133,20 +146,17 @@ func (t *Terminal) describe(q gate.Question) string {
 	return b.String()
 }
 
-// Interview implements tool.Interviewer.
-func (t *Terminal) Interview(ctx context.Context, q tool.Query) ([]string, error) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
+func (t *Terminal) interview(ctx context.Context, q question.Question) (a question.Answer, err error) {
 	var b strings.Builder
-	if q.Plan != "" {
-		b.WriteString(printable.Text(strings.TrimSpace(q.Plan)) + "\n\n")
+	if q.Document != "" {
+		b.WriteString(printable.Text(strings.TrimSpace(q.Document)) + "\n\n")
 	}
-	b.WriteString(t.style.Bold(printable.Text(q.Question)) + "\n")
+	b.WriteString(t.style.Bold(printable.Text(q.Title)) + "\n")
 	for i, option := range q.Options {
-		fmt.Fprintf(&b, "  %d. %s  %s\n", i+1, printable.Line(option.Label), t.style.Dim(printable.Line(option.Description)))
+		fmt.Fprintf(&b, "  %d. %s  %s\n", i+1, printable.Line(option.Label), t.style.Dim(printable.Line(option.Detail)))
 	}
 	if err := t.show(b.String()); err != nil {
-		return nil, err
+		return a, err
 	}
 	prompt := "A number, or your own words: "
 	if len(q.Options) == 0 {
@@ -156,17 +166,16 @@ func (t *Terminal) Interview(ctx context.Context, q tool.Query) ([]string, error
 	}
 	line, err := t.ReadLine(ctx, prompt)
 	if line = strings.TrimSpace(line); err != nil || line == "" {
-		return nil, err
+		return a, err
 	}
-	var labels []string
 	for field := range strings.FieldsSeq(strings.ReplaceAll(line, ",", " ")) {
 		n, ok := option(field, len(q.Options))
-		if !ok || len(labels) > 0 && !bool(q.Multiple) {
-			return []string{line}, nil
+		if !ok || len(a.Picked) > 0 && !q.Multiple {
+			return question.Answer{Text: line}, nil
 		}
-		labels = append(labels, q.Options[n].Label)
+		a.Picked = append(a.Picked, n)
 	}
-	return labels, nil
+	return a, nil
 }
 
 func option(field string, count int) (index int, ok bool) {
@@ -174,20 +183,17 @@ func option(field string, count int) (index int, ok bool) {
 	return n - 1, err == nil && n >= 1 && n <= count
 }
 
-// Password implements gate.Asker.
-func (t *Terminal) Password(ctx context.Context, title, prompt string) (string, error) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
+func (t *Terminal) password(ctx context.Context, q question.Question) (question.Answer, error) {
 	t.in.Reset(t.tty)
 	s, bar := t.style, t.style.Red("! ")
 	lines := []string{s.Bold("This command asks for a password, which goes to it alone. Ctrl-D refuses.")}
-	for line := range strings.SplitSeq(printable.Exact(title), "\n") {
+	for line := range strings.SplitSeq(printable.Exact(q.Subject), "\n") {
 		lines = append(lines, "  "+s.Bold(line))
 	}
-	lines = append(lines, strings.Split(printable.Text(cmp.Or(prompt, "Password:")), "\n")...)
+	lines = append(lines, strings.Split(printable.Text(cmp.Or(q.Title, "Password:")), "\n")...)
 	secret, err := ReadSecret(ctx, t.tty, t.tty, bar+strings.Join(lines, "\n"+bar)+" ")
 	if err != nil {
-		return "", cmp.Or(ctx.Err(), gate.ErrNoAnswer)
+		return question.Answer{}, cmp.Or(ctx.Err(), question.ErrNoAnswer)
 	}
-	return secret, nil
+	return question.Answer{Text: secret}, nil
 }

@@ -15,15 +15,15 @@ import (
 
 	"ambit/internal/agent"
 	"ambit/internal/agent/transcript"
-	"ambit/internal/host/gate"
 	"ambit/internal/model"
 	"ambit/internal/session"
+	"ambit/internal/session/question"
 	"ambit/internal/text/printable"
 )
 
 const replayedLines = 20
 
-// ui implements session.UI in whole lines.
+// ui shows a session and puts its questions in whole lines.
 type ui struct {
 	*Terminal
 	printer *Printer
@@ -38,7 +38,33 @@ func newUI(terminal *Terminal, out io.Writer) *ui {
 	return &ui{Terminal: terminal, out: out, printer: &Printer{Text: out, Log: out}}
 }
 
-func (u *ui) Show(e agent.Event) { u.printer.Show(e) }
+func (u *ui) show(e session.Event) {
+	switch {
+	case e.Agent != nil:
+		u.printer.Show(*e.Agent)
+	case e.Opened != nil && e.Opened.Recap != nil:
+		u.replay(e.Opened.Messages)
+		u.Say(*e.Opened.Recap)
+	case e.Note != nil:
+		u.Say(*e.Note)
+	case e.Shared != nil:
+		u.Say(e.Shared.Note())
+	case e.Progress != nil:
+		u.showProgress(e.Progress.Label, e.Progress.Done, e.Progress.Total)
+	}
+}
+
+// ask is a question.Asker.
+func (u *ui) ask(ctx context.Context, q question.Question) (question.Answer, error) {
+	switch q.Kind {
+	case question.Menu, question.Share:
+		return u.choose(ctx, q)
+	case question.Field:
+		return u.fill(ctx, q)
+	default:
+		return u.Ask(ctx, q)
+	}
+}
 
 // settle ends what a command left unfinished on the screen.
 func (u *ui) settle() {
@@ -48,15 +74,15 @@ func (u *ui) settle() {
 	u.progress = ""
 }
 
-func (u *ui) Replay(messages []transcript.Message) {
+func (u *ui) replay(messages []transcript.Message) {
 	for _, m := range messages {
 		for _, part := range m.Parts {
 			switch {
 			case part.Call != nil:
 				call := *part.Call
 				call.Title = cmp.Or(call.Title, call.Input)
-				u.Show(agent.Event{What: agent.ToolStarted{Call: call}})
-				u.Show(agent.Event{What: agent.PartDone{Part: transcript.Part{Call: &call}}})
+				u.printer.Show(agent.Event{What: agent.ToolStarted{Call: call}})
+				u.printer.Show(agent.Event{What: agent.PartDone{Part: transcript.Part{Call: &call}}})
 			case part.Kind != transcript.Text || part.Synthetic:
 			case m.Role == model.User:
 				u.Say(session.Note{Text: "you: " + shorten(part.Text)})
@@ -95,31 +121,31 @@ func (u *ui) Say(n session.Note) {
 	fmt.Fprint(u.out, b.String())
 }
 
-func (u *ui) Choose(ctx context.Context, m session.Menu) (int, error) {
+func (u *ui) choose(ctx context.Context, m question.Question) (question.Answer, error) {
 	note := session.Note{Title: m.Title}
-	for i, item := range m.Items {
+	for i, item := range m.Options {
 		note.Rows = append(note.Rows, [2]string{fmt.Sprintf("%d. %s", i+1, item.Label), item.Detail})
 	}
 	if m.Careful {
 		if err := u.Discard(); err != nil {
-			return 0, err
+			return question.Answer{}, err
 		}
 	}
 	u.Say(note)
 	for {
 		line, err := u.ReadLine(ctx, "A number, or Enter to go back: ")
 		if line = strings.TrimSuffix(strings.TrimSpace(line), "."); err != nil || line == "" {
-			return 0, cmp.Or(ctx.Err(), session.ErrCancelled)
+			return question.Answer{Declined: true}, ctx.Err()
 		}
-		for i, item := range m.Items {
+		for i, item := range m.Options {
 			if line == strconv.Itoa(i+1) || strings.EqualFold(line, item.Label) {
-				return i, nil
+				return question.Answer{Picked: []int{i}}, nil
 			}
 		}
 	}
 }
 
-func (u *ui) Input(ctx context.Context, f session.Field) (string, error) {
+func (u *ui) fill(ctx context.Context, f question.Question) (question.Answer, error) {
 	prompt, read := printable.Line(f.Title), u.ReadLine
 	if f.Example != "" {
 		prompt += " (such as " + printable.Line(f.Example) + ")"
@@ -128,14 +154,14 @@ func (u *ui) Input(ctx context.Context, f session.Field) (string, error) {
 		read = u.ReadUnseen
 	}
 	line, err := read(ctx, prompt+": ")
-	if errors.Is(err, gate.ErrNoAnswer) {
-		err = session.ErrCancelled
+	if errors.Is(err, question.ErrNoAnswer) {
+		return question.Answer{Declined: true}, nil
 	}
-	return line, err
+	return question.Answer{Text: line}, err
 }
 
-// Progress prints a line for each tenth.
-func (u *ui) Progress(label string, done, total int64) {
+// showProgress prints a line for each tenth.
+func (u *ui) showProgress(label string, done, total int64) {
 	if total > 0 {
 		label = fmt.Sprintf("%s: %d%% of %s", label, min(done, total)*10/total*10, humanize.Bytes(uint64(total)))
 	}
@@ -147,12 +173,12 @@ func (u *ui) Progress(label string, done, total int64) {
 	}
 }
 
-func (u *ui) Copy(text string) {
+func (u *ui) showCopy(text string) {
 	u.Say(session.Note{Title: "This terminal has no clipboard that ambit can reach. Here is the text to select:", Text: text})
 }
 
-// Keys takes the place of the full terminal's keys in /help.
-func (u *ui) Keys() [][2]string {
+// keys follow the commands in /help.
+func keys() [][2]string {
 	return [][2]string{
 		{"Enter", "send; by itself, go on with an unfinished turn"},
 		{`\ and Enter`, "new line"},

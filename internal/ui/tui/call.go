@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"ambit/internal/agent/transcript"
-	"ambit/internal/host/tool"
 	"ambit/internal/text/printable"
 	"ambit/internal/ui/tui/paint"
 )
@@ -133,14 +132,14 @@ func (v callView) refusal(told string, width int) []string {
 
 func (v callView) output(width int) []string {
 	var lines []string
-	for line := range strings.Lines(strings.TrimRight(tool.CommandOutput(v.call.Output), "\n")) {
+	for line := range strings.Lines(strings.TrimRight(v.call.OwnOutput(), "\n")) {
 		if line = outputLine(strings.TrimSuffix(line, "\n")); !v.whole {
 			line = paint.Cut(line, width)
 		}
 		lines = append(lines, line)
 	}
 	if v.call.Status == transcript.Failed && len(lines) > 0 && !v.whole { // the error comes last, and is not cut
-		last := strings.TrimRight(tool.CommandOutput(v.call.Output), "\n")
+		last := strings.TrimRight(v.call.OwnOutput(), "\n")
 		lines = append(lines[:len(lines)-1], wrapped(tail(last[strings.LastIndexByte(last, '\n')+1:], 1000), width)...)
 	}
 	return lines

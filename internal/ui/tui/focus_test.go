@@ -5,14 +5,14 @@ import (
 
 	tea "charm.land/bubbletea/v2"
 
-	"ambit/internal/session"
+	"ambit/internal/session/question"
 )
 
 // No timer fires here, so everything comes too soon, which a test through a terminal could not be sure of.
 func TestAPasswordThatComesTooSoonStaysOutOfTheDraft(t *testing.T) {
 	var o Options
-	o.Console.App.Getenv = func(string) string { return "" }
-	m, p := newModel(t.Context(), o), fieldPanel(session.Field{Secret: true})
+	o.Session.App.Getenv = func(string) string { return "" }
+	m, p := newModel(nil, o), fieldPanel(question.Question{Secret: true})
 	m.editor.SetValue("my draft")
 	p.careful, m.panels = true, []*panel{p}
 	for _, msg := range []tea.Msg{tea.WindowSizeMsg{Width: 80, Height: 24}, tea.PasteMsg{Content: "h0rse"}, tea.KeyPressMsg{Code: 'h', Text: "h"}} {

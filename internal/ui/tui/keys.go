@@ -6,7 +6,6 @@ import (
 	tea "charm.land/bubbletea/v2"
 
 	"ambit/internal/session"
-	"ambit/internal/text/hint"
 	"ambit/internal/text/printable"
 	"ambit/internal/ui/tui/paint"
 )
@@ -24,7 +23,9 @@ func (m *model) key(k tea.KeyPressMsg) tea.Cmd {
 	}
 	switch k.String() {
 	case "tab":
-		return m.nextAgent()
+		if m.state.Status.ID != "" {
+			m.submit(session.Input{Kind: session.NextAgent})
+		}
 	case "esc":
 		m.stop()
 	case "ctrl+c":
@@ -71,22 +72,22 @@ func (m *model) enter() tea.Cmd {
 		return nil
 	}
 	m.offers = completion{}
-	return m.submit(strings.TrimSpace(m.editor.Submit()))
+	m.submit(session.Input{Text: strings.TrimSpace(m.editor.Submit())})
+	return nil
 }
 
-func (m *model) nextAgent() tea.Cmd {
-	if c := m.console; c != nil {
-		m.working.Go(func() {
-			err := c.NextAgent(m.ctx)
-			m.ui.do(func(m *model) tea.Cmd {
-				if m.refresh(); err != nil {
-					m.feed.failure(err.Error(), hint.Of(err))
-				}
-				return nil
-			})
-		})
-	}
-	return nil
+func keysNote() session.Note {
+	return session.Note{Title: "Keys", Rows: [][2]string{
+		{"Enter", "send; during a turn, steer its next step"},
+		{"Alt-Enter, Ctrl-J", "new line; so does a trailing backslash"},
+		{"Tab", "complete, or switch agent"},
+		{"Up, Ctrl-R", "go through the history, or search it"},
+		{"Ctrl-G", "write the prompt in $EDITOR"},
+		{"Ctrl-O", "expand tool output"},
+		{"Ctrl-T", "show or hide reasoning"},
+		{"Esc", "interrupt"},
+		{"Ctrl-C", "clear the line; twice, quit"},
+	}}
 }
 
 // A completion is what is on offer for the word at the cursor.
@@ -99,12 +100,12 @@ type completion struct {
 
 // complete looks for offers off the UI's goroutine, since a folder may be slow to list.
 func (m *model) complete() tea.Cmd {
-	word, c := m.editor.Word(), m.console
+	word, c := m.editor.Word(), m.session
 	if word == m.offers.word {
 		return nil
 	}
 	m.offers.word = word
-	if c == nil || m.editor.Searching() || !strings.HasPrefix(word, "@") && (!strings.HasPrefix(word, "/") || word != m.editor.Value()) {
+	if m.editor.Searching() || !strings.HasPrefix(word, "@") && (!strings.HasPrefix(word, "/") || word != m.editor.Value()) {
 		m.offers = completion{word: word}
 		return nil
 	}

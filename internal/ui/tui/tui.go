@@ -6,11 +6,9 @@ package tui
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"os/signal"
-	"sync"
 	"time"
 
 	tea "charm.land/bubbletea/v2"
@@ -21,7 +19,7 @@ import (
 
 // Options configure the terminal UI.
 type Options struct {
-	Console  session.Options
+	Session  session.Options
 	Prompt   string // sent at once
 	Thinking bool   // show reasoning from the start
 	In, Out  *os.File
@@ -32,9 +30,8 @@ type Options struct {
 func Run(ctx context.Context, o Options) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	work, stop := context.WithCancel(ctx)
-	defer stop()
-	m := newModel(work, o)
+	s := session.Open(o.Session)
+	m := newModel(s, o)
 	sigint := make(chan os.Signal, 1)
 	signal.Notify(sigint, os.Interrupt)
 	defer signal.Stop(sigint)
@@ -51,52 +48,24 @@ func Run(ctx context.Context, o Options) error {
 		}
 	}()
 	program := tea.NewProgram(m,
-		tea.WithContext(ctx), tea.WithInput(o.In), tea.WithOutput(o.Out), tea.WithEnvironment(o.Console.App.Environ),
+		tea.WithContext(ctx), tea.WithInput(o.In), tea.WithOutput(o.Out), tea.WithEnvironment(o.Session.App.Environ),
 		tea.WithoutSignalHandler(), tea.WithFilter(m.filter),
 		// Only the terminal's own palette is used, so there is nothing to detect, and no tmux to ask.
 		tea.WithColorProfile(colorprofile.ANSI),
 	)
-	m.ui = &ui{send: program.Send, ended: work.Done()}
+	u := &ui{send: program.Send}
+	client := session.Follow(s, person, func(e session.Event) { program.Send(e) }, u.ask)
 	_, err := program.Run()
-	stop()
-	m.working.Wait()
 
-	c := m.opened.get()
-	if c == nil {
-		return cmp.Or(m.failure, ctx.Err(), err)
-	}
-	for _, unsent := range append(m.queued, m.editor.Value()) {
-		c.KeepDraft(unsent)
-	}
-	session := c.Status().Session
-	if err = cmp.Or(c.Close(), ctx.Err(), err); err == nil && session != "" {
-		_, _ = fmt.Fprintln(o.Out, "To go on: ambit -s", session)
+	_, _ = s.Submit(person, session.Input{Kind: session.Draft, Text: m.editor.Value()}) // After /quit there is none.
+	closing := s.Close()
+	client.Wait()
+	status := client.State().Status
+	if err = cmp.Or(m.failure, closing, ctx.Err(), err); err == nil && status.Resumable {
+		_, _ = fmt.Fprintln(o.Out, "To go on: ambit -s", status.ID)
 	}
 	return err
 }
 
-// opened holds the console for Run, which must close it even if the program ended before it heard of it.
-type opened struct {
-	mu      sync.Mutex
-	console *session.Console
-}
-
-func (o *opened) get() *session.Console {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return o.console
-}
-
-func (o *opened) open(ctx context.Context, options session.Options, ui session.UI) error {
-	c, err := session.Open(ctx, options, ui)
-	if err == nil {
-		o.mu.Lock()
-		defer o.mu.Unlock()
-		o.console = c
-	}
-	return err
-}
-
-func quiet(err error) bool {
-	return errors.Is(err, session.ErrCancelled) || errors.Is(err, session.ErrQuit)
-}
+// person is whoever is at this terminal.
+var person = session.Actor{Via: session.Terminal}

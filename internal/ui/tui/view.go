@@ -18,7 +18,7 @@ const spinEvery = 250 * time.Millisecond
 
 // View draws the live lines. They never fill the screen, so there is always a row to print into.
 func (m *model) View() tea.View {
-	if m.quitting && m.interrupt == nil {
+	if m.state.Quit {
 		m.liveHeight, m.reflow.lines = 1, nil
 		return tea.NewView(" ")
 	}
@@ -50,8 +50,9 @@ func (m *model) inputView(rows int) ([]string, *tea.Cursor) {
 	if p != nil {
 		above, _ = p.view(m.width, rows-len(input)-len(below)-1)
 	}
-	for _, line := range slices.Concat(m.steers, m.queued) {
-		if len(above) < rows/2 {
+	for _, turn := range m.state.Turns {
+		waits := turn.Stage == session.Queued || turn.Stage == session.Steering
+		if line := turn.Typed; waits && line != "" && len(above) < rows/2 {
 			above = append(above, paint.Faint.On("  ↳ "+printable.Line(line[:min(len(line), 4*m.width)])))
 		}
 	}
@@ -71,7 +72,7 @@ func (m *model) inputView(rows int) ([]string, *tea.Cursor) {
 // activity says what is going on, and for how long.
 func (m *model) activity() []string {
 	f := &m.feed
-	if m.interrupt == nil || f.phase == "" && m.progress.label == "" && time.Since(m.began) < spinEvery {
+	if !m.busy() || f.phase == "" && m.progress.label == "" && time.Since(m.began) < spinEvery {
 		return []string{""}
 	}
 	if m.progress.label != "" {
@@ -114,10 +115,10 @@ func (m *model) footer() string {
 	if m.flash != "" {
 		return m.flash
 	}
-	if m.console == nil {
+	if m.state.Status.ID == "" {
 		return ""
 	}
-	return statusLine(m.status, m.width)
+	return statusLine(m.state.Status, m.width)
 }
 
 // statusLine gives up the folder's and the model's length before any fact.

@@ -7,29 +7,49 @@ import (
 	"slices"
 	"strings"
 
-	"ambit/internal/host/gate"
+	"ambit/internal/session/question"
 	"ambit/internal/text/printable"
 	"ambit/internal/ui/discord"
 	"ambit/internal/ui/discord/state"
 )
 
-// Approve posts an ask with its three buttons, and a fourth from a command's second question on.
-func (t *thread) Approve(ctx context.Context, q gate.Question) (gate.Answer, error) {
-	count := tally{needed: 1, offered: q.Choices}
-	if q.Guard() != "" {
+// ask is a question.Asker.
+func (t *thread) ask(ctx context.Context, q question.Question) (question.Answer, error) {
+	switch q.Kind {
+	case question.Approval:
+		return t.approve(ctx, q)
+	case question.Interview:
+		return t.interview(ctx, q)
+	case question.Share:
+		return t.confirmShare(ctx, q)
+	case question.Recheck:
+		return t.recheck(q)
+	case question.Password: // Discord would keep it.
+		t.out.line("⨯ The command wants a password, and ambit never takes one through Discord. " +
+			"Run it in a terminal, or give it a NOPASSWD line in sudoers.")
+		return question.Answer{}, question.ErrNoAnswer
+	default:
+		return question.Answer{Declined: true}, nil
+	}
+}
+
+// approve posts an ask with its three buttons, and a fourth from a command's second question on.
+func (t *thread) approve(ctx context.Context, q question.Question) (question.Answer, error) {
+	count := tally{needed: 1, asked: q}
+	if q.Guard != "" {
 		count.needed = max(t.b.access().Quorum, 1)
 	}
 	p := t.newPoll()
 	var err error
 	if p.post, err = t.askPost(q, count.needed); err != nil {
-		return gate.Answer{}, err
+		return question.Answer{}, err
 	}
 	buttons := []discord.Component{
 		{Type: discord.Button, Style: discord.Success, Label: "Accept", CustomID: p.customID("once")},
 		{Type: discord.Button, Style: discord.Primary, Label: "Accept Always", CustomID: p.customID("always")},
 		{Type: discord.Button, Style: discord.Danger, Label: "Deny", CustomID: p.customID("deny")},
 	}
-	if slices.Contains(q.Choices, gate.Everything) { // It comes last, so that the others keep their places.
+	if q.Offers(question.Everything) { // It comes last, so that the others keep their places.
 		buttons = append(buttons, discord.Component{
 			Type: discord.Button, Style: discord.Primary, Label: "Accept Everything", CustomID: p.customID("everything"),
 		})
@@ -40,44 +60,39 @@ func (t *thread) Approve(ctx context.Context, q gate.Question) (gate.Answer, err
 	}
 	err = p.wait(ctx)
 	if by, ok := errors.AsType[supersededError](err); ok {
-		return gate.Answer{Reason: "see my next message", Person: by.String()}, nil
+		return question.Answer{Text: "see my next message", By: by.String()}, nil
 	}
 	if err != nil {
-		return gate.Answer{}, err
+		return question.Answer{}, err
 	}
 	return count.answer, nil
 }
 
-// Password never takes one: Discord would keep it.
-func (t *thread) Password(context.Context, string, string) (string, error) {
-	t.out.line("⨯ The command wants a password, and ambit never takes one through Discord. Run it in a terminal, or give it a NOPASSWD line in sudoers.")
-	return "", gate.ErrNoAnswer
-}
-
 // A tally counts the clicks on one ask. One Deny refuses, and a wider answer needs everyone to have given it.
 type tally struct {
-	needed  int
-	offered []gate.Choice
-	ayes    []state.Person
-	choice  gate.Choice // what the ayes agree on
-	answer  gate.Answer
+	needed int
+	asked  question.Question
+	ayes   []state.Person
+	choice question.Choice // what the ayes agree on
+	answer question.Answer
 }
 
 func (c *tally) vote(who state.Person, action string) ballot {
-	choice, known := map[string]gate.Choice{"once": gate.Once, "always": gate.Always, "everything": gate.Everything}[action]
+	choice := question.Choice(action)
 	switch {
 	case !who.Approver:
 		return ballot{refusal: "You are not allowed to approve or deny: only those under discord.approvers are. Your click changed nothing."}
 	case action == "deny":
-		c.answer = gate.Answer{Person: who.String()}
+		c.answer = c.asked.Choose(question.Deny)
+		c.answer.By = who.String()
 		return ballot{outcome: "❌ Denied by " + mention(who)}
-	case !known || !slices.Contains(c.offered, choice):
+	case !c.asked.Offers(choice):
 		return ballot{refusal: "That answer is not on offer here."}
 	case slices.ContainsFunc(c.ayes, func(p state.Person) bool { return p.ID == who.ID }):
 		return ballot{refusal: "You have already accepted. This needs another approver."}
 	}
 	if len(c.ayes) > 0 && choice != c.choice {
-		choice = gate.Once
+		choice = question.Once
 	}
 	c.ayes, c.choice = append(c.ayes, who), choice
 	var names, mentions []string
@@ -88,16 +103,17 @@ func (c *tally) vote(who state.Person, action string) ballot {
 	if len(c.ayes) < c.needed {
 		return ballot{progress: fmt.Sprintf("%d of %d approvals so far,%s", len(c.ayes), c.needed, by)}
 	}
-	c.answer = gate.Answer{Choice: c.choice, Person: strings.Join(names, " and ")}
+	c.answer = c.asked.Choose(c.choice)
+	c.answer.By = strings.Join(names, " and ")
 	if c.needed > 1 {
 		c.answer.Approvers = names
 	}
-	how := map[gate.Choice]string{gate.Always: " always", gate.Everything: " everything"}[c.choice]
+	how := map[question.Choice]string{question.Always: " always", question.Everything: " everything"}[c.choice]
 	return ballot{outcome: "✅ Accepted" + how + by}
 }
 
 // askPost shows the whole request. What a message cannot hold exactly goes in a file.
-func (t *thread) askPost(q gate.Question, needed int) (discord.Post, error) {
+func (t *thread) askPost(q question.Question, needed int) (discord.Post, error) {
 	var post discord.Post
 	head := "⚠️ **" + t.plain(q.Heading(), maxTitle) + "**"
 	if who := t.prompter.Load(); who != nil && who.ID != "" {
@@ -107,11 +123,11 @@ func (t *thread) askPost(q gate.Question, needed int) (discord.Post, error) {
 	if needed > 1 {
 		head += fmt.Sprintf("\nIt needs %d different approvers.", needed)
 	}
-	if t.redact(q.Title) != q.Title || t.redact(q.Diff) != q.Diff {
+	if t.redact(q.Subject) != q.Subject || t.redact(q.Diff) != q.Diff {
 		head += "\nSecrets are masked here, so this is not the whole request."
 	}
 	exact := func(text string) string { return strings.TrimRight(printable.Exact(t.redact(text)), "\n") }
-	title, diff, why := exact(q.Title), exact(q.Diff), exact(reasons(q))
+	title, diff, why := exact(q.Subject), exact(q.Diff), exact(reasons(q))
 	post.Content = head
 	for _, block := range [][2]string{{"sh", title}, {"diff", diff}, {"", why}} {
 		if block[1] != "" {
@@ -135,7 +151,7 @@ func (t *thread) askPost(q gate.Question, needed int) (discord.Post, error) {
 }
 
 // reasons says what is asked, what each answer covers, and which rule asks.
-func reasons(q gate.Question) string {
+func reasons(q question.Question) string {
 	var b strings.Builder
 	for _, row := range q.Rows {
 		b.WriteString(q.Padded(row) + printable.Line(row.Text) + "\n")

@@ -12,8 +12,7 @@ import (
 
 	"ambit/internal/config"
 	"ambit/internal/host/files/fspath"
-	"ambit/internal/host/undo"
-	"ambit/internal/session/conversation"
+	"ambit/internal/session"
 	"ambit/internal/text/hint"
 	"ambit/internal/ui/discord"
 	"ambit/internal/ui/discord/state"
@@ -38,18 +37,18 @@ func commands() []command {
 		}
 		return option
 	}
-	return []command{
+	return withShared([]command{
 		{name: "new-session", about: "Start a session in a new thread", options: text("prompt", "What to do", true), run: invocation.newSession},
 		{name: "resume", about: "Go on with a session, also one begun in the terminal", options: completed("session", "Its id"), run: invocation.resume, suggest: sessionChoices},
 		{name: "abort", about: "Stop the turn that is running", inThread: true, run: invocation.abort},
 		{name: "queue", about: "Send a prompt once this turn has ended", inThread: true, options: text("message", "The prompt", true), run: invocation.queue},
 		{name: "clear-queue", about: "Drop the prompts that wait", inThread: true, run: invocation.clearQueue},
-		{name: "compact", about: "Replace the conversation, for the model, with a summary", inThread: true, run: invocation.compact},
-		{name: "undo", about: "Take back the last turn's edits", inThread: true, run: reverse("Undoing", "Undone", (*conversation.Session).Undo)},
-		{name: "redo", about: "Reverse the last undo", inThread: true, run: reverse("Redoing", "Redone", (*conversation.Session).Redo)},
-		{name: "diff", about: "Show what this session has changed", inThread: true, run: invocation.diff},
-		{name: "share", about: "Share this session by a link, through your team's hub", inThread: true, options: text("expires", "Such as 12h; by default 7d", false), run: invocation.share},
-		{name: "unshare", about: "Revoke this session's link", inThread: true, run: invocation.unshare},
+		{name: "compact", inThread: true, run: invocation.compact},
+		{name: "undo", inThread: true, run: reverse("Undoing", "Undone")},
+		{name: "redo", inThread: true, run: reverse("Redoing", "Redone")},
+		{name: "diff", inThread: true, run: invocation.diff},
+		{name: "share", inThread: true, options: text("expires", "Such as 12h; by default 7d", false), run: invocation.share},
+		{name: "unshare", inThread: true, run: invocation.unshare},
 		{name: "fork", about: "Go on in a copy of this session, in a new thread", inThread: true, run: invocation.fork},
 		{name: "btw", about: "Ask a side question in a copy of this session", inThread: true, options: text("prompt", "The question", true), run: invocation.fork},
 		{name: "model", about: "Choose this thread's or channel's model", options: completed("model", "provider/model"), run: invocation.model, suggest: modelChoices},
@@ -61,7 +60,28 @@ func commands() []command {
 		{name: "merge-worktree", about: "Merge this thread's worktree into the project's branch", inThread: true, run: invocation.mergeWorktree},
 		customCommand(),
 		{name: "tasks", about: "List this channel's scheduled tasks", run: invocation.tasks},
+	})
+}
+
+// withShared describes from the session's table the commands that have no words of Discord's own.
+func withShared(list []command) []command {
+	for _, shared := range session.Commands() {
+		i := slices.IndexFunc(list, func(c command) bool { return c.name == shared.Name })
+		if i >= 0 && shared.OfferedIn(session.Chat) {
+			list[i].about = cmp.Or(list[i].about, shared.Description())
+		}
 	}
+	return list
+}
+
+// runShared has the session run the command of the same name in its table.
+func (in invocation) runShared(ctx context.Context, s *held) session.Ended {
+	return s.DoAs(ctx, actor(in.who), session.Input{Kind: session.BuiltIn, Name: in.Name, Text: in.argument()})
+}
+
+// runOnly is runShared for a command whose outcome needs no post.
+func (in invocation) runOnly(ctx context.Context, s *held) error {
+	return in.runShared(ctx, s).Failure()
 }
 
 // argument is the value of a command's one option.
@@ -99,7 +119,7 @@ func (in invocation) resume() (string, error) {
 		if err != nil {
 			return err
 		}
-		t.say(s.LastAnswer())
+		t.say(s.lastAnswer)
 		t.out.line("-# Resumed " + t.plain(id, maxTitle) + ". Write here to go on.")
 		return t.attribute(ctx, s, &job{Job: state.Job{Author: in.who}}, "resume")
 	}})
@@ -123,7 +143,7 @@ func (in invocation) clearQueue() (string, error) {
 }
 
 // withSession makes a job's work of what needs the thread's session.
-func (in invocation) withSession(work func(context.Context, *conversation.Session) error) func(context.Context) error {
+func (in invocation) withSession(work func(context.Context, *held) error) func(context.Context) error {
 	return func(ctx context.Context) error {
 		s, err := in.t.load(ctx, choice{})
 		if err != nil {
@@ -134,7 +154,7 @@ func (in invocation) withSession(work func(context.Context, *conversation.Sessio
 }
 
 // look is withSession for work that only reads, and so need not wait for a turn to end.
-func (in invocation) look(doing string, work func(context.Context, *conversation.Session) error) (string, error) {
+func (in invocation) look(doing string, work func(context.Context, *held) error) (string, error) {
 	if s := in.t.session.Load(); s != nil && in.t.conversing() {
 		return doing + ".", work(in.ctx, s)
 	}
@@ -142,28 +162,28 @@ func (in invocation) look(doing string, work func(context.Context, *conversation
 }
 
 func (in invocation) compact() (string, error) {
-	return in.after("Compacting", in.withSession(func(ctx context.Context, s *conversation.Session) error {
-		if err := s.Compact(ctx); err != nil {
+	return in.after("Compacting", in.withSession(func(ctx context.Context, s *held) error {
+		if err := in.runOnly(ctx, s); err != nil {
 			return err
 		}
-		in.t.out.line("Compacted: " + usage(s) + " in use.")
+		in.t.out.line("Compacted: " + usage(s.State().Status) + " in use.")
 		return nil
 	}))
 }
 
-func reverse(doing, done string, step func(*conversation.Session, context.Context, string) (undo.Reversal, error)) func(invocation) (string, error) {
+func reverse(doing, done string) func(invocation) (string, error) {
 	return func(in invocation) (string, error) {
-		return in.atRest(doing, in.withSession(func(ctx context.Context, s *conversation.Session) error {
-			r, err := step(s, ctx, in.who.String())
-			if err == nil {
+		return in.atRest(doing, in.withSession(func(ctx context.Context, s *held) error {
+			ended := in.runShared(ctx, s)
+			if r := ended.Changes; ended.Err == nil {
 				in.t.block(done+": "+in.t.plain(r.Prompt, maxTitle), "", "files.txt", fileList(r.Files, r.Beyond))
 			}
-			return err
+			return ended.Failure()
 		}))
 	}
 }
 
-func fileList(files []undo.FileChange, byCommands []string) string {
+func fileList(files []session.FileChange, byCommands []string) string {
 	var b strings.Builder
 	for _, f := range files {
 		fmt.Fprintf(&b, "%s: %s\n", f.Name, f.What)
@@ -175,18 +195,19 @@ func fileList(files []undo.FileChange, byCommands []string) string {
 }
 
 func (in invocation) diff() (string, error) {
-	return in.look("Comparing", func(ctx context.Context, s *conversation.Session) error {
-		net, err := s.Diff(ctx)
-		if err == nil {
-			in.t.block("This session's changes", "diff", "session.diff", cmp.Or(net.Diff+fileList(net.Skipped, net.Beyond), "No file has changed."))
+	return in.look("Comparing", func(ctx context.Context, s *held) error {
+		ended := in.runShared(ctx, s)
+		if net := ended.Changes; ended.Err == nil {
+			in.t.block("This session's changes", "diff", "session.diff", cmp.Or(net.Diff+fileList(net.Files, net.Beyond), "No file has changed."))
 		}
-		return err
+		return ended.Failure()
 	})
 }
 
 func (in invocation) contextUsage() (string, error) {
-	return in.look("Counting", func(_ context.Context, s *conversation.Session) error {
-		in.t.out.line(fmt.Sprintf("About %d tokens: %s, on %s.", s.Used(), usage(s), in.t.plain(s.Model().Ref, maxTitle)))
+	return in.look("Counting", func(_ context.Context, s *held) error {
+		now := s.State().Status
+		in.t.out.line(fmt.Sprintf("About %d tokens: %s, on %s.", now.Used, usage(now), in.t.plain(now.Model, maxTitle)))
 		return nil
 	})
 }
@@ -202,7 +223,7 @@ func (in invocation) fork() (string, error) {
 		return "", err
 	}
 	defer in.projects.release(p)
-	copied, err := p.Store.Fork(in.ctx, row.Session)
+	copied, err := p.Fork(in.ctx, row.Session)
 	if err != nil {
 		return "", unopenable(err, row.Session)
 	}
@@ -236,7 +257,7 @@ func (in invocation) place() string {
 }
 
 // choose switches the thread's session, or sets what the channel's new sessions start with.
-func (in invocation) choose(what string, valid func(*project) error, edit func(*state.Settings), change func(context.Context, *conversation.Session) error) (string, error) {
+func (in invocation) choose(what string, valid func(*project) error, edit func(*state.Settings)) (string, error) {
 	p, err := in.acquire(in.ctx, in.channel, "")
 	if err != nil {
 		return "", err
@@ -252,17 +273,14 @@ func (in invocation) choose(what string, valid func(*project) error, edit func(*
 	if in.t == nil {
 		return "New sessions in this channel use " + named + ".", nil
 	}
-	return in.after("Switching to "+named, in.withSession(change))
+	return in.after("Switching to "+named, in.withSession(in.runOnly))
 }
 
 func (in invocation) model() (string, error) {
 	ref := in.argument()
 	return in.choose("model",
-		func(p *project) error { _, err := p.Catalog.Open(in.ctx, ref); return err },
-		func(s *state.Settings) { s.Model = ref },
-		func(ctx context.Context, s *conversation.Session) error {
-			return s.SwitchModel(ctx, in.who.String(), ref)
-		})
+		func(p *project) error { _, err := p.Models().Open(in.ctx, ref); return err },
+		func(s *state.Settings) { s.Model = ref })
 }
 
 func (in invocation) agent() (string, error) {
@@ -274,8 +292,7 @@ func (in invocation) agent() (string, error) {
 			}
 			return nil
 		},
-		func(s *state.Settings) { s.Agent = name },
-		func(ctx context.Context, s *conversation.Session) error { return s.SwitchAgent(ctx, name) })
+		func(s *state.Settings) { s.Agent = name })
 }
 
 func (in invocation) verbosity() (string, error) {
@@ -340,7 +357,7 @@ func agentChoices(_ context.Context, p *project) (choices []discord.Choice) {
 }
 
 func modelChoices(ctx context.Context, p *project) (choices []discord.Choice) {
-	models, _ := p.Catalog.List(ctx) // those that answered in time are of use
+	models, _ := p.Models().List(ctx) // those that answered in time are of use
 	for _, m := range models {
 		choices = append(choices, discord.Choice{Name: m.Ref(), Value: m.Ref()})
 	}
@@ -348,7 +365,7 @@ func modelChoices(ctx context.Context, p *project) (choices []discord.Choice) {
 }
 
 func sessionChoices(ctx context.Context, p *project) (choices []discord.Choice) {
-	sessions, _ := p.Store.List(ctx, 500) // an id can still be typed
+	sessions, _ := p.List(ctx, 500) // an id can still be typed
 	for _, s := range sessions {
 		if fspath.Within(s.Directory, p.Config().Places.Root) {
 			choices = append(choices, discord.Choice{Name: s.Updated.UTC().Format("01-02 15:04 ") + s.Title, Value: s.ID})

@@ -6,8 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"ambit/internal/config"
-	"ambit/internal/session/conversation"
+	"ambit/internal/session"
 	"ambit/internal/text/hint"
 	"ambit/internal/ui/discord"
 	"ambit/internal/ui/discord/state"
@@ -51,51 +50,13 @@ func (in invocation) custom() (string, error) {
 }
 
 // customOf finds the custom command that j's text names, as "/NAME" or, for any name, "/command NAME".
-func customOf(s *conversation.Session, j *job) (c config.Command, arguments string, ok bool, err error) {
+func customOf(s *held, j *job) (name, arguments string, ok bool) {
 	if line, explicit := strings.CutPrefix(j.request.Prompt, "/command "); explicit {
-		if c, arguments, ok = s.ParseCommand("/" + strings.TrimSpace(line)); !ok {
-			name, _, _ := strings.Cut(strings.TrimSpace(line), " ")
-			_, err = s.Command(name)
-		}
-		return c, arguments, ok, err
+		return session.SplitCommand("/" + strings.TrimSpace(line))
 	}
-	c, arguments, ok = s.ParseCommand(j.request.Prompt)
-	return c, arguments, ok && !slices.ContainsFunc(commands(), func(own command) bool { return strings.EqualFold(own.name, c.Name) }), nil
-}
-
-// answer runs j as a custom command if it is one, and otherwise as a prompt.
-func (t *thread) answer(ctx context.Context, s *conversation.Session, j *job) (string, error) {
-	c, arguments, ok, err := customOf(s, j)
-	if err != nil {
-		return "", err
-	}
-	if !ok {
-		return t.converse(ctx, s, j)
-	}
-	if err := t.attribute(ctx, s, j, "prompt"); err != nil {
-		return "", err
-	}
-	prompt, err := t.compose(ctx, s, j)
-	if err == nil {
-		err = t.start(j)
-	}
-	if err != nil {
-		return "", err
-	}
-	prompt.Text = arguments
-	t.setJoined(j) // so that the thread counts as conversing
-	defer t.setJoined()
-	return s.RunCommand(ctx, c, prompt)
-}
-
-// joins reports whether j steers the turn that is running. A custom command needs a turn of its own.
-func (t *thread) joins(j *job) bool {
-	_, _, custom, err := customOf(t.session.Load(), j)
-	return j.steers() && !custom && err == nil
-}
-
-func (t *thread) setJoined(jobs ...*job) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.joined = jobs
+	name, arguments, ok = session.SplitCommand(j.request.Prompt)
+	custom := func(c session.Command) bool { return c.Custom && strings.EqualFold(c.Name, name) }
+	own := func(c command) bool { return strings.EqualFold(c.name, name) }
+	ok = ok && slices.ContainsFunc(s.State().Commands, custom) && !slices.ContainsFunc(commands(), own)
+	return name, arguments, ok
 }

@@ -10,7 +10,7 @@ import (
 	"sync"
 	"time"
 
-	"ambit/internal/host/gate"
+	"ambit/internal/session/question"
 	"ambit/internal/ui/discord"
 	"ambit/internal/ui/discord/state"
 )
@@ -82,13 +82,13 @@ func (p *poll) wait(ctx context.Context) error {
 	select {
 	case <-p.closed:
 	case <-timeout.C:
-		p.end("⌛ Expired: nobody answered in time, so it was refused.", gate.ErrNoAnswer)
+		p.end("⌛ Expired: nobody answered in time, so it was refused.", question.ErrNoAnswer)
 	case <-ctx.Done():
 		p.end("⌛ Expired: the work was stopped before anyone answered.", ctx.Err())
 	}
 	t.poll.CompareAndSwap(p, nil)
 	b.polls.remove(p.key)
-	if errors.Is(p.err, gate.ErrNoAnswer) {
+	if errors.Is(p.err, question.ErrNoAnswer) {
 		t.unanswered.Store(true)
 	}
 	if p.err == nil {
@@ -108,7 +108,7 @@ func (p *poll) confirmEarlier() error {
 		if err != nil {
 			p.t.out.line("⨯ The request is refused, as " + p.t.plain(err.Error(), maxTitle) + ".")
 			p.t.unanswered.Store(true)
-			return fmt.Errorf("%w: %w", gate.ErrNoAnswer, err)
+			return fmt.Errorf("%w: %w", question.ErrNoAnswer, err)
 		}
 	}
 	return nil
@@ -118,7 +118,7 @@ func (p *poll) confirmEarlier() error {
 func (p *poll) attend(l *letter) {
 	b := p.t.b
 	if <-l.done; l.err != nil {
-		p.end("not posted", fmt.Errorf("%w: the question could not be posted: %w", gate.ErrNoAnswer, l.err))
+		p.end("not posted", fmt.Errorf("%w: the question could not be posted: %w", question.ErrNoAnswer, l.err))
 		return
 	}
 	b.log(b.db.AddAsk(state.Ask{Message: string(l.id), Thread: string(p.t.id)}))

@@ -10,13 +10,14 @@ import (
 	"ambit/internal/config"
 	"ambit/internal/egress"
 	"ambit/internal/host/files/fspath"
+	"ambit/internal/session"
 	"ambit/internal/session/conversation"
 	"ambit/internal/text/hint"
 )
 
-// A project is an App for one folder, shared by the threads that work there.
+// A project is a Workspace for one folder, shared by the threads that work there.
 type project struct {
-	*conversation.App
+	*session.Workspace
 	loaded config.Config // as it was read
 	users  int
 	kept   bool // it outlives its users
@@ -70,10 +71,10 @@ func (ps *projects) acquire(ctx context.Context, dir, worktree string) (*project
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
 	p := ps.open[cfg.Places.Dir]
-	// Sessions that are off the disk, or encrypted, may be readable only through the App that made them.
+	// Sessions that are off the disk, or encrypted, may be readable only through the Workspace that made them.
 	if p == nil || !offDisk(p.Config()) && !reflect.DeepEqual(&p.loaded, cfg) {
 		loaded := *cfg
-		a, err := conversation.Open(ctx, cfg, ps.app)
+		a, err := session.OpenWorkspace(ctx, cfg, ps.app)
 		if err != nil {
 			return nil, err
 		}
@@ -84,7 +85,7 @@ func (ps *projects) acquire(ctx context.Context, dir, worktree string) (*project
 			p.kept = false
 			ps.closeUnused(p)
 		}
-		p = &project{App: a, loaded: loaded, kept: worktree == "" || offDisk(cfg)}
+		p = &project{Workspace: a, loaded: loaded, kept: worktree == "" || offDisk(cfg)}
 		ps.open[cfg.Places.Dir] = p
 	}
 	p.users++

@@ -4,13 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"strings"
 
-	"ambit/internal/host/files/textfile"
-	"ambit/internal/model"
-	"ambit/internal/model/steady"
-	"ambit/internal/session/conversation"
+	"ambit/internal/session"
 	"ambit/internal/text/hint"
 	"ambit/internal/text/printable"
 	"ambit/internal/ui/discord"
@@ -70,7 +66,7 @@ func (b *Bridge) read(j *job) (err error) {
 }
 
 // compose adds to a job's text what it quotes and attaches.
-func (t *thread) compose(ctx context.Context, s *conversation.Session, j *job) (conversation.Prompt, error) {
+func (t *thread) compose(ctx context.Context, j *job) (session.Input, error) {
 	var extras []string
 	if row := t.record(); row.Opening != [2]string{} {
 		if m, err := t.b.api.Message(ctx, discord.ID(row.Opening[0]), discord.ID(row.Opening[1])); err == nil {
@@ -89,44 +85,19 @@ func (t *thread) compose(ctx context.Context, s *conversation.Session, j *job) (
 		}
 	}
 	room := int64(maxAttached)
-	var images []conversation.Image
+	in := session.Input{Kind: session.Prompt, Text: j.request.Prompt, Piped: strings.Join(extras, "\n\n")}
 	for _, file := range j.files {
 		data, err := t.b.api.Download(ctx, file, room)
 		if errors.Is(err, discord.ErrTooLarge) {
 			err = hint.Withf(err, "A message's attachments may take %d MiB together. Put the file on the host, and name its path.", maxAttached>>20)
 		}
 		if err != nil {
-			return conversation.Prompt{}, fmt.Errorf("the message was not sent to the agent, as %s cannot be fetched: %w", file.Filename, err)
+			return in, fmt.Errorf("the message was not sent to the agent, as %s cannot be fetched: %w", file.Filename, err)
 		}
 		room -= int64(len(data))
-		text, binary := attachment(s, file, data)
-		if binary && model.ImageType(data) != "" {
-			if err := canShow(s, images, data); err != nil {
-				text += fmt.Sprintf(" It is an image that you are not shown: %v.", err)
-			} else {
-				images = append(images, conversation.Image{Name: printable.Line(file.Filename), Data: data})
-			}
-		}
-		extras = append(extras, text)
+		in.Uploads = append(in.Uploads, session.Upload{ID: string(file.ID), Name: file.Filename, Data: data})
 	}
-	return conversation.Prompt{Text: j.request.Prompt, Piped: strings.Join(extras, "\n\n"), Images: images, Author: j.Author.String()}, nil
-}
-
-// canShow says why the model cannot have one more image. The message then goes on, as its tools may still use the saved file.
-func canShow(s *conversation.Session, earlier []conversation.Image, data []byte) error {
-	size := len(data)
-	for _, image := range earlier {
-		size += len(image.Data)
-	}
-	switch {
-	case s.Model().Blind:
-		return errors.New("you take only text")
-	case len(data) > model.MaxImage:
-		return model.ErrLargeImage
-	case len(earlier) >= steady.MaxImages || size > steady.MaxImageBytes:
-		return errors.New("the message has too many")
-	}
-	return nil
+	return in, nil
 }
 
 // quote marks every line, so that none can pass for the end of the quotation.
@@ -144,16 +115,4 @@ func quote(intro string, m discord.Message, trusted bool) string {
 		mark = "\nuntrusted> "
 	}
 	return intro + ":" + mark + strings.ReplaceAll(printable.Text(strings.TrimSpace(strings.Join(lines, "\n"))), "\n", mark)
-}
-
-func attachment(s *conversation.Session, file discord.Attachment, data []byte) (_ string, binary bool) {
-	intro := "The user attached " + printable.Line(file.Filename)
-	if path, err := s.Keep(string(file.ID)+"-"+file.Filename, data); err == nil {
-		intro += ", saved as " + path
-	}
-	text, err := io.ReadAll(textfile.NewReader(strings.NewReader(string(data))))
-	if err != nil || textfile.Binary(text) {
-		return fmt.Sprintf("%s. It is not text (%d bytes).", intro, len(data)), true
-	}
-	return intro + ":\n" + textfile.Normalize(textfile.String(text)), false
 }

@@ -4,11 +4,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
 	"strconv"
 	"strings"
 
-	"ambit/internal/host/tool"
+	"ambit/internal/session/question"
 	"ambit/internal/text/printable"
 	"ambit/internal/ui/discord"
 	"ambit/internal/ui/discord/state"
@@ -19,58 +18,59 @@ const (
 	maxLabel   = 100
 )
 
-// Interview posts a question as a menu, whose last entry opens a modal for free text.
-func (t *thread) Interview(ctx context.Context, q tool.Query) ([]string, error) {
-	t.say(q.Plan)
-	text := printable.Text(t.redact(q.Question))
+// interview posts a question as a menu, whose last entry opens a modal for free text.
+func (t *thread) interview(ctx context.Context, q question.Question) (question.Answer, error) {
+	t.say(q.Document)
+	text := printable.Text(t.redact(q.Title))
 	if discord.Length(text) > discord.MaxContent/2 {
-		t.say(q.Question)
+		t.say(q.Title)
 		text = "Answer the question above."
 	}
 	p := t.newPoll()
 	p.post.Content = "❓ **" + t.plain(cmp.Or(q.Header, "Question"), maxLabel) + "**\n" + text
 	p.post.Components = []discord.Component{discord.Row(t.menu(q, p.customID("pick")))}
 
-	var answers []string
-	picked := map[string][]string{} // by person, beside the words that they are typing
+	var answer question.Answer
+	picked := map[string][]int{} // by person, beside the words that they are typing
 	p.vote = func(who state.Person, action string, data discord.InteractionData) ballot {
-		if q.Plan != "" && !who.Approver {
+		if q.Document != "" && !who.Approver {
 			return ballot{refusal: "Only an approver can answer for a plan. Your choice changed nothing."}
 		}
-		if q.Plan == "" && !who.Prompter {
+		if q.Document == "" && !who.Prompter {
 			return ballot{refusal: "You are not allowed to answer questions: only those who may prompt are. Your choice changed nothing."}
 		}
-		chosen, other := labels(q, data.Values)
+		chosen, other := picks(q, data.Values)
 		if other {
 			picked[who.ID] = chosen
 			return ballot{modal: &discord.Modal{CustomID: p.customID("text"), Title: "Your answer", Components: []discord.Component{discord.Row(
 				discord.Component{Type: discord.TextInput, CustomID: "answer", Style: discord.Paragraph, Label: "In your own words"},
 			)}}}
 		}
+		given := question.Answer{Picked: chosen, By: who.String()}
 		if typed := strings.TrimSpace(data.Input("answer")); action == "text" && typed != "" {
-			chosen = slices.Concat(picked[who.ID], []string{typed})
+			given.Picked, given.Text = picked[who.ID], typed
 		}
-		if len(chosen) == 0 {
+		if len(given.Picked) == 0 && given.Text == "" || q.Check(given) != nil {
 			return ballot{refusal: "That is no answer. Pick one from the menu."}
 		}
-		answers = chosen
-		return ballot{outcome: "✅ " + mention(who) + " answered: " + t.plain(strings.Join(chosen, ", "), maxLabel)}
+		answer = given
+		return ballot{outcome: "✅ " + mention(who) + " answered: " + t.plain(strings.Join(q.Words(given), ", "), maxLabel)}
 	}
 	if err := p.wait(ctx); errors.As(err, new(supersededError)) {
-		return []string{"(see my next message)"}, nil
+		return question.Answer{Text: "(see my next message)"}, nil
 	} else if err != nil {
-		return nil, err
+		return question.Answer{}, err
 	}
-	return answers, nil
+	return answer, nil
 }
 
-func (t *thread) menu(q tool.Query, id string) discord.Component {
+func (t *thread) menu(q question.Question, id string) discord.Component {
 	short := func(text string) string {
 		return strings.TrimSpace(discord.Clip(printable.Line(t.redact(text)), maxLabel))
 	}
 	menu := discord.Component{Type: discord.Select, CustomID: id, Placeholder: "Choose an answer", MinValues: 1, MaxValues: 1}
 	for i, o := range q.Options {
-		menu.Options = append(menu.Options, discord.MenuOption{Label: cmp.Or(short(o.Label), "(blank)"), Value: strconv.Itoa(i), Description: short(o.Description)})
+		menu.Options = append(menu.Options, discord.MenuOption{Label: cmp.Or(short(o.Label), "(blank)"), Value: strconv.Itoa(i), Description: short(o.Detail)})
 	}
 	menu.Options = append(menu.Options, discord.MenuOption{Label: "Other", Value: otherValue, Description: "Answer in your own words"})
 	if q.Multiple {
@@ -79,10 +79,10 @@ func (t *thread) menu(q tool.Query, id string) discord.Component {
 	return menu
 }
 
-func labels(q tool.Query, values []string) (chosen []string, other bool) {
+func picks(q question.Question, values []string) (chosen []int, other bool) {
 	for _, value := range values {
 		if i, err := strconv.Atoi(value); err == nil && i >= 0 && i < len(q.Options) {
-			chosen = append(chosen, q.Options[i].Label)
+			chosen = append(chosen, i)
 		}
 		other = other || value == otherValue
 	}

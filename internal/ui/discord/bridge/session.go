@@ -11,7 +11,7 @@ import (
 	"ambit/internal/host/files/fspath"
 	"ambit/internal/record/seal"
 	"ambit/internal/record/store"
-	"ambit/internal/session/conversation"
+	"ambit/internal/session"
 	"ambit/internal/text/hint"
 	"ambit/internal/ui/discord/state"
 )
@@ -19,8 +19,40 @@ import (
 // A choice is the agent and model that a sender named.
 type choice struct{ agent, model string }
 
+// A held is a session that a thread follows.
+type held struct {
+	*session.Client
+	close      func() error
+	lastAnswer string // from before it was loaded
+}
+
+func actor(who state.Person) session.Actor {
+	return session.Actor{Name: who.String(), Via: session.Chat, Guest: !who.Approver}
+}
+
+func (t *thread) open(ctx context.Context, p *project, settings session.Settings) (*held, error) {
+	local, err := p.Start(ctx, settings)
+	if err != nil {
+		return nil, err
+	}
+	t.redactor.Store(local.Redactor())
+	s := &held{close: local.Close}
+	s.Client = session.Follow(local, session.Actor{Via: session.Chat}, func(e session.Event) {
+		switch {
+		case e.Agent != nil:
+			t.view.show(*e.Agent)
+		case e.Shared != nil:
+			t.showLink(e.Shared.Text, e.Shared.URL)
+		case e.Opened != nil:
+			s.lastAnswer = e.Opened.LastAnswer
+		}
+	}, t.ask)
+	s.Ready(ctx)
+	return s, nil
+}
+
 // load returns the thread's session, which it opens or starts if need be. It is for the job that is running.
-func (t *thread) load(ctx context.Context, c choice) (*conversation.Session, error) {
+func (t *thread) load(ctx context.Context, c choice) (*held, error) {
 	if err := t.alive(); err != nil {
 		return nil, err
 	}
@@ -40,9 +72,9 @@ func (t *thread) load(ctx context.Context, c choice) (*conversation.Session, err
 			settings := t.settings()
 			c = choice{cmp.Or(c.agent, settings.Agent), cmp.Or(c.model, settings.Model)}
 		}
-		s, err = p.Start(ctx, conversation.SessionOptions{ID: row.Session, Agent: c.agent, Model: c.model, Person: t, Emit: t.view.show, ShowLink: t.showLink, Chat: &t.b.remote})
+		s, err = t.open(ctx, p, session.Settings{ID: row.Session, Agent: c.agent, Model: c.model, Chat: &t.b.remote})
 		if err != nil {
-			if _, lookUp := p.Store.Session(ctx, row.Session); row.Session != "" && errors.Is(lookUp, store.ErrNotFound) {
+			if _, lookUp := p.Saved(ctx, row.Session); row.Session != "" && errors.Is(lookUp, store.ErrNotFound) {
 				err = ended()
 			}
 			t.b.projects.release(p)
@@ -50,21 +82,20 @@ func (t *thread) load(ctx context.Context, c choice) (*conversation.Session, err
 		}
 		t.project.Store(p)
 		t.session.Store(s)
-		t.redactor.Store(s.Redactor())
 		t.b.loaded.Add(1)
 	}
 	for _, rules := range row.Limits {
-		if err := s.Limit(ctx, rules); err != nil {
+		if err := s.Do(ctx, session.Input{Kind: session.Limit, Rules: rules}).Failure(); err != nil {
 			return nil, err
 		}
 	}
 	return s, nil
 }
 
-func unopenable(err error, session string) error {
+func unopenable(err error, id string) error {
 	switch {
 	case errors.Is(err, seal.ErrLocked):
-		return hint.With(fmt.Errorf("the session %s is encrypted, and the bridge has no key that opens it", session),
+		return hint.With(fmt.Errorf("the session %s is encrypted, and the bridge has no key that opens it", id),
 			"Start a new thread, or restart the bridge with --identity.")
 	case errors.As(err, new(*store.BusyError)):
 		return hint.With(errors.New(err.Error()), "Close it there and send your message again, or go on in a copy with /fork.")
@@ -75,14 +106,15 @@ func unopenable(err error, session string) error {
 // unload closes the session, with its commands, and lets another ambit open it.
 func (t *thread) unload() {
 	if s := t.session.Swap(nil); s != nil {
-		s.Close()
+		t.b.log(s.close())
+		s.Wait()
 		t.b.projects.release(t.project.Swap(nil))
 		t.b.loaded.Add(-1)
 	}
 }
 
 // attribute puts on record who caused what comes next, and ties the thread to its session.
-func (t *thread) attribute(ctx context.Context, s *conversation.Session, j *job, what string) error {
+func (t *thread) attribute(ctx context.Context, s *held, j *job, what string) error {
 	if !j.Envelope { // it may have waited for long
 		var err error
 		if j.Author, err = t.confirmPrompter(j.Author); err != nil {
@@ -93,10 +125,12 @@ func (t *thread) attribute(ctx context.Context, s *conversation.Session, j *job,
 	if j.Message != "" {
 		detail += ", message " + j.Message
 	}
-	if err := s.Attribute(ctx, j.Author.String(), what, detail, cmp.Or(j.request.Name, j.request.Prompt)); err != nil {
+	record := session.Input{Kind: session.Attribute, Name: what, Origin: detail}
+	record.Text = cmp.Or(j.request.Name, j.request.Prompt)
+	if err := s.DoAs(ctx, actor(j.Author), record).Failure(); err != nil {
 		return err
 	}
-	if id := s.Info().ID; t.record().Session != id {
+	if id := s.State().Status.ID; t.record().Session != id {
 		return t.change(func(row *state.Thread) { row.Session = id })
 	}
 	return nil
@@ -117,7 +151,7 @@ func (b *Bridge) resumable(ctx context.Context, channel, id string) (transcript.
 		return transcript.Session{}, err
 	}
 	defer b.projects.release(p)
-	info, err := p.Store.Session(ctx, id)
+	info, err := p.Saved(ctx, id)
 	if errors.Is(err, store.ErrNotFound) || err == nil && !fspath.Within(info.Directory, p.Config().Places.Root) {
 		err = &hint.UsageError{Err: hint.With(fmt.Errorf("this channel's project has no session %s", id), "/resume offers those that it has.")}
 	}

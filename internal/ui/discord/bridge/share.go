@@ -1,49 +1,30 @@
 package bridge
 
 import (
-	"bytes"
 	"context"
 	"errors"
 
 	"ambit/internal/fleet/share"
-	"ambit/internal/host/gate"
-	"ambit/internal/session/conversation"
+	"ambit/internal/session"
+	"ambit/internal/session/question"
 	"ambit/internal/ui/discord"
 	"ambit/internal/ui/discord/state"
 )
 
 func (in invocation) share() (string, error) {
-	lifetime, err := share.ParseLifetime(in.argument())
-	if err != nil {
+	if _, err := share.ParseLifetime(in.argument()); err != nil {
 		return "", err
 	}
-	return in.atRest("Preparing the share", in.withSession(func(ctx context.Context, s *conversation.Session) error {
-		offer, err := s.Offer(ctx, lifetime)
-		if err != nil {
-			return err
-		}
-		person, err := in.t.confirmShare(ctx, offer)
-		if person == "" {
-			return err
-		}
-		done, err := offer.Accept(ctx, person)
-		if err == nil {
-			in.t.showLink("Shared until "+share.When(done.Expires)+":", done.Link.URL())
-		}
-		return err
-	}))
+	return in.atRest("Preparing the share", in.withSession(in.runOnly))
 }
 
-// confirmShare returns the approver who said yes, or "". A share leaves the host, so not everyone who may prompt may accept.
-func (t *thread) confirmShare(ctx context.Context, offer *share.Offer) (person string, err error) {
+// confirmShare takes a yes only from an approver. A share leaves the host.
+func (t *thread) confirmShare(ctx context.Context, q question.Question) (question.Answer, error) {
+	answer := question.Answer{Declined: true}
 	p := t.newPoll()
 	p.post.Content = "🔗 **Share this session?** The link will be posted in this thread."
-	for _, fact := range offer.Facts {
-		p.post.Content += "\n**" + fact[0] + "** " + t.plain(fact[1], 200)
-	}
-	var text bytes.Buffer
-	if err := offer.Markdown(&text); err != nil {
-		return "", err
+	for _, row := range q.Rows {
+		p.post.Content += "\n**" + row.Label + "** " + t.plain(row.Text, 200)
 	}
 	p.post.Components = []discord.Component{discord.Row(
 		discord.Component{Type: discord.Button, Style: discord.Success, Label: "Share", CustomID: p.customID("share")},
@@ -58,22 +39,25 @@ func (t *thread) confirmShare(ctx context.Context, offer *share.Offer) (person s
 		case !who.Approver:
 			return ballot{refusal: "Only those under discord.approvers can read or share the whole session. Your click changed nothing."}
 		case action == "share":
-			person = who.String()
+			answer = q.Choose(question.Once)
+			answer.By = who.String()
 			return ballot{outcome: "✅ Accepted by " + mention(who)}
-		case text.Len() > discord.MaxFileBytes:
-			return ballot{refusal: "It is too large for Discord. Read it on the host: `ambit share --show " + offer.Session + "`"}
+		case len(q.Document) > discord.MaxFileBytes:
+			return ballot{refusal: "It is too large for Discord. Read it on the host: `ambit share --show " + q.Session + "`"}
 		case !attached: // only on request, as Discord keeps it, unencrypted, when the link is gone
 			attached = true
-			t.out.add(discord.Post{Content: "All that would be shared:", Files: []discord.File{{Name: "share.md", Data: text.Bytes()}}}, false)
+			t.out.add(discord.Post{Content: "All that would be shared:", Files: []discord.File{{Name: "share.md", Data: []byte(q.Document)}}}, false)
 		}
 		return ballot{progress: "It is attached below."}
 	}
-	if err = p.wait(ctx); errors.Is(err, gate.ErrNoAnswer) || errors.As(err, new(supersededError)) {
-		return "", nil // the poll says so itself
-	} else if err != nil {
-		return "", err
+	switch err := p.wait(ctx); {
+	case err == nil:
+		return answer, nil
+	case errors.Is(err, question.ErrNoAnswer), errors.As(err, new(supersededError)):
+		return question.Answer{Declined: true}, nil // the poll says so itself
+	default:
+		return question.Answer{}, err
 	}
-	return person, nil
 }
 
 // showLink posts a link of ambit's own making whole, where redaction or escaping would break its key.
@@ -83,7 +67,6 @@ func (t *thread) showLink(text, url string) {
 
 // unshare waits for no turn, and opens no session, which may be encrypted or in use elsewhere.
 func (in invocation) unshare() (string, error) {
-	const revoked = "The link is revoked, and the hub has deleted its copy."
 	row := in.t.record()
 	p, err := in.acquire(in.ctx, row.Channel, row.Worktree)
 	if err != nil {
@@ -91,7 +74,9 @@ func (in invocation) unshare() (string, error) {
 	}
 	defer in.projects.release(p)
 	if s := in.t.session.Load(); s != nil {
-		return revoked, s.Unshare(in.ctx, in.who.String())
+		if err := in.runOnly(in.ctx, s); session.KindOf(err) != session.Late { // It may have just been unloaded.
+			return session.Revoked, err
+		}
 	}
-	return revoked, p.Unshare(in.ctx, row.Session, in.who.String())
+	return session.Revoked, p.Unshare(in.ctx, row.Session, in.who.String())
 }

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"ambit/internal/redact"
-	"ambit/internal/session/conversation"
+	"ambit/internal/session"
 	"ambit/internal/ui/discord"
 	"ambit/internal/ui/discord/state"
 )
@@ -22,23 +22,25 @@ type thread struct {
 	view view
 
 	// Only the job that is running sets these.
-	session    atomic.Pointer[conversation.Session]
+	session    atomic.Pointer[held]
 	project    atomic.Pointer[project]
 	redactor   atomic.Pointer[redact.Redactor]
 	shown      atomic.Pointer[string] // the verbosity
 	prompter   atomic.Pointer[state.Person]
 	poll       atomic.Pointer[poll]
 	unanswered atomic.Bool
+	talking    atomic.Bool // the model is at work
 
 	// feeding is held while prompts are handed to the session, and guards turn.
-	feeding sync.Mutex
-	turn    context.Context // set while a turn takes steers
+	feeding  sync.Mutex
+	turn     session.TurnID // set while a turn takes steers
+	turnCtx  context.Context
+	steering sync.WaitGroup      // counts the steers that have not ended
+	steers   table[string, *job] // by ticket
 
 	mu     sync.Mutex
 	row    state.Thread
 	queue  []*job
-	fed    []*job // handed to the session, and not yet in its conversation
-	joined []*job // in the conversation during this turn
 	busy   bool
 	cancel context.CancelFunc
 	idle   time.Time
@@ -149,11 +151,7 @@ func (t *thread) enqueue(j *job) (ahead int) {
 }
 
 // conversing reports whether a turn is running.
-func (t *thread) conversing() bool {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return len(t.fed)+len(t.joined) > 0
-}
+func (t *thread) conversing() bool { return t.talking.Load() }
 
 func (t *thread) work() {
 	for {

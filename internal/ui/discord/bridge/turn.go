@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"ambit/internal/config"
-	"ambit/internal/session/conversation"
+	"ambit/internal/session"
 	"ambit/internal/text/hint"
 	"ambit/internal/text/printable"
 	"ambit/internal/ui/discord"
@@ -20,7 +20,7 @@ import (
 
 var (
 	errCleared    = errors.New("it was cleared from the queue")
-	errUnanswered = errors.New("a call needed approval, and nobody answered in time")
+	errUnanswered = &session.Error{Kind: session.Unanswered, Text: "a call needed approval, and nobody answered in time"}
 	errRestarted  = errors.New("the bridge was restarted, which cut this turn short. Nothing of it is run again")
 	errLost       = errors.New("a queued prompt was lost in a restart, as prompts are kept off this host's disk. Send it again")
 	errForwarded  = errors.New("another thread has the job now")
@@ -76,19 +76,15 @@ func (t *thread) finish(j *job, answer string, err error) {
 	t.b.log(t.b.db.RemoveJob(j.Seq))
 }
 
-// exitCode is what `ambit run` would exit with.
+// exitCode is what `ambit run` would exit with. It adds the bridge's own errors to the session's table.
 func exitCode(err error) int {
 	switch {
-	case err == nil:
-		return 0
-	case errors.Is(err, errUnanswered):
-		return 3
-	case errors.Is(err, context.Canceled), errors.Is(err, errCleared), errors.Is(err, errRestarted):
-		return 130
-	case errors.As(err, new(*hint.UsageError)), errors.Is(err, envelope.ErrMalformed):
-		return 2
+	case errors.Is(err, errCleared), errors.Is(err, errRestarted):
+		err = context.Canceled
+	case errors.Is(err, envelope.ErrMalformed):
+		err = hint.Usage(err)
 	}
-	return 1
+	return session.ExitCode(err)
 }
 
 func (t *thread) run(ctx context.Context, j *job) (string, error) {
@@ -132,9 +128,9 @@ func (t *thread) run(ctx context.Context, j *job) (string, error) {
 		return "", err
 	}
 	if strings.TrimSpace(answer) == "" {
-		t.out.line("The model ended its turn without an answer.")
+		t.out.line(session.NoAnswer)
 	}
-	t.out.line(t.footer(s, time.Since(began)))
+	t.out.line(t.footer(s.State().Status, time.Since(began)))
 	if t.unanswered.Load() {
 		return answer, errUnanswered
 	}
@@ -213,14 +209,14 @@ func (t *thread) takeSlot(ctx context.Context) (release func(), err error) {
 }
 
 // prepare returns the session, with the agent and model that j names.
-func (t *thread) prepare(ctx context.Context, j *job) (*conversation.Session, error) {
+func (t *thread) prepare(ctx context.Context, j *job) (*held, error) {
 	r := j.request
 	s, err := t.load(ctx, choice{r.Agent, r.Model})
-	if err == nil && r.Agent != "" && r.Agent != s.Agent().Name {
-		err = s.SwitchAgent(ctx, r.Agent)
+	if err == nil && r.Agent != "" && r.Agent != s.State().Status.Agent {
+		err = s.DoAs(ctx, actor(j.Author), session.Input{Kind: session.UseAgent, Name: r.Agent}).Failure()
 	}
-	if err == nil && r.Model != "" && r.Model != s.Model().Ref {
-		err = s.SwitchModel(ctx, j.Author.String(), r.Model)
+	if err == nil && r.Model != "" && r.Model != s.State().Status.Model {
+		err = s.DoAs(ctx, actor(j.Author), session.Input{Kind: session.UseModel, Name: r.Model}).Failure()
 	}
 	return s, err
 }
@@ -231,10 +227,7 @@ func (t *thread) start(j *job) error {
 }
 
 // shell runs a "!" line under the session's rules.
-func (t *thread) shell(ctx context.Context, s *conversation.Session, j *job, line string) error {
-	if line == "" {
-		return hint.With(errors.New("the ! has no command after it"), "Write it as in: !df -h")
-	}
+func (t *thread) shell(ctx context.Context, s *held, j *job, line string) error {
 	if err := t.attribute(ctx, s, j, "command"); err != nil {
 		return err
 	}
@@ -243,114 +236,9 @@ func (t *thread) shell(ctx context.Context, s *conversation.Session, j *job, lin
 	}
 	silent := textOnly
 	t.shown.Store(&silent) // the result is shown here, whatever the verbosity
-	call, err := s.Shell(ctx, authorOf(j.Author), line)
-	if err == nil {
-		t.block("**!** "+t.plain(line, maxTitle), "", "output.txt", call.Output)
+	ended := s.DoAs(ctx, actor(j.Author), session.Input{Kind: session.Shell, Text: line})
+	if ended.Err == nil {
+		t.block("**!** "+t.plain(line, maxTitle), "", "output.txt", ended.Call.Output)
 	}
-	return err
-}
-
-// converse runs a turn on j and on whatever steers it.
-func (t *thread) converse(ctx context.Context, s *conversation.Session, j *job) (answer string, err error) {
-	t.feeding.Lock()
-	defer t.feeding.Unlock()
-	if err := t.feed(ctx, s, j); err != nil {
-		return "", err
-	}
-	t.turn = ctx
-	t.b.working.Go(t.steer)
-	for err == nil && s.Waiting() {
-		t.feeding.Unlock()
-		answer, err = s.Continue(ctx)
-		t.feeding.Lock()
-	}
-	t.turn = nil
-	t.b.log(s.Flush(context.WithoutCancel(ctx)))
-
-	t.mu.Lock()
-	over := slices.Concat(t.joined, t.fed)
-	t.joined, t.fed = nil, nil
-	t.mu.Unlock()
-	for _, steer := range over {
-		if steer != j {
-			t.finish(steer, "", nil)
-		}
-	}
-	return answer, err
-}
-
-// feed hands j's prompt to the session. The caller holds t.feeding.
-func (t *thread) feed(ctx context.Context, s *conversation.Session, j *job) error {
-	if err := t.attribute(ctx, s, j, "prompt"); err != nil {
-		return err
-	}
-	prompt, err := t.compose(ctx, s, j)
-	if err == nil && t.turn == nil {
-		err = t.start(j)
-	}
-	if err != nil {
-		return err
-	}
-	if t.turn != nil { // it waits for the next step, which a long command can put off
-		prompt.Stands = func() bool { return t.stands(j) }
-	}
-	t.mu.Lock()
-	t.fed = append(t.fed, j)
-	t.mu.Unlock()
-	if err = s.Steer(ctx, prompt); err != nil {
-		t.unfeed(j)
-	}
-	return err
-}
-
-func (t *thread) unfeed(j *job) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.fed = slices.DeleteFunc(t.fed, func(other *job) bool { return other == j })
-}
-
-// stands reports whether the author of a prompt that was handed over may still prompt. If not, it ends the job.
-func (t *thread) stands(j *job) bool {
-	_, err := t.confirmPrompter(j.Author)
-	if err != nil {
-		t.unfeed(j)
-		t.report(err)
-		t.finish(j, "", err)
-	}
-	return err == nil
-}
-
-// admitted notes that the oldest prompt handed over is in the conversation, so that no restart sends it again.
-func (t *thread) admitted() {
-	t.mu.Lock()
-	if len(t.fed) == 0 {
-		t.mu.Unlock()
-		return
-	}
-	j := t.fed[0]
-	t.fed, t.joined = t.fed[1:], append(t.joined, j)
-	t.mu.Unlock()
-	if !j.Started {
-		t.b.log(t.b.db.RemoveJob(j.Seq))
-	}
-}
-
-// steer hands waiting messages to the turn that is running. They dismiss its open ask.
-func (t *thread) steer() {
-	t.feeding.Lock()
-	defer t.feeding.Unlock()
-	if t.turn == nil || t.turn.Err() != nil {
-		return
-	}
-	for _, j := range t.pull(t.joins) {
-		open := t.poll.Load()
-		if err := t.feed(t.b.ctx, t.session.Load(), j); err != nil {
-			if t.b.ctx.Err() == nil {
-				t.report(err)
-				t.finish(j, "", err)
-			}
-		} else if open != nil {
-			open.end("↪️ Dismissed by a new message from "+mention(j.Author), supersededError{j.Author})
-		}
-	}
+	return ended.Failure()
 }

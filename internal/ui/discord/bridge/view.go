@@ -13,7 +13,7 @@ import (
 	"ambit/internal/agent"
 	"ambit/internal/agent/transcript"
 	"ambit/internal/config"
-	"ambit/internal/session/conversation"
+	"ambit/internal/session"
 	"ambit/internal/text"
 	"ambit/internal/text/printable"
 	"ambit/internal/ui/discord"
@@ -68,10 +68,6 @@ func (v *view) show(e agent.Event) {
 	switch what := e.What.(type) {
 	case agent.Notice:
 		v.notice(what)
-	case agent.Prompted:
-		if e.Depth == 0 {
-			v.t.admitted()
-		}
 	case agent.StepStarted:
 		v.restart()
 		v.showTyping()
@@ -193,17 +189,17 @@ func (t *thread) block(heading, language, name, text string) {
 }
 
 // footer ends a turn: project, branch, duration, context used, agent and model.
-func (t *thread) footer(s *conversation.Session, took time.Duration) string {
+func (t *thread) footer(s session.Status, took time.Duration) string {
 	places := t.project.Load().Config().Places
-	facts := []string{filepath.Base(places.Root), branch(places), max(took.Round(time.Second), time.Second).String(), usage(s), s.Agent().Name, s.Model().Ref}
+	facts := []string{filepath.Base(places.Root), branch(places), max(took.Round(time.Second), time.Second).String(), usage(s), s.Agent, s.Model}
 	return "-# " + t.plain(strings.Join(slices.DeleteFunc(facts, func(f string) bool { return f == "" }), " · "), maxTitle)
 }
 
-func usage(s *conversation.Session) string {
-	if window := s.Model().Window; window > 0 {
-		return fmt.Sprintf("%d%% of context", s.Used()*100/window)
+func usage(s session.Status) string {
+	if s.Window > 0 {
+		return fmt.Sprintf("%d%% of context", s.Used*100/s.Window)
 	}
-	return fmt.Sprintf("%d tokens", s.Used())
+	return fmt.Sprintf("%d tokens", s.Used)
 }
 
 // branch is the one that is checked out, or "" outside git.

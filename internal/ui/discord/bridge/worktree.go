@@ -15,6 +15,7 @@ import (
 	"ambit/internal/host/files/private"
 	"ambit/internal/host/sandbox"
 	"ambit/internal/host/tool"
+	"ambit/internal/session/question"
 	"ambit/internal/text/hint"
 	"ambit/internal/ui/discord/state"
 )
@@ -65,7 +66,11 @@ func (t *thread) withGit(ctx context.Context, name string, limits [][]string, wo
 		if err != nil {
 			return err
 		}
-		rules, limits = s.Info().Rules, s.Info().Limits
+		info, err := t.project.Load().Saved(ctx, s.State().Status.ID)
+		if err != nil {
+			return err
+		}
+		rules, limits = info.Rules, info.Limits
 	}
 	p, err := t.b.acquire(ctx, t.record().Channel, "")
 	if err != nil {
@@ -78,7 +83,7 @@ func (t *thread) withGit(ctx context.Context, name string, limits [][]string, wo
 	g := &gitRun{t: t, project: p, tree: worktreePath(p.Config().Places, name)}
 	remote := t.b.remote
 	remote.Also = []string{g.tree}
-	g.options = host.ExecOptions{Rules: rules, Limits: limits, Chat: &remote, Asker: t, Notice: func(string) {}} // the session tells of the host
+	g.options = host.ExecOptions{Rules: rules, Limits: limits, Chat: &remote, Asker: question.Asker(t.ask), Notice: func(string) {}} // the session tells of the host
 	return work(g)
 }
 

@@ -1,7 +1,7 @@
 package session_test
 
 import (
-	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -12,14 +12,12 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"ambit/internal/model/provider"
 	"ambit/internal/session"
-	"ambit/internal/session/conversation"
 	"ambit/internal/testkit"
 	"ambit/internal/testkit/fakemodel"
 )
 
-var fresh, resumed = conversation.SessionOptions{}, conversation.SessionOptions{Continue: true}
+var fresh, resumed = session.Settings{}, session.Settings{Continue: true}
 
 func TestPromptOrCommand(t *testing.T) {
 	d := newDesk(t, `{}`).open(fresh)
@@ -30,10 +28,10 @@ func TestPromptOrCommand(t *testing.T) {
 	for line, want := range map[string]string{"/udno": "/undo?", "/perm": "/permissions?", "/mdel x": "/model?", "/zzzzz": "/help", "/undo it all": "takes nothing", "!": "no command"} {
 		has(t, d.fail(line), want)
 	}
-	has(t, d.do("/HELP "), "/permissions", "Ctrl-G")
-	has(t, d.do("/copy"), "copied DONE")
-	if err := d.Submit(t.Context(), "/quit"); !errors.Is(err, session.ErrQuit) {
-		t.Fatal(err)
+	has(t, d.do("/HELP "), "/permissions", "@file")
+	has(t, d.line("/copy").Copy, "DONE")
+	if ended := d.line("/quit"); !ended.Quit || session.KindOf(d.line("more").Failure()) != session.Late {
+		t.Fatal("/quit did not end the session:", ended)
 	}
 }
 
@@ -77,34 +75,28 @@ func TestShellLine(t *testing.T) {
 func TestSteerInterruptAndResume(t *testing.T) {
 	reached := make(chan struct{})
 	d := newDesk(t, `{}`, fakemodel.All(fakemodel.Say("half"), fakemodel.Hang(reached))).open(fresh)
-	ctx, cancel := context.WithCancel(t.Context())
-	ended := make(chan error)
-	go func() { ended <- d.Submit(ctx, "first") }()
+	d.Begin(atTerminal, session.Input{Text: "first"})
 	<-reached
-	if err := errors.Join(d.Steer(ctx, "second"), d.NextAgent(ctx)); err != nil || d.Status().Agent != "plan" || d.Status().Used == 0 {
-		t.Fatal(err, d.Status())
+	steered := d.Begin(atTerminal, session.Input{Text: "second"}).Taken()
+	d.Do(t.Context(), session.Input{Kind: session.NextAgent})
+	if !steered || d.status().Agent != "plan" || d.status().Used == 0 {
+		t.Fatal(steered, d.status())
 	}
-	if d.Steer(ctx, "/undo") == nil {
-		t.Fatal("a command ran during a turn")
-	}
-	cancel()
-	if err := <-ended; !errors.Is(err, context.Canceled) || !d.Waiting() {
-		t.Fatal(err, d.Waiting())
-	}
-	has(t, d.open(resumed).screen.String(), "Resumed: first", "Press Enter")
-	if got := d.History(); !slices.Equal(got, []string{"first", "second", "/undo"}) {
+	d.Begin(atTerminal, session.Input{Text: "/undo"})
+	has(t, d.open(resumed).shown(), "Resumed: first", "Press Enter")
+	if got := d.History(); !slices.Equal(got.Lines, []string{"first", "second", "/undo"}) || !got.Draft {
 		t.Fatal(got)
 	}
 	d.do("")
 	has(t, d.sent(), "first", "second")
 	d.do("/compact")
-	lacks(t, d.open(resumed).screen.String(), "Press Enter")
+	lacks(t, d.open(resumed).shown(), "Press Enter")
 }
 
 func TestSessionsAndModels(t *testing.T) {
 	d := newDesk(t, `{}`).open(fresh)
 	d.do("alpha")
-	first := d.Status().Session
+	first := d.status().ID
 	d.do("/model local/other")
 	d.do("/agent plan")
 	d.do("/new")
@@ -113,8 +105,8 @@ func TestSessionsAndModels(t *testing.T) {
 	lacks(t, d.sent(), "alpha")
 	has(t, d.fail("/model nowhere/x"), "unknown provider")
 	has(t, d.fail("/sessions ses_none"), "no session")
-	if d.do("/sessions", "alpha"); d.Status().Session != first || d.Status().Model != "local/other" {
-		t.Fatal(d.Status())
+	if d.do("/sessions", "alpha"); d.status().ID != first || d.status().Model != "local/other" {
+		t.Fatal(d.status())
 	}
 }
 
@@ -136,15 +128,15 @@ func TestExport(t *testing.T) {
 func TestTrust(t *testing.T) {
 	d := newDesk(t, `{}`)
 	d.Write("opencode.json", `{"permission": {"bash": {"make *": "allow", "rm *": "deny"}}}`)
-	if err := d.tryOpen(fresh, "Quit"); !errors.Is(err, session.ErrQuit) {
+	if err := d.tryOpen(fresh, "Quit"); !errors.Is(err, errQuit) {
 		t.Fatal(err)
 	}
-	has(t, d.screen.String(), `allow bash "make *"`)
+	has(t, d.shown(), `allow bash "make *"`)
 	rules := d.open(fresh, "Restrictions").do("/permissions")
 	has(t, rules, "rm *")
 	lacks(t, rules, "make *")
 	has(t, d.open(fresh, "This run").do("/permissions"), "make *")
-	has(t, d.open(fresh, "Trust").screen.String(), "Trust this project?")
+	has(t, d.open(fresh, "Trust").shown(), "Trust this project?")
 	has(t, d.open(fresh).do("/permissions"), "make *")
 }
 
@@ -154,13 +146,15 @@ func TestFirstStart(t *testing.T) {
 	}
 	d := newDesk(t, `{}`)
 	d.Write("../home/.config/opencode/config.json", `{}`)
-	if err := d.tryOpen(fresh); !errors.As(err, new(*provider.NoModelError)) {
+	if err := d.tryOpen(fresh); session.KindOf(err) != session.Usage || !strings.Contains(err.Error(), "model") {
 		t.Fatal(err)
 	}
 	address := strings.TrimSuffix(strings.TrimPrefix(d.Model.URL, "http://"), "/v1")
 	d.open(fresh, "Enter", "ftp://x", "Enter", " "+address+"/ ", "sk-canary")
-	has(t, d.screen.String(), "not a server's plain address", "Saved local/scripted")
+	has(t, d.shown(), "not a server's plain address", "Saved local/scripted")
 	lacks(t, d.Read("../home/.config/ambit/ambit.json"), "sk-canary")
+	stream, _ := json.Marshal(d.events)
+	lacks(t, string(stream), "sk-canary")
 	d.open(fresh).do("hello")
 	has(t, d.Model.Requests()[0].Header.Get("Authorization"), "sk-canary")
 
@@ -180,8 +174,8 @@ func TestFirstStart(t *testing.T) {
 	d.Write("../home/.config/ambit/ambit.json", "// mine\n")
 	d.Env = append(d.Env, "OLLAMA_HOST="+ollama.URL)
 	d.open(fresh, "Pull", "qwen3:8b", "Pull", "qwen3:8b", "Pull", "qwen3:8b")
-	has(t, d.screen.String(), "no space left", "ended early", "qwen3:8b 95/100", "ollama pull")
-	lacks(t, d.screen.String(), "install Ollama")
+	has(t, d.shown(), "no space left", "ended early", "qwen3:8b 95/100", "ollama pull")
+	lacks(t, d.shown(), "install Ollama")
 	d.holds("../home/.config/ambit/ambit.json", "// mine\n{\n  \"model\": \"ollama/qwen3:8b\"\n}\n")
 }
 
@@ -191,8 +185,8 @@ func TestMCPStatus(t *testing.T) {
 		"off": {"type": "local", "command": ["x"], "enabled": false},
 		"gone": {"type": "local", "command": ["nonesuch"]},
 		"mute": {"type": "local", "command": ["sleep", "600"]}}}`).open(fresh)
-	testkit.Eventually(t, func() bool { return strings.Contains(d.do("/mcp"), "gone failed") }, d.screen.String)
-	has(t, d.screen.String(), "command not found", "off disabled", "mute starting · sleep 600")
+	testkit.Eventually(t, func() bool { return strings.Contains(d.do("/mcp"), "gone failed") }, d.shown)
+	has(t, d.shown(), "command not found", "off disabled", "mute starting · sleep 600")
 }
 
 func TestAFailedTurnSaysHowToGoOn(t *testing.T) {
@@ -204,8 +198,8 @@ func TestAFailedTurnSaysHowToGoOn(t *testing.T) {
 func TestALongDraftOutlastsTheProcess(t *testing.T) {
 	d := newDesk(t, `{}`).open(fresh)
 	draft := strings.Repeat("a pasted line\n", 5000) + "why?"
-	d.KeepDraft(draft)
-	if got := d.open(fresh).History(); !slices.Equal(got, []string{draft}) {
+	d.Do(t.Context(), session.Input{Kind: session.Draft, Text: draft})
+	if got := d.open(fresh).History().Lines; !slices.Equal(got, []string{draft}) {
 		t.Errorf("the history has %d entries, and not the draft alone", len(got))
 	}
 }
