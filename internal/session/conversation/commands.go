@@ -57,7 +57,7 @@ func (s *Session) RunCommand(ctx context.Context, c config.Command, p Prompt) (s
 		return "", unfit(err)
 	}
 	own := s.role()
-	r, err := s.agents.roleFor(ctx, own, c)
+	r, err := s.roleFor(ctx, own, c)
 	if err != nil {
 		return "", unfit(err)
 	}
@@ -75,10 +75,10 @@ func (s *Session) RunCommand(ctx context.Context, c config.Command, p Prompt) (s
 	}
 	if r != own {
 		s.events.announce(r.model, own.model)
-		if err := s.agents.prepare(r); err != nil {
+		if err := s.prepare(r); err != nil {
 			return "", err
 		}
-		defer s.agents.useUntil(r)()
+		defer s.useUntil(r)()
 	}
 	parts, err := compose(r)
 	if err != nil {
@@ -165,7 +165,7 @@ func (s *Session) subtask(ctx context.Context, child *role, typed, author string
 	if err := s.host.BeginTurn(ctx, turnAtEnd(s.loop.History)); err != nil {
 		return "", err
 	}
-	restore := s.agents.useUntil(caller)
+	restore := s.useUntil(caller)
 	call, err := s.loop.Do(egress.WithSession(ctx, caller.session), author, "task", input)
 	restore()
 	s.host.EndTurn()

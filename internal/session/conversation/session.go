@@ -66,7 +66,7 @@ func (a *App) Start(ctx context.Context, opts SessionOptions) (*Session, error) 
 	if err != nil {
 		return nil, err
 	}
-	err = s.agents.start(ctx, opts)
+	err = s.start(ctx, opts)
 	if err == nil && resumed {
 		err = s.resume(ctx)
 	}
