@@ -184,7 +184,8 @@ func (c *Client) resolveMissed() {
 		case id == Opening:
 			c.resolve(Ended{ID: id})
 		case slices.ContainsFunc(c.state.Ended, func(e Ended) bool { return e.ID > id }):
-			c.resolve(Ended{ID: id, Err: &Error{Kind: Failed, Text: "how the turn ended is not known", Hint: fellBehind}})
+			unknown := &Error{Kind: Failed, Text: "how the turn ended is not known", Hint: fellBehind}
+			c.resolve(Ended{ID: id, Err: unknown})
 		}
 	}
 }

@@ -74,7 +74,8 @@ func TestSteersJoinTheTurnAndCommandsWait(t *testing.T) {
 		all = append(all, d.Begin(atTerminal, session.Input{Text: line}))
 	}
 	all[4].Taken()
-	if err := errors.Join(d.Cancel(atTerminal, all[3].ID), d.Answer(atTerminal, q.ID, q.Choose(question.Once))); err != nil {
+	err := errors.Join(d.Cancel(atTerminal, all[3].ID), d.Answer(atTerminal, q.ID, q.Choose(question.Once)))
+	if err != nil {
 		t.Fatal(err)
 	}
 	all[2].Wait(t.Context())
@@ -124,7 +125,8 @@ func TestAWatcherThatStopsReadingHoldsNothingUpAndLosesNothing(t *testing.T) {
 			streamed.WriteString(piece.Text)
 		}
 	}
-	if got := streamed.String(); strings.Count(got, "word") != 500 || strings.TrimSpace(got) != strings.TrimSpace(answer) {
+	got := streamed.String()
+	if strings.Count(got, "word") != 500 || strings.TrimSpace(got) != strings.TrimSpace(answer) {
 		t.Errorf("the watcher got %q of %q", got, answer)
 	}
 }

@@ -42,7 +42,8 @@ func title(q gate.Question) string {
 		return "This " + what + " is paused: it wants to " + wish(q.Asks[max(leaves, 0)].Kind())
 	}
 	return cmp.Or(map[string]string{
-		"bash": "Run this command?", "read": "Read this?", "glob": "Look for these files?", "grep": "Search these files?",
+		"bash": "Run this command?", "read": "Read this?",
+		"glob": "Look for these files?", "grep": "Search these files?",
 		"edit": "Make this change?", "write": "Write this file?",
 		"webfetch": "Fetch this page?", "task": "Hand this to a subagent?", "skill": "Load this skill?",
 	}[q.Tool], "Use "+q.Tool+"?")

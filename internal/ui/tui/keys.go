@@ -55,7 +55,8 @@ func (m *model) draftKey(k tea.KeyPressMsg) (cmd tea.Cmd, used bool) {
 	case m.offers.key(k, m.editor) || m.editor.Update(k):
 		return m.complete(), true
 	case key == "enter":
-		return m.enter(), true
+		m.enter()
+		return nil, true
 	case key == "ctrl+g":
 		return m.editOutside(), true
 	case key == "ctrl+c" && m.editor.Value() != "":
@@ -66,14 +67,13 @@ func (m *model) draftKey(k tea.KeyPressMsg) (cmd tea.Cmd, used bool) {
 	return nil, false
 }
 
-func (m *model) enter() tea.Cmd {
+func (m *model) enter() {
 	if word, continued := strings.CutSuffix(m.editor.Word(), `\`); continued {
 		m.editor.ReplaceWord(word + "\n")
-		return nil
+		return
 	}
 	m.offers = completion{}
 	m.submit(session.Input{Text: strings.TrimSpace(m.editor.Submit())})
-	return nil
 }
 
 func keysNote() session.Note {

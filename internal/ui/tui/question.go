@@ -99,9 +99,10 @@ func (m *model) answered(q question.Question, a question.Answer) {
 	if q.Kind != question.Approval {
 		return
 	}
+	takeBack := paint.Faint.On(" · /permissions takes it back")
 	said := map[question.Choice]string{
 		question.Once:       paint.Green.On("Allowed once"),
-		question.Always:     paint.Green.On("Allowed for this session") + paint.Faint.On(" · /permissions takes it back"),
+		question.Always:     paint.Green.On("Allowed for this session") + takeBack,
 		question.Everything: paint.Green.On("Allowed everything that this command does"),
 		question.Deny:       paint.Red.On("Denied"),
 	}[q.Chosen(a)]
