@@ -68,7 +68,7 @@ func ParsePolicy(name string, data []byte) (*Policy, error) {
 // No default lies beneath them, so a request that no rule matches gets Ask. No link is followed.
 func (p *Policy) Compile(site policy.Site) *policy.Policy {
 	return policy.New(policy.Spec{
-		Site: site, Layers: p.Layers, Ceilings: policy.Apart(p.Ceilings...),
+		Site: site, Layers: p.Layers, Ceilings: policy.SeparateCeilings(p.Ceilings...),
 		Perimeter: p.Perimeter, Locate: func(string) []perimeter.Place { return nil },
 	}, nil)
 }

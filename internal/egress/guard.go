@@ -28,7 +28,7 @@ func guardOf(ctx context.Context) *guard {
 }
 
 func (g *guard) check(bounds perimeter.Perimeter, asked Target, ip netip.Addr) error {
-	invited := len(bounds) > 0 && bounds.Invites(asked.Place(ip))
+	invited := len(bounds) > 0 && bounds.OpensInternal(asked.Place(ip))
 	if err := g.allow(asked, netip.AddrPortFrom(plain(ip), asked.Port), invited); err != nil {
 		return &RefusedError{err}
 	}

@@ -25,8 +25,8 @@ type lookup struct {
 // Known returns the addresses of name if they can be told with no packet sent: from the hosts file, or for localhost.
 func (*Dialer) Known(name string) []netip.Addr { return tidy(knownAddresses(name)) }
 
-// Glimpse returns those addresses of t that can be found in a short time.
-func (d *Dialer) Glimpse(ctx context.Context, t Target) []netip.Addr {
+// QuickLookup returns those addresses of t that can be found in a short time.
+func (d *Dialer) QuickLookup(ctx context.Context, t Target) []netip.Addr {
 	addresses := t.known()
 	if len(addresses) == 0 {
 		ctx, cancel := context.WithTimeout(ctx, lookupPatience)

@@ -122,8 +122,8 @@ func (d *Dialer) resolved(ctx context.Context, bounds perimeter.Perimeter, t Tar
 	return t.places(addresses)
 }
 
-// Entrust refuses t as the destination of a proxy, or of a server that forwards. That picks the address, so all must be inside.
-func (d *Dialer) Entrust(ctx context.Context, t Target) error {
+// AdmitForwarded refuses t as the destination of a proxy, or of a server that forwards. That picks the address, so all must be inside.
+func (d *Dialer) AdmitForwarded(ctx context.Context, t Target) error {
 	bounds := d.Perimeter()
 	if len(bounds) == 0 {
 		return nil

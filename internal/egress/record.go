@@ -109,21 +109,21 @@ func (d *Dialer) route(p Purpose, req *http.Request) (*route, error) {
 // clear checks the destinations that the dialer will not see.
 func (r *route) clear(ctx context.Context) error {
 	if onward, forwarded := ctx.Value(onwardKey{}).(Target); forwarded {
-		if err := r.dialer.Entrust(ctx, onward); err != nil {
+		if err := r.dialer.AdmitForwarded(ctx, onward); err != nil {
 			return err
 		}
 	}
 	if !r.proxied {
 		return nil
 	}
-	if err := r.dialer.Entrust(ctx, r.to); err != nil {
+	if err := r.dialer.AdmitForwarded(ctx, r.to); err != nil {
 		return err
 	}
 	g := guardOf(ctx)
 	if g == nil {
 		return nil
 	}
-	for _, ip := range r.dialer.Glimpse(ctx, r.to) {
+	for _, ip := range r.dialer.QuickLookup(ctx, r.to) {
 		if err := g.check(r.dialer.Perimeter(), r.to, ip); err != nil {
 			return err
 		}

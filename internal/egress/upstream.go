@@ -28,7 +28,7 @@ func (d *Dialer) upstream(to *url.URL) (*url.URL, error) {
 	return via, err
 }
 
-// Tunnel connects a command to t, which Entrust has passed, through the user's proxy.
+// Tunnel connects a command to t, which AdmitForwarded has passed, through the user's proxy.
 func (d *Dialer) Tunnel(ctx context.Context, via *url.URL, t Target) (net.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, 2*connectTimeout)
 	defer cancel()

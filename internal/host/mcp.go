@@ -153,7 +153,7 @@ func (s *Session) mcpResult(server string, reply mcp.Reply, err error) (result t
 	result.Output, result.Display.OutputFile = output.Finish()
 	if result.Display.Stopped = s.servers.TakeRefusals(server); len(result.Display.Stopped) > 0 {
 		result.Output = tool.WithStopped(result.Output, result.Display.Stopped)
-		result.Advice = gate.NoWayRound
+		result.Advice = gate.NoWorkaroundAdvice
 	}
 	switch {
 	case err != nil:

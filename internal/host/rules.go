@@ -131,7 +131,7 @@ func (r *Rules) policy(cfg *config.Config, def config.Agent, inherited []policy.
 	spec := policy.Spec{
 		Site:     r.site,
 		Layers:   slices.Concat(defaults, cfg.Layers, def.Layers, []policy.Layer{r.session}),
-		Ceilings: slices.Concat(policy.Apart(cfg.Ceilings...), policy.Apart(def.Ceilings...), readOnly(def), inherited),
+		Ceilings: slices.Concat(policy.SeparateCeilings(cfg.Ceilings...), policy.SeparateCeilings(def.Ceilings...), readOnly(def), inherited),
 
 		Edition: cfg.Edition(), Perimeter: cfg.Perimeter, Locate: egress.Locate,
 	}
@@ -140,7 +140,7 @@ func (r *Rules) policy(cfg *config.Config, def config.Agent, inherited []policy.
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	spec.Ceilings = append(spec.Ceilings, policy.Apart(r.limits...)...)
+	spec.Ceilings = append(spec.Ceilings, policy.SeparateCeilings(r.limits...)...)
 	p := policy.New(spec, r.follow)
 	if wide := r.widened(spec); len(wide) > 0 {
 		spec.Ceilings = append(spec.Ceilings, wide...)
@@ -178,7 +178,7 @@ func ceilingsForChild(parent config.Agent, inherited []policy.Ceiling, child str
 			}
 		}
 	}
-	ceilings := slices.Concat(inherited, policy.Apart(parent.Ceilings...))
+	ceilings := slices.Concat(inherited, policy.SeparateCeilings(parent.Ceilings...))
 	if named {
 		return ceilings
 	}
@@ -191,5 +191,5 @@ func whilePlanning(entered config.Agent) []policy.Ceiling {
 		Permission: string(effect.PlanExit), Pattern: "*", Action: policy.Allow,
 		Source: policy.Source{File: "built-in"},
 	}}}
-	return append(policy.Apart(entered.Ceilings...), append(slices.Clone(entered.Layers), back))
+	return append(policy.SeparateCeilings(entered.Ceilings...), append(slices.Clone(entered.Layers), back))
 }

@@ -60,7 +60,7 @@ func (r *Rules) widened(spec policy.Spec) []policy.Ceiling {
 			wide = append(wide, policy.Layer{Name: "dead mount", Rules: []policy.Rule{rule}})
 		}
 	}
-	return policy.Apart(wide...)
+	return policy.SeparateCeilings(wide...)
 }
 
 // unfollowedIn counts the names that a policy of these rules alone cannot follow.

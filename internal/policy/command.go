@@ -127,8 +127,8 @@ func (p *Policy) DecideExec(names, args []string) Verdict {
 	return strictest
 }
 
-// Became reports whether the bash ask v is about what the approved command ran as, once the shell had expanded it.
-func (v Verdict) Became(approved shell.Command) bool {
+// IsExpansionOf reports whether the bash ask v is about what the approved command ran as, once the shell had expanded it.
+func (v Verdict) IsExpansionOf(approved shell.Command) bool {
 	if v.Request.Permission != effect.Bash || len(approved.Words) == 0 || len(v.Request.Command.Words) == 0 {
 		return false
 	}
@@ -153,29 +153,29 @@ func (p *Policy) DecideUnknownFile(permission effect.Permission, shown string) V
 
 // DecideArgument holds a word that may be a path to the specific denies, where the kernel will not.
 func (p *Policy) DecideArgument(r Request) Verdicts {
-	r.Standing, r.Scratch = Trusted, true // as for scratch space, catch-alls step aside
+	r.TrustLevel, r.Scratch = FullyTrusted, true // as for scratch space, catch-alls step aside
 	return p.Decide(r).With(Deny)
 }
 
-// Standing tells how a command line with these verdicts stands once it runs: by its weakest part,
+// TrustLevel tells how a command line with these verdicts stands once it runs: by its weakest part,
 // as any of them may be the one to act. A line with no verdict on a command has earned no trust.
-func (vs Verdicts) Standing() Standing {
-	var parts []Standing
+func (vs Verdicts) TrustLevel() TrustLevel {
+	var parts []TrustLevel
 	for _, v := range vs {
 		switch {
 		case v.Request.Permission != effect.Bash, v.Deferred && v.Guard != "": // the door will judge that one
 		case v.Deferred:
-			parts = append(parts, Looking)
+			parts = append(parts, OnlyLooking)
 		case v.Action != Allow, v.Grant != nil:
-			parts = append(parts, Answered)
+			parts = append(parts, AllowedByAnswer)
 		case v.Rule.CatchAll():
-			parts = append(parts, Tolerated)
+			parts = append(parts, AllowedByCatchAll)
 		default:
-			parts = append(parts, Approved)
+			parts = append(parts, AllowedByRule)
 		}
 	}
 	if len(parts) == 0 {
-		return Looking
+		return OnlyLooking
 	}
 	return slices.Min(parts)
 }

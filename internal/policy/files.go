@@ -42,13 +42,13 @@ func (p *Policy) decideFile(r *Request) Verdicts {
 		verdicts = append(verdicts, p.grant(outside))
 	} else if i := slices.IndexFunc(r.Aliases, func(typed string) bool { return !p.inProject(typed) }); i >= 0 {
 		// A way into the project from outside answers to the rules that name that way.
-		way := Request{Permission: effect.External, Resource: r.Aliases[i], Folder: r.Folder, Standing: r.Standing}
+		way := Request{Permission: effect.External, Resource: r.Aliases[i], Folder: r.Folder, TrustLevel: r.TrustLevel}
 		way.Changing = r.Changing || r.Permission == effect.Edit
 		if v := p.specificOnly(&way); v.Action > Allow {
 			verdicts = append(verdicts, p.grant(v))
 		}
 	}
-	if r.Permission == effect.Edit && r.Standing == Looking && verdicts.Action() == Allow && !p.harmless(r) {
+	if r.Permission == effect.Edit && r.TrustLevel == OnlyLooking && verdicts.Action() == Allow && !p.harmless(r) {
 		verdicts = append(verdicts, p.Pause(*r))
 	}
 	return verdicts
@@ -97,22 +97,22 @@ func (p *Policy) specificOnly(r *Request) Verdict {
 
 // waiver says which catch-alls step aside so that a command can run.
 func (p *Policy) waiver(r *Request, access effect.Permission) func(*rule) string {
-	if r.Standing == Direct {
+	if r.TrustLevel == NoCommand {
 		return nil
 	}
 	return func(c *rule) string {
 		// A bash rule lets a command run, read and connect. It does not say where it may make changes.
-		changesOutside := c.name == string(effect.External) && access == effect.Edit && r.Standing < Trusted
+		changesOutside := c.name == string(effect.External) && access == effect.Edit && r.TrustLevel < FullyTrusted
 		switch {
-		case r.Standing >= Tolerated && c.Action == Ask && c.layer.Default && !c.layer.Firm && !changesOutside:
+		case r.TrustLevel >= AllowedByCatchAll && c.Action == Ask && c.layer.Default && !c.layer.Firm && !changesOutside:
 			return noteApproved
 		case p.isNeeded(r):
 			return noteNeeded
-		case r.Server >= Looking:
+		case r.Server >= OnlyLooking:
 			return noteServer
 		case p.isCache(r) && (access == effect.Read || c.Action != Deny || !c.covers(effect.Edit)):
 			return noteCache
-		case r.Standing >= Approved && access == effect.Edit && c.Action == Ask && !c.layer.Managed && p.inProject(r.Resource):
+		case r.TrustLevel >= AllowedByRule && access == effect.Edit && c.Action == Ask && !c.layer.Managed && p.inProject(r.Resource):
 			return noteApproved
 		}
 		return ""
@@ -133,7 +133,7 @@ func Closed(r Request, why string) Verdict {
 // only this host can connect. It asks unless a rule, or the person's own typing, has let the command run.
 func (p *Policy) DecideUnruled(r Request) Verdict {
 	v := p.Pause(r)
-	if r.Standing >= Tolerated {
+	if r.TrustLevel >= AllowedByCatchAll {
 		v.Action, v.Note = Allow, noteApproved
 	}
 	return v

@@ -58,7 +58,7 @@ func (v Verdict) liftedBy(g Grant) bool {
 	switch {
 	case g.CoversOnly || g.Prefix == "" || g.Permission != string(r.Permission) || v.Guard != "":
 		return false
-	case r.Standing != Direct && r.Permission != effect.Bash: // the answer was about a tool, and this is a command
+	case r.TrustLevel != NoCommand && r.Permission != effect.Bash: // the answer was about a tool, and this is a command
 		return false
 	case r.Permission == effect.External && v.Kind() == effect.Changes && !g.Changing:
 		return false

@@ -101,7 +101,7 @@ func (p *Policy) decideNetwork(r *Request) Verdict {
 		return p.decideLeaving(r, client)
 	}
 	// A server that is under look first too pauses for itself. One that may act could be a tunnel.
-	if r.Standing == Looking && v.Action == Allow && !p.isNeeded(r) && r.Server != Looking {
+	if r.TrustLevel == OnlyLooking && v.Action == Allow && !p.isNeeded(r) && r.Server != OnlyLooking {
 		return p.Pause(*r)
 	}
 	v.Note = cmp.Or(resolverNote(v), p.pendingNote(r))

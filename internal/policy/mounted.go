@@ -10,7 +10,7 @@ import (
 func (p *Policy) decideMounted(r *Request) Verdicts {
 	var verdicts Verdicts
 	for _, other := range r.Mounted {
-		other.Standing, other.Scratch, other.Inert, other.Command = r.Standing, r.Scratch, r.Inert, r.Command
+		other.TrustLevel, other.Scratch, other.Inert, other.Command = r.TrustLevel, r.Scratch, r.Inert, r.Command
 		other.Disk = nil // whether it is private depends on where it is read
 		for _, v := range p.decideFile(&other) {
 			if v.Action != Allow && p.addsTo(r, v) {

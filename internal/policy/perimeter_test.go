@@ -10,7 +10,7 @@ import (
 
 func TestOnlyTheMachineOpensADoorInItsPerimeter(t *testing.T) {
 	door := []policy.Rule{{Permission: "unconfined", Pattern: "*", Action: policy.Allow}}
-	user, machine := []policy.Layer{{Rules: door}}, policy.Apart(policy.Layer{Rules: door, Managed: true})
+	user, machine := []policy.Layer{{Rules: door}}, policy.SeparateCeilings(policy.Layer{Rules: door, Managed: true})
 	for i, c := range []struct {
 		spec policy.Spec
 		want policy.Action

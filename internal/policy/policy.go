@@ -56,8 +56,8 @@ type Link struct{ Name, Real string }
 // A Ceiling is layers that are evaluated by themselves, and can only make a verdict stricter.
 type Ceiling []Layer
 
-// Apart makes a ceiling of each layer.
-func Apart(layers ...Layer) []Ceiling {
+// SeparateCeilings makes a ceiling of each layer.
+func SeparateCeilings(layers ...Layer) []Ceiling {
 	ceilings := make([]Ceiling, len(layers))
 	for i, layer := range layers {
 		ceilings[i] = Ceiling{layer}

@@ -49,8 +49,8 @@ func outcome(vs Verdicts) string {
 	return v.Action.String()
 }
 
-func file(permission effect.Permission, name string, standing Standing) Request {
-	return Request{Permission: permission, Resource: strings.TrimSuffix(name, "/"), Folder: strings.HasSuffix(name, "/"), Standing: standing}
+func file(permission effect.Permission, name string, trust TrustLevel) Request {
+	return Request{Permission: permission, Resource: strings.TrimSuffix(name, "/"), Folder: strings.HasSuffix(name, "/"), TrustLevel: trust}
 }
 
 func TestFiles(t *testing.T) {
@@ -60,53 +60,53 @@ func TestFiles(t *testing.T) {
 		request     Request
 		want        string
 	}{
-		{"project", "", file(edit, "/h/p/a", Direct), "allow"},
-		{"outside", "", file(read, "/srv/a", Direct), "ask"},
-		{"listing outside", "", file(read, "/srv/", Direct), "allow"},
-		{"logs", "", file(read, "/var/log/syslog", Direct), "allow"},
-		{"changing logs", "edit|*|allow", file(edit, "/var/log/syslog", Direct), "ask"},
-		{"private key", "external_directory|*|allow", file(read, "/h/.ssh/id_ed25519", Direct), "ask!"},
-		{"public key", "external_directory|*|allow", file(read, "/h/.ssh/id_ed25519.pub", Direct), "allow"},
-		{"a named folder's contents", "read|secrets|deny", file(read, "/h/p/secrets/a/b", Direct), "deny"},
-		{"no folder for an inner **", "read|/srv/**/*.key|deny", file(read, "/srv/a.key", Direct), "deny"},
-		{"a trailing slash", "read|secrets/|deny", file(read, "/h/p/secrets/a", Direct), "deny"},
-		{"an allow names no contents", "edit|*|deny;edit|src|allow", file(edit, "/h/p/src/a", Direct), "deny"},
-		{"listing a folder whose contents are denied", "read|~/k/*|deny", file(read, "/h/k/", Direct), "deny"},
-		{"a read allow opens no edit", "edit|*|allow;read|/srv/*|allow", file(edit, "/srv/a", Direct), "ask"},
+		{"project", "", file(edit, "/h/p/a", NoCommand), "allow"},
+		{"outside", "", file(read, "/srv/a", NoCommand), "ask"},
+		{"listing outside", "", file(read, "/srv/", NoCommand), "allow"},
+		{"logs", "", file(read, "/var/log/syslog", NoCommand), "allow"},
+		{"changing logs", "edit|*|allow", file(edit, "/var/log/syslog", NoCommand), "ask"},
+		{"private key", "external_directory|*|allow", file(read, "/h/.ssh/id_ed25519", NoCommand), "ask!"},
+		{"public key", "external_directory|*|allow", file(read, "/h/.ssh/id_ed25519.pub", NoCommand), "allow"},
+		{"a named folder's contents", "read|secrets|deny", file(read, "/h/p/secrets/a/b", NoCommand), "deny"},
+		{"no folder for an inner **", "read|/srv/**/*.key|deny", file(read, "/srv/a.key", NoCommand), "deny"},
+		{"a trailing slash", "read|secrets/|deny", file(read, "/h/p/secrets/a", NoCommand), "deny"},
+		{"an allow names no contents", "edit|*|deny;edit|src|allow", file(edit, "/h/p/src/a", NoCommand), "deny"},
+		{"listing a folder whose contents are denied", "read|~/k/*|deny", file(read, "/h/k/", NoCommand), "deny"},
+		{"a read allow opens no edit", "edit|*|allow;read|/srv/*|allow", file(edit, "/srv/a", NoCommand), "ask"},
 		{"the name as typed", "read|*.env|deny", Request{Permission: read, Resource: "/h/p/a", Aliases: []string{"/h/p/.env"}}, "deny"},
 		{"the name as typed softens nothing", "read|*|deny;read|ok|ask", Request{Permission: read, Resource: "/h/p/a", Aliases: []string{"/h/p/ok"}}, "deny"},
-		{"data folder", "*|*|allow;read|/h/data/*|allow", file(read, "/h/data/ambit.db", Direct), "deny"},
-		{"saved output", "", file(read, "/h/data/output/s/1", Direct), "allow"},
-		{"changing saved output", "*|*|allow", file(edit, "/h/data/output/s/1", Direct), "deny"},
+		{"data folder", "*|*|allow;read|/h/data/*|allow", file(read, "/h/data/ambit.db", NoCommand), "deny"},
+		{"saved output", "", file(read, "/h/data/output/s/1", NoCommand), "allow"},
+		{"changing saved output", "*|*|allow", file(edit, "/h/data/output/s/1", NoCommand), "deny"},
 
-		{"hook", "*|*|allow", file(edit, "/h/p/.git/hooks/pre-commit", Direct), "ask!"},
-		{"another repository's hook", "", file(edit, "/h/p/vendor/x/.git/hooks/a", Approved), "allow"},
-		{"project config", "", file(edit, "/h/p/opencode.json", Direct), "ask!"},
-		{"a broad allow names no guarded file", "edit|~/*|allow", file(edit, "/h/.bashrc", Direct), "ask!"},
-		{"nor does a folder's", "edit|/srv/x/*|allow", file(edit, "/srv/x/opencode.json", Direct), "ask!"},
-		{"nor a suffix", "edit|*.json|allow", file(edit, "/h/p/opencode.json", Direct), "ask!"},
-		{"a rule for the guarded folder", "edit|/etc/systemd/system/*|allow", file(edit, "/etc/systemd/system/a.service", Direct), "allow"},
-		{"a rule that names it", "edit|~/.bashrc|allow", file(edit, "/h/.bashrc", Direct), "allow"},
-		{"a link above the config", "*|*|allow", file(edit, "/h/.config", Approved), "ask!"},
-		{"a folder above the config", "*|*|allow", file(edit, "/h/.config/", Approved), "allow"},
+		{"hook", "*|*|allow", file(edit, "/h/p/.git/hooks/pre-commit", NoCommand), "ask!"},
+		{"another repository's hook", "", file(edit, "/h/p/vendor/x/.git/hooks/a", AllowedByRule), "allow"},
+		{"project config", "", file(edit, "/h/p/opencode.json", NoCommand), "ask!"},
+		{"a broad allow names no guarded file", "edit|~/*|allow", file(edit, "/h/.bashrc", NoCommand), "ask!"},
+		{"nor does a folder's", "edit|/srv/x/*|allow", file(edit, "/srv/x/opencode.json", NoCommand), "ask!"},
+		{"nor a suffix", "edit|*.json|allow", file(edit, "/h/p/opencode.json", NoCommand), "ask!"},
+		{"a rule for the guarded folder", "edit|/etc/systemd/system/*|allow", file(edit, "/etc/systemd/system/a.service", NoCommand), "allow"},
+		{"a rule that names it", "edit|~/.bashrc|allow", file(edit, "/h/.bashrc", NoCommand), "allow"},
+		{"a link above the config", "*|*|allow", file(edit, "/h/.config", AllowedByRule), "ask!"},
+		{"a folder above the config", "*|*|allow", file(edit, "/h/.config/", AllowedByRule), "allow"},
 
-		{"libraries", "*|*|deny", file(read, "/usr/lib/libc.so", Tolerated), "allow"},
-		{"a tool needs no libraries", "*|*|deny", file(read, "/usr/lib/libc.so", Direct), "deny"},
-		{"a specific rule beneath a catch-all", "read|/etc/app/*|deny;read|*|deny", file(read, "/etc/app/a", Tolerated), "deny"},
-		{"/dev/null", "edit|*|deny", file(edit, "/dev/null", Looking), "allow"},
-		{"cache", "external_directory|*|deny", creating(file(edit, "/h/.cache/go-build/a", Looking)), "allow"},
-		{"cache's parent", "external_directory|*|deny", creating(file(edit, "/h/.cache/", Looking)), "allow"},
-		{"cache under an edit deny", "edit|*|deny", creating(file(edit, "/h/.cache/go-build/a", Approved)), "deny"},
-		{"not a cache", "external_directory|*|deny", file(edit, "/h/.cargo/bin/x", Approved), "deny"},
-		{"allowed command, reading outside", "", file(read, "/srv/a", Tolerated), "allow"},
-		{"allowed command, a change outside", "", file(edit, "/srv/a", Approved), "ask"},
-		{"allowed command, an opened folder", "external_directory|/srv/*|allow", file(edit, "/srv/a", Tolerated), "allow"},
-		{"typed command, a change outside", "", file(edit, "/srv/a", Trusted), "allow"},
-		{"allowed command, user's ask", "edit|*|ask", file(edit, "/h/p/a", Tolerated), "ask"},
-		{"approved command, user's ask", "edit|*|ask", file(edit, "/h/p/a", Approved), "allow"},
-		{"approved command, user's ask, outside", "edit|*|ask", file(edit, "/srv/a", Approved), "ask"},
-		{"look first, a change", "edit|*|allow", file(edit, "/h/p/a", Looking), "ask"},
-		{"look first, a read", "", file(read, "/h/p/a", Looking), "allow"},
+		{"libraries", "*|*|deny", file(read, "/usr/lib/libc.so", AllowedByCatchAll), "allow"},
+		{"a tool needs no libraries", "*|*|deny", file(read, "/usr/lib/libc.so", NoCommand), "deny"},
+		{"a specific rule beneath a catch-all", "read|/etc/app/*|deny;read|*|deny", file(read, "/etc/app/a", AllowedByCatchAll), "deny"},
+		{"/dev/null", "edit|*|deny", file(edit, "/dev/null", OnlyLooking), "allow"},
+		{"cache", "external_directory|*|deny", creating(file(edit, "/h/.cache/go-build/a", OnlyLooking)), "allow"},
+		{"cache's parent", "external_directory|*|deny", creating(file(edit, "/h/.cache/", OnlyLooking)), "allow"},
+		{"cache under an edit deny", "edit|*|deny", creating(file(edit, "/h/.cache/go-build/a", AllowedByRule)), "deny"},
+		{"not a cache", "external_directory|*|deny", file(edit, "/h/.cargo/bin/x", AllowedByRule), "deny"},
+		{"allowed command, reading outside", "", file(read, "/srv/a", AllowedByCatchAll), "allow"},
+		{"allowed command, a change outside", "", file(edit, "/srv/a", AllowedByRule), "ask"},
+		{"allowed command, an opened folder", "external_directory|/srv/*|allow", file(edit, "/srv/a", AllowedByCatchAll), "allow"},
+		{"typed command, a change outside", "", file(edit, "/srv/a", FullyTrusted), "allow"},
+		{"allowed command, user's ask", "edit|*|ask", file(edit, "/h/p/a", AllowedByCatchAll), "ask"},
+		{"approved command, user's ask", "edit|*|ask", file(edit, "/h/p/a", AllowedByRule), "allow"},
+		{"approved command, user's ask, outside", "edit|*|ask", file(edit, "/srv/a", AllowedByRule), "ask"},
+		{"look first, a change", "edit|*|allow", file(edit, "/h/p/a", OnlyLooking), "ask"},
+		{"look first, a read", "", file(read, "/h/p/a", OnlyLooking), "allow"},
 	} {
 		if got := outcome(New(over(testSite(), layer(c.rules)), nil).Decide(c.request)); got != c.want {
 			t.Errorf("%s: %s, want %s", c.name, got, c.want)
@@ -151,7 +151,7 @@ func TestCommands(t *testing.T) {
 		{"bash|*|allow;bash|sudo *|allow", "read|*.key|deny;unconfined|sudo id|allow", "sudo id", "allow"},
 	} {
 		spec := over(testSite(), layer(c.rules))
-		spec.Ceilings = Apart(layer(c.ceiling))
+		spec.Ceilings = SeparateCeilings(layer(c.ceiling))
 		if got := outcome(decideLine(t, New(spec, nil), c.line, false)); got != c.want {
 			t.Errorf("%q under %s, ceiling %s: %s, want %s", c.line, c.rules, c.ceiling, got, c.want)
 		}
@@ -203,7 +203,7 @@ func TestControlSockets(t *testing.T) {
 		{"network|*|deny;bash|docker *|allow", "docker", "allow"},
 		{"network|unix:*|deny;bash|docker *|allow", "docker", "deny"},
 	} {
-		r := Request{Permission: effect.Network, Resource: socket, Standing: Approved, Command: shell.Command{Words: []string{c.client, "ps"}}}
+		r := Request{Permission: effect.Network, Resource: socket, TrustLevel: AllowedByRule, Command: shell.Command{Words: []string{c.client, "ps"}}}
 		if got := outcome(New(over(testSite(), layer(c.rules)), nil).Decide(r)); got != c.want {
 			t.Errorf("%s under %s: %s, want %s", c.client, c.rules, got, c.want)
 		}
@@ -215,7 +215,7 @@ func TestPatternPrefixFollowsLinks(t *testing.T) {
 	p := New(over(testSite(), layer("*|*|allow;read|data/*|deny")), links)
 	for _, p := range []*Policy{p, New(p.Spec(), nil)} {
 		for name, want := range map[string]string{"/mnt/d*/a": "deny", "/mnt/disk/a": "allow"} {
-			if got := outcome(p.Decide(file(effect.Read, name, Direct))); got != want {
+			if got := outcome(p.Decide(file(effect.Read, name, NoCommand))); got != want {
 				t.Errorf("%s: %s, want %s", name, got, want)
 			}
 		}
@@ -244,7 +244,7 @@ func TestSharingKeepsAPolicysOwnRulesAndLinks(t *testing.T) {
 	}
 	p := New(over(testSite(), layer("*|*|allow;edit|a|deny")), moved).Sharing(other)
 	for name, want := range map[string]string{"/h/p/a": "deny", "/h/p/dotfile": "ask!", "/h/p/b": "allow"} {
-		if got := outcome(p.Decide(file(effect.Edit, name, Direct))); got != want {
+		if got := outcome(p.Decide(file(effect.Edit, name, NoCommand))); got != want {
 			t.Errorf("%s: %s, want %s", name, got, want)
 		}
 	}
@@ -264,8 +264,8 @@ func drawLayer(t *rapid.T, label string, actions ...Action) Layer {
 func everyRequest() []Request {
 	var all []Request
 	for _, name := range []string{"/h/p/a", "/h/p/.env", "/h/p/src/a", "/h/p/src/", "/srv/a", "/h/.bashrc", "/usr/a", "/h/.npm/a"} {
-		for standing := Direct; standing <= Approved; standing++ {
-			all = append(all, file(effect.Read, name, standing), file(effect.Edit, name, standing))
+		for trust := NoCommand; trust <= AllowedByRule; trust++ {
+			all = append(all, file(effect.Read, name, trust), file(effect.Edit, name, trust))
 		}
 	}
 	return all
@@ -275,7 +275,7 @@ func TestCeilingsAndUntrustedLayersOnlyRestrict(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		base := over(testSite(), drawLayer(t, "user", Allow, Ask, Deny))
 		capped, cloned := base, base
-		capped.Ceilings = Apart(drawLayer(t, "ceiling", Allow, Ask, Deny))
+		capped.Ceilings = SeparateCeilings(drawLayer(t, "ceiling", Allow, Ask, Deny))
 		untrusted := drawLayer(t, "project", Ask, Deny)
 		untrusted.Untrusted = true
 		cloned.Layers = append(slices.Clone(base.Layers), untrusted)
@@ -283,7 +283,7 @@ func TestCeilingsAndUntrustedLayersOnlyRestrict(t *testing.T) {
 		for _, after := range []*Policy{New(capped, nil), New(cloned, nil)} {
 			for _, r := range everyRequest() {
 				if was, is := before.Decide(r), after.Decide(r); is.Action() < was.Action() {
-					t.Fatalf("%s, standing %d: %s became %s", r, r.Standing, was.Action(), is.Action())
+					t.Fatalf("%s, trust level %d: %s became %s", r, r.TrustLevel, was.Action(), is.Action())
 				}
 			}
 		}
@@ -301,7 +301,7 @@ func TestNoGrantOrLaterCatchAllLiftsASpecificDeny(t *testing.T) {
 		})
 		for _, r := range everyRequest() {
 			denied := slices.ContainsFunc(before.Decide(r), func(v Verdict) bool { return v.Action == Deny && !v.Rule.CatchAll() })
-			if denied && r.Standing == Direct && after.Decide(r).Action() != Deny {
+			if denied && r.TrustLevel == NoCommand && after.Decide(r).Action() != Deny {
 				t.Fatalf("%s is no longer denied", r)
 			}
 		}
@@ -310,12 +310,12 @@ func TestNoGrantOrLaterCatchAllLiftsASpecificDeny(t *testing.T) {
 
 func TestAlwaysOnAFolderLeavesSecretsAndGuardsAsking(t *testing.T) {
 	p := New(over(testSite(), layer("edit|*|ask")), nil)
-	grant, _ := p.GrantFor(p.Decide(file(effect.Edit, "/h/p/a", Direct))[0])
+	grant, _ := p.GrantFor(p.Decide(file(effect.Edit, "/h/p/a", NoCommand))[0])
 	p = p.WithGrants([]Grant{grant, {Permission: "read", Prefix: "/h/p/", Open: true}})
 	for want, r := range map[string]Request{
-		"allow": file(effect.Edit, "/h/p/src/b", Direct),
-		"ask!":  file(effect.Edit, "/h/p/opencode.json", Direct),
-		"ask":   file(effect.Read, "/h/p/.env", Direct),
+		"allow": file(effect.Edit, "/h/p/src/b", NoCommand),
+		"ask!":  file(effect.Edit, "/h/p/opencode.json", NoCommand),
+		"ask":   file(effect.Read, "/h/p/.env", NoCommand),
 	} {
 		if got := outcome(p.Decide(r)); got != want {
 			t.Errorf("%s: %s, want %s", r, got, want)
@@ -324,7 +324,7 @@ func TestAlwaysOnAFolderLeavesSecretsAndGuardsAsking(t *testing.T) {
 }
 
 func BenchmarkDecideRead(b *testing.B) {
-	p, r := New(over(testSite()), nil), file(effect.Read, "/h/p/src/pkg/file.go", Tolerated)
+	p, r := New(over(testSite()), nil), file(effect.Read, "/h/p/src/pkg/file.go", AllowedByCatchAll)
 	for b.Loop() {
 		p.Decide(r)
 	}

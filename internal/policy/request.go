@@ -32,8 +32,8 @@ type Request struct {
 	Made      bool             `json:"-"`
 	// Scratch marks a command's own temporary folder, pipe, port or the like.
 	Scratch bool `json:"-"`
-	// Server is the standing of the session's own command that receives at this port of localhost, if one does.
-	Server Standing `json:"-"`
+	// Server is the trust level of the session's own command that receives at this port of localhost, if one does.
+	Server TrustLevel `json:"-"`
 	// Inert marks a change to a git config that touches no key that runs a program.
 	Inert bool `json:"-"`
 	// Planting marks a change to the hooks or config of a repository that was there before.
@@ -45,20 +45,20 @@ type Request struct {
 	// Command is the simple command of a bash or unconfined request, or the one that connects.
 	Command shell.Command `json:"-"`
 
-	Standing Standing `json:"-"`
+	TrustLevel TrustLevel `json:"-"`
 }
 
-// Standing says how the command that makes a request came to run.
-type Standing uint8
+// TrustLevel says how the command that makes a request came to run.
+type TrustLevel uint8
 
-// The standings. A greater one is stopped by fewer asks.
+// The trust levels. A greater one is stopped by fewer asks.
 const (
-	Direct    Standing = iota // no command: the request is a tool's own
-	Looking                   // under look first: even what the rules allow pauses it
-	Answered                  // a person let it start, and what the answer covers is known to the gate
-	Tolerated                 // a catch-all bash rule allowed it
-	Approved                  // a specific bash rule allowed it
-	Trusted                   // a person typed it, the config names it, or --auto answered for it
+	NoCommand         TrustLevel = iota // no command: the request is a tool's own
+	OnlyLooking                         // under look first: even what the rules allow pauses it
+	AllowedByAnswer                     // a person let it start, and what the answer covers is known to the gate
+	AllowedByCatchAll                   // a catch-all bash rule allowed it
+	AllowedByRule                       // a specific bash rule allowed it
+	FullyTrusted                        // a person typed it, the config names it, or --auto answered for it
 )
 
 // String shows the request to a person, such as `bash "rm a.txt"`.

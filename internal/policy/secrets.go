@@ -86,7 +86,7 @@ func (v Verdict) Secret() bool { return v.standIn && v.Request.Permission == eff
 // guardOutside revises the external_directory verdict on a secret. The user's catch-alls hold for it even
 // among the files that programs need.
 func (p *Policy) guardOutside(v Verdict, r Request, needs secrecy) Verdict {
-	r.Standing = Direct
+	r.TrustLevel = NoCommand
 	if strict := p.decideExternal(&r, effect.Read); !strict.builtIn && strict.Action > v.Action {
 		strict.Request = v.Request
 		v = strict

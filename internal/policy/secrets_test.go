@@ -30,7 +30,7 @@ func TestSecretsByName(t *testing.T) {
 			/proc/7/status /proc/meminfo /dev/null`,
 	} {
 		for name := range strings.FieldsSeq(names) {
-			if got := outcome(p.Decide(file(effect.Read, name, Approved))[:1]); got != want {
+			if got := outcome(p.Decide(file(effect.Read, name, AllowedByRule))[:1]); got != want {
 				t.Errorf("%s: %s, want %s", name, got, want)
 			}
 		}
@@ -72,7 +72,7 @@ func TestPrivateFiles(t *testing.T) {
 		{"/h/data/output/s/1", 0o600, "allow"}, {"/h/data-worktrees/p/fix/a", 0o600, "allow"},
 	} {
 		folders[c.name] = c.mode
-		r := file(effect.Read, c.name, Approved)
+		r := file(effect.Read, c.name, AllowedByRule)
 		r.Disk = folders
 		if got := outcome(New(over(testSite()), nil).Decide(r)[:1]); got != c.want {
 			t.Errorf("%s with mode %o: %s, want %s", c.name, c.mode, got, c.want)
@@ -91,14 +91,14 @@ func TestRulesAndAnswersOnSecrets(t *testing.T) {
 		{"read|*|allow;external_directory|*|deny", "/etc/shadow", "deny"},
 	} {
 		p := New(over(testSite(), layer(c.rules)), nil)
-		if got := outcome(p.Decide(file(effect.Read, c.name, Approved))); got != c.want {
+		if got := outcome(p.Decide(file(effect.Read, c.name, AllowedByRule))); got != c.want {
 			t.Errorf("%s under %s: %s, want %s", c.name, c.rules, got, c.want)
 		}
 	}
 	p := New(over(testSite(), layer("read|*|ask")), nil)
 	p = p.WithGrants([]Grant{{Permission: string(effect.Read), Prefix: "/h/p/", Open: true}})
 	for name, want := range map[string]string{"/h/p/a": "allow", "/h/p/.netrc": "ask!"} {
-		if got := outcome(p.Decide(file(effect.Read, name, Direct))); got != want {
+		if got := outcome(p.Decide(file(effect.Read, name, NoCommand))); got != want {
 			t.Errorf("%s after Always for its folder: %s, want %s", name, got, want)
 		}
 	}

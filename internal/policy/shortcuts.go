@@ -19,9 +19,9 @@ func (p *Policy) ListsFreely() bool {
 	})
 }
 
-// Featureless reports a folder of the project whose own name and place play no part in any verdict on what it holds.
+// IsOrdinaryFolder reports a folder of the project whose own name and place play no part in any verdict on what it holds.
 // A built-in rule such as that for "*.env" may still match a file in it, but does so wherever the folder is.
-func (p *Policy) Featureless(dir string) bool {
+func (p *Policy) IsOrdinaryFolder(dir string) bool {
 	rest, inside := strings.CutPrefix(dir, p.site.Root+"/")
 	if !inside || fspath.Within(dir, "/etc") || strings.Contains("/"+rest, "/.") || p.stores.mayStartIn(dir, rest) {
 		return false

@@ -15,7 +15,7 @@ func TestOnlyARuleThatReachesAFolderMakesItsMoveSlow(t *testing.T) {
 		"/var/tmp/work/src/deep/*.go": false,
 	} {
 		p := New(over(site, layer("read|"+pattern+"|deny")), nil)
-		if have := p.Featureless("/var/tmp/work/src"); have != want {
+		if have := p.IsOrdinaryFolder("/var/tmp/work/src"); have != want {
 			t.Errorf("under a deny of %s, the folder is featureless: %v, want %v", pattern, have, want)
 		}
 	}

@@ -81,12 +81,12 @@ func (c *command) clear(ctx context.Context, t egress.Target) error {
 		if err := c.need(ctx, effect.Access{Address: t.String(), Host: t.String()}); err != nil {
 			return err
 		}
-		addresses = c.dialer.Glimpse(ctx, t)
+		addresses = c.dialer.QuickLookup(ctx, t)
 	}
 	for _, ip := range addresses {
 		if err := c.needAddress(ctx, t, ip); err != nil {
 			return err
 		}
 	}
-	return c.dialer.Entrust(ctx, t)
+	return c.dialer.AdmitForwarded(ctx, t)
 }

@@ -17,7 +17,7 @@ func (c *callState) judge(p *policy.Policy, a effect.Access) policy.Verdicts {
 	if a.Permission.OnPath() {
 		r = accessRequest(a, c.Began, c.repositories)
 	}
-	r.Standing, r.Scratch, r.Inert, r.Server = c.Standing, a.Scratch, a.Inert, c.server
+	r.TrustLevel, r.Scratch, r.Inert, r.Server = c.TrustLevel, a.Scratch, a.Inert, c.server
 	r.Changing, r.Listens = a.ForChange, a.Listens
 	if len(a.Names) > 0 {
 		r.Command.Words = append([]string{a.Names[0]}, a.Args...)

@@ -12,8 +12,8 @@ import (
 	"ambit/internal/record/audit"
 )
 
-// NoWayRound is the advice about an effect that was itself refused.
-const NoWayRound = "Do not try another way to the same effect. Go on without it, or tell the user what you need."
+// NoWorkaroundAdvice is the advice about an effect that was itself refused.
+const NoWorkaroundAdvice = "Do not try another way to the same effect. Go on without it, or tell the user what you need."
 
 const advisedRules = 10
 
@@ -21,13 +21,13 @@ const advisedRules = 10
 // Where a person or a specific rule said no to the effect itself, it says to leave it.
 func advise(p *policy.Policy, r *Refusal) string {
 	if r.By == audit.ByPerson || len(r.Verdicts) == 0 {
-		return NoWayRound
+		return NoWorkaroundAdvice
 	}
 	var advice []string
 	for _, v := range r.Verdicts {
 		text := correction(p, v)
 		if text == "" && v.Action == policy.Deny && !v.Rule.CatchAll() {
-			return NoWayRound
+			return NoWorkaroundAdvice
 		}
 		if text != "" && !slices.Contains(advice, text) {
 			advice = append(advice, text)
@@ -38,7 +38,7 @@ func advise(p *policy.Policy, r *Refusal) string {
 	}
 	allowed := p.Outline(r.Verdicts[0].Request.Permission).Allowed
 	if len(allowed) == 0 {
-		return NoWayRound
+		return NoWorkaroundAdvice
 	}
 	return fmt.Sprintf("The rules allow these: %s. If none of them does the job, tell the user what you need.",
 		strings.Join(allowed[:min(len(allowed), advisedRules)], ", "))

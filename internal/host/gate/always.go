@@ -56,7 +56,7 @@ func (p *pass) grantsFor(asks policy.Verdicts, shown, yes []effect.Cover, runnin
 // similar returns the grant for the calls that are like this one in what v asks about.
 func (p *pass) similar(v policy.Verdict, shown, yes []effect.Cover, running bool) (policy.Grant, bool) {
 	kind := v.Kind()
-	if p.command == nil || v.Request.Standing == policy.Direct && kind != effect.Runs {
+	if p.command == nil || v.Request.TrustLevel == policy.NoCommand && kind != effect.Runs {
 		return p.call.Policy.GrantFor(v)
 	}
 	if kind == effect.Runs {
@@ -126,7 +126,7 @@ func (l *commandLine) allHave(c effect.Cover, grants []policy.Grant) bool {
 		c.Kind == effect.Changes && fspath.Within(c.Place.Name, l.policy.Spec().Site.Root)
 	return !slices.ContainsFunc(l.actors(c.Kind), func(actor part) bool {
 		has := slices.ContainsFunc(grants, func(g policy.Grant) bool { return actor.matches(g) && slices.Contains(g.Covers, c) })
-		allowed := byRule && c.Rule == "" && l.policy.DecideCommand(actor.Command, false).Standing() >= policy.Tolerated
+		allowed := byRule && c.Rule == "" && l.policy.DecideCommand(actor.Command, false).TrustLevel() >= policy.AllowedByCatchAll
 		return !has && !allowed
 	})
 }

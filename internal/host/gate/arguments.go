@@ -63,7 +63,7 @@ func (j *lineJudge) argument(c shell.Command, permission effect.Permission, word
 		// A bare word that names nothing is not plainly a path to read.
 		if permission == effect.Edit || strings.Contains(word, "/") || j.files.Names(c, word, path) {
 			if j.first(use{permission, dir, word, asArgument}) {
-				j.verdicts = append(j.verdicts, j.files.Decide(permission, path, policy.Approved, j.policy.DecideArgument)...)
+				j.verdicts = append(j.verdicts, j.files.Decide(permission, path, policy.AllowedByRule, j.policy.DecideArgument)...)
 			}
 		}
 	}

@@ -130,9 +130,9 @@ func (p *pass) remember(q Question, a answered) {
 	p.state.Answers = append(p.state.Answers, a)
 	switch {
 	case a.Allowed && a.By == audit.ByAuto:
-		p.state.Standing = policy.Trusted // it would say yes to each further place too
-	case a.Allowed && !q.Running && p.state.Standing < policy.Answered:
-		p.state.Standing, p.startedBy = policy.Answered, a.grants
+		p.state.TrustLevel = policy.FullyTrusted // it would say yes to each further place too
+	case a.Allowed && !q.Running && p.state.TrustLevel < policy.AllowedByAnswer:
+		p.state.TrustLevel, p.startedBy = policy.AllowedByAnswer, a.grants
 	}
 }
 

@@ -85,7 +85,7 @@ func (p *pass) startCovers(parts []part, seen bool) (covers []effect.Cover) {
 func (p *pass) hasProject() bool {
 	rules := p.call.Policy
 	root := rules.Spec().Site.Root
-	anyFile := policy.Request{Permission: effect.Edit, Resource: path.Join(root, "…"), Standing: policy.Answered}
+	anyFile := policy.Request{Permission: effect.Edit, Resource: path.Join(root, "…"), TrustLevel: policy.AllowedByAnswer}
 	return !rules.Broad(root) || rules.Decide(anyFile).Action() == policy.Allow
 }
 

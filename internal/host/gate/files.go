@@ -16,7 +16,7 @@ type FileSystem interface {
 	// Names reports whether a word of c that holds no slash, and leads to path, is a file's name.
 	Names(c shell.Command, word string, path fspath.Path) bool
 	// Decide makes the request for a path, and puts it to decide.
-	Decide(permission effect.Permission, path fspath.Path, standing policy.Standing, decide func(policy.Request) policy.Verdicts) policy.Verdicts
+	Decide(permission effect.Permission, path fspath.Path, trust policy.TrustLevel, decide func(policy.Request) policy.Verdicts) policy.Verdicts
 }
 
 type disk struct{}
@@ -28,11 +28,11 @@ func (disk) Names(_ shell.Command, _ string, path fspath.Path) bool {
 	return err == nil || fspath.Silent(err)
 }
 
-func (disk) Decide(permission effect.Permission, path fspath.Path, standing policy.Standing, decide func(policy.Request) policy.Verdicts) policy.Verdicts {
+func (disk) Decide(permission effect.Permission, path fspath.Path, trust policy.TrustLevel, decide func(policy.Request) policy.Verdicts) policy.Verdicts {
 	r := FileRequest(permission, path)
-	r.Standing = standing
+	r.TrustLevel = trust
 	own := func(r policy.Request) bool { return ownProcess(r.Resource) }
-	if standing == policy.Direct && (own(r) || slices.ContainsFunc(r.Mounted, own)) {
+	if trust == policy.NoCommand && (own(r) || slices.ContainsFunc(r.Mounted, own)) {
 		return policy.Verdicts{policy.Closed(r, "ambit's own process is never open to the agent")}
 	}
 	return decide(r)

@@ -27,11 +27,11 @@ func JudgeOn(files FileSystem, p *policy.Policy, effects ...effect.Effect) (poli
 	for _, e := range effects {
 		switch e.Permission {
 		case effect.Read, effect.Edit, effect.External:
-			all = append(all, files.Decide(e.Permission, e.Path, policy.Direct, p.Decide)...)
+			all = append(all, files.Decide(e.Permission, e.Path, policy.NoCommand, p.Decide)...)
 		case effect.Glob, effect.Grep:
 			all = append(all, p.Decide(policy.Request{Permission: e.Permission, Resource: e.Resource})...)
 			if e.Path.Real != "" {
-				all = append(all, files.Decide(effect.Read, e.Path, policy.Direct, p.Decide)...)
+				all = append(all, files.Decide(effect.Read, e.Path, policy.NoCommand, p.Decide)...)
 			}
 		case effect.Bash, effect.Unconfined:
 			verdicts, err := judgeLine(files, p, e)
@@ -52,7 +52,7 @@ type lineJudge struct {
 	policy     *policy.Policy
 	site       policy.Site
 	unconfined bool
-	standing   policy.Standing
+	trust      policy.TrustLevel
 	verdicts   policy.Verdicts
 	judged     map[use]bool
 }
@@ -101,10 +101,10 @@ func judgeLine(files FileSystem, p *policy.Policy, e effect.Effect) (policy.Verd
 	if len(j.verdicts) == 0 && (j.unconfined || !onlyChangesFolder(line, e.Resource)) {
 		j.verdicts = p.DecideCommand(shell.Command{Source: e.Resource}, j.unconfined)
 	}
-	j.standing = j.verdicts.Standing()
+	j.trust = j.verdicts.TrustLevel()
 
 	if !fspath.Within(e.Path.Real, j.site.Root) {
-		j.verdicts = append(j.verdicts, files.Decide(effect.External, e.Path, policy.Direct, p.Decide)...)
+		j.verdicts = append(j.verdicts, files.Decide(effect.External, e.Path, policy.NoCommand, p.Decide)...)
 	}
 	for _, r := range line.Redirects {
 		if err := j.redirect(r); err != nil {
@@ -127,7 +127,7 @@ func onlyChangesFolder(line shell.Line, text string) bool {
 func (j *lineJudge) redirect(r shell.Redirect) error {
 	if address, ok := socketRedirect(r.Target); ok {
 		if j.unconfined || r.Elevated || !j.site.Kernel.Network {
-			j.verdicts = append(j.verdicts, j.policy.Decide(policy.Request{Permission: effect.Network, Resource: address, Standing: j.standing})...)
+			j.verdicts = append(j.verdicts, j.policy.Decide(policy.Request{Permission: effect.Network, Resource: address, TrustLevel: j.trust})...)
 		}
 		return nil
 	}
@@ -164,7 +164,7 @@ func (j *lineJudge) redirect(r shell.Redirect) error {
 			if err != nil {
 				return fmt.Errorf("cannot tell where the redirection to %s leads: %w", r.Target, err)
 			}
-			j.verdicts = append(j.verdicts, j.files.Decide(permission, path, j.standing, j.policy.Decide)...)
+			j.verdicts = append(j.verdicts, j.files.Decide(permission, path, j.trust, j.policy.Decide)...)
 		}
 	}
 	return nil

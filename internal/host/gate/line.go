@@ -216,7 +216,7 @@ func (l *commandLine) named(parts []part, kind effect.Kind) (places []effect.Pla
 
 // readAsk returns the ask that a command would meet on reading a file in the place.
 func (l *commandLine) readAsk(place effect.Place) (v policy.Verdict, asks bool) {
-	r := policy.Request{Permission: effect.Read, Resource: place.Name, Standing: policy.Answered}
+	r := policy.Request{Permission: effect.Read, Resource: place.Name, TrustLevel: policy.AllowedByAnswer}
 	if isFolder(place.Name) {
 		r.Resource = path.Join(place.Name, "file")
 	}

@@ -83,8 +83,8 @@ func (m monitor) judge(a effect.Access) (verdicts policy.Verdicts, settled bool)
 	verdicts = c.judge(m.policy(), a)
 	if a.Permission == effect.Network && c.serverAt != nil && !c.settled(verdicts) {
 		if own, acting := c.serverAt(a.Address); own {
-			if c.server = policy.Looking; acting {
-				c.server = policy.Approved
+			if c.server = policy.OnlyLooking; acting {
+				c.server = policy.AllowedByRule
 			}
 			verdicts = c.judge(m.policy(), a)
 		}
@@ -121,7 +121,7 @@ func (m monitor) decide(ctx context.Context, a effect.Access, verdicts policy.Ve
 	state := m.snapshot()
 	open := state.lifted(verdicts)
 	asks := open.With(policy.Ask)
-	if len(asks) > 0 && state.Standing == policy.Looking {
+	if len(asks) > 0 && state.TrustLevel == policy.OnlyLooking {
 		open = append(open, m.deferred...) // the record then says which commands a rule would have to allow
 	}
 	err := m.settle(ctx, open, nil)
@@ -142,7 +142,7 @@ func (m monitor) decline(state *callState, asks policy.Verdicts, by audit.Decide
 	if m.declined == nil {
 		m.declined = map[effect.Kind]audit.Decider{}
 	}
-	if state.Standing == policy.Looking && !m.gate.opts.Auto {
+	if state.TrustLevel == policy.OnlyLooking && !m.gate.opts.Auto {
 		m.declined[effect.AnyKind] = by
 	} else if !slices.ContainsFunc(asks, func(v policy.Verdict) bool { return !v.General() || v.PersonOnly }) {
 		m.declined[asks[0].Kind()] = by
@@ -170,7 +170,7 @@ func (m monitor) report(err error, verdicts policy.Verdicts, record bool) error 
 		_ = m.gate.opts.Log.Note(entry) // the access is refused either way, and the next Append fails if the log is broken
 	}
 	if len(m.stopped) < maxReported {
-		if isRefusal && m.advice != NoWayRound {
+		if isRefusal && m.advice != NoWorkaroundAdvice {
 			m.advice = advise(m.call.Policy, refusal)
 		}
 		m.stopped = append(m.stopped, err.Error())

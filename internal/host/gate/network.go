@@ -100,5 +100,5 @@ func (p *pass) Dial(ctx context.Context, host, address string) error {
 	entry := p.call.entry()
 	entry.Decision = &audit.Decision{By: audit.ByRule, Verdicts: verdictRecords(denies)}
 	_ = p.gate.opts.Log.Note(entry) // it is refused either way, and the next Append fails if the log is broken
-	return &Refusal{By: audit.ByRule, Verdicts: denies, Advice: NoWayRound}
+	return &Refusal{By: audit.ByRule, Verdicts: denies, Advice: NoWorkaroundAdvice}
 }

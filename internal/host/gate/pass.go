@@ -94,8 +94,8 @@ func (p *pass) snapshot() *callState {
 	s := p.state
 	s.Answers = slices.DeleteFunc(slices.Clone(s.Answers), func(a answered) bool { return !all.holds(a.grants) })
 	s.Answers, s.Grants = append(s.Answers, granted.answers...), patterns
-	if s.Standing == policy.Answered && !all.holds(p.startedBy) {
-		s.Standing = policy.Looking
+	if s.TrustLevel == policy.AllowedByAnswer && !all.holds(p.startedBy) {
+		s.TrustLevel = policy.OnlyLooking
 	}
 	return &s
 }
@@ -105,15 +105,15 @@ func (p *pass) begin(asked, verdicts policy.Verdicts) {
 	if len(openAsks(verdicts)) == 0 && p.command != nil {
 		p.repeatStart(asked)
 	}
-	standing := verdicts.Standing()
-	if standing == policy.Answered && !p.line().allHave(p.projectCovers()[0], p.gate.Grants()) {
-		standing = policy.Looking // Always let it start, but was not about changes. A yes to this call has set its own.
+	trust := verdicts.TrustLevel()
+	if trust == policy.AllowedByAnswer && !p.line().allHave(p.projectCovers()[0], p.gate.Grants()) {
+		trust = policy.OnlyLooking // Always let it start, but was not about changes. A yes to this call has set its own.
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.state.Began = time.Now().Add(-clockSlack)
-	if standing > p.state.Standing {
-		p.state.Standing = standing
+	if trust > p.state.TrustLevel {
+		p.state.TrustLevel = trust
 		for _, v := range verdicts {
 			if v.Grant != nil && v.Request.Permission == effect.Bash {
 				p.startedBy = append(p.startedBy, *v.Grant)
@@ -121,7 +121,7 @@ func (p *pass) begin(asked, verdicts policy.Verdicts) {
 		}
 	}
 	if p.call.Author != "" || p.call.Configured {
-		p.state.Standing = policy.Trusted
+		p.state.TrustLevel = policy.FullyTrusted
 	}
 	p.deferred = slices.DeleteFunc(verdicts.With(policy.Ask), func(v policy.Verdict) bool {
 		return v.Request.Permission != effect.Bash || !v.Deferred || atDoor(v)

@@ -15,14 +15,14 @@ import (
 
 // A callState is what has been decided about a call so far. The supervisor holds a copy.
 type callState struct {
-	Began    time.Time
-	Standing policy.Standing
-	Grants   []policy.Grant
-	Answers  []answered
+	Began      time.Time
+	TrustLevel policy.TrustLevel
+	Grants     []policy.Grant
+	Answers    []answered
 
 	repositories *repositories // only the supervisor has them
 	serverAt     sandbox.ServerAt
-	server       policy.Standing // in a snapshot: of the one that the connection being judged leads to
+	server       policy.TrustLevel // in a snapshot: of the one that the connection being judged leads to
 }
 
 // answered is an earlier answer, or an Always answer, that bears on the call.
@@ -60,9 +60,9 @@ func (s *callState) fresh(name string) bool {
 // foresaw reports whether v is about a command that the question showed, now that the shell has expanded it.
 func (a answered) foresaw(v policy.Verdict) bool {
 	if v.Request.Permission == effect.Unconfined {
-		return slices.ContainsFunc(a.leaving, func(c shell.Command) bool { return c.Yields(v.Request.Command) })
+		return slices.ContainsFunc(a.leaving, func(c shell.Command) bool { return c.CanExpandTo(v.Request.Command) })
 	}
-	return slices.ContainsFunc(a.Shown, func(words []string) bool { return v.Became(shell.Command{Words: words}) })
+	return slices.ContainsFunc(a.Shown, func(words []string) bool { return v.IsExpansionOf(shell.Command{Words: words}) })
 }
 
 // settled reports whether the verdicts allow, by rule or by an earlier answer.
@@ -96,7 +96,7 @@ func (s *callState) lifted(verdicts policy.Verdicts) policy.Verdicts {
 
 // onlyLooks reports a command under look first that has been let do no more than listen.
 func (s *callState) onlyLooks() bool {
-	return s.Standing == policy.Looking && !slices.ContainsFunc(s.Answers, func(a answered) bool {
+	return s.TrustLevel == policy.OnlyLooking && !slices.ContainsFunc(s.Answers, func(a answered) bool {
 		return a.Allowed && slices.ContainsFunc(a.Covers, func(c effect.Cover) bool { return c.Kind != effect.Listens })
 	})
 }

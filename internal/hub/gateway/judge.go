@@ -23,7 +23,7 @@ type judge struct {
 // newJudge leaves out the built-in defaults: they ask, and only the host can.
 func newJudge(layers, ceilings []policy.Layer) *judge {
 	j := &judge{policy: policy.New(policy.Spec{
-		Site: policy.Site{Home: home, Root: project}, Layers: layers, Ceilings: policy.Apart(ceilings...),
+		Site: policy.Site{Home: home, Root: project}, Layers: layers, Ceilings: policy.SeparateCeilings(ceilings...),
 	}, nil)}
 	for _, layer := range slices.Concat(layers, ceilings) {
 		j.rules = append(j.rules, layer.Rules...)

@@ -95,9 +95,9 @@ type reading struct {
 }
 
 // Decide returns only denies, as nothing else matters away from the host.
-func (l lexical) Decide(permission effect.Permission, name fspath.Path, standing policy.Standing, decide func(policy.Request) policy.Verdicts) policy.Verdicts {
+func (l lexical) Decide(permission effect.Permission, name fspath.Path, standing policy.TrustLevel, decide func(policy.Request) policy.Verdicts) policy.Verdicts {
 	request := func(name string) policy.Request {
-		return policy.Request{Permission: permission, Resource: name, Folder: true, Standing: standing}
+		return policy.Request{Permission: permission, Resource: name, Folder: true, TrustLevel: standing}
 	}
 	outside := neverInProject(name.Real)
 	denies := func(name string) policy.Verdicts {

@@ -91,9 +91,9 @@ func (p Perimeter) first(at Place, admits func(Entry) bool) *OutsideError {
 	return nil
 }
 
-// Invites reports whether a trusted list was written with this internal address in mind. An entry
+// OpensInternal reports whether a trusted list was written with this internal address in mind. An entry
 // for everywhere was not, and nor was a name that turns out to lead to loopback or a link-local address.
-func (p Perimeter) Invites(at Place) bool {
+func (p Perimeter) OpensInternal(at Place) bool {
 	return slices.ContainsFunc(p, func(l List) bool {
 		return !l.Untrusted && slices.ContainsFunc(l.Entries, func(e Entry) bool {
 			switch {

@@ -49,8 +49,8 @@ func (c Command) Foreseeable() bool {
 	return len(c.args) > 0 && !slices.ContainsFunc(c.args, func(a arg) bool { return !known(a.path) && (!a.glob || !known(a.text)) })
 }
 
-// Yields reports whether the shell could turn c into run, with nothing in it to surprise one who has read c.
-func (c Command) Yields(run Command) bool {
+// CanExpandTo reports whether the shell could turn c into run, with nothing in it to surprise one who has read c.
+func (c Command) CanExpandTo(run Command) bool {
 	argv, inPlace := run.Words, len(run.Dirs) == 1 && slices.Contains(c.Dirs, run.Dirs[0])
 	if len(c.args) == 0 || len(argv) < len(c.args) || baseName(c.Words[0]) != argv[0] {
 		return false

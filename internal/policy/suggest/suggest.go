@@ -112,7 +112,7 @@ func decide(p *policy.Policy, r request, alone bool) policy.Verdicts {
 	}
 	if !alone {
 		// The log does not say how a file was changed, and nearly all changes to a cache are exempt.
-		asked.Standing, asked.Made = policy.Approved, true
+		asked.TrustLevel, asked.Made = policy.AllowedByRule, true
 	}
 	return p.Decide(asked)
 }

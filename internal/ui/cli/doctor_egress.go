@@ -105,7 +105,7 @@ func reachFinding(cfg *config.Config, p *policy.Policy, name string, permission 
 	}
 	spec := p.Spec()
 	spec.Perimeter = nil
-	other := policy.Request{Permission: permission, Resource: "any.invalid:1", Standing: policy.Approved}
+	other := policy.Request{Permission: permission, Resource: "any.invalid:1", TrustLevel: policy.AllowedByRule}
 	if permission == effect.WebFetch {
 		other = policy.Request{Permission: permission, Resource: "https://any.invalid/"}
 	}
