@@ -20,8 +20,8 @@ import (
 	"ambit/internal/model"
 	"ambit/internal/model/anthropic"
 	"ambit/internal/model/openai"
+	"ambit/internal/model/reliable"
 	"ambit/internal/model/responses"
-	"ambit/internal/model/steady"
 	"ambit/internal/model/wire"
 	"ambit/internal/testkit"
 	"ambit/internal/testkit/tinymodel"
@@ -174,7 +174,7 @@ func checkAdapters(t *testing.T, address string) {
 		Messages: []model.Message{{Role: model.User, Text: "check the repo"}},
 		Tools:    []model.Tool{{Name: "bash", Schema: []byte(`{"type":"object","properties":{"command":{"type":"string"},"description":{"type":"string"},"extra":true}}`)}},
 	}
-	if reply, err := steady.Wrap(openai.New(e, model.Options{Model: "tiny"}, "")).Stream(t.Context(), req,
+	if reply, err := reliable.Wrap(openai.New(e, model.Options{Model: "tiny"}, "")).Stream(t.Context(), req,
 		nil); err != nil || len(reply.Calls) != 1 {
 		t.Errorf("with a schema that the runtime refuses: %+v, %v", reply, err)
 	}

@@ -140,11 +140,11 @@ func (c *Client) pass(ctx context.Context, secrets audit.Redactor, done *Shipmen
 		_ = edit.WriteHubFile(c.places.Data, progressFile, progress) // without it, the next pass only asks the hub again
 	}()
 	b := batch{path: c.logPath(hubapi.PathAudit, url.Values{})}
-	if lines.Lacks {
+	if lines.HeadMissing {
 		b.path = c.logPath(hubapi.PathAudit, url.Values{hubapi.ParamMissing: {head.String()}})
 	}
 	err = lines.Each(func(line []byte) error {
-		line, withheld := audit.Discreet(line, secrets)
+		line, withheld := audit.WithoutSecrets(line, secrets)
 		if b.lines == hubapi.MaxBatchLines || b.lines > 0 && len(b.body)+len(line) > hubapi.UsualBatch {
 			if err := c.post(ctx, b, done); err != nil {
 				return err
@@ -157,7 +157,7 @@ func (c *Client) pass(ctx context.Context, secrets audit.Redactor, done *Shipmen
 		}
 		return nil
 	})
-	if err != nil || b.lines == 0 && !lines.Lacks {
+	if err != nil || b.lines == 0 && !lines.HeadMissing {
 		return err
 	}
 	return c.post(ctx, b, done)

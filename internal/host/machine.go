@@ -116,7 +116,7 @@ func NewDialer(cfg *config.Config, getenv func(string) string, log egress.Log) *
 func (m *Machine) Close() error {
 	m.shells.proxy.Close()
 	m.Tidy()
-	m.Storage.AwaitTidy()
+	m.Storage.AwaitCleanup()
 	m.watcher.Close()
 	err := m.Storage.Close()
 	untold := m.News()
@@ -156,7 +156,7 @@ func (m *Machine) Hub() (*fleet.Client, error) { return share.OpenHub(m.Config()
 func (m *Machine) retentionHub() record.Hub { return record.Hub{Open: m.Hub, Flush: m.watcher.Flush} }
 
 // Tidy starts the housekeeping in the background, once. Call it after the first answer, so that it delays no start.
-func (m *Machine) Tidy() { m.Storage.Tidy(m.retentionHub()) }
+func (m *Machine) Tidy() { m.Storage.StartCleanup(m.retentionHub()) }
 
 // ApplyRetention is for a process that runs for days: any other applies storage.retention once, by itself.
 func (m *Machine) ApplyRetention(ctx context.Context) error {

@@ -15,7 +15,7 @@ import (
 	"pgregory.net/rapid"
 
 	"ambit/internal/model"
-	"ambit/internal/model/steady"
+	"ambit/internal/model/reliable"
 	"ambit/internal/model/wire"
 	"ambit/internal/text/hint"
 )
@@ -365,7 +365,7 @@ func TestImages(t *testing.T) {
 		}
 	}
 	conform(t, func(t *testing.T, a adapter) {
-		for sight, want := range map[steady.Sight][2]bool{{}: {true, true}, {OffHost: true}: {true, false}, {Blind: true}: {}} {
+		for sight, want := range map[reliable.ImageRules][2]bool{{}: {true, true}, {OffHost: true}: {true, false}, {Blind: true}: {}} {
 			seeing := a
 			seeing.sight = sight
 			r := serve(t, seeing, stream(a.stop()))
@@ -384,7 +384,7 @@ func TestImages(t *testing.T) {
 			t.Errorf("an old image was sent again: %s", r.sent()[1])
 		}
 		r = serve(t, a, stream(a.stop()))
-		if r.ask(t, slices.Repeat(history(false)[:1], 30)...); strings.Count(r.sent()[0], attached) != steady.MaxImages {
+		if r.ask(t, slices.Repeat(history(false)[:1], 30)...); strings.Count(r.sent()[0], attached) != reliable.MaxImages {
 			t.Errorf("sent %d images", strings.Count(r.sent()[0], attached))
 		}
 	})

@@ -35,7 +35,7 @@ func TestKeepAlivesAreNoProgress(t *testing.T) {
 				"\n", ": keep-alive\n\n", "event: ping\n" + event(`{"type":"ping"}`), event(`{"type":"keepalive"}`),
 				event(`{"type":"response.in_progress"}`), delta(`{"content":""}`),
 			}
-			serve(t, a, ticking(a, wire.Working+"\n\n")).ask(t).expect(t, "late", "")
+			serve(t, a, ticking(a, wire.ProgressComment+"\n\n")).ask(t).expect(t, "late", "")
 		}
 		for _, sign := range signs {
 			o := serve(t, a, ticking(a, sign)).ask(t)

@@ -15,8 +15,8 @@ import (
 	"ambit/internal/model/anthropic"
 	"ambit/internal/model/ollama"
 	"ambit/internal/model/openai"
+	"ambit/internal/model/reliable"
 	"ambit/internal/model/responses"
-	"ambit/internal/model/steady"
 	"ambit/internal/model/wire"
 )
 
@@ -30,7 +30,7 @@ type adapter struct {
 	end           func(reason string, input, output int) string // reason is "stop" or "length"
 	failure       func(message string) string
 	signed        func(text, signature string) string // nil if its server signs nothing
-	sight         steady.Sight
+	sight         reliable.ImageRules
 }
 
 const window = 8192
@@ -209,7 +209,7 @@ func serve(t testing.TB, a adapter, handlers ...http.HandlerFunc) *rig {
 		transport.CloseIdleConnections()
 		server.Close()
 	})
-	r.client = steady.Wrap(steady.WithImages(a.client(wire.Endpoint{
+	r.client = reliable.Wrap(reliable.WithImages(a.client(wire.Endpoint{
 		HTTP: &http.Client{Transport: transport}, Base: &url.URL{Scheme: "http", Host: "server.test"},
 		Header: http.Header{"Authorization": {"Bearer " + secret}}, Provider: "local",
 	}), a.sight))

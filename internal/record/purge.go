@@ -193,7 +193,7 @@ func (p Purger) Plan(ctx context.Context, age time.Duration, all bool) (Plan, er
 	if all {
 		plan.Files = p.ownFiles()
 	}
-	filter := audit.Filter{Sessions: idsOf(plan.Sessions), Before: plan.before, Spared: spared, All: all}
+	filter := audit.Filter{Sessions: idsOf(plan.Sessions), Before: plan.before, Keep: spared, All: all}
 	bodies, err := audit.Select(p.Dir, filter)
 	plan.Bodies, plan.Unshipped, plan.Damaged = bodies.Bodies, p.unshipped(bodies), bodies.Damaged
 	return plan, err
@@ -223,7 +223,7 @@ func (p Purger) Apply(ctx context.Context, plan Plan, what, detail string) (done
 			return done, err
 		}
 	}
-	if err := errors.Join(p.Store.EraseStrays(ctx, plan.before), p.tidyOthers(ctx, plan.before)); err != nil {
+	if err := errors.Join(p.Store.EraseOrphans(ctx, plan.before), p.tidyOthers(ctx, plan.before)); err != nil {
 		return done, err
 	}
 	if done.shared != nil {
@@ -271,7 +271,7 @@ func (p Purger) applySome(ctx context.Context, plan, done *Plan, record audit.En
 			done.Sessions = append(done.Sessions, stub)
 		}
 	}
-	filter := audit.Filter{Before: plan.before, Spared: idsOf(stubs), All: plan.all && len(plan.Sessions) == 0}
+	filter := audit.Filter{Before: plan.before, Keep: idsOf(stubs), All: plan.all && len(plan.Sessions) == 0}
 	bodies, err := p.remove(ctx, ids, filter, record)
 	done.Bodies += bodies.Bodies
 	done.Unshipped += p.unshipped(bodies)

@@ -18,8 +18,8 @@ type Hub struct {
 	Flush func()                        // ships the records that wait, before their content goes
 }
 
-// Tidy starts the housekeeping in the background, once. Call it after the first answer, so that it delays no start.
-func (s *Storage) Tidy(hub Hub) {
+// StartCleanup starts the housekeeping in the background, once. Call it after the first answer, so that it delays no start.
+func (s *Storage) StartCleanup(hub Hub) {
 	s.tidied.Do(func() {
 		s.tidying.Go(func() {
 			private.SweepMemory(s.opts.Getenv, s.warn)
@@ -30,8 +30,8 @@ func (s *Storage) Tidy(hub Hub) {
 	})
 }
 
-// AwaitTidy returns when the housekeeping is done.
-func (s *Storage) AwaitTidy() { s.tidying.Wait() }
+// AwaitCleanup returns when the housekeeping is done.
+func (s *Storage) AwaitCleanup() { s.tidying.Wait() }
 
 // ApplyRetention removes what is older than storage.retention, unless that was done within a day.
 func (s *Storage) ApplyRetention(ctx context.Context, hub Hub) error {

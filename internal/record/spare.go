@@ -10,9 +10,9 @@ import (
 	"ambit/internal/record/store"
 )
 
-// Settle moves what waits in spare folders into the data folder, if that has room.
+// MergeSpares moves what waits in spare folders into the data folder, if that has room.
 // It is for commands that only read.
-func Settle(ctx context.Context, cfg *config.Config, warn func(string)) error {
+func MergeSpares(ctx context.Context, cfg *config.Config, warn func(string)) error {
 	log, err := OpenLog(cfg, warn)
 	if err != nil {
 		return err

@@ -111,7 +111,7 @@ func (s *Storage) useMemory() {
 	}
 }
 
-// Close makes the record durable. If Tidy was called, call AwaitTidy first.
+// Close makes the record durable. If StartCleanup was called, call AwaitCleanup first.
 func (s *Storage) Close() error {
 	s.memory.Remove(s.warn)
 	if s.unwatch != nil {

@@ -185,7 +185,7 @@ func (t *turn) enterEndpoint(ctx context.Context) (string, error) {
 func (t *turn) servedModel(ctx context.Context, e provider.Endpoint) (string, error) {
 	found, err := t.app.Catalog.With(e).ListProvider(ctx, e.ID)
 	switch {
-	case err != nil && !provider.Unlisted(err):
+	case err != nil && !provider.NoSuchEndpoint(err):
 		return "", hint.With(err, "Nothing was saved. Check the address and the key, then enter them again.")
 	case len(found) == 0:
 		return t.require(ctx, field{Title: "The server lists no models. The model's name"})

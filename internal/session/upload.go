@@ -8,7 +8,7 @@ import (
 
 	"ambit/internal/host/files/textfile"
 	"ambit/internal/model"
-	"ambit/internal/model/steady"
+	"ambit/internal/model/reliable"
 	"ambit/internal/session/conversation"
 	"ambit/internal/text/printable"
 )
@@ -57,7 +57,7 @@ func (t *turn) canShow(earlier []Image, data []byte) error {
 		return errors.New("you take only text")
 	case len(data) > model.MaxImage:
 		return model.ErrLargeImage
-	case len(earlier) >= steady.MaxImages || size > steady.MaxImageBytes:
+	case len(earlier) >= reliable.MaxImages || size > reliable.MaxImageBytes:
 		return errors.New("the message has too many")
 	}
 	return nil

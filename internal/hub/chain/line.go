@@ -21,7 +21,7 @@ const (
 // A Line is one line of a log. One that is no record has no Seq, and its Hash is that of all its bytes.
 type Line struct {
 	audit.Header
-	Gist
+	Overview
 	Raw    []byte // without its line feed
 	Damage string // why it is no record, or why its body cannot be read
 	Lost   string // what the host itself found to be missing from its log
@@ -41,7 +41,7 @@ func Parse(raw []byte) Line {
 		l.Header = audit.Header{Hash: hex.EncodeToString(sum[:])}
 	}
 	if err != nil {
-		l.Damage, l.Gist = err.Error(), Gist{Kind: Kind(Damaged), Summary: string(raw), Detail: err.Error()}
+		l.Damage, l.Overview = err.Error(), Overview{Kind: Kind(Damaged), Summary: string(raw), Detail: err.Error()}
 	}
 	return l
 }
@@ -70,11 +70,11 @@ func (l *Line) readBody(body []byte) error {
 	case json.Unmarshal(body, &b) != nil:
 		return errors.New("its body cannot be read")
 	case b.Ephemeral:
-		l.Gist = Gist{Kind: Kind(audit.Ephemeral), Session: b.Session}
+		l.Overview = Overview{Kind: Kind(audit.Ephemeral), Session: b.Session}
 	case b.Sealed != nil:
-		l.Gist = Gist{Kind: Kind(audit.Sealed), Session: b.Session}
+		l.Overview = Overview{Kind: Kind(audit.Sealed), Session: b.Session}
 	default:
-		l.Gist, l.Lost = GistOf(b.Entry), b.Lost
+		l.Overview, l.Lost = OverviewOf(b.Entry), b.Lost
 	}
 	return nil
 }

@@ -145,7 +145,7 @@ func (d *DB) Note(ctx context.Context, host string, entries ...audit.Entry) erro
 		if err != nil {
 			return err
 		}
-		lines[i] = chain.Line{Raw: raw, Header: audit.Header{Time: at, Hash: rand.Text()}, Gist: chain.GistOf(e)}
+		lines[i] = chain.Line{Raw: raw, Header: audit.Header{Time: at, Hash: rand.Text()}, Overview: chain.OverviewOf(e)}
 	}
 	return d.transact(ctx, func(tx *sql.Tx) error { return insert(ctx, tx, host, HubLog, lines) })
 }
@@ -157,7 +157,7 @@ func insert(ctx context.Context, tx *sql.Tx, host, log string, lines []chain.Lin
 		statement := []byte("INSERT INTO records (host, log, received, seq, hash, prev, at, kind, session, people, summary, detail, folk, words, line) VALUES ")
 		args := []any{host, log, received}
 		for _, l := range some {
-			g, at := l.Gist, micros(l.Time)
+			g, at := l.Overview, micros(l.Time)
 			if at <= 0 || at > received {
 				at = received
 			}

@@ -94,7 +94,7 @@ func (o *output) say(index int, d delta, finish string) error {
 	case hasCalls || d.Role != "" || d.Content != "" || d.size() > 0:
 		return o.chunk(nil, outboundChoice{Index: index, Delta: &d})
 	case time.Since(o.wrote) > keepAlive:
-		return o.write(wire.Working + "\n\n")
+		return o.write(wire.ProgressComment + "\n\n")
 	}
 	return nil
 }

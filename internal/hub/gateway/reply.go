@@ -65,7 +65,7 @@ func (t thoughts) size() int {
 
 // A choice is one answer on its way.
 type choice struct {
-	text              textcall.Sieve
+	text              textcall.StreamFilter
 	calls, legacyCall *openai.Assembly
 	finish            string
 }
@@ -108,11 +108,11 @@ func (r *reply) read(body *wire.Body) error {
 			body.Progress()
 		}
 		if r.finished() {
-			body.Expect(usageWait)
+			body.ShortenTimeout(usageWait)
 		}
 	}
 	if !r.finished() {
-		return body.Cut()
+		return body.Incomplete()
 	}
 	return nil
 }
@@ -143,7 +143,7 @@ func (r *reply) add(chunk inbound) error {
 		c := r.choices[in.Index]
 		if c == nil {
 			c = &choice{calls: openai.NewAssembly(r.request.tools), legacyCall: openai.NewAssembly(r.request.tools)}
-			c.text = textcall.Sieve{Tools: r.request.tools, QuotedToo: true}
+			c.text = textcall.StreamFilter{Tools: r.request.tools, QuotedToo: true}
 			r.choices[in.Index] = c
 		}
 		if c.finish = cmp.Or(in.FinishReason, c.finish); c.finish == "error" || c.finish == "abort" {

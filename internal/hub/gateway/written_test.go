@@ -24,16 +24,16 @@ func TestNoDeniedCallIsLeftInTextHoweverItIsCut(t *testing.T) {
 	denyAll := func(call model.Call) (model.Call, string) { return call, "withheld" }
 	rapid.Check(t, func(t *rapid.T) {
 		text := strings.Join(rapid.SliceOfN(rapid.SampledFrom(words), 0, 20).Draw(t, "words"), "")
-		sieve := textcall.Sieve{Tools: tools, QuotedToo: true}
+		filter := textcall.StreamFilter{Tools: tools, QuotedToo: true}
 		passed := ""
 		for rest := text; rest != ""; {
 			n := rapid.IntRange(1, min(len(rest), 12)).Draw(t, "cut")
-			passed, rest = passed+sieve.Add(rest[:n]), rest[n:]
+			passed, rest = passed+filter.Add(rest[:n]), rest[n:]
 		}
-		if passed+sieve.Rest() != text {
-			t.Fatalf("%q became %q and %q", text, passed, sieve.Rest())
+		if passed+filter.Rest() != text {
+			t.Fatalf("%q became %q and %q", text, passed, filter.Rest())
 		}
-		relayed := passed + judgeText(sieve.Rest(), tools, denyAll)
+		relayed := passed + judgeText(filter.Rest(), tools, denyAll)
 		for _, span := range textcall.Find(relayed, tools) {
 			if len(span.Calls) > 0 {
 				t.Fatalf("%q was relayed as %q, which holds %v", text, relayed, span.Calls)

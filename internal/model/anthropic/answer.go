@@ -79,7 +79,7 @@ func (a *answer) read(body *wire.Body) error {
 		}
 	}
 	if a.stop == "" {
-		return body.Cut()
+		return body.Incomplete()
 	}
 	return nil
 }

@@ -19,7 +19,7 @@ const (
 	leastBudget   = 1024
 )
 
-// A Client is the bare adapter; steady.Wrap completes it.
+// A Client is the bare adapter; reliable.Wrap completes it.
 type Client struct {
 	caller  wire.Caller[dialect]
 	options model.Options
@@ -45,8 +45,8 @@ func (d *dialect) adapt(objection string) bool {
 			return true
 		}
 	}
-	return wire.Adopt(objection, &d.noSampling, "temperature", "top_p") || wire.Adopt(objection, &d.noCache, "cache_control") ||
-		wire.Adopt(objection, &d.adaptive, "adaptive")
+	return wire.EnableQuirk(objection, &d.noSampling, "temperature", "top_p") || wire.EnableQuirk(objection, &d.noCache, "cache_control") ||
+		wire.EnableQuirk(objection, &d.adaptive, "adaptive")
 }
 
 // Stream implements model.Client.
@@ -67,7 +67,7 @@ func (c *Client) post(ctx context.Context, req model.Request) (*wire.Body, error
 	tuning := c.options.Tuning
 	encode := func(req model.Request, d dialect) any { return c.encode(req, d, tuning) }
 	return c.caller.Post(ctx, req, encode, func(d *dialect, err error) bool {
-		objection := wire.Objection(err)
+		objection := wire.RejectionText(err)
 		aboutThoughts := strings.HasPrefix(objection, "messages") && strings.Contains(objection, "thinking") || strings.Contains(objection, "signature")
 		switch {
 		case aboutThoughts && c.caller.DropThoughts(req):

@@ -13,7 +13,7 @@ import (
 	"ambit/internal/model/wire"
 )
 
-// A Client is the bare adapter; steady.Wrap completes it.
+// A Client is the bare adapter; reliable.Wrap completes it.
 type Client struct {
 	endpoint wire.Endpoint
 	options  model.Options
@@ -173,7 +173,7 @@ func (c *Client) read(body *wire.Body, a *answer, on func(model.Delta)) error {
 		}
 		return nil
 	}
-	return body.Cut()
+	return body.Incomplete()
 }
 
 func (a *answer) add(next chunk, on func(model.Delta)) error {

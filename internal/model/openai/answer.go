@@ -111,11 +111,11 @@ func (a *answer) read(body *wire.Body) error {
 			body.Progress()
 		}
 		if a.finish != "" {
-			body.Expect(usageWait)
+			body.ShortenTimeout(usageWait)
 		}
 	}
 	if a.finish == "" {
-		return body.Cut()
+		return body.Incomplete()
 	}
 	return nil
 }

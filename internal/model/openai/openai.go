@@ -11,7 +11,7 @@ import (
 	"ambit/internal/model/wire"
 )
 
-// A Client is the bare adapter; steady.Wrap completes it.
+// A Client is the bare adapter; reliable.Wrap completes it.
 type Client struct {
 	caller  wire.Caller[dialect]
 	options model.Options
@@ -79,7 +79,7 @@ func (d *dialect) adapt(err error) bool {
 func (c *Client) Stream(ctx context.Context, req model.Request, on func(model.Delta)) (model.Reply, error) {
 	encode := func(req model.Request, d dialect) any { return c.encode(req, d) }
 	body, err := c.caller.Post(ctx, req, encode, func(d *dialect, err error) bool {
-		return strings.Contains(wire.Objection(err), "signature") && c.caller.DropThoughts(req) || d.adapt(err)
+		return strings.Contains(wire.RejectionText(err), "signature") && c.caller.DropThoughts(req) || d.adapt(err)
 	})
 	if err != nil {
 		return model.Reply{}, err

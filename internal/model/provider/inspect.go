@@ -15,7 +15,7 @@ import (
 	"ambit/internal/model"
 	"ambit/internal/model/ollama"
 	"ambit/internal/model/openai"
-	"ambit/internal/model/steady"
+	"ambit/internal/model/reliable"
 	"ambit/internal/model/wire"
 	"ambit/internal/text/hint"
 )
@@ -49,7 +49,7 @@ func (s *server) open(name string, f finding) *Model {
 	if f.unsure {
 		adapter = &undecided{server: s, name: name, offHost: m.OffHost}
 	}
-	m.Client = steady.Wrap(steady.WithImages(adapter, steady.Sight{Blind: m.Blind, OffHost: m.OffHost}))
+	m.Client = reliable.Wrap(reliable.WithImages(adapter, reliable.ImageRules{Blind: m.Blind, OffHost: m.OffHost}))
 	if price := s.models[name].Price; price != nil {
 		m.Client = priced{m.Client, *price}
 	}
@@ -80,7 +80,7 @@ func (s *server) inspect(ctx context.Context, name string) (finding, error) {
 		return f, err
 	}
 	if f.details.NoTools {
-		f.adapter = steady.WithToolsAsText(f.adapter)
+		f.adapter = reliable.WithToolsAsText(f.adapter)
 	}
 	f.onward = s.onward(ctx, name, f)
 	f.adapter = bounded{f.adapter, f.onward}

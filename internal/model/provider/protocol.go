@@ -100,7 +100,7 @@ type fallingBack struct {
 
 func (f *fallingBack) Stream(ctx context.Context, req model.Request, on func(model.Delta)) (model.Reply, error) {
 	if !f.fell.Load() {
-		if reply, err := f.first.Stream(ctx, req, on); !Unlisted(err) {
+		if reply, err := f.first.Stream(ctx, req, on); !NoSuchEndpoint(err) {
 			return reply, err
 		}
 	}

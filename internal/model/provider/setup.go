@@ -145,8 +145,8 @@ func (c *Catalog) With(e Endpoint, models ...string) *Catalog {
 	return New(&cfg, keys, c.dialer, c.getenv)
 }
 
-// Unlisted reports whether err says that a server is there, but keeps no list of its models.
-func Unlisted(err error) bool {
+// NoSuchEndpoint reports whether err says that a server is there, but keeps no list of its models.
+func NoSuchEndpoint(err error) bool {
 	refusal, ok := errors.AsType[*wire.ServerError](err)
 	return ok && (refusal.Status == http.StatusNotFound || refusal.Status == http.StatusMethodNotAllowed)
 }

@@ -118,7 +118,7 @@ func (a *answer) read(body *wire.Body) error {
 			return err
 		}
 	}
-	return body.Cut()
+	return body.Incomplete()
 }
 
 func (a *answer) say(text string) {

@@ -10,7 +10,7 @@ import (
 	"ambit/internal/model/wire"
 )
 
-// A Client is the bare adapter; steady.Wrap completes it.
+// A Client is the bare adapter; reliable.Wrap completes it.
 type Client struct {
 	caller  wire.Caller[dialect]
 	options model.Options
@@ -94,11 +94,11 @@ func (c *Client) Stream(ctx context.Context, req model.Request, on func(model.De
 func (c *Client) post(ctx context.Context, req model.Request) (*wire.Body, error) {
 	encode := func(req model.Request, d dialect) any { return c.encode(req, d) }
 	return c.caller.Post(ctx, req, encode, func(d *dialect, err error) bool {
-		objection := wire.Objection(err)
+		objection := wire.RejectionText(err)
 		return (strings.Contains(objection, "encrypted") || strings.Contains(objection, "'reasoning'")) && c.caller.DropThoughts(req) ||
-			wire.Adopt(objection, &d.noInclude, "encrypted content is not supported", "'include'") ||
-			wire.Adopt(objection, &d.noSampling, "temperature", "top_p") ||
-			wire.Adopt(objection, &d.noSummary, "reasoning.summary", "reasoning summaries")
+			wire.EnableQuirk(objection, &d.noInclude, "encrypted content is not supported", "'include'") ||
+			wire.EnableQuirk(objection, &d.noSampling, "temperature", "top_p") ||
+			wire.EnableQuirk(objection, &d.noSummary, "reasoning.summary", "reasoning summaries")
 	})
 }
 

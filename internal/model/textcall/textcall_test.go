@@ -95,10 +95,10 @@ func TestPlainCallsRunAndAreNeverShown(t *testing.T) {
 }
 
 func sift(text string, size int) string {
-	sieve := textcall.Sieve{Tools: request().Tools}
+	filter := textcall.StreamFilter{Tools: request().Tools}
 	var shown strings.Builder
 	for piece := range slices.Chunk([]byte(text), size) {
-		shown.WriteString(sieve.Add(string(piece)))
+		shown.WriteString(filter.Add(string(piece)))
 	}
 	return shown.String()
 }

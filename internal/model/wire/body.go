@@ -90,8 +90,8 @@ func newBody(e Endpoint, source *watched) *Body {
 	return &Body{endpoint: e, source: source, reader: bufio.NewReader(source)}
 }
 
-// Expect shortens the idle timeout, once all that matters has arrived.
-func (b *Body) Expect(within time.Duration) {
+// ShortenTimeout shortens the idle timeout, once all that matters has arrived.
+func (b *Body) ShortenTimeout(within time.Duration) {
 	if within < b.source.idle {
 		b.source.idle, b.source.waited = within, 0
 	}
@@ -100,20 +100,20 @@ func (b *Body) Expect(within time.Duration) {
 // Progress restarts the idle timeout. Call it when an event has added to the answer.
 func (b *Body) Progress() { b.source.waited = 0 }
 
-// Working is the comment that the hub's gateway sends while it holds back a call that is still growing.
+// ProgressComment is the comment that the hub's gateway sends while it holds back a call that is still growing.
 // Unlike any other comment, it is progress.
-const Working = ": waiting for a whole call"
+const ProgressComment = ": waiting for a whole call"
 
 // Close ends the request. It reads the end of a finished answer first, so that the connection can be kept.
 func (b *Body) Close() {
-	b.Expect(drainTime)
+	b.ShortenTimeout(drainTime)
 	_, _ = b.source.Read(make([]byte, 512))
 	b.source.cancel(nil)
 	b.source.body.Close()
 }
 
-// Cut is the error for an answer that ended before it was whole.
-func (b *Body) Cut() error {
+// Incomplete is the error for an answer that ended before it was whole.
+func (b *Body) Incomplete() error {
 	if cause := context.Cause(b.source.ctx); cause != nil {
 		return cause
 	}
@@ -130,7 +130,7 @@ func (b *Body) Unmarshal(data []byte, v any) error {
 		b.decoded = true
 		return nil
 	case broken && syntax.Offset >= int64(len(data)):
-		return b.Cut()
+		return b.Incomplete()
 	case broken && (b.decoded || data[0] != '<' && bytes.Contains(data, []byte(`":`))):
 		return b.garbled(data)
 	}
@@ -159,7 +159,7 @@ func (b *Body) Decode(v any) error {
 	data, err := io.ReadAll(io.LimitReader(b.reader, MaxLine+1))
 	switch {
 	case err != nil:
-		return b.Cut()
+		return b.Incomplete()
 	case len(data) > MaxLine:
 		return tooLarge("a document", MaxLine)
 	case json.Unmarshal(data, v) != nil:
@@ -182,7 +182,7 @@ func (b *Body) Lines() iter.Seq2[[]byte, error] {
 		case errors.Is(err, bufio.ErrTooLong):
 			yield(nil, tooLarge("a line", MaxLine))
 		case err != nil:
-			yield(nil, b.Cut())
+			yield(nil, b.Incomplete())
 		}
 	}
 }
@@ -204,7 +204,7 @@ func (b *Body) Events() iter.Seq2[[]byte, error] {
 				// Some servers leave out the blank line that ends an event.
 				complete = len(pending) == 0 && (json.Valid(value) || string(value) == "[DONE]")
 				pending = append(append(pending, value...), '\n')
-			case string(line) == Working:
+			case string(line) == ProgressComment:
 				b.Progress()
 			case string(field) == "error": // older llama-server
 				pending, complete = fmt.Appendf(pending[:0], `{"error":%s}`+"\n", value), true

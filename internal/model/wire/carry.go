@@ -11,8 +11,8 @@ import (
 	"ambit/internal/text/hint"
 )
 
-// Objection returns, in lower case, the words with which a server called a request invalid, or "".
-func Objection(err error) string {
+// RejectionText returns, in lower case, the words with which a server called a request invalid, or "".
+func RejectionText(err error) string {
 	refusal, ok := errors.AsType[*ServerError](err)
 	if !ok || refusal.Status != http.StatusBadRequest && refusal.Status != http.StatusUnprocessableEntity {
 		return ""
@@ -56,8 +56,8 @@ func alphanumeric(r rune) bool {
 	return 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9'
 }
 
-// Adopt sets a quirk that is not set yet if the objection has one of its words, and reports whether it did.
-func Adopt(objection string, quirk *bool, words ...string) bool {
+// EnableQuirk sets a quirk that is not set yet if the objection has one of its words, and reports whether it did.
+func EnableQuirk(objection string, quirk *bool, words ...string) bool {
 	if *quirk || !slices.ContainsFunc(words, func(word string) bool { return strings.Contains(objection, word) }) {
 		return false
 	}

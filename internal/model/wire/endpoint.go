@@ -80,7 +80,7 @@ func (e Endpoint) send(ctx context.Context, method, path string, payload io.Read
 		return body, nil
 	}
 	defer body.Close()
-	body.Expect(time.Second)
+	body.ShortenTimeout(time.Second)
 	text, _ := io.ReadAll(io.LimitReader(body.reader, maxErrorBytes)) // the status says enough without it
 	return nil, e.refusal(response.StatusCode, response.Header, text)
 }

@@ -21,9 +21,9 @@ func Extent(dataDir string) string {
 	return fmt.Sprint(info.Name(), " ", info.Size(), " ", info.ModTime().UnixNano())
 }
 
-// A Sequel is the lines that follow a record, as the log held them at one moment.
-type Sequel struct {
-	Lacks bool // the log has no such record, so these are all of its lines
+// A Continuation is the lines that follow a record, as the log held them at one moment.
+type Continuation struct {
+	HeadMissing bool // the log has no such record, so these are all of its lines
 
 	w     *walker
 	parts []*io.SectionReader
@@ -31,8 +31,8 @@ type Sequel struct {
 
 // Follow finds what follows head, which is zero for the whole log. The caller closes the result.
 // The lines are on disk first, so that no power cut takes back what was passed on.
-func Follow(dataDir string, head Head) (*Sequel, error) {
-	s := &Sequel{w: newWalker(dataDir, nil)}
+func Follow(dataDir string, head Head) (*Continuation, error) {
+	s := &Continuation{w: newWalker(dataDir, nil)}
 	if err := s.locate(head); err != nil {
 		s.Close()
 		return nil, err
@@ -40,7 +40,7 @@ func Follow(dataDir string, head Head) (*Sequel, error) {
 	return s, nil
 }
 
-func (s *Sequel) locate(head Head) error {
+func (s *Continuation) locate(head Head) error {
 	segments, lastSize, err := s.w.snapshot()
 	if err != nil {
 		return err
@@ -60,7 +60,7 @@ func (s *Sequel) locate(head Head) error {
 			holder = i
 		}
 	}
-	if s.Lacks = head.Seq > 0; holder < 0 {
+	if s.HeadMissing = head.Seq > 0; holder < 0 {
 		return nil
 	}
 	part, prefix := s.parts[holder], fmt.Appendf(nil, `{"v":%d,"seq":%d,`, version, head.Seq)
@@ -70,7 +70,7 @@ func (s *Sequel) locate(head Head) error {
 			continue
 		}
 		if l, err := parseLine(lines.Bytes()); err == nil && head.names(l.Header) {
-			s.Lacks, s.parts = false, s.parts[holder:]
+			s.HeadMissing, s.parts = false, s.parts[holder:]
 			s.parts[0] = io.NewSectionReader(part, offset, part.Size()-offset)
 			return nil
 		}
@@ -79,7 +79,7 @@ func (s *Sequel) locate(head Head) error {
 }
 
 // Each hands on every whole line, damaged or not. A line is valid only during the call.
-func (s *Sequel) Each(use func(line []byte) error) error {
+func (s *Continuation) Each(use func(line []byte) error) error {
 	for _, part := range s.parts {
 		lines := scanLines(part, 256<<10)
 		for lines.Scan() {
@@ -98,7 +98,7 @@ func (s *Sequel) Each(use func(line []byte) error) error {
 }
 
 // Close releases the log's files.
-func (s *Sequel) Close() {
+func (s *Continuation) Close() {
 	for _, f := range s.w.opened {
 		f.Close()
 	}

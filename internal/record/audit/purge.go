@@ -24,7 +24,7 @@ const purgedBody = `"rewritten":"purged"`
 type Filter struct {
 	Sessions map[string]bool
 	Before   time.Time       // also all records older than this,
-	Spared   map[string]bool // except those of these sessions
+	Keep     map[string]bool // except those of these sessions
 	All      bool            // every body, those of earlier purges too, and the text of damaged lines
 }
 
@@ -98,7 +98,7 @@ func (f Filter) matches(l line, subagents map[string]bool) bool {
 	if b.Purged || b.Lost != "" || b.Purges != nil && !f.All { // verifying depends on the last two
 		return false
 	}
-	return f.All || f.Sessions[b.Session] || subagents[b.Session] || l.Time.Before(f.Before) && !f.Spared[b.Session]
+	return f.All || f.Sessions[b.Session] || subagents[b.Session] || l.Time.Before(f.Before) && !f.Keep[b.Session]
 }
 
 // Purge records e with the numbers of the selected records, and then removes their bodies. The log

@@ -59,9 +59,9 @@ func own[T any](p **T) *T {
 	return *p
 }
 
-// Discreet returns a line as it may leave the host, and whether a secret kept it from going as it is.
+// WithoutSecrets returns a line as it may leave the host, and whether a secret kept it from going as it is.
 // A body is bound by its hash, so one that holds a secret is left out, as a purge would leave it.
-func Discreet(text []byte, r Redactor) ([]byte, bool) {
+func WithoutSecrets(text []byte, r Redactor) ([]byte, bool) {
 	l, err := parseLine(text)
 	if err == nil && l.rewritten {
 		return text, false

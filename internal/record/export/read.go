@@ -128,9 +128,9 @@ func (used idSet) claim(prefix, id string) string {
 	return id
 }
 
-// Settle gives the import its place on this host: it belongs to directory, each session whose id is
+// AssignTo gives the import its place on this host: it belongs to directory, each session whose id is
 // malformed or taken gets a new one, and no reference to a session outside the import remains.
-func (in *Import) Settle(directory string, taken func(id string) bool) {
+func (in *Import) AssignTo(directory string, taken func(id string) bool) {
 	used, renamed := idSet{}, map[string]string{}
 	family := []*Session{&in.Session}
 	for i := range in.Subagents {

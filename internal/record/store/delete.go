@@ -153,9 +153,9 @@ func (s *Store) eraseRows(ctx context.Context, id string) error {
 
 const strayInputs = "FROM inputs WHERE session NOT IN (SELECT id FROM sessions)"
 
-// EraseStrays removes the history of sessions that were never saved, and saved output that
+// EraseOrphans removes the history of sessions that were never saved, and saved output that
 // belongs to no session and is older than before.
-func (s *Store) EraseStrays(ctx context.Context, before time.Time) error {
+func (s *Store) EraseOrphans(ctx context.Context, before time.Time) error {
 	entries, err := os.ReadDir(filepath.Join(s.dir, "output"))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return s.explain(err)
@@ -191,14 +191,14 @@ func (s *Store) EraseStrays(ctx context.Context, before time.Time) error {
 	return s.emptyLog(context.WithoutCancel(ctx))
 }
 
-// ErrSurvivors is Wipe's refusal.
-var ErrSurvivors = errors.New("the database holds sessions or shares that must stay")
+// ErrCannotWipe is Wipe's refusal.
+var ErrCannotWipe = errors.New("the database holds sessions or shares that must stay")
 
 // Wipe empties the database's files, which needs no free space, and from then on s keeps nothing. It refuses
 // unless doomed is all top-level sessions as they are now and none is shared, and waits for all other processes to close the store.
 func (s *Store) Wipe(ctx context.Context, doomed []Stub) error {
 	if !s.wal || s.inTrouble() { // only there does a lock show who has the file open
-		return ErrSurvivors
+		return ErrCannotWipe
 	}
 	if err := s.holdsOnly(ctx, doomed); err != nil {
 		return err
@@ -235,7 +235,7 @@ func (s *Store) holdsOnly(ctx context.Context, doomed []Stub) error {
 		return err
 	}
 	if len(shares) > 0 || slices.ContainsFunc(stubs, func(stub Stub) bool { return stub.Parent == "" && !slices.Contains(doomed, stub) }) {
-		return ErrSurvivors
+		return ErrCannotWipe
 	}
 	return nil
 }

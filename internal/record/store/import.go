@@ -8,14 +8,14 @@ import (
 	"ambit/internal/agent/transcript"
 )
 
-// A Whole is a session with its messages.
-type Whole struct {
+// A FullSession is a session with its messages.
+type FullSession struct {
 	Session  transcript.Session
 	Messages []transcript.Message
 }
 
 // Add stores all of sessions or none. It fails if an id is in use.
-func (s *Store) Add(ctx context.Context, sessions []Whole) error {
+func (s *Store) Add(ctx context.Context, sessions []FullSession) error {
 	return s.writeDurably(ctx, func(ctx context.Context) error {
 		for _, whole := range sessions {
 			id := whole.Session.ID

@@ -20,7 +20,7 @@ func TestWipeSparesASessionThatIsNotDoomed(t *testing.T) {
 		}
 	}
 	stubs, _ := s.Stubs(t.Context())
-	if err := s.Wipe(t.Context(), stubs[:1]); !errors.Is(err, ErrSurvivors) {
+	if err := s.Wipe(t.Context(), stubs[:1]); !errors.Is(err, ErrCannotWipe) {
 		t.Fatalf("got %v", err)
 	}
 	if left, err := s.Stubs(t.Context()); len(left) != 2 {

@@ -8,7 +8,7 @@ import (
 	"ambit/internal/agent/transcript"
 	"ambit/internal/host"
 	"ambit/internal/model"
-	"ambit/internal/model/steady"
+	"ambit/internal/model/reliable"
 	"ambit/internal/text/hint"
 )
 
@@ -123,7 +123,7 @@ func (c composer) attachment(name, text string, images []model.Image) (transcrip
 	switch m := c.agents.Model(); {
 	case len(images) == 0:
 	case m.Blind:
-		return transcript.Part{}, steady.CannotSee(steady.ErrBlind)
+		return transcript.Part{}, reliable.CannotSee(reliable.ErrTextOnly)
 	case m.OffHost:
 		c.notice(fmt.Sprintf("Images are not redacted: %s goes to %s as it is.", name, m.Endpoint))
 	}
@@ -139,10 +139,10 @@ func checkImages(parts []transcript.Part) error {
 			count, size = count+1, size+len(image.Data)
 		}
 	}
-	if count <= steady.MaxImages && size <= steady.MaxImageBytes {
+	if count <= reliable.MaxImages && size <= reliable.MaxImageBytes {
 		return nil
 	}
 	err := fmt.Errorf("a prompt takes at most %d images, of %d MiB together",
-		steady.MaxImages, steady.MaxImageBytes>>20)
+		reliable.MaxImages, reliable.MaxImageBytes>>20)
 	return hint.Usage(hint.With(err, "Attach fewer."))
 }

@@ -165,7 +165,7 @@ func (c *cli) settle(data string) {
 		return
 	}
 	if cfg, err := config.LoadStorage(o); err == nil { // it says where to forward the records
-		if err := record.Settle(context.Background(), cfg, c.warn); err != nil {
+		if err := record.MergeSpares(context.Background(), cfg, c.warn); err != nil {
 			c.warn(err.Error())
 		}
 	}

@@ -87,13 +87,13 @@ func (c *cli) saveImport(ctx context.Context, cfg *config.Config, in *export.Imp
 	}
 	defer log.Close()
 
-	in.Settle(cfg.Places.Dir, func(id string) bool {
+	in.AssignTo(cfg.Places.Dir, func(id string) bool {
 		_, err := sessions.Session(ctx, id)
 		return !errors.Is(err, store.ErrNotFound)
 	})
-	all := []store.Whole{{Session: in.Info, Messages: in.Messages}}
+	all := []store.FullSession{{Session: in.Info, Messages: in.Messages}}
 	for _, child := range in.Subagents {
-		all = append(all, store.Whole{Session: child.Info, Messages: child.Messages})
+		all = append(all, store.FullSession{Session: child.Info, Messages: child.Messages})
 	}
 	note := func(what, detail string) error {
 		return log.Append(audit.Entry{Session: in.Info.ID, Event: &audit.Event{What: what, Detail: detail, Person: record.UserName()}})

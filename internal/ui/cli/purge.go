@@ -165,7 +165,7 @@ func applyPurge(ctx context.Context, p record.Purger, plan record.Plan, asked st
 	if !store.NoRoom(err) && !audit.NoRoom(err) {
 		return done, err
 	}
-	if failure := p.Store.Wipe(ctx, plan.Sessions); errors.Is(failure, store.ErrSurvivors) {
+	if failure := p.Store.Wipe(ctx, plan.Sessions); errors.Is(failure, store.ErrCannotWipe) {
 		return done, hint.Withf(err, "Free a few hundred KiB on the disk of %s. Only a purge of all sessions, none of them shared, needs no room.", p.Dir)
 	} else if failure != nil {
 		return done, errors.Join(err, failure)

@@ -6,8 +6,8 @@ import (
 	"ambit/internal/model"
 )
 
-// A Sieve passes streamed text on until a call may start in it, and holds the rest.
-type Sieve struct {
+// A StreamFilter passes streamed text on until a call may start in it, and holds the rest.
+type StreamFilter struct {
 	Tools     []model.Tool
 	QuotedToo bool // it also stops at a call in a quotation
 
@@ -17,7 +17,7 @@ type Sieve struct {
 }
 
 // Add returns the text that can be shown now.
-func (s *Sieve) Add(text string) string {
+func (s *StreamFilter) Add(text string) string {
 	if s.Holding() {
 		s.held.WriteString(text)
 		return ""
@@ -40,7 +40,7 @@ func (s *Sieve) Add(text string) string {
 }
 
 // Holding reports whether a call seems to have started.
-func (s *Sieve) Holding() bool { return s.held.Len() > 0 }
+func (s *StreamFilter) Holding() bool { return s.held.Len() > 0 }
 
 // Rest returns the text that Add has not passed on.
-func (s *Sieve) Rest() string { return s.held.String() + s.pending }
+func (s *StreamFilter) Rest() string { return s.held.String() + s.pending }

@@ -1,4 +1,4 @@
-package steady
+package reliable
 
 import (
 	"context"
@@ -20,8 +20,8 @@ const (
 	MaxImageBytes = 15 << 20
 )
 
-// Sight says which images a model gets.
-type Sight struct {
+// ImageRules says which images a model gets.
+type ImageRules struct {
 	Blind   bool // it is known to take none
 	OffHost bool // it gets only those that a person attached, since none can be redacted
 }
@@ -31,14 +31,16 @@ func CannotSee(cause error) error {
 	return hint.With(fmt.Errorf("the model cannot see the image: %w", cause), "Choose a model that takes images with -m, or paste the text instead.")
 }
 
-// ErrBlind is the cause for a model that is known to take no images.
-var ErrBlind = errors.New("it takes only text")
+// ErrTextOnly is the cause for a model that is known to take no images.
+var ErrTextOnly = errors.New("it takes only text")
 
 // WithImages leaves adapters only images that can be sent, all in the user's messages. The model is told of the rest.
-func WithImages(adapter model.Client, s Sight) model.Client { return &seeing{next: adapter, Sight: s} }
+func WithImages(adapter model.Client, s ImageRules) model.Client {
+	return &seeing{next: adapter, ImageRules: s}
+}
 
 type seeing struct {
-	Sight
+	ImageRules
 	next    model.Client
 	refused sync.Map // by the address of an image's first byte
 }

@@ -29,8 +29,8 @@ func Kinds() []Kind {
 	}
 }
 
-// A Gist is what a list shows of a record, and what a search looks in.
-type Gist struct {
+// An Overview is what a list shows of a record, and what a search looks in.
+type Overview struct {
 	Kind    Kind
 	Session string
 	Summary string
@@ -39,56 +39,56 @@ type Gist struct {
 	More    []string // searched, but not shown
 }
 
-// GistOf sums e up.
-func GistOf(e audit.Entry) Gist {
-	g := entryGist(e)
+// OverviewOf sums e up.
+func OverviewOf(e audit.Entry) Overview {
+	g := entryOverview(e)
 	g.Session = e.Session
 	return g
 }
 
-func entryGist(e audit.Entry) Gist {
+func entryOverview(e audit.Entry) Overview {
 	switch {
 	case e.Proposal != nil:
-		return proposalGist(e.Proposal)
+		return proposalOverview(e.Proposal)
 	case e.Decision != nil:
-		return decisionGist(e.Decision)
+		return decisionOverview(e.Decision)
 	case e.Start != nil:
 		s := e.Start
-		return Gist{Kind: "session", Summary: s.User + " in " + s.Directory, Detail: join(" · ", s.FrontEnd, s.Model, s.From)}
+		return Overview{Kind: "session", Summary: s.User + " in " + s.Directory, Detail: join(" · ", s.FrontEnd, s.Model, s.From)}
 	case e.Activity != nil:
 		a := e.Activity
-		return Gist{Kind: "activity", Summary: join("\n", slices.Concat(a.Programs, a.Changing, a.Changed, a.Reached, a.Signalled)...)}
+		return Overview{Kind: "activity", Summary: join("\n", slices.Concat(a.Programs, a.Changing, a.Changed, a.Reached, a.Signalled)...)}
 	case e.Result != nil:
-		g := Gist{Kind: "result", Summary: cmp.Or(e.Result.Error, e.Result.Summary), Detail: fmt.Sprintf("%d ms", e.Result.Milliseconds)}
+		g := Overview{Kind: "result", Summary: cmp.Or(e.Result.Error, e.Result.Summary), Detail: fmt.Sprintf("%d ms", e.Result.Milliseconds)}
 		if e.Result.Exit != nil {
 			g.Detail = fmt.Sprintf("exit %d · %s", *e.Result.Exit, g.Detail)
 		}
 		return g
 	case e.Event != nil:
-		return Gist{Kind: "event", Summary: e.Event.What, Detail: e.Event.Detail, People: e.Event.Person}
+		return Overview{Kind: "event", Summary: e.Event.What, Detail: e.Event.Detail, People: e.Event.Person}
 	case e.Egress != nil && e.Egress.Refused:
-		return Gist{Kind: Denial, Summary: e.Egress.Destination, Detail: "outside the perimeter · " + e.Egress.Purpose}
+		return Overview{Kind: Denial, Summary: e.Egress.Destination, Detail: "outside the perimeter · " + e.Egress.Purpose}
 	case e.Egress != nil:
-		return Gist{Kind: "egress", Summary: e.Egress.Destination, Detail: fmt.Sprintf("%s · %d bytes", e.Egress.Purpose, e.Egress.Bytes)}
+		return Overview{Kind: "egress", Summary: e.Egress.Destination, Detail: fmt.Sprintf("%s · %d bytes", e.Egress.Purpose, e.Egress.Bytes)}
 	}
-	return Gist{Kind: "other"}
+	return Overview{Kind: "other"}
 }
 
-func proposalGist(p *audit.Proposal) Gist {
+func proposalOverview(p *audit.Proposal) Overview {
 	var input struct {
 		Command string `json:"command"`
 	}
 	if p.Tool == "bash" && json.Unmarshal([]byte(p.Input), &input) == nil && input.Command != "" {
-		return Gist{Kind: Command, Summary: input.Command, More: []string{p.Title}}
+		return Overview{Kind: Command, Summary: input.Command, More: []string{p.Title}}
 	}
 	if p.Tool == "bash" || p.Tool == "exec" {
-		return Gist{Kind: Command, Summary: cmp.Or(p.Title, p.Input), More: []string{p.Input}}
+		return Overview{Kind: Command, Summary: cmp.Or(p.Title, p.Input), More: []string{p.Input}}
 	}
-	return Gist{Kind: "call", Summary: cmp.Or(p.Title, p.Input), Detail: p.Tool}
+	return Overview{Kind: "call", Summary: cmp.Or(p.Title, p.Input), Detail: p.Tool}
 }
 
-func decisionGist(d *audit.Decision) Gist {
-	g := Gist{Kind: "allowed", People: cmp.Or(join(", ", d.Approvers...), d.Person), More: []string{d.Person}}
+func decisionOverview(d *audit.Decision) Overview {
+	g := Overview{Kind: "allowed", People: cmp.Or(join(", ", d.Approvers...), d.Person), More: []string{d.Person}}
 	if !d.Allowed {
 		g.Kind = Denial
 	} else if d.By == audit.ByPerson {

@@ -1,5 +1,5 @@
-// Package steady turns a bare adapter into a client that the agent can rely on, whatever the server.
-package steady
+// Package reliable turns a bare adapter into a client that the agent can rely on, whatever the server.
+package reliable
 
 import (
 	"cmp"

@@ -1,4 +1,4 @@
-package steady
+package reliable
 
 import (
 	"context"
@@ -12,7 +12,7 @@ import (
 type recovering struct{ next model.Client }
 
 func (r recovering) Stream(ctx context.Context, req model.Request, on func(model.Delta)) (model.Reply, error) {
-	sieve := textcall.Sieve{Tools: req.Tools}
+	filter := textcall.StreamFilter{Tools: req.Tools}
 	shown := 0
 	var blanks strings.Builder // held until words follow, so that a reply of calls alone shows nothing
 	show := func(text string) {
@@ -25,13 +25,13 @@ func (r recovering) Stream(ctx context.Context, req model.Request, on func(model
 	}
 	reply, err := r.next.Stream(ctx, req, func(d model.Delta) {
 		if d.WasReasoning {
-			sieve, shown = textcall.Sieve{Tools: req.Tools}, 0
+			filter, shown = textcall.StreamFilter{Tools: req.Tools}, 0
 			blanks.Reset()
 		}
 		if d.Text == "" {
 			on(d)
 		} else {
-			show(sieve.Add(d.Text))
+			show(filter.Add(d.Text))
 		}
 	})
 	reading := textcall.Read(reply.Text, req)
