@@ -7,7 +7,7 @@ import (
 	"ambit/internal/session/question"
 )
 
-// An openQuestion has a goroutine waiting for its answer.
+// An openQuestion is a question with a goroutine that waits for its answer.
 type openQuestion struct {
 	question.Question
 	ctx    context.Context

@@ -20,7 +20,8 @@ type Client struct {
 	ask     question.Asker
 	opening *Pending
 	done    chan struct{}
-	asking  map[question.ID]func() // each takes its question down; only the watching goroutine uses it
+	// asking holds the function that withdraws each open question. Only the watching goroutine uses it.
+	asking map[question.ID]func()
 
 	mu      sync.Mutex
 	state   State
@@ -112,7 +113,7 @@ func (c *Client) DoAs(ctx context.Context, by Actor, in Input) Ended {
 	return c.Begin(by, in).Wait(ctx)
 }
 
-// State is what the events that the client has had add up to.
+// State returns the session's state, built from the events that the client has received so far.
 func (c *Client) State() State {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -171,7 +172,7 @@ func (c *Client) resolve(ended Ended) {
 	}
 }
 
-// resolveMissed ends the turns whose end a snapshot has taken the place of.
+// resolveMissed finishes the pending turns whose Ended event was skipped because a snapshot replaced it.
 func (c *Client) resolveMissed() {
 	for _, ended := range c.state.Ended {
 		c.resolve(ended)
@@ -190,7 +191,7 @@ func (c *Client) resolveMissed() {
 	}
 }
 
-// syncQuestions takes down the questions that are no longer open, and puts those that are new.
+// syncQuestions withdraws the questions that are no longer open, and asks those that are new.
 func (c *Client) syncQuestions(open []question.Question) {
 	for id, takeDown := range c.asking {
 		if !slices.ContainsFunc(open, func(q question.Question) bool { return q.ID == id }) {

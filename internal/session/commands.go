@@ -52,7 +52,8 @@ func (t *turn) pickAgent(ctx context.Context, name string) error {
 		name = names[choice]
 	}
 	if !slices.Contains(names, name) {
-		return hint.Withf(fmt.Errorf("there is no primary agent %q", name), "The choices are: %s.", strings.Join(names, ", "))
+		return hint.Withf(fmt.Errorf("there is no primary agent %q", name), "The choices are: %s.",
+			strings.Join(names, ", "))
 	}
 	if err := s.SwitchAgent(ctx, name); err != nil {
 		return err
@@ -67,7 +68,11 @@ func (t *turn) compact(ctx context.Context, _ string) error {
 	if err := s.Compact(ctx); err != nil {
 		return err
 	}
-	t.say(Note{Tone: Good, Text: fmt.Sprintf("Compacted from about %d tokens to %d. The saved session keeps every message.", before, s.Used())})
+	t.say(Note{
+		Tone: Good,
+		Text: fmt.Sprintf("Compacted from about %d tokens to %d. The saved session keeps every message.",
+			before, s.Used()),
+	})
 	return nil
 }
 

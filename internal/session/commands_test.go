@@ -25,7 +25,14 @@ func TestPromptOrCommand(t *testing.T) {
 		d.do(prompt)
 		has(t, d.sent(), prompt)
 	}
-	for line, want := range map[string]string{"/udno": "/undo?", "/perm": "/permissions?", "/mdel x": "/model?", "/zzzzz": "/help", "/undo it all": "takes nothing", "!": "no command"} {
+	for line, want := range map[string]string{
+		"/udno":        "/undo?",
+		"/perm":        "/permissions?",
+		"/mdel x":      "/model?",
+		"/zzzzz":       "/help",
+		"/undo it all": "takes nothing",
+		"!":            "no command",
+	} {
 		has(t, d.fail(line), want)
 	}
 	has(t, d.do("/HELP "), "/permissions", "@file")
@@ -39,10 +46,17 @@ func TestMentionsAndCompletion(t *testing.T) {
 	d := newDesk(t, `{"permission": {"read": {"secret*": "deny"}}}`).open(fresh)
 	d.Write("secret.txt", "canary")
 	d.Write("sub dir/b c.txt", "spaced")
-	has(t, d.do(`see (@a.txt), @secret.txt, @sub\ dir/b\ c.txt and me@example.com @nobody`), "secret.txt is not attached")
+	has(t, d.do(`see (@a.txt), @secret.txt, @sub\ dir/b\ c.txt and me@example.com @nobody`),
+		"secret.txt is not attached")
 	has(t, d.sent(), "original", "spaced", "@nobody")
 	lacks(t, d.sent(), "canary")
-	for word, want := range map[string]string{"@": `@a.txt @sub\ dir/`, "@se": "", `@sub\ dir/`: `@sub\ dir/b\ c.txt`, "@.g": "@.git/", "/co": "/compact /cost /copy"} {
+	for word, want := range map[string]string{
+		"@":          `@a.txt @sub\ dir/`,
+		"@se":        "",
+		`@sub\ dir/`: `@sub\ dir/b\ c.txt`,
+		"@.g":        "@.git/",
+		"/co":        "/compact /cost /copy",
+	} {
 		var labels []string
 		for _, item := range d.Complete(word) {
 			labels = append(labels, item.Label)
@@ -162,7 +176,9 @@ func TestFirstStart(t *testing.T) {
 	ollama := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
 		case "/api/pull":
-			fmt.Fprintln(w, `{"status":"pulling manifest"}`+"\n"+`{"digest":"a","total":90,"completed":90}`+"\n"+`{"digest":"b","total":10,"completed":5}`)
+			fmt.Fprintln(w,
+				`{"status":"pulling manifest"}`+"\n"+`{"digest":"a","total":90,"completed":90}`+"\n"+
+					`{"digest":"b","total":10,"completed":5}`)
 			fmt.Fprintln(w, [...]string{`{"error":"no space left"}`, ``, `{"status":"success"}`}[pulls.Add(1)-1])
 		case "/api/show":
 			fmt.Fprint(w, `{"capabilities":["completion","tools"]}`)

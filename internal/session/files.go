@@ -40,7 +40,9 @@ func (t *turn) diff(ctx context.Context, _ string) error {
 	if net.Diff == "" && len(net.Skipped) == 0 {
 		t.say(Note{Text: "This session's edits come to no change."})
 	} else {
-		t.say(Note{Title: "Changes since this session first edited each file", Rows: rowsOf(net.Skipped), Diff: net.Diff})
+		t.say(Note{
+			Title: "Changes since this session first edited each file", Rows: rowsOf(net.Skipped), Diff: net.Diff,
+		})
 	}
 	t.sayBeyond("Commands also changed these, of which ambit has no earlier copy:", net.Beyond)
 	return nil
@@ -76,7 +78,10 @@ func (t *turn) export(ctx context.Context, name string) error {
 	}
 	written, err := t.conversation().Export(ctx, t.author(), name)
 	if err == nil {
-		t.say(Note{Tone: Good, Text: "Exported to " + written + ". It holds all that the agent read, so look before you share it."})
+		t.say(Note{
+			Tone: Good,
+			Text: "Exported to " + written + ". It holds all that the agent read, so look before you share it.",
+		})
 	}
 	return err
 }

@@ -59,7 +59,7 @@ type Local struct {
 
 	current atomic.Pointer[conversation.Session]
 	history history
-	// reporting keeps a status that was read earlier from being told later.
+	// reporting is held from reading a status to sending it, so that an old status never follows a newer one.
 	reporting sync.Mutex
 
 	schedule
@@ -83,7 +83,7 @@ func newLocal(opts Options) *Local {
 	return s
 }
 
-// begin starts the owner, with the opening turn.
+// begin starts the goroutine that owns the schedule, and runs the opening turn.
 func (s *Local) begin(opening func(*turn, context.Context) error) {
 	t := s.newTurn(Actor{}, Input{})
 	t.work = opening
@@ -112,7 +112,7 @@ func (s *Local) do(f func()) bool {
 	}
 }
 
-// request is do for a front end.
+// request is like do, but returns an error that a front end can show.
 func (s *Local) request(f func() error) (err error) {
 	if !s.do(func() { err = f() }) {
 		return errEnded()
@@ -174,7 +174,7 @@ func (s *Local) emit(e Event) { s.stream.add(e, nil) }
 
 func (s *Local) say(n Note) { s.emit(Event{Note: &n}) }
 
-// nameOf is the actor as the audit log has it.
+// nameOf returns the actor's name for the audit log.
 func (s *Local) nameOf(by Actor) string {
 	if by.Name == "" && s.conversation() != nil {
 		return s.app.Operator()

@@ -12,7 +12,8 @@ import (
 	"ambit/internal/text/hint"
 )
 
-// firstModel leads from no model to a session with one, and saves the choice. Backing out returns missing.
+// firstModel helps a person who has no model to choose one, opens the session with it, and saves the choice. If they
+// back out, it returns missing.
 func (t *turn) firstModel(ctx context.Context, missing error) error {
 	t.say(Note{Title: "ambit needs a model", Text: strings.ReplaceAll(hint.Of(missing), ",\n", ", ")})
 	for {
@@ -27,7 +28,7 @@ func (t *turn) firstModel(ctx context.Context, missing error) error {
 		case ctx.Err() != nil && err != nil:
 			return ctx.Err()
 		case err != nil:
-			t.complain(err)
+			t.sayError(err)
 			continue
 		}
 		draft, err := edit.SetModel(t.opts.Config, ref)
@@ -35,7 +36,7 @@ func (t *turn) firstModel(ctx context.Context, missing error) error {
 			err = draft.Save()
 		}
 		if err != nil { // the session works all the same
-			t.complain(err)
+			t.sayError(err)
 		} else {
 			t.say(Note{Tone: Good, Text: fmt.Sprintf("Saved %s as your model in %s.", ref, t.userConfig())})
 		}
@@ -43,7 +44,7 @@ func (t *turn) firstModel(ctx context.Context, missing error) error {
 	}
 }
 
-func (t *turn) complain(err error) {
+func (t *turn) sayError(err error) {
 	t.say(Note{Tone: Warning, Text: strings.TrimSpace(err.Error() + "\n" + hint.Of(err))})
 }
 
@@ -69,7 +70,9 @@ func (t *turn) pickModel(ctx context.Context, ref string) (err error) {
 // findModel completes a name that lacks its provider, if only one has such a model.
 func (t *turn) findModel(ctx context.Context, name string) (string, error) {
 	found, err := t.app.Catalog.List(ctx)
-	found = slices.DeleteFunc(found, func(l provider.Listing) bool { return strings.TrimSuffix(l.Model, ":latest") != name })
+	found = slices.DeleteFunc(found, func(l provider.Listing) bool {
+		return strings.TrimSuffix(l.Model, ":latest") != name
+	})
 	if len(found) != 1 {
 		return name, err
 	}
@@ -99,7 +102,9 @@ func (t *turn) chooseModel(ctx context.Context, current string) (string, error) 
 			offer(Item{"Pull a model", "through the Ollama on this host"}, t.pull)
 		}
 		offer(Item{"Enter an endpoint", "any OpenAI-compatible server"}, t.enterEndpoint)
-		offer(Item{"Look again", "after starting a server on this host"}, func(context.Context) (string, error) { return "", errBackedOut })
+		offer(Item{"Look again", "after starting a server on this host"}, func(context.Context) (string, error) {
+			return "", errBackedOut
+		})
 		choice, err := t.choose(ctx, menu)
 		if err != nil {
 			return "", err
@@ -146,7 +151,7 @@ func (t *turn) pull(ctx context.Context) (string, error) {
 	return t.app.Catalog.Pull(ctx, name, progress)
 }
 
-// require is fill, where no text means backing out.
+// require is like fill, but treats an empty answer as backing out.
 func (t *turn) require(ctx context.Context, f field) (string, error) {
 	text, err := t.fill(ctx, f)
 	if text = strings.TrimSpace(text); err == nil && text == "" {
@@ -165,7 +170,11 @@ func (t *turn) enterEndpoint(ctx context.Context) (string, error) {
 		return "", err
 	}
 	if e.OffHost && strings.HasPrefix(e.BaseURL, "http:") {
-		t.say(Note{Tone: Warning, Text: e.BaseURL + " is off this host and not encrypted: the key and the conversation can be read on the way."})
+		t.say(Note{
+			Tone: Warning,
+			Text: e.BaseURL +
+				" is off this host and not encrypted: the key and the conversation can be read on the way.",
+		})
 	}
 	if e.Key, err = t.fill(ctx, field{Title: "Its API key, or Enter for none", Secret: true}); err != nil {
 		return "", err

@@ -23,7 +23,9 @@ func (t *turn) permissions(ctx context.Context, _ string) error {
 		menu.Items = append(menu.Items, Item{g.String(), "for this session"})
 	}
 	for _, r := range saved {
-		menu.Items = append(menu.Items, Item{r.Permission + " " + r.Pattern, "saved at " + t.app.Tilde(r.Source.String())})
+		menu.Items = append(menu.Items, Item{
+			r.Permission + " " + r.Pattern, "saved at " + t.app.Tilde(r.Source.String()),
+		})
 	}
 	choice, err := t.choose(ctx, menu)
 	if err != nil {
@@ -51,7 +53,8 @@ func (t *turn) permissions(ctx context.Context, _ string) error {
 	case action == revoke:
 		err = s.Revoke(author, grants[choice])
 	default:
-		done, err = fmt.Sprintf("Saved to %s: %s", t.userConfig(), label), s.SaveGrant(ctx, t.opts.Config, author, grants[choice])
+		done = fmt.Sprintf("Saved to %s: %s", t.userConfig(), label)
+		err = s.SaveGrant(ctx, t.opts.Config, author, grants[choice])
 	}
 	if err == nil {
 		t.say(Note{Tone: Good, Text: done})

@@ -19,7 +19,8 @@ func (d *desk) asks(call fakemodel.Step) bool {
 }
 
 func TestSaveAndRevoke(t *testing.T) {
-	const text = "// mine\n{\n\t\"permission\": {\n\t\t\"bash\": {\n\t\t\t\"*\": \"ask\", // always\n\t\t\t\"git status -s*\": \"deny\"\n\t\t}\n\t}\n}\n"
+	const text = "// mine\n{\n\t\"permission\": {\n\t\t\"bash\": {\n\t\t\t\"*\": \"ask\", // always\n" +
+		"\t\t\t\"git status -s*\": \"deny\"\n\t\t}\n\t}\n}\n"
 	d := newDesk(t, `{}`)
 	d.Write(userFile, text)
 	d.answer = question.Always
@@ -51,13 +52,25 @@ func TestSaveNeverLiftsMoreThanTheGrant(t *testing.T) {
 		project string
 		want    string
 	}{
-		"specific deny":   {config: `{"bash": {"*": "ask", "git log --all*": "deny"}}`, call: bash("git log"), want: "git log --all"},
-		"deny of a flag":  {config: `{"bash": {"*": "ask", "* --force *": "deny"}}`, call: bash("git log"), want: "--force"},
-		"catch-all deny":  {config: `{"bash": {"*": "deny", "git log -1": "ask"}}`, call: bash("git log -1"), want: "deny"},
-		"relative deny":   {config: `{"edit": {"*": "ask", "keys": "deny"}}`, call: write("b.txt", ""), want: "keys"},
-		"literal star":    {config: `{"edit": "ask"}`, call: write("a*b/c.txt", ""), want: "no rule can say"},
-		"built-in ask":    {config: `{"read": {"a.txt": "ask"}}`, call: fakemodel.Call("read", `{"filePath": "a.txt"}`), want: "also lift"},
-		"project's rules": {config: `{}`, project: `{"permission": {"bash": "ask"}}`, call: bash("git log"), want: "change nothing"},
+		"specific deny": {
+			config: `{"bash": {"*": "ask", "git log --all*": "deny"}}`, call: bash("git log"), want: "git log --all",
+		},
+		"deny of a flag": {
+			config: `{"bash": {"*": "ask", "* --force *": "deny"}}`, call: bash("git log"), want: "--force",
+		},
+		"catch-all deny": {
+			config: `{"bash": {"*": "deny", "git log -1": "ask"}}`, call: bash("git log -1"), want: "deny",
+		},
+		"relative deny": {config: `{"edit": {"*": "ask", "keys": "deny"}}`, call: write("b.txt", ""), want: "keys"},
+		"literal star":  {config: `{"edit": "ask"}`, call: write("a*b/c.txt", ""), want: "no rule can say"},
+		"built-in ask": {
+			config: `{"read": {"a.txt": "ask"}}`,
+			call:   fakemodel.Call("read", `{"filePath": "a.txt"}`),
+			want:   "also lift",
+		},
+		"project's rules": {
+			config: `{}`, project: `{"permission": {"bash": "ask"}}`, call: bash("git log"), want: "change nothing",
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			d := newDesk(t, `{"permission": `+c.config+`}`)

@@ -8,15 +8,15 @@ import (
 	"ambit/internal/agent"
 )
 
-// urgentPatience is how long work waits for some watcher to show an urgent notice. It is the only wait for one.
-const urgentPatience = 10 * time.Second
+// urgentTimeout is how long work waits for some watcher to show an urgent notice. Nothing else waits for a watcher.
+const urgentTimeout = 10 * time.Second
 
 // relay passes the conversation's events on to the watchers.
 func (s *Local) relay(e agent.Event) {
 	switch what := e.What.(type) {
 	case agent.Notice:
 		if what.Urgent {
-			unseen, shown := context.WithTimeout(s.life, urgentPatience)
+			unseen, shown := context.WithTimeout(s.life, urgentTimeout)
 			defer shown()
 			s.stream.add(Event{Agent: &e}, shown)
 			<-unseen.Done()
@@ -30,7 +30,7 @@ func (s *Local) relay(e agent.Event) {
 	s.emit(Event{Agent: &e})
 }
 
-// report tells the status, if it has changed.
+// report sends a Status event if the status has changed.
 func (s *Local) report() {
 	s.reporting.Lock()
 	defer s.reporting.Unlock()

@@ -18,7 +18,7 @@ type schedule struct {
 	queue    []*turn
 	steers   []*turn // given to the running turn, and not yet in the conversation
 	asides   int
-	finished bool // Quit has been told
+	finished bool // the Quit event has been sent
 
 	handovers  sequence // of steers
 	asideOrder sequence
@@ -141,7 +141,7 @@ func (s *Local) inBackground(f func()) {
 	})
 }
 
-// end tells how t went.
+// end sends the Ended event of t.
 func (s *Local) end(t *turn, err error) {
 	ended := t.result
 	ended.ID, ended.Quit = t.ID, errors.Is(err, errQuit)
@@ -154,7 +154,7 @@ func (s *Local) end(t *turn, err error) {
 	}
 }
 
-// advance starts the next turn if none is running, or tells that the session has quit.
+// advance starts the next turn if none is running, or sends the Quit event if the session has quit.
 func (s *Local) advance() {
 	switch {
 	case s.running != nil:

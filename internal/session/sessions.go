@@ -78,7 +78,9 @@ func recap(s *conversation.Session) *Note {
 	}
 	if call := cutOff(recent); call != nil {
 		note.Tone = Warning
-		lines = append(lines, fmt.Sprintf("This %s call was cut off, and may or may not have had its effect: %s", call.Tool, cmp.Or(call.Title, text.Shorten(call.Input, 300, "…"))))
+		lines = append(lines,
+			fmt.Sprintf("This %s call was cut off, and may or may not have had its effect: %s",
+				call.Tool, cmp.Or(call.Title, text.Shorten(call.Input, 300, "…"))))
 	}
 	if s.Unfinished() {
 		note.Tone = Warning
@@ -110,15 +112,15 @@ func ago(t time.Time) string {
 	return humanize.Time(t)
 }
 
-// another returns the options for a further session, which keeps the flags' rules.
-func (t *turn) another() Settings {
+// nextSessionSettings returns the options for a further session, which keeps the flags' rules.
+func (t *turn) nextSessionSettings() Settings {
 	o := t.opts.Session
 	o.ID, o.Continue, o.Fork, o.Title, o.Agent = "", false, false, "", ""
 	return o
 }
 
 func (t *turn) newSession(ctx context.Context, _ string) error {
-	old, o := t.conversation(), t.another()
+	old, o := t.conversation(), t.nextSessionSettings()
 	o.Agent, o.Model = old.Agent().Name, old.ChosenModel()
 	if o.Model == "" && old.Agent().Model == "" && t.app.Config().Model == "" {
 		o.Model = old.Model().Ref // one that was found need not be looked for again
@@ -163,7 +165,7 @@ func (t *turn) pickSession(ctx context.Context, id string) error {
 	if id == t.conversation().Info().ID {
 		return nil
 	}
-	o := t.another()
+	o := t.nextSessionSettings()
 	o.ID = id
 	return t.start(ctx, o)
 }

@@ -14,10 +14,10 @@ import (
 	"ambit/internal/text/hint"
 )
 
-// recheckPatience is how long a turn waits for a front end to confirm a steer. After that the steer is dropped.
-const recheckPatience = time.Minute
+// recheckTimeout is how long a turn waits for a front end to confirm a steer. After that the steer is dropped.
+const recheckTimeout = time.Minute
 
-// converse runs the model, from first on, until it has answered all that steered it meanwhile.
+// converse runs the model, beginning with first, until it has also answered every prompt that arrived meanwhile.
 func (t *turn) converse(ctx context.Context, first func(context.Context) (string, error)) (err error) {
 	c := t.conversation()
 	for step := first; ; step = c.Continue {
@@ -86,7 +86,7 @@ func (t *turn) handOver() {
 	t.rememberLine(t.life)
 	prompt, err := t.prompt()
 	if err == nil {
-		prompt.PartID, prompt.Stands = t.partID, t.stands
+		prompt.PartID, prompt.StillValid = t.partID, t.stillValid
 		err = t.conversation().Steer(t.life, prompt)
 	}
 	t.do(func() {
@@ -100,8 +100,8 @@ func (t *turn) handOver() {
 
 func (t *turn) is(other *turn) bool { return t == other }
 
-// stands reports whether a steer may still join the conversation.
-func (t *turn) stands() (stands bool) {
+// stillValid reports whether a steer may still join the conversation.
+func (t *turn) stillValid() (valid bool) {
 	var err error
 	if t.input.Ticket != "" {
 		err = t.recheck()
@@ -110,13 +110,13 @@ func (t *turn) stands() (stands bool) {
 		if err != nil {
 			t.endSteers(err, t.is)
 		}
-		stands = slices.Contains(t.steers, t)
+		valid = slices.Contains(t.steers, t)
 	})
-	return stands
+	return valid
 }
 
 func (t *turn) recheck() error {
-	ctx, cancel := context.WithTimeout(t.life, recheckPatience)
+	ctx, cancel := context.WithTimeout(t.life, recheckTimeout)
 	defer cancel()
 	a, err := t.ask(ctx, question.Question{Kind: question.Recheck, Subject: t.input.Ticket})
 	if errors.Is(err, context.DeadlineExceeded) || a.Declined {

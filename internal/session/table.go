@@ -98,7 +98,7 @@ func withCustom(table []command, custom []config.Command) []command {
 // OfferedIn reports whether a front end of that medium has the command.
 func (c Command) OfferedIn(via Medium) bool { return c.Offered&via != 0 }
 
-// Description is a built-in command's summary as a sentence begins.
+// Description returns a built-in command's summary with a capital first letter.
 func (c Command) Description() string {
 	if c.Custom {
 		return c.Summary
@@ -198,7 +198,7 @@ func (t *turn) misspelt(name, argument string) error {
 	if guess := text.Nearest(strings.ToLower(name), names, text.Loose); guess != "" {
 		return hint.Withf(err, "Did you mean /%s? /help lists them all.", guess)
 	}
-	if argument != "" { // "/data is gone"
+	if argument != "" { // This is a prompt that begins with a path, such as "/data is gone".
 		return nil
 	}
 	return hint.With(err, "/help lists the commands.")

@@ -35,7 +35,8 @@ func (t *turn) loadConfig(ctx context.Context) (*config.Config, error) {
 		if cfg, err = config.Load(chosen); err != nil {
 			return nil, usage(err)
 		}
-		if now, err := config.Inspect(chosen); mode == config.RestrictionsOnly || err == nil && now.Digest == project.Digest {
+		now, err := config.Inspect(chosen)
+		if mode == config.RestrictionsOnly || err == nil && now.Digest == project.Digest {
 			t.opts.Config = chosen
 			return cfg, nil
 		}
@@ -49,16 +50,23 @@ func usage(err error) error {
 	return &hint.UsageError{Err: err}
 }
 
-// askTrust returns the mode to load in. Lasting trust is on record by then.
+// askTrust asks whether to trust the project, and returns the mode in which to load its config. If the person trusts it
+// for good, that is recorded before askTrust returns.
 func (t *turn) askTrust(ctx context.Context, project *config.Project) (config.ProjectMode, error) {
-	t.say(Note{Tone: Warning, Title: "The config of the project in " + project.Root + " is new or has changed. It would set:", Text: strings.Join(project.Grants, "\n")})
+	t.say(Note{
+		Tone:  Warning,
+		Title: "The config of the project in " + project.Root + " is new or has changed. It would set:",
+		Text:  strings.Join(project.Grants, "\n"),
+	})
 	const lasting, once, restricted = 0, 1, 2
-	choice, err := t.choose(ctx, choices{Title: "Trust this project?", Careful: true, Selected: restricted, Items: []Item{
-		{"Trust", "until these files change"},
-		{"This run only", "ask again next time"},
-		{"Restrictions only", "keep its denies and asks, and nothing above"},
-		{"Quit", ""},
-	}})
+	choice, err := t.choose(ctx, choices{
+		Title: "Trust this project?", Careful: true, Selected: restricted, Items: []Item{
+			{"Trust", "until these files change"},
+			{"This run only", "ask again next time"},
+			{"Restrictions only", "keep its denies and asks, and nothing above"},
+			{"Quit", ""},
+		},
+	})
 	switch {
 	case errors.Is(err, errBackedOut):
 		return 0, errQuit
@@ -80,5 +88,6 @@ func (t *turn) askTrust(ctx context.Context, project *config.Project) (config.Pr
 
 func (t *turn) recordTrust(what string, project *config.Project) error {
 	detail := fmt.Sprintf("%s (sha256 %s)\n%s", project.Root, project.Digest, strings.Join(project.Grants, "\n"))
-	return record.Event(t.opts.Config, what, detail, func(string) {}) // the session that follows meets the same failure, and says so
+	// Warnings are dropped here, because the session that follows meets the same failure and reports it.
+	return record.Event(t.opts.Config, what, detail, func(string) {})
 }

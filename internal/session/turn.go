@@ -97,7 +97,7 @@ func (t *turn) perform(ctx context.Context) error {
 func (t *turn) typed(ctx context.Context) error {
 	if t.input.isEmptyLine() {
 		if c := t.conversation(); c.Waiting() || c.Unfinished() {
-			return t.goOn(ctx)
+			return t.continueTurn(ctx)
 		}
 		return nil
 	}
@@ -119,7 +119,7 @@ func (t *turn) typed(ctx context.Context) error {
 	return t.builtIn(ctx, cmd.Name, argument)
 }
 
-// material is all of the input but its text.
+// material returns everything in the input except its text.
 func (t *turn) material() conversation.Prompt {
 	in := t.input
 	p := conversation.Prompt{Words: in.Words, Files: in.Files, Images: in.Images, Piped: in.Piped, Author: t.author()}
@@ -161,11 +161,11 @@ func (t *turn) send(ctx context.Context) error {
 	if err := t.conversation().Steer(ctx, p); err != nil {
 		return err
 	}
-	return t.goOn(ctx)
+	return t.continueTurn(ctx)
 }
 
-// goOn has the model answer the prompts that it has been given, or finish a turn that was cut off.
-func (t *turn) goOn(ctx context.Context) error {
+// continueTurn has the model answer the prompts that it has been given, or finish a turn that was cut off.
+func (t *turn) continueTurn(ctx context.Context) error {
 	c := t.conversation()
 	err := t.converse(ctx, c.Continue)
 	if err != nil && t.By.Via == Terminal && c.Unfinished() {
@@ -190,7 +190,7 @@ func (t *turn) shell(ctx context.Context, line string) error {
 		return hint.With(errors.New("the ! has no command after it"), "Write it as in: !df -h")
 	}
 	author := t.author()
-	if t.By.Guest { // An author's line answers its own asks.
+	if t.By.Guest { // A line with an author approves its own asks, which a guest may not do.
 		author = ""
 	}
 	call, err := t.conversation().Shell(ctx, author, line)

@@ -12,16 +12,18 @@ import (
 	"ambit/internal/text/printable"
 )
 
-// unanswered is the error of a script's turn in which open, unless it is nil, got no answer.
+// unanswered returns the error for a script's turn in which nobody answered open. It returns nil if open is nil.
 func unanswered(open *gate.Unanswered) error {
 	if open == nil {
 		return nil
 	}
-	return &Error{Kind: Unanswered, Text: "a call needed approval, and nobody was there to give it.", Hint: waysOn(open)}
+	return &Error{
+		Kind: Unanswered, Text: "a call needed approval, and nobody was there to give it.", Hint: unansweredHint(open),
+	}
 }
 
-// waysOn says how a run could get past asks that nobody answered.
-func waysOn(open *gate.Unanswered) string {
+// unansweredHint says how a run could get past asks that nobody answered.
+func unansweredHint(open *gate.Unanswered) string {
 	asks := open.Asks
 	if slices.ContainsFunc(asks, func(v policy.Verdict) bool { return v.PersonOnly }) {
 		return "--auto does not answer that ask. Run on a terminal; `ambit policy explain` shows why it needs a person."
@@ -36,7 +38,7 @@ func waysOn(open *gate.Unanswered) string {
 		// The rule names the very resource: one for a whole folder or site would lift the denies in it.
 		resource := cmp.Or(v.Request.Host, v.Request.Resource)
 		rule := string(v.Request.Permission) + ":" + resource + ":allow"
-		// A bash rule lifts the built-in asks that a command meets, but for that about a change outside the project.
+		// A bash rule lifts the built-in asks that a command meets, except the ask about a change outside the project.
 		changesOutside := v.Request.Permission == effect.External && v.Kind() == effect.Changes
 		opens := func(pattern string) bool { return policy.Match(pattern, resource) }
 		if changesOutside && slices.ContainsFunc(open.Outside, opens) {

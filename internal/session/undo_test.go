@@ -13,7 +13,8 @@ func TestUndoAndRedoAcrossRestarts(t *testing.T) {
 	done := fakemodel.Say("done")
 	d := newDesk(t, `{}`, read("a.txt"), write("a.txt", "one\n"), done,
 		write("a.txt", "two\n"), write("a.txt", "three\n"),
-		fakemodel.Call("task", `{"subagent_type": "general", "description": "d", "prompt": "p"}`), write("new/b.txt", "b\n"), done, done)
+		fakemodel.Call("task", `{"subagent_type": "general", "description": "d", "prompt": "p"}`),
+		write("new/b.txt", "b\n"), done, done)
 	d.Shell("rm -rf .git; chmod 751 a.txt")
 	d.answer = question.Once
 	d.open(fresh)
@@ -46,7 +47,8 @@ func TestUndoAndRedoAcrossRestarts(t *testing.T) {
 	d.Model.Add(write("c.txt", "c\n"))
 	d.do("third")
 	has(t, d.fail("/redo"), "nothing to redo")
-	has(t, d.Shell("cat ../home/.local/share/ambit/audit/* ../home/.local/share/ambit/audit*.* 2>/dev/null || true"), "undo: second")
+	has(t, d.Shell("cat ../home/.local/share/ambit/audit/* ../home/.local/share/ambit/audit*.* 2>/dev/null || true"),
+		"undo: second")
 }
 
 func TestUndoIsAllOrNothing(t *testing.T) {
@@ -57,7 +59,8 @@ func TestUndoIsAllOrNothing(t *testing.T) {
 		"read-only": "chmod 444 b.txt", // met only after a.txt has been written
 	} {
 		t.Run(name, func(t *testing.T) {
-			d := newDesk(t, `{}`, read("a.txt"), read("b.txt"), write("a.txt", "new\n"), write("b.txt", "new\n")).open(fresh)
+			d := newDesk(t, `{}`, read("a.txt"), read("b.txt"), write("a.txt", "new\n"), write("b.txt", "new\n"))
+			d = d.open(fresh)
 			d.Write("b.txt", "old\n")
 			d.do("go")
 			d.Shell(change)
@@ -78,7 +81,8 @@ func TestUndoIsAllOrNothing(t *testing.T) {
 func TestUndoKeepsAChangeBetweenTwoEdits(t *testing.T) {
 	d := newDesk(t, `{}`).open(fresh)
 	d.Model.Add(read("a.txt"), write("a.txt", "one\n"),
-		fakemodel.All(fakemodel.Do(func() { d.Write("a.txt", "one\nmine\n") }), fakemodel.Call("read", `{"filePath": "a.txt"}`)),
+		fakemodel.All(fakemodel.Do(func() { d.Write("a.txt", "one\nmine\n") }),
+			fakemodel.Call("read", `{"filePath": "a.txt"}`)),
 		write("a.txt", "two\nmine\n"))
 	d.do("go")
 	has(t, d.fail("/undo"), "would be lost")
@@ -86,7 +90,8 @@ func TestUndoKeepsAChangeBetweenTwoEdits(t *testing.T) {
 }
 
 func TestUndoNamesWhatCommandsChanged(t *testing.T) {
-	d := newDesk(t, `{"permission": {"bash": "allow"}}`, read("a.txt"), write("a.txt", "new\n"), bash("echo x > made.txt")).open(fresh)
+	d := newDesk(t, `{"permission": {"bash": "allow"}}`, read("a.txt"), write("a.txt", "new\n"),
+		bash("echo x > made.txt")).open(fresh)
 	if d.status().Level != "full" && os.Getenv("CI") == "" {
 		t.Skip("this host cannot watch commands")
 	}

@@ -30,19 +30,19 @@ type agents struct {
 
 func (a *agents) role() *role { return a.current.Load() }
 
-// Agent is the current one.
+// Agent returns the current agent.
 func (a *agents) Agent() config.Agent { return a.role().def }
 
-// Model is the current agent's.
+// Model returns the current agent's model.
 func (a *agents) Model() *provider.Model { return a.role().model }
 
-// Policy is the current agent's.
+// Policy returns the current agent's policy.
 func (a *agents) Policy() *policy.Policy { return a.role().host.Policy() }
 
 // ChosenModel is the model that a person named, or "".
 func (a *agents) ChosenModel() string { return *a.chosen.Load() }
 
-// Agents lists, by name, those that a person can switch to.
+// Agents lists the agents that a person can switch to, sorted by name.
 func (a *agents) Agents() []config.Agent {
 	var list []config.Agent
 	all := a.app.Config().Agents
@@ -81,7 +81,7 @@ func (a *agents) SwitchModel(ctx context.Context, author, ref string) error {
 	return nil
 }
 
-// start makes the first role. What opts do not name is as the session was stored.
+// start makes the first role. Whatever opts leave unset comes from the stored session.
 func (a *agents) start(ctx context.Context, opts SessionOptions) error {
 	info := a.stored.Info()
 	def, err := host.FindAgent(a.app.Config(), cmp.Or(opts.Agent, info.Agent))

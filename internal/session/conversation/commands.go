@@ -115,7 +115,7 @@ func (a *agents) roleFor(ctx context.Context, own *role, c config.Command) (*rol
 	return r, a.checkDepth(r)
 }
 
-// A fixedTask is the conversation as a custom command's task call finds it: the subagent and its prompt are settled.
+// A fixedTask is the host.Conversation for a custom command's task call. Its subagent and prompt are chosen in advance.
 type fixedTask struct {
 	*role  // the session's own
 	child  *role

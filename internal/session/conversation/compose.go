@@ -22,9 +22,9 @@ type Prompt struct {
 	Images   []Image
 	Piped    string // what came on standard input
 	Author   string
-	// Stands, if set, is asked before a queued prompt joins the conversation.
-	// If it reports false, the prompt is dropped.
-	Stands func() bool
+	// StillValid, if set, is called before a queued prompt joins the conversation. If it reports false, the prompt is
+	// dropped.
+	StillValid func() bool
 	// PartID, if set, is the id of the first part, by which the Prompted event can be known.
 	PartID string
 }

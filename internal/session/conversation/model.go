@@ -76,7 +76,7 @@ func (ms *models) AddEndpoint(o config.Options, e provider.Endpoint, model strin
 	return nil
 }
 
-// stillAllowed holds a model that was opened under the config at the start to a signed policy that has come since.
+// stillAllowed checks a model that was opened at start-up against any signed policy that has arrived since.
 func (ms *models) stillAllowed(m *provider.Model) error {
 	cfg := ms.machine.Config()
 	if cfg.Edition() == ms.catalogConfig.Edition() {

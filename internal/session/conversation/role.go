@@ -34,7 +34,7 @@ type role struct {
 	latest  atomic.Pointer[datedProfile]
 }
 
-// A datedProfile has the edition of the signed policy that its system prompt outlines.
+// A datedProfile is a profile together with the edition of the signed policy that its system prompt describes.
 type datedProfile struct {
 	agent.Profile
 	edition string
@@ -42,7 +42,7 @@ type datedProfile struct {
 
 func (r *role) small() bool { return r.model.Window > 0 && r.model.Window <= smallWindow }
 
-// onHost is the role as the host is told of it.
+// onHost describes the role to package host.
 func (r *role) onHost() host.Role {
 	named := host.Role{Agent: r.def.Name, Conversation: r.session, ReturnTo: r.returnTo}
 	if r.parent != nil {

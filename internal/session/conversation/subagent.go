@@ -88,6 +88,6 @@ func (a *agents) runChild(
 	loop := a.newLoop(id, r.depth, func() *role { return r })
 	loop.Steer(parts...)
 	answer, err = loop.Run(egress.WithSession(ctx, id))
-	r.catchUp() // its answer may repeat a secret without what shows it for one
+	r.catchUp() // The answer may repeat a secret without the context that marks it as one.
 	return a.host.Redactor().Mark(answer), id, err
 }

@@ -25,7 +25,7 @@ func (s *Session) Steer(ctx context.Context, p Prompt) error {
 		if p.PartID != "" && len(parts) > 0 {
 			parts[0].ID = p.PartID
 		}
-		s.loop.SteerIf(p.Stands, parts...)
+		s.loop.SteerIf(p.StillValid, parts...)
 	}
 	return err
 }

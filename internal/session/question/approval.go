@@ -39,7 +39,7 @@ func title(q gate.Question) string {
 			what = "command"
 		}
 		leaves := slices.IndexFunc(q.Asks, func(v policy.Verdict) bool { return v.Kind() == effect.Leaves })
-		return "This " + what + " is paused: it wants to " + wish(q.Asks[max(leaves, 0)].Kind())
+		return "This " + what + " is paused: it wants to " + describeKind(q.Asks[max(leaves, 0)].Kind())
 	}
 	return cmp.Or(map[string]string{
 		"bash": "Run this command?", "read": "Read this?",
@@ -49,7 +49,7 @@ func title(q gate.Question) string {
 	}[q.Tool], "Use "+q.Tool+"?")
 }
 
-func wish(kind effect.Kind) string {
+func describeKind(kind effect.Kind) string {
 	return cmp.Or(map[effect.Kind]string{
 		effect.Changes: "change a file", effect.Reads: "read a file", effect.Connects: "make a connection",
 		effect.Listens: "take connections", effect.Signals: "touch another process", effect.Runs: "run a program",
@@ -102,9 +102,11 @@ func yesText(q gate.Question) string {
 // deciding returns the asks whose rules are worth naming: those about this request in particular,
 // or else one catch-all, the operator's own if there is one.
 func deciding(asks policy.Verdicts) policy.Verdicts {
-	telling := slices.DeleteFunc(slices.Clone(asks), func(v policy.Verdict) bool { return v.General() && !v.PersonOnly })
-	if len(telling) > 0 {
-		return telling
+	specific := slices.DeleteFunc(slices.Clone(asks), func(v policy.Verdict) bool {
+		return v.General() && !v.PersonOnly
+	})
+	if len(specific) > 0 {
+		return specific
 	}
 	if i := slices.IndexFunc(asks, func(v policy.Verdict) bool { return !v.BuiltIn() }); i >= 0 {
 		return asks[i : i+1]
