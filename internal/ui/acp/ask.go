@@ -17,9 +17,12 @@ import (
 
 // choose puts a permission request, and returns the index of the option that was picked. Any other reply is no answer.
 func (s *link) choose(ctx context.Context, call sdk.ToolCallUpdate, options []sdk.PermissionOption) (int, error) {
-	reply, err := s.conn.RequestPermission(ctx, sdk.RequestPermissionRequest{SessionId: s.id, ToolCall: call, Options: options})
+	reply, err := s.conn.RequestPermission(ctx, sdk.RequestPermissionRequest{
+		SessionId: s.id, ToolCall: call, Options: options,
+	})
 	if picked := reply.Outcome.Selected; err == nil && picked != nil && ctx.Err() == nil {
-		if i := slices.IndexFunc(options, func(o sdk.PermissionOption) bool { return o.OptionId == picked.OptionId }); i >= 0 {
+		i := slices.IndexFunc(options, func(o sdk.PermissionOption) bool { return o.OptionId == picked.OptionId })
+		if i >= 0 {
 			return i, nil
 		}
 	}
@@ -70,12 +73,15 @@ func (s *link) approve(ctx context.Context, q question.Question) (question.Answe
 		options = append(options, permissionOption(option))
 	}
 	picked, err := s.choose(ctx, sdk.ToolCallUpdate{
-		ToolCallId: s.callID(q.Session, q.Call), Title: sdk.PatchSet(heading), Kind: sdk.PatchSet(kindOf(q.Tool)), Content: sdk.PatchSet(content),
+		ToolCallId: s.callID(q.Session, q.Call),
+		Title:      sdk.PatchSet(heading),
+		Kind:       sdk.PatchSet(kindOf(q.Tool)),
+		Content:    sdk.PatchSet(content),
 	}, options)
 	return question.Answer{Picked: []int{picked}}, err
 }
 
-// interview uses the one choice that every editor can show.
+// interview asks the model's question as a permission request, the only kind of choice that every editor can show.
 func (s *link) interview(ctx context.Context, q question.Question) (question.Answer, error) {
 	const inWords = "(will answer in their next message, so end your turn with the question)"
 	if len(q.Options) == 0 {
@@ -85,16 +91,22 @@ func (s *link) interview(ctx context.Context, q question.Question) (question.Ans
 	lines := []string{q.Document, q.Title}
 	for i, option := range q.Options {
 		options = append(options, sdk.PermissionOption{
-			OptionId: sdk.PermissionOptionId(strconv.Itoa(i)), Name: printable.Line(option.Label), Kind: sdk.PermissionOptionKindAllowOnce,
+			OptionId: sdk.PermissionOptionId(strconv.Itoa(i)),
+			Name:     printable.Line(option.Label),
+			Kind:     sdk.PermissionOptionKindAllowOnce,
 		})
 		lines = append(lines, "- "+option.Label+"  "+option.Detail)
 	}
-	options = append(options, sdk.PermissionOption{OptionId: "other", Name: "Something else", Kind: sdk.PermissionOptionKindRejectOnce})
+	options = append(options, sdk.PermissionOption{
+		OptionId: "other", Name: "Something else", Kind: sdk.PermissionOptionKindRejectOnce,
+	})
 	id, heading := sdk.ToolCallId(transcript.NewID("ask")), printable.Line(q.Title)
-	content := []sdk.ToolCallContent{sdk.ToolContent(sdk.TextBlock(page.Fenced("markdown", printable.Text(strings.TrimSpace(strings.Join(lines, "\n"))))))}
+	body := printable.Text(strings.TrimSpace(strings.Join(lines, "\n")))
+	content := []sdk.ToolCallContent{sdk.ToolContent(sdk.TextBlock(page.Fenced("markdown", body)))}
 	s.update(sdk.StartToolCall(id, heading, sdk.WithStartContent(content)))
 	defer s.update(sdk.UpdateToolCall(id, sdk.WithUpdateStatus(sdk.ToolCallStatusCompleted)))
-	picked, err := s.choose(ctx, sdk.ToolCallUpdate{ToolCallId: id, Title: sdk.PatchSet(heading), Content: sdk.PatchSet(content)}, options)
+	picked, err := s.choose(ctx,
+		sdk.ToolCallUpdate{ToolCallId: id, Title: sdk.PatchSet(heading), Content: sdk.PatchSet(content)}, options)
 	if err == nil && picked < len(q.Options) {
 		return question.Answer{Picked: []int{picked}}, nil
 	}

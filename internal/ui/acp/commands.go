@@ -45,7 +45,8 @@ func reversal(r session.Changes) string {
 	}
 	text := "Restored:\n" + page.Fenced("", strings.Join(restored, "\n"))
 	if len(r.Beyond) > 0 {
-		text += "\nCommands changed these too, and there is no copy of them:\n" + page.Fenced("", strings.Join(r.Beyond, "\n"))
+		text += "\nCommands changed these too, and there is no copy of them:\n" +
+			page.Fenced("", strings.Join(r.Beyond, "\n"))
 	}
 	return text
 }

@@ -84,7 +84,8 @@ func (s *link) diffs(diff string, escape func(string) string) []sdk.ToolCallCont
 				after.WriteString(line[1:] + "\n")
 			}
 		}
-		content = append(content, sdk.ToolDiffContent(s.absolute(name), escape(after.String()), escape(before.String())))
+		content = append(content,
+			sdk.ToolDiffContent(s.absolute(name), escape(after.String()), escape(before.String())))
 	}
 	return content
 }

@@ -92,7 +92,9 @@ func (s *server) Initialize(context.Context, sdk.InitializeRequest) (sdk.Initial
 			LoadSession:        true,
 			PromptCapabilities: sdk.PromptCapabilities{EmbeddedContext: true, Image: true},
 			SessionCapabilities: sdk.SessionCapabilities{
-				Close: &sdk.SessionCloseCapabilities{}, List: &sdk.SessionListCapabilities{}, Resume: &sdk.SessionResumeCapabilities{},
+				Close:  &sdk.SessionCloseCapabilities{},
+				List:   &sdk.SessionListCapabilities{},
+				Resume: &sdk.SessionResumeCapabilities{},
 			},
 		},
 	}, nil
@@ -106,7 +108,9 @@ func (s *server) folder(cwd string) (dir, notice string) {
 	if path, err := fspath.Resolve("/", cwd); err == nil && path.Folder && filepath.IsAbs(cwd) {
 		return path.Real, ""
 	}
-	return s.opts.Config.Dir, fmt.Sprintf("There is no folder %s on this host, so the session works in %s. `ambit acp --dir FOLDER` chooses another.", cwd, s.opts.Config.Dir)
+	return s.opts.Config.Dir, fmt.Sprintf(
+		"There is no folder %s on this host, so the session works in %s. `ambit acp --dir FOLDER` chooses another.",
+		cwd, s.opts.Config.Dir)
 }
 
 // open starts a session, or takes up the stored one with this id.
@@ -171,7 +175,8 @@ func (s *server) NewSession(ctx context.Context, r sdk.NewSessionRequest) (sdk.N
 	if err != nil {
 		return sdk.NewSessionResponse{}, rpcError(err)
 	}
-	// The editor learns the session's id from this reply, so updates must follow it. The request's context ends once it is sent.
+	// The editor learns the session's id from this reply, so updates must follow it.
+	// The request's context ends once it is sent.
 	context.AfterFunc(ctx, one.greet)
 	return sdk.NewSessionResponse{SessionId: one.id, Modes: one.modes()}, nil
 }
@@ -199,7 +204,7 @@ func (s *server) reopen(ctx context.Context, id sdk.SessionId, cwd string, serve
 	if id == "" {
 		return nil, rpcError(&hint.UsageError{Err: errors.New("the request names no session")})
 	}
-	if one, err := s.find(id); err == nil && one.unused() { // the store would not know it
+	if one, err := s.find(id); err == nil && one.unused() { // An unused session is not in the store yet.
 		return one, nil
 	}
 	one, err := s.open(ctx, id, cwd, servers)
@@ -226,9 +231,13 @@ func (s *server) ListSessions(ctx context.Context, r sdk.ListSessionsRequest) (s
 		dir, _ = s.folder(*r.Cwd)
 	}
 	for _, info := range all {
-		if info.Directory != "" && (dir == "" || info.Directory == dir) { // an encrypted session does not tell its folder
+		if info.Directory != "" && (dir == "" || info.Directory == dir) {
+			// an encrypted session does not tell its folder
 			list.Sessions = append(list.Sessions, sdk.SessionInfo{
-				SessionId: sdk.SessionId(info.ID), Cwd: info.Directory, Title: &info.Title, UpdatedAt: new(info.Updated.Format(time.RFC3339)),
+				SessionId: sdk.SessionId(info.ID),
+				Cwd:       info.Directory,
+				Title:     &info.Title,
+				UpdatedAt: new(info.Updated.Format(time.RFC3339)),
 			})
 		}
 	}
@@ -260,7 +269,7 @@ func (s *server) Authenticate(context.Context, sdk.AuthenticateRequest) (sdk.Aut
 	return sdk.AuthenticateResponse{}, nil
 }
 
-// The rest is not advertised.
+// The methods below are required by the interface, but are not advertised to the editor.
 
 func (s *server) Logout(context.Context, sdk.LogoutRequest) (sdk.LogoutResponse, error) {
 	return sdk.LogoutResponse{}, sdk.NewMethodNotFound(sdk.AgentMethodLogout)
@@ -270,6 +279,8 @@ func (s *server) DeleteSession(context.Context, sdk.DeleteSessionRequest) (sdk.D
 	return sdk.DeleteSessionResponse{}, sdk.NewMethodNotFound(sdk.AgentMethodSessionDelete)
 }
 
-func (s *server) SetSessionConfigOption(context.Context, sdk.SetSessionConfigOptionRequest) (sdk.SetSessionConfigOptionResponse, error) {
+func (s *server) SetSessionConfigOption(
+	context.Context, sdk.SetSessionConfigOptionRequest,
+) (sdk.SetSessionConfigOptionResponse, error) {
 	return sdk.SetSessionConfigOptionResponse{}, sdk.NewMethodNotFound(sdk.AgentMethodSessionSetConfigOption)
 }

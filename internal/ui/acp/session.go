@@ -135,7 +135,10 @@ func (s *link) read(blocks []sdk.ContentBlock) (session.Input, error) {
 	image := func(name, encoded string) error {
 		data, err := base64.StdEncoding.DecodeString(encoded)
 		if err != nil {
-			return &hint.UsageError{Err: hint.With(fmt.Errorf("an attachment is not in base64: %w", err), "Attach it again, or name a file on this host.")}
+			return &hint.UsageError{
+				Err: hint.With(fmt.Errorf("an attachment is not in base64: %w", err),
+					"Attach it again, or name a file on this host."),
+			}
 		}
 		p.Images = append(p.Images, session.Image{Name: name, Data: data})
 		return nil
@@ -158,20 +161,25 @@ func (s *link) read(blocks []sdk.ContentBlock) (session.Input, error) {
 		case b.Resource != nil && b.Resource.Resource.TextResourceContents != nil:
 			content := b.Resource.Resource.TextResourceContents
 			name, _ := locate(content.Uri)
-			text, embedded = append(text, name), append(embedded, "The user attached "+name+" from their editor:\n"+content.Text)
+			text = append(text, name)
+			embedded = append(embedded, "The user attached "+name+" from their editor:\n"+content.Text)
 		case b.Resource != nil && b.Resource.Resource.BlobResourceContents != nil:
 			content := b.Resource.Resource.BlobResourceContents
 			err = image(content.Uri, content.Blob)
 		case b.Image != nil:
 			err = image("", b.Image.Data)
 		default:
-			err = &hint.UsageError{Err: hint.With(errors.New("the prompt holds something that is neither text nor an image"), "Send text, or name a file on this host.")}
+			err = &hint.UsageError{
+				Err: hint.With(errors.New("the prompt holds something that is neither text nor an image"),
+					"Send text, or name a file on this host."),
+			}
 		}
 		if err != nil {
 			return p, err
 		}
 	}
-	if p.Text, p.Piped = strings.TrimSpace(strings.Join(text, " ")), strings.Join(embedded, "\n\n"); p.Text+p.Piped == "" && len(p.Images) == 0 {
+	p.Text, p.Piped = strings.TrimSpace(strings.Join(text, " ")), strings.Join(embedded, "\n\n")
+	if p.Text+p.Piped == "" && len(p.Images) == 0 {
 		return p, &hint.UsageError{Err: errors.New("the prompt is empty")}
 	}
 	return p, nil

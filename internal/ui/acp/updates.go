@@ -33,7 +33,7 @@ func (s *link) update(u sdk.SessionUpdate) {
 	_ = s.conn.SessionUpdate(context.Background(), sdk.SessionNotification{SessionId: s.id, Update: u})
 }
 
-// greet sends what has waited for the editor to know the session.
+// greet sends the updates that were held back until the editor knew the session's id.
 func (s *link) greet() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -41,7 +41,9 @@ func (s *link) greet() {
 		return
 	}
 	s.greeted, s.resumed = true, nil
-	s.update(sdk.SessionUpdate{AvailableCommandsUpdate: &sdk.SessionAvailableCommandsUpdate{AvailableCommands: s.available()}})
+	s.update(sdk.SessionUpdate{
+		AvailableCommandsUpdate: &sdk.SessionAvailableCommandsUpdate{AvailableCommands: s.available()},
+	})
 	for _, text := range s.held {
 		s.notice(text)
 	}
@@ -98,7 +100,8 @@ func (s *link) showWork(e agent.Event) {
 			c.output += what.Text
 			if c.output = c.output[max(0, len(c.output)-liveOutput):]; time.Since(c.sent) >= liveEvery {
 				c.sent = time.Now()
-				s.update(sdk.UpdateToolCall(c.id, sdk.WithUpdateStatus(sdk.ToolCallStatusInProgress), sdk.WithUpdateContent(block(c.output))))
+				s.update(sdk.UpdateToolCall(c.id, sdk.WithUpdateStatus(sdk.ToolCallStatusInProgress),
+					sdk.WithUpdateContent(block(c.output))))
 			}
 		}
 	case agent.PartDone:
@@ -126,11 +129,13 @@ func (s *link) streamed(depth int, d model.Delta) {
 	}
 }
 
-// tellMode keeps the editor's mode true. The caller holds s.mu.
+// tellMode tells the editor if the agent has changed. The caller holds s.mu.
 func (s *link) tellMode(agentName string) {
 	if agentName != s.mode {
 		s.mode = agentName
-		s.update(sdk.SessionUpdate{CurrentModeUpdate: &sdk.SessionCurrentModeUpdate{CurrentModeId: sdk.SessionModeId(agentName)}})
+		s.update(sdk.SessionUpdate{
+			CurrentModeUpdate: &sdk.SessionCurrentModeUpdate{CurrentModeId: sdk.SessionModeId(agentName)},
+		})
 	}
 }
 
@@ -138,7 +143,9 @@ func (s *link) stepFinished(agentName string, m transcript.Message) {
 	s.finish = m.Finish
 	s.tellMode(agentName)
 	if window := s.status.Window; window > 0 {
-		s.update(sdk.SessionUpdate{UsageUpdate: &sdk.SessionUsageUpdate{Size: int64(window), Used: int64(m.Usage.Total())}})
+		s.update(sdk.SessionUpdate{
+			UsageUpdate: &sdk.SessionUsageUpdate{Size: int64(window), Used: int64(m.Usage.Total())},
+		})
 	}
 }
 
@@ -156,7 +163,8 @@ func (s *link) ended(owner string, c transcript.Call) {
 	if len(content) == 0 && c.Output != "" {
 		content = block(c.Output)
 	}
-	s.update(sdk.UpdateToolCall(id, sdk.WithUpdateStatus(status), sdk.WithUpdateContent(append([]sdk.ToolCallContent{}, content...))))
+	s.update(sdk.UpdateToolCall(id, sdk.WithUpdateStatus(status),
+		sdk.WithUpdateContent(append([]sdk.ToolCallContent{}, content...))))
 	if len(c.Display.Todos) > 0 && owner == string(s.id) {
 		s.update(sdk.UpdatePlan(planEntries(c.Display.Todos)...))
 	}
@@ -165,7 +173,11 @@ func (s *link) ended(owner string, c transcript.Call) {
 func planEntries(todos []transcript.Todo) []sdk.PlanEntry {
 	entries := []sdk.PlanEntry{}
 	for _, todo := range todos {
-		entry := sdk.PlanEntry{Content: printable.Line(todo.Content), Priority: sdk.PlanEntryPriorityMedium, Status: sdk.PlanEntryStatus(todo.Status)}
+		entry := sdk.PlanEntry{
+			Content:  printable.Line(todo.Content),
+			Priority: sdk.PlanEntryPriorityMedium,
+			Status:   sdk.PlanEntryStatus(todo.Status),
+		}
 		if todo.Priority == "high" || todo.Priority == "low" {
 			entry.Priority = sdk.PlanEntryPriority(todo.Priority)
 		}

@@ -9,7 +9,9 @@ import (
 func (c *cli) acpCommand() *cobra.Command {
 	var o acp.Options
 	cmd := &cobra.Command{
-		Use: "acp", Short: "Serve an editor over the Agent Client Protocol, on standard input and output", Args: cobra.NoArgs,
+		Use:     "acp",
+		Short:   "Serve an editor over the Agent Client Protocol, on standard input and output",
+		Args:    cobra.NoArgs,
 		Example: "  ssh -T web-1 ambit acp --dir /srv/app    # as the agent's command in Zed, JetBrains or Neovim",
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
 			if o.Config, err = c.options(); err != nil {
@@ -25,7 +27,8 @@ func (c *cli) acpCommand() *cobra.Command {
 		},
 	}
 	cmd.Flags().StringVarP(&o.Session.Model, "model", "m", "", "the model, as `provider/model`")
-	cmd.Flags().BoolVar(&o.Session.Auto, "auto", false, "approve every ask that does not need a person; a deny still holds")
+	cmd.Flags().BoolVar(&o.Session.Auto, "auto", false,
+		"approve every ask that does not need a person; a deny still holds")
 	policyFlags(cmd, &o.Session.Agent, &o.Session.Rules)
 	return cmd
 }

@@ -16,7 +16,10 @@ import (
 
 func (c *cli) agentCommand() *cobra.Command {
 	return group("agent", "List the agents", &cobra.Command{
-		Use: "list", Aliases: []string{"ls"}, Short: "List the built-in agents and those of the config", Args: cobra.NoArgs,
+		Use:     "list",
+		Aliases: []string{"ls"},
+		Short:   "List the built-in agents and those of the config",
+		Args:    cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
 			cfg, err := c.config()
 			if err != nil {
@@ -25,7 +28,8 @@ func (c *cli) agentCommand() *cobra.Command {
 			table := tabwriter.NewWriter(c.stdout, 0, 0, 2, ' ', 0)
 			for _, name := range slices.Sorted(maps.Keys(cfg.Agents)) {
 				agent := cfg.Agents[name]
-				fmt.Fprintf(table, "%s (%s)\t%s\n", printable.Line(name), agent.Mode, printable.Line(describeAgent(agent, name == cfg.DefaultAgent)))
+				fmt.Fprintf(table, "%s (%s)\t%s\n",
+					printable.Line(name), agent.Mode, printable.Line(describeAgent(agent, name == cfg.DefaultAgent)))
 			}
 			return table.Flush()
 		},

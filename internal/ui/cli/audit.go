@@ -20,7 +20,8 @@ import (
 )
 
 func (c *cli) auditCommand() *cobra.Command {
-	return group("audit", "Read and check the record of what was proposed, decided and done", c.auditShowCommand(), c.auditReportCommand(), c.auditEgressCommand(), c.auditVerifyCommand(), c.auditHeadCommand())
+	return group("audit", "Read and check the record of what was proposed, decided and done", c.auditShowCommand(),
+		c.auditReportCommand(), c.auditEgressCommand(), c.auditVerifyCommand(), c.auditHeadCommand())
 }
 
 // An auditView is what `audit show` was asked for.
@@ -89,14 +90,18 @@ func (c *cli) showAudit(view auditView) error {
 		return err
 	}
 	if sealed > 0 {
-		fmt.Fprintf(c.stderr, "ambit: %s stayed encrypted. Add --identity FILE, with the private key of one of their storage.recipients.\n", english.Plural(sealed, "record", ""))
+		fmt.Fprintf(c.stderr,
+			"ambit: %s stayed encrypted. "+
+				"Add --identity FILE, with the private key of one of their storage.recipients.\n",
+			english.Plural(sealed, "record", ""))
 	}
 	switch {
 	case damage != nil:
 		fmt.Fprintf(c.stderr, "ambit: warning: the audit log is damaged, and changed records are left out: %s\n"+
 			"Run `ambit audit verify` for all the faults.\n", printable.Line(damage.Error()))
 	case !shown && view.session != "":
-		return hint.With(fmt.Errorf("no audit records of session %q", view.session), "Run `ambit session list` to see the saved sessions.")
+		return hint.With(fmt.Errorf("no audit records of session %q", view.session),
+			"Run `ambit session list` to see the saved sessions.")
 	case !shown && !view.json:
 		fmt.Fprintln(c.stderr, "No audit records yet.")
 	}

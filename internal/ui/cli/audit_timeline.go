@@ -57,7 +57,8 @@ func describeRecord(r audit.Record) (kind string, lines []string) {
 		s := r.Start
 		return "start", []string{
 			phrases(" ", s.User+"@"+s.Host, labelled("from ", s.From), labelled("in ", s.Directory)),
-			phrases(", ", s.FrontEnd, labelled("agent ", r.Agent), labelled("subagent of ", s.Parent), labelled("model ", s.Model), wordIf(s.OffHost, "off-host"),
+			phrases(", ", s.FrontEnd, labelled("agent ", r.Agent), labelled("subagent of ", s.Parent),
+				labelled("model ", s.Model), wordIf(s.OffHost, "off-host"),
 				wordIf(s.Auto, "--auto"), labelled("enforcement: ", s.Enforcement)),
 		}
 	case r.Proposal != nil:
@@ -80,7 +81,8 @@ func describeRecord(r audit.Record) (kind string, lines []string) {
 		}
 		took := time.Duration(r.Result.Milliseconds) * time.Millisecond
 		return kind, []string{phrases(", ", exit, wordIf(r.Result.Summary != exit, r.Result.Summary),
-			wordIf(r.Result.OutputBytes > 0, fmt.Sprint(r.Result.OutputBytes, " bytes")), took.String(), r.Result.Error)}
+			wordIf(r.Result.OutputBytes > 0, fmt.Sprint(r.Result.OutputBytes, " bytes")), took.String(),
+			r.Result.Error)}
 	case r.Egress != nil:
 		return describeEgress(r.Egress)
 	case r.Event != nil:
@@ -89,7 +91,8 @@ func describeRecord(r audit.Record) (kind string, lines []string) {
 	return "record", []string{"its content is not available"}
 }
 
-// lookedFirst reports a start whose ask was put off: any other ask is allowed by whoever answers it.
+// lookedFirst reports whether a command started under look first, with its ask deferred. Any other ask is allowed by
+// whoever answers it.
 func lookedFirst(d *audit.Decision) bool {
 	return d.Allowed && !d.Unconfined && d.By == audit.ByRule &&
 		slices.ContainsFunc(d.Verdicts, func(v audit.Verdict) bool { return v.Action == "ask" })
@@ -137,10 +140,11 @@ func describeDecision(d *audit.Decision) []string {
 	if d.Everything {
 		lines = append(lines, "for everything that this command does")
 	}
-	// Only the strictest verdicts bore on the outcome.
+	// Only the strictest verdicts decided the outcome.
 	deciding := d.Verdicts
 	for _, action := range []string{"ask", "deny"} {
-		if with := slices.DeleteFunc(slices.Clone(d.Verdicts), func(v audit.Verdict) bool { return v.Action != action }); len(with) > 0 {
+		with := slices.DeleteFunc(slices.Clone(d.Verdicts), func(v audit.Verdict) bool { return v.Action != action })
+		if len(with) > 0 {
 			deciding = with
 		}
 	}

@@ -15,13 +15,16 @@ import (
 func (c *cli) auditVerifyCommand() *cobra.Command {
 	var against []string
 	cmd := &cobra.Command{
-		Use: "verify", Short: "Check that no record was changed, removed or reordered; exit 1 if one was", Args: cobra.NoArgs,
+		Use:   "verify",
+		Short: "Check that no record was changed, removed or reordered; exit 1 if one was",
+		Args:  cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
 			heads := make([]audit.Head, len(against))
 			for i, text := range against {
 				var err error
 				if heads[i], err = audit.ParseHead(text); err != nil {
-					return usagef("Give what `ambit audit head` printed, or what follows head= in the system log.", "--against: %w", err)
+					return usagef("Give what `ambit audit head` printed, or what follows head= in the system log.",
+						"--against: %w", err)
 				}
 			}
 			dir, summary, err := c.verified(heads)
@@ -30,7 +33,9 @@ func (c *cli) auditVerifyCommand() *cobra.Command {
 			}
 			report := fmt.Sprintf("No audit records in %s.\n", printable.Line(dir))
 			if summary.Records > 0 {
-				report = fmt.Sprintf("OK: the audit log is intact.\nrecords  %d\nfrom     %s\nto       %s\nhead     %s\n", summary.Records,
+				report = fmt.Sprintf(
+					"OK: the audit log is intact.\nrecords  %d\nfrom     %s\nto       %s\nhead     %s\n",
+					summary.Records,
 					summary.First.Local().Format(time.RFC3339), summary.Last.Local().Format(time.RFC3339), summary.Head)
 			}
 			if summary.Purged > 0 {
@@ -53,13 +58,16 @@ func (c *cli) auditVerifyCommand() *cobra.Command {
 			return err
 		},
 	}
-	cmd.Flags().StringArrayVar(&against, "against", nil, "also require this `SEQ:HASH`, kept elsewhere, to be in the chain (repeatable)")
+	cmd.Flags().StringArrayVar(&against, "against", nil,
+		"also require this `SEQ:HASH`, kept elsewhere, to be in the chain (repeatable)")
 	return cmd
 }
 
 func (c *cli) auditHeadCommand() *cobra.Command {
 	return &cobra.Command{
-		Use: "head", Short: "Print the last record's SEQ:HASH, to keep elsewhere for `verify --against`", Args: cobra.NoArgs,
+		Use:   "head",
+		Short: "Print the last record's SEQ:HASH, to keep elsewhere for `verify --against`",
+		Args:  cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
 			_, summary, err := c.verified(nil)
 			if err != nil {
@@ -79,7 +87,7 @@ func (c *cli) verified(heads []audit.Head) (dataDir string, summary audit.Summar
 	if err != nil {
 		return "", summary, err
 	}
-	c.settle(places.Data)
+	c.mergeSpareRecords(places.Data)
 	if summary, err = audit.Verify(places.Data, heads...); err != nil {
 		err = fmt.Errorf("the audit log does not verify:\n%w", err)
 	}

@@ -28,15 +28,20 @@ import (
 
 const (
 	maxKeyBytes = 16 << 10
-	howToLogIn  = "Run `ambit auth login PROVIDER` and type the key, or pipe it in: `ambit auth login PROVIDER < key.txt`."
+	howToLogIn  = "Run `ambit auth login PROVIDER` and type the key, or pipe it in: " +
+		"`ambit auth login PROVIDER < key.txt`."
 )
 
 func (c *cli) authCommand() *cobra.Command {
 	return group("auth", "Store, list and remove providers' API keys",
-		c.providerCommand("login", "Store a provider's API key or the discord bot's token, typed unseen or piped in", c.login),
+		c.providerCommand("login", "Store a provider's API key or the discord bot's token, typed unseen or piped in",
+			c.login),
 		&cobra.Command{
-			Use: "list", Aliases: []string{"ls"}, Short: "List the providers that have a stored key", Args: cobra.NoArgs,
-			RunE: func(*cobra.Command, []string) error { return c.listKeys() },
+			Use:     "list",
+			Aliases: []string{"ls"},
+			Short:   "List the providers that have a stored key",
+			Args:    cobra.NoArgs,
+			RunE:    func(*cobra.Command, []string) error { return c.listKeys() },
 		},
 		c.providerCommand("logout", "Remove a provider's stored key", c.logout),
 	)
@@ -57,11 +62,13 @@ func (c *cli) providerCommand(name, short string, run func(config.Places, string
 				args = strings.Fields(line)
 			}
 			if len(args) == 0 || args[0] == "" {
-				return usagef("Run `ambit auth "+name+" PROVIDER`, where PROVIDER is the first part of provider/model.", "no provider is named")
+				return usagef("Run `ambit auth "+name+" PROVIDER`, where PROVIDER is the first part of provider/model.",
+					"no provider is named")
 			}
-			// What may be a key is not repeated.
+			// The argument may be a key, so the message does not repeat it.
 			if len(args) > 1 || strings.HasPrefix(args[0], "sk-") || len(args[0]) > 64 {
-				return usagef(howToLogIn, "give only the provider's name: a key in an argument shows in `ps` and in shell history")
+				return usagef(howToLogIn,
+					"give only the provider's name: a key in an argument shows in `ps` and in shell history")
 			}
 			if strings.ContainsFunc(args[0], func(r rune) bool { return r == '/' || r == ' ' || !unicode.IsPrint(r) }) {
 				return usagef("Give the first part of provider/model.", "%q is not a provider's name", args[0])
@@ -103,7 +110,8 @@ func (c *cli) login(places config.Places, provider string) error {
 	case len(raw) > maxKeyBytes:
 		return usagef(howToLogIn, "the key is longer than the limit of %d KiB", maxKeyBytes>>10)
 	case strings.ContainsFunc(key, func(r rune) bool { return r <= ' ' || r > '~' }):
-		return usagef("Give the key alone, on one line.", "the key holds a space, a line break or a character that is not ASCII")
+		return usagef("Give the key alone, on one line.",
+			"the key holds a space, a line break or a character that is not ASCII")
 	}
 	if err := c.recordEvent("store key", provider); err != nil {
 		return err
@@ -117,7 +125,8 @@ func (c *cli) login(places config.Places, provider string) error {
 
 func (c *cli) readKey(provider string) ([]byte, error) {
 	if !isTerminal(c.stdin) {
-		return io.ReadAll(io.LimitReader(transform.NewReader(c.stdin, xunicode.BOMOverride(transform.Nop)), maxKeyBytes+1))
+		decoded := transform.NewReader(c.stdin, xunicode.BOMOverride(transform.Nop))
+		return io.ReadAll(io.LimitReader(decoded, maxKeyBytes+1))
 	}
 	// Without this, Ctrl-C would leave the terminal with its echo off.
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -160,7 +169,9 @@ func (c *cli) logout(places config.Places, provider string) error {
 	stored, _ := keys.Stored(places) // only for the note below; `auth list` reports a broken file
 	var note string
 	if other, ok := stored[provider]; ok {
-		note = fmt.Sprintf("opencode has a key for %s in %s, which ambit uses but never changes. `opencode auth logout` removes it.", provider, other.File)
+		note = fmt.Sprintf(
+			"opencode has a key for %s in %s, which ambit uses but never changes. `opencode auth logout` removes it.",
+			provider, other.File)
 	}
 	if !found {
 		if note == "" {

@@ -53,7 +53,8 @@ func (c *cli) demo(ctx context.Context, dir string, keep bool) error {
 		return usage(err)
 	}
 	style := line.StyleFor(c.stdout, c.getenv)
-	fmt.Fprintf(c.stdout, "%s\nThe gate, the tools and the audit log are real. All happens in %s, under this opencode.json:\n\n%s\n%s\n",
+	fmt.Fprintf(c.stdout,
+		"%s\nThe gate, the tools and the audit log are real. All happens in %s, under this opencode.json:\n\n%s\n%s\n",
 		style.Bold("The model's part in this demo is scripted: no model runs, and nothing leaves this machine."),
 		dir, style.Dim(demo.Policy), style.Bold(fmt.Sprintf("$ ambit run %q", demo.Prompt)))
 	if err := c.playDemo(ctx, cfg, getenv, style); err != nil {
@@ -64,7 +65,9 @@ func (c *cli) demo(ctx context.Context, dir string, keep bool) error {
 	if err != nil {
 		return err
 	}
-	fmt.Fprintf(c.stdout, "\nEvery proposal, verdict and result is in the audit log: its chain of %d records verifies.\n", summary.Records)
+	fmt.Fprintf(c.stdout,
+		"\nEvery proposal, verdict and result is in the audit log: its chain of %d records verifies.\n",
+		summary.Records)
 	if keep {
 		fmt.Fprintf(c.stdout, "Read it with: AMBIT_DATA_DIR=%s ambit audit show\n", cfg.Places.Data)
 	}
@@ -72,10 +75,14 @@ func (c *cli) demo(ctx context.Context, dir string, keep bool) error {
 	return nil
 }
 
-func (c *cli) playDemo(ctx context.Context, cfg *config.Config, getenv func(string) string, style line.Style) (err error) {
+func (c *cli) playDemo(
+	ctx context.Context, cfg *config.Config, getenv func(string) string, style line.Style,
+) (err error) {
 	w, err := session.OpenWorkspace(ctx, cfg, conversation.Options{
-		Options: host.Options{FrontEnd: "demo", Getenv: getenv, Environ: []string{"HOME=" + getenv("HOME"), "PATH=" + getenv("PATH")}},
-		Model:   &provider.Model{Client: demo.Script{}, Ref: "demo/scripted"},
+		Options: host.Options{
+			FrontEnd: "demo", Getenv: getenv, Environ: []string{"HOME=" + getenv("HOME"), "PATH=" + getenv("PATH")},
+		},
+		Model: &provider.Model{Client: demo.Script{}, Ref: "demo/scripted"},
 	})
 	if err != nil {
 		return err
@@ -85,7 +92,8 @@ func (c *cli) playDemo(ctx context.Context, cfg *config.Config, getenv func(stri
 	defer printer.Close()
 	terminal := c.terminal()
 	if terminal == nil {
-		fmt.Fprintln(c.stdout, "There is no terminal to ask on, so this runs with --auto: asks are approved, and denies hold.")
+		fmt.Fprintln(c.stdout,
+			"There is no terminal to ask on, so this runs with --auto: asks are approved, and denies hold.")
 	}
 	client, end, err := startScript(ctx, w, session.Settings{Auto: terminal == nil}, terminal, printer.Show)
 	if err != nil {

@@ -26,22 +26,28 @@ func (c *cli) discordCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			switch {
 			case !(minutes > 0 && minutes <= 7*24*60):
-				return usagef("Give a number above 0, up to a week's 10080.", "--permission-timeout-minutes cannot be %v", minutes)
+				return usagef("Give a number above 0, up to a week's 10080.",
+					"--permission-timeout-minutes cannot be %v", minutes)
 			case !(idle > 0 && idle <= 7*24*60):
 				return usagef("Give a number above 0, up to a week's 10080.", "--idle-minutes cannot be %v", idle)
 			case o.MaxSessions < 1:
 				return usagef("Give 1 or more.", "--max-sessions cannot be %d", o.MaxSessions)
 			case !slices.Contains(bridge.Verbosities(), o.Verbosity):
-				return usagef("Use one of: "+strings.Join(bridge.Verbosities(), ", "), "there is no verbosity %q", o.Verbosity)
+				return usagef("Use one of: "+strings.Join(bridge.Verbosities(), ", "), "there is no verbosity %q",
+					o.Verbosity)
 			}
-			o.AskTimeout, o.IdleLife = time.Duration(minutes*float64(time.Minute)), time.Duration(idle*float64(time.Minute))
+			o.AskTimeout = time.Duration(minutes * float64(time.Minute))
+			o.IdleLife = time.Duration(idle * float64(time.Minute))
 			return c.bridge(cmd.Context(), o)
 		},
 	}
 	flags := cmd.Flags()
-	flags.BoolVar(&o.Restrict, "restrict-directories", false, "ask for folders beyond the project, the temp folder, config folders and toolchain caches")
-	flags.Float64Var(&minutes, "permission-timeout-minutes", 10, "refuse an ask that nobody has answered after these `minutes`")
-	flags.Float64Var(&idle, "idle-minutes", 5, "unload a session, and end its background commands, after these `minutes` without work")
+	flags.BoolVar(&o.Restrict, "restrict-directories", false,
+		"ask for folders beyond the project, the temp folder, config folders and toolchain caches")
+	flags.Float64Var(&minutes, "permission-timeout-minutes", 10,
+		"refuse an ask that nobody has answered after these `minutes`")
+	flags.Float64Var(&idle, "idle-minutes", 5,
+		"unload a session, and end its background commands, after these `minutes` without work")
 	flags.StringVar(&o.Verbosity, "verbosity", "essential", "which tool calls threads show: all, essential or text")
 	flags.BoolVar(&o.MentionMode, "mention-mode", false, "start sessions only on messages that mention the bot")
 	flags.IntVar(&o.MaxSessions, "max-sessions", 256, "how many sessions may work at once; the rest wait")
@@ -72,18 +78,20 @@ func (c *cli) bridge(ctx context.Context, o bridge.Options) (err error) {
 		c.warn("no channel is mapped yet, so every message is ignored. Map one with `ambit project add`.")
 	}
 	if len(cfg.Discord.Users)+len(cfg.Discord.Roles) == 0 {
-		c.warn("nobody may prompt yet, but `ambit send`. List ids under discord.users or discord.roles in " + cfg.Places.UserConfig + ".")
+		c.warn("nobody may prompt yet, but `ambit send`. List ids under discord.users or discord.roles in " +
+			cfg.Places.UserConfig + ".")
 	}
 	ctx, stop := interruptible(ctx)
 	defer stop()
 	return bridge.Run(ctx, cfg, o)
 }
 
-// anchored is getenv with the relative paths of ambit's own variables taken from dir.
+// anchored wraps getenv so that relative paths in ambit's own variables are resolved against dir.
 func anchored(getenv func(string) string, dir string) func(string) string {
 	return func(name string) string {
 		value := getenv(name)
-		isPath := slices.Contains([]string{"AMBIT_DATA_DIR", "OPENCODE_DATA_DIR", "OPENCODE_CONFIG", "OPENCODE_CONFIG_DIR"}, name)
+		isPath := slices.Contains(
+			[]string{"AMBIT_DATA_DIR", "OPENCODE_DATA_DIR", "OPENCODE_CONFIG", "OPENCODE_CONFIG_DIR"}, name)
 		if !isPath || value == "" || strings.ContainsAny(value[:1], "/~$") {
 			return value
 		}

@@ -25,7 +25,8 @@ func (c *cli) ownConfig() (*config.Config, error) {
 	return cfg, usage(err)
 }
 
-// withDiscord runs use with a client whose requests go on record. A CI job may have no data folder, and no way to make one.
+// withDiscord runs use with a client whose requests go on record.
+// A CI job may have no data folder, and no way to make one.
 func (c *cli) withDiscord(cfg *config.Config, use func(*discord.Client) error) (err error) {
 	token, err := keys.DiscordToken(cfg.Places, c.getenv)
 	if err != nil {
@@ -41,7 +42,9 @@ func (c *cli) withDiscord(cfg *config.Config, use func(*discord.Client) error) (
 	} else {
 		c.warn("this host keeps no record of the requests to Discord, as " + cfg.Places.Data + " cannot be made")
 	}
-	return use(discord.New(discord.Options{Token: token, APIURL: cfg.Discord.APIURL, Dialer: host.NewDialer(cfg, c.getenv, recorder)}))
+	return use(discord.New(discord.Options{
+		Token: token, APIURL: cfg.Discord.APIURL, Dialer: host.NewDialer(cfg, c.getenv, recorder),
+	}))
 }
 
 // discordFindings is doctor's line on Discord, if anything here is set up for it.
@@ -54,5 +57,8 @@ func (c *cli) discordFindings(cfg *config.Config, dialer *egress.Dialer) []findi
 	if err != nil {
 		return []finding{broken("Discord", err)}
 	}
-	return []finding{placeFinding(dialer, "Discord", api, "with its gateway and CDN, by `ambit discord` and `ambit send` only: prompts, replies, commands and diffs")}
+	return []finding{
+		placeFinding(dialer, "Discord", api,
+			"with its gateway and CDN, by `ambit discord` and `ambit send` only: prompts, replies, commands and diffs"),
+	}
 }

@@ -21,7 +21,9 @@ import (
 func (c *cli) discordSetupCommand() *cobra.Command {
 	var unitOnly bool
 	cmd := &cobra.Command{
-		Use: "setup", Short: "Check the bot's token and settings, and print its invite link and a systemd unit", Args: cobra.NoArgs,
+		Use:   "setup",
+		Short: "Check the bot's token and settings, and print its invite link and a systemd unit",
+		Args:  cobra.NoArgs,
 		Long: "Check the bot's token, intent and channels, and print its invite link and a systemd unit.\n\n" +
 			"It exits 1 if Discord refuses the token, or the bot lacks the Message Content intent.",
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -34,8 +36,11 @@ func (c *cli) discordSetupCommand() *cobra.Command {
 				fmt.Fprint(c.stdout, unit)
 				return err
 			}
-			if _, err := keys.DiscordToken(cfg.Places, c.getenv); errors.Is(err, keys.ErrNoDiscordToken) && isTerminal(c.stdin) {
-				fmt.Fprintln(c.stderr, "Make an application at https://discord.com/developers/applications, and copy the token from its Bot page.")
+			_, tokenErr := keys.DiscordToken(cfg.Places, c.getenv)
+			if errors.Is(tokenErr, keys.ErrNoDiscordToken) && isTerminal(c.stdin) {
+				fmt.Fprintln(c.stderr,
+					"Make an application at https://discord.com/developers/applications, "+
+						"and copy the token from its Bot page.")
 				if err := c.login(cfg.Places, keys.Discord); err != nil {
 					return err
 				}
@@ -59,15 +64,24 @@ func (c *cli) checkBot(ctx context.Context, cfg *config.Config, api *discord.Cli
 	switch {
 	case discord.Unserved(err):
 		application.ID = bot.ID
-		intent = finding{"intent", stateMissing, "the server does not say whether Message Content is on", "`ambit discord` stops, and says so, if it is off."}
+		intent = finding{
+			"intent",
+			stateMissing,
+			"the server does not say whether Message Content is on",
+			"`ambit discord` stops, and says so, if it is off.",
+		}
 	case err != nil:
 		return err
 	case !application.ReadsContent():
 		intent.State, intent.Detail, intentOff = stateMissing, "Message Content is off", true
 	}
-	findings := []finding{{Name: "token", State: stateOK, Detail: fmt.Sprintf("%s (%s)", bot.Username, bot.ID)}, intent, peopleFinding(cfg)}
+	findings := []finding{
+		{Name: "token", State: stateOK, Detail: fmt.Sprintf("%s (%s)", bot.Username, bot.ID)},
+		intent,
+		peopleFinding(cfg),
+	}
 	findings = append(findings, channelFindings(ctx, cfg.Discord, api)...)
-	if err := (checkup{Sections: []section{{Title: "Discord", Findings: findings}}}).print(c.stdout); err != nil {
+	if err := (doctorReport{Sections: []section{{Title: "Discord", Findings: findings}}}).print(c.stdout); err != nil {
 		return err
 	}
 	fmt.Fprintf(c.stdout, "\nInvite the bot, with the least permissions that it needs:\n"+
@@ -88,9 +102,18 @@ func (c *cli) checkBot(ctx context.Context, cfg *config.Config, api *discord.Cli
 func peopleFinding(cfg *config.Config) finding {
 	d := cfg.Discord
 	if len(d.Users)+len(d.Roles) == 0 {
-		return finding{"people", stateMissing, "nobody may prompt", `Add "discord": {"users": ["YOUR_USER_ID"]} to ` + cfg.Places.UserConfig + "."}
+		return finding{
+			"people",
+			stateMissing,
+			"nobody may prompt",
+			`Add "discord": {"users": ["YOUR_USER_ID"]} to ` + cfg.Places.UserConfig + ".",
+		}
 	}
-	f := finding{Name: "people", State: stateOK, Detail: fmt.Sprintf("users: %d, roles: %d, approvers: the same", len(d.Users), len(d.Roles))}
+	f := finding{
+		Name:   "people",
+		State:  stateOK,
+		Detail: fmt.Sprintf("users: %d, roles: %d, approvers: the same", len(d.Users), len(d.Roles)),
+	}
 	if len(d.Approvers) > 0 {
 		f.Detail = fmt.Sprintf("users: %d, roles: %d, approvers: %d", len(d.Users), len(d.Roles), len(d.Approvers))
 	} else if len(d.Roles) == 0 && d.Quorum > len(d.Users) {
@@ -101,7 +124,9 @@ func peopleFinding(cfg *config.Config) finding {
 
 func channelFindings(ctx context.Context, d config.Discord, api *discord.Client) (findings []finding) {
 	if len(d.Channels) == 0 {
-		return []finding{{"channels", stateMissing, "none leads to a folder", "Run `ambit project add CHANNEL_ID FOLDER`."}}
+		return []finding{{
+			"channels", stateMissing, "none leads to a folder", "Run `ambit project add CHANNEL_ID FOLDER`.",
+		}}
 	}
 	for _, id := range slices.Sorted(maps.Keys(d.Channels)) {
 		channel, err := api.Channel(ctx, discord.ID(id))
@@ -109,9 +134,13 @@ func channelFindings(ctx context.Context, d config.Discord, api *discord.Client)
 		case err != nil:
 			findings = append(findings, broken(id, err))
 		case channel.IsThread():
-			findings = append(findings, finding{id, stateBroken, "it is a thread", "Map its channel, " + string(channel.ParentID) + "."})
+			findings = append(findings, finding{
+				id, stateBroken, "it is a thread", "Map its channel, " + string(channel.ParentID) + ".",
+			})
 		default:
-			findings = append(findings, finding{Name: id, State: stateOK, Detail: "#" + channel.Name + " leads to " + d.Channels[id]})
+			findings = append(findings, finding{
+				Name: id, State: stateOK, Detail: "#" + channel.Name + " leads to " + d.Channels[id],
+			})
 		}
 	}
 	return findings
@@ -127,7 +156,9 @@ func (c *cli) systemdUnit(places config.Places) (string, error) {
 		return `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`, "%", "%%", "\n", `\n`, "\r", `\r`).Replace(text) + `"`
 	}
 	settings := []string{quoted("HOME="+places.Home) + " " + quoted("AMBIT_DATA_DIR="+places.Data)}
-	for _, name := range []string{"PATH", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "OPENCODE_CONFIG", "OPENCODE_CONFIG_DIR"} {
+	for _, name := range []string{
+		"PATH", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "OPENCODE_CONFIG", "OPENCODE_CONFIG_DIR",
+	} {
 		if value := c.getenv(name); value != "" {
 			settings = append(settings, quoted(name+"="+value))
 		}

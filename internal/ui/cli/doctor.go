@@ -17,8 +17,8 @@ import (
 	"ambit/internal/text/printable"
 )
 
-// A checkup is doctor's report.
-type checkup struct {
+// A doctorReport is the output of `ambit doctor`.
+type doctorReport struct {
 	Level    sandbox.Level `json:"level"`
 	Sections []section     `json:"sections"`
 }
@@ -75,7 +75,7 @@ func (c *cli) doctorCommand() *cobra.Command {
 	return cmd
 }
 
-func (c *cli) examine(ctx context.Context) (report checkup, sound bool) {
+func (c *cli) examine(ctx context.Context) (report doctorReport, sound bool) {
 	cfg, err := c.config()
 	data, recordable := c.dataFinding()
 	setup := append([]finding{configFinding(cfg, err), data}, c.temporaryFindings()...)
@@ -90,7 +90,7 @@ func (c *cli) examine(ctx context.Context) (report checkup, sound bool) {
 	if loaded {
 		leaving = c.egressFindings(cfg, box)
 	}
-	return checkup{Level: box.Level(), Sections: []section{
+	return doctorReport{Level: box.Level(), Sections: []section{
 		{"rules", "Rules, for all that a command starts", rules},
 		{"kernel", "Kernel features", kernelFindings(sandbox.Probe())},
 		{"setup", "Setup", append(setup, c.doorFinding(box))},
@@ -108,7 +108,7 @@ func configFinding(cfg *config.Config, err error) finding {
 	return finding{Name: "config", State: stateOK, Detail: strings.Join(cfg.Files, "\n")}
 }
 
-func (r checkup) print(w io.Writer) error {
+func (r doctorReport) print(w io.Writer) error {
 	var b strings.Builder
 	for i, s := range r.Sections {
 		fmt.Fprintf(&b, "%s%s\n", wordIf(i > 0, "\n"), s.Title)

@@ -91,7 +91,7 @@ func describeWaiting(data string) (string, error) {
 	return english.Plural(n, "record", "") + " not yet in the chain, in " + strings.Join(dirs, " and "), nil
 }
 
-// temporaryFindings speaks only if commands cannot have their temporary folder in the usual place.
+// temporaryFindings returns nothing unless commands cannot have their temporary folder in the usual place.
 func (c *cli) temporaryFindings() []finding {
 	const name = "temporary folder"
 	usual := c.getenv("TMPDIR")

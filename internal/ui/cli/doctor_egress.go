@@ -46,7 +46,11 @@ func (c *cli) egressFindings(cfg *config.Config, box sandbox.Host) []finding {
 	}{{"webfetch", effect.WebFetch}, {"commands", effect.Network}} {
 		findings = append(findings, reachFinding(cfg, p, f.name, f.permission))
 	}
-	return append(findings, finding{Name: "DNS", State: "resolver", Detail: "this host's resolver sees the names of the hosts above, when they are used"})
+	return append(findings, finding{
+		Name:   "DNS",
+		State:  "resolver",
+		Detail: "this host's resolver sees the names of the hosts above, when they are used",
+	})
 }
 
 func perimeterFindings(cfg *config.Config, box sandbox.Host) []finding {
@@ -75,11 +79,15 @@ func modelFindings(catalog *provider.Catalog, dialer *egress.Dialer) (findings [
 		}
 		findings = append(findings, f)
 		for _, name := range d.Forwarded {
-			findings = append(findings, placeFinding(dialer, "model "+d.Provider, &url.URL{Scheme: "https", Host: "ollama.com"}, name+" is forwarded there"))
+			findings = append(findings,
+				placeFinding(dialer, "model "+d.Provider, &url.URL{Scheme: "https", Host: "ollama.com"},
+					name+" is forwarded there"))
 		}
 	}
 	if len(usual) > 0 {
-		findings = append(findings, finding{Name: "local runtimes", State: whereabouts(false), Detail: strings.Join(usual, ", ")})
+		findings = append(findings, finding{
+			Name: "local runtimes", State: hostLabel(false), Detail: strings.Join(usual, ", "),
+		})
 	}
 	return findings
 }
@@ -89,7 +97,7 @@ func placeFinding(dialer *egress.Dialer, name string, u *url.URL, remark string)
 	if err != nil {
 		return broken(name, err)
 	}
-	f := finding{Name: name, State: whereabouts(!t.OnHost()), Detail: phrases("; ", u.Scheme+"://"+u.Host, remark)}
+	f := finding{Name: name, State: hostLabel(!t.OnHost()), Detail: phrases("; ", u.Scheme+"://"+u.Host, remark)}
 	if dialer.RuledOut(t) != nil {
 		f.State, f.Detail = stateBlocked, f.Detail+"; outside the perimeter"
 	} else if places := egress.Locate(t.String()); len(places) == 1 && dialer.Perimeter().Excludes(places[0]) != nil {
@@ -98,9 +106,11 @@ func placeFinding(dialer *egress.Dialer, name string, u *url.URL, remark string)
 	return f
 }
 
-// reachFinding says what the default agent's rules do with a host that none names, and what any agent's rules allow unasked.
+// reachFinding says what the default agent does with a host that no rule names, and what any agent's rules allow
+// without asking.
 func reachFinding(cfg *config.Config, p *policy.Policy, name string, permission effect.Permission) finding {
-	if p.DeniesAll(permission) && !slices.ContainsFunc(agentLayers(cfg), func(l policy.Layer) bool { return len(allows(l, permission)) > 0 }) {
+	if p.DeniesAll(permission) &&
+		!slices.ContainsFunc(agentLayers(cfg), func(l policy.Layer) bool { return len(allows(l, permission)) > 0 }) {
 		return finding{Name: name, State: stateBlocked, Detail: "the rules deny it"}
 	}
 	spec := p.Spec()

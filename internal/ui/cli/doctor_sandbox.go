@@ -21,7 +21,12 @@ func ruleFindings(box sandbox.Host, mode config.Sandbox, proofs []host.Proof, tr
 	}
 	findings := []finding{level}
 	if mode == config.SandboxRequired && box.Level() != sandbox.Full {
-		findings = append(findings, finding{"commands", stateBroken, `none can run: the config says "sandbox": "required"`, "Get the missing features below, or remove that setting."})
+		findings = append(findings, finding{
+			"commands",
+			stateBroken,
+			`none can run: the config says "sandbox": "required"`,
+			"Get the missing features below, or remove that setting.",
+		})
 	}
 	if trialErr != nil {
 		findings = append(findings, broken("trial", trialErr))
@@ -35,7 +40,8 @@ func ruleFindings(box sandbox.Host, mode config.Sandbox, proofs []host.Proof, tr
 			f.Detail = p.Act + " failed here even with no deny"
 		case host.TextOnly:
 			if f.Detail = "a deny did not keep a script from " + p.Act; box.Supervise {
-				f.State, f.Next = stateBroken, "This kernel's features should have stopped it. Do not rely on such rules here."
+				f.State = stateBroken
+				f.Next = "This kernel's features should have stopped it. Do not rely on such rules here."
 			}
 		}
 		findings = append(findings, f)
@@ -51,12 +57,14 @@ func kernelFindings(box sandbox.Host) []finding {
 		return finding{name, stateMissing, "", next}
 	}
 	supervision := feature("seccomp notification", box.Supervise, "each open, change, program and connection is judged",
-		"It needs Linux 5.9 or later, kernel.yama.ptrace_scope of 0 or 1, and no other supervising sandbox around ambit.")
+		"It needs Linux 5.9 or later, kernel.yama.ptrace_scope of 0 or 1, "+
+			"and no other supervising sandbox around ambit.")
 	if !box.Supervise {
 		supervision.Detail = box.Why
 	}
 	bounded := "the supervisor and the command"
-	if !box.Supervise || box.Landlock == 1 { // at which a domain would forbid the supervisor to move a file between folders
+	if !box.Supervise || box.Landlock == 1 {
+		// With Landlock version 1, a domain would forbid the supervisor to move a file between folders.
 		bounded = "the command"
 	}
 	findings := []finding{
@@ -71,14 +79,19 @@ func kernelFindings(box sandbox.Host) []finding {
 		feature("pidfd_getfd", box.TakeSockets, "an address cannot change after it is judged",
 			"A seccomp profile refuses it. In Docker, add --cap-add SYS_PTRACE."),
 		feature("ptrace", box.Trace, "a signal does not make a judged call fail",
-			"A seccomp profile refuses it, so a script that starts background jobs may see \"Interrupted system call\"."),
-		feature("killable wait", box.KillableWait, "a signal does not repeat a call", "Linux 5.19 has it. Until then, interrupted calls are replayed."),
-		feature("atomic descriptors", box.AtomicInject, "an opened file and its answer arrive together", "Linux 5.14 has them."),
-		feature("synchronous wake-up", box.SyncWake, "judged calls are faster", "Linux 6.6 has it. Only speed is affected."),
+			"A seccomp profile refuses it, "+
+				"so a script that starts background jobs may see \"Interrupted system call\"."),
+		feature("killable wait", box.KillableWait, "a signal does not repeat a call",
+			"Linux 5.19 has it. Until then, interrupted calls are replayed."),
+		feature("atomic descriptors", box.AtomicInject, "an opened file and its answer arrive together",
+			"Linux 5.14 has them."),
+		feature("synchronous wake-up", box.SyncWake, "judged calls are faster",
+			"Linux 6.6 has it. Only speed is affected."),
 	)
 }
 
-// doorFinding says how sudo and its kin would run. It runs none of them, as a failed try is reported to the administrator.
+// doorFinding says how sudo and similar programs would run. It runs none of them, because a failed attempt is reported
+// to the administrator.
 func (c *cli) doorFinding(box sandbox.Host) finding {
 	const name = "door"
 	programs := slices.DeleteFunc(broker.Doors(), func(program string) bool {
@@ -92,10 +105,19 @@ func (c *cli) doorFinding(box sandbox.Host) finding {
 	case len(programs) == 0:
 		return finding{Name: name, State: stateMissing, Detail: "neither sudo nor its kin is on PATH"}
 	case os.Geteuid() != 0 && strings.Contains(string(status), "NoNewPrivs:\t1"):
-		return finding{name, stateBroken, "ambit itself runs with no_new_privs, so " + list + " cannot gain rights", "Start it without NoNewPrivileges= or --security-opt no-new-privileges."}
+		return finding{
+			name,
+			stateBroken,
+			"ambit itself runs with no_new_privs, so " + list + " cannot gain rights",
+			"Start it without NoNewPrivileges= or --security-opt no-new-privileges.",
+		}
 	case !box.Supervise:
-		return finding{Name: name, State: "whole line", Detail: "once approved, all of a line with " + list + " runs unconfined"}
+		return finding{
+			Name: name, State: "whole line", Detail: "once approved, all of a line with " + list + " runs unconfined",
+		}
 	default:
-		return finding{Name: name, State: "available", Detail: "once approved, " + list + " run outside the sandbox (not tried)"}
+		return finding{
+			Name: name, State: "available", Detail: "once approved, " + list + " run outside the sandbox (not tried)",
+		}
 	}
 }

@@ -26,16 +26,17 @@ import (
 
 // An egressSum is all that went to one destination.
 type egressSum struct {
-	Destination string    `json:"destination"`
-	Purposes    []string  `json:"purposes"`
-	OffHost     bool      `json:"offHost"`
-	Requests    int       `json:"requests"`
-	Refused     int       `json:"refused"`
-	Bytes       int64     `json:"bytes"`
-	Uncounted   int       `json:"uncounted,omitempty"` // of the requests: commands that connected directly, so Bytes lacks theirs
-	Redactions  int       `json:"redactions"`
-	First       time.Time `json:"first"`
-	Last        time.Time `json:"last"`
+	Destination string   `json:"destination"`
+	Purposes    []string `json:"purposes"`
+	OffHost     bool     `json:"offHost"`
+	Requests    int      `json:"requests"`
+	Refused     int      `json:"refused"`
+	Bytes       int64    `json:"bytes"`
+	// Uncounted is how many of the requests were commands that connected directly. Bytes leaves out what they sent.
+	Uncounted  int       `json:"uncounted,omitempty"`
+	Redactions int       `json:"redactions"`
+	First      time.Time `json:"first"`
+	Last       time.Time `json:"last"`
 }
 
 // An egressTally sums the records of one session and its subagents, or of all, from a time on.
@@ -43,16 +44,16 @@ type egressTally struct {
 	session string
 	since   time.Time
 
-	sums   map[string]*egressSum
-	visits map[egressRoute][]egressVisit
-	found  bool // the session has some record
-	unread int  // records that are damaged, or whose content is not available
+	sums     map[string]*egressSum
+	contacts map[egressRoute][]egressContact
+	found    bool // the session has some record
+	unread   int  // records that are damaged, or whose content is not available
 }
 
 type egressRoute struct{ session, destination string }
 
-// An egressVisit is one command's reaching a destination, by any number of connections.
-type egressVisit struct {
+// An egressContact stands for all the connections of one command to one destination.
+type egressContact struct {
 	call             string
 	at               time.Time
 	offHost, proxied bool
@@ -72,9 +73,12 @@ func (c *cli) auditEgressCommand() *cobra.Command {
 				return err
 			}
 			if tally.unread > 0 {
-				fmt.Fprintf(c.stderr, "ambit: warning: not counted: %s, encrypted, ephemeral, purged or damaged. --identity opens encrypted ones.\n", english.Plural(tally.unread, "record", ""))
+				fmt.Fprintf(c.stderr,
+					"ambit: warning: not counted: %s, encrypted, ephemeral, purged or damaged. "+
+						"--identity opens encrypted ones.\n", english.Plural(tally.unread, "record", ""))
 			} else if tally.session != "" && !tally.found {
-				return hint.With(fmt.Errorf("no audit records of session %q", tally.session), "Run `ambit session list` to see the saved sessions.")
+				return hint.With(fmt.Errorf("no audit records of session %q", tally.session),
+					"Run `ambit session list` to see the saved sessions.")
 			}
 			if asJSON {
 				return export.JSON(c.stdout, tally.sorted(), true)
@@ -83,8 +87,10 @@ func (c *cli) auditEgressCommand() *cobra.Command {
 		},
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
-	cmd.Flags().StringVarP(&tally.session, "session", "s", "", "count only the session with this `ID`, and its subagents")
-	cmd.Flags().StringVar(&since, "since", "", "count only from `WHEN` on: an age such as 12h or 30d, a date, or a date and time")
+	cmd.Flags().StringVarP(&tally.session, "session", "s", "",
+		"count only the session with this `ID`, and its subagents")
+	cmd.Flags().StringVar(&since, "since", "",
+		"count only from `WHEN` on: an age such as 12h or 30d, a date, or a date and time")
 	return cmd
 }
 
@@ -92,20 +98,23 @@ func parseSince(text string) (time.Time, error) {
 	if text = strings.TrimSpace(text); text == "" {
 		return time.Time{}, nil
 	}
-	for _, layout := range []string{time.RFC3339, time.DateOnly, time.DateTime, "2006-01-02 15:04", "2006-01-02T15:04:05", "2006-01-02T15:04"} {
+	for _, layout := range []string{
+		time.RFC3339, time.DateOnly, time.DateTime, "2006-01-02 15:04", "2006-01-02T15:04:05", "2006-01-02T15:04",
+	} {
 		if at, err := time.ParseInLocation(layout, text, time.Local); err == nil {
 			return at, nil
 		}
 	}
 	age, err := config.ParseAge(text)
 	if err != nil {
-		return time.Time{}, usagef("Write it as 12h, 30d, 2025-03-01 or '2025-03-01 14:00'.", "--since %q is neither an age nor a date", text)
+		return time.Time{}, usagef("Write it as 12h, 30d, 2025-03-01 or '2025-03-01 14:00'.",
+			"--since %q is neither an age nor a date", text)
 	}
 	return time.Now().Add(-age), nil
 }
 
 func (t *egressTally) read(records iter.Seq2[audit.Record, error]) error {
-	t.sums, t.visits = map[string]*egressSum{}, map[egressRoute][]egressVisit{}
+	t.sums, t.contacts = map[string]*egressSum{}, map[egressRoute][]egressContact{}
 	family := map[string]bool{t.session: true} // a subagent's start comes before its other records
 	for r, err := range records {
 		if err != nil && !errors.As(err, new(*audit.DamageError)) {
@@ -121,17 +130,20 @@ func (t *egressTally) read(records iter.Seq2[audit.Record, error]) error {
 			t.unread++
 		case wanted && e != nil:
 			t.add(r.Time, e)
-			if visits := t.visits[egressRoute{r.Session, e.Destination}]; len(visits) > 0 && e.Purpose == string(egress.Command) {
-				visits[len(visits)-1].proxied = true
+			contacts := t.contacts[egressRoute{r.Session, e.Destination}]
+			if len(contacts) > 0 && e.Purpose == string(egress.Command) {
+				contacts[len(contacts)-1].proxied = true
 			}
 		case wanted && r.Activity != nil:
-			t.noteVisits(r)
+			t.noteContacts(r)
 		}
 	}
-	for route, visits := range t.visits {
-		for _, v := range visits {
+	for route, contacts := range t.contacts {
+		for _, v := range contacts {
 			if !v.proxied {
-				t.add(v.at, &audit.Egress{Destination: route.destination, Purpose: string(egress.Command), OffHost: v.offHost}).Uncounted++
+				t.add(v.at, &audit.Egress{
+					Destination: route.destination, Purpose: string(egress.Command), OffHost: v.offHost,
+				}).Uncounted++
 			}
 		}
 	}
@@ -162,8 +174,8 @@ func (t *egressTally) add(at time.Time, e *audit.Egress) *egressSum {
 	return s
 }
 
-// noteVisits takes a command's connections from the gate's record, which has those that go round the proxy too.
-func (t *egressTally) noteVisits(r audit.Record) {
+// noteContacts takes a command's connections from the gate's record, which also has those that bypass the proxy.
+func (t *egressTally) noteContacts(r audit.Record) {
 	for _, entry := range r.Activity.Reached {
 		name, address, named := strings.Cut(entry, " at ")
 		if !named {
@@ -174,8 +186,10 @@ func (t *egressTally) noteVisits(r audit.Record) {
 			continue
 		}
 		route := egressRoute{r.Session, name}
-		if visits := t.visits[route]; len(visits) == 0 || visits[len(visits)-1].call != r.Call {
-			t.visits[route] = append(visits, egressVisit{call: r.Call, at: r.Time, offHost: !to.Addr().IsLoopback()})
+		if contacts := t.contacts[route]; len(contacts) == 0 || contacts[len(contacts)-1].call != r.Call {
+			t.contacts[route] = append(contacts, egressContact{
+				call: r.Call, at: r.Time, offHost: !to.Addr().IsLoopback(),
+			})
 		}
 	}
 }
@@ -184,12 +198,13 @@ func (t *egressTally) noteVisits(r audit.Record) {
 func (t *egressTally) sorted() []*egressSum {
 	sums := slices.AppendSeq([]*egressSum{}, maps.Values(t.sums))
 	slices.SortFunc(sums, func(a, b *egressSum) int {
-		return cmp.Or(cmp.Compare(whereabouts(a.OffHost), whereabouts(b.OffHost)), cmp.Compare(b.Bytes, a.Bytes), cmp.Compare(a.Destination, b.Destination))
+		return cmp.Or(cmp.Compare(hostLabel(a.OffHost), hostLabel(b.OffHost)), cmp.Compare(b.Bytes, a.Bytes),
+			cmp.Compare(a.Destination, b.Destination))
 	})
 	return sums
 }
 
-func whereabouts(offHost bool) string {
+func hostLabel(offHost bool) string {
 	if offHost {
 		return "off-host"
 	}
@@ -204,8 +219,9 @@ func (c *cli) printEgress(sums []*egressSum, partial bool) error {
 	table := tabwriter.NewWriter(c.stdout, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "DESTINATION\tWHERE\tPURPOSE\tREQUESTS\tBYTES\tREDACTIONS\tREFUSED\tLAST")
 	for _, s := range sums {
-		fmt.Fprintf(table, "%s\t%s\t%s\t%d\t%d%s\t%d\t%d\t%s\n", printable.Line(s.Destination), whereabouts(s.OffHost),
-			printable.Line(strings.Join(s.Purposes, ",")), s.Requests, s.Bytes, wordIf(s.Uncounted > 0, "+?"), s.Redactions, s.Refused, s.Last.Local().Format("2006-01-02 15:04"))
+		fmt.Fprintf(table, "%s\t%s\t%s\t%d\t%d%s\t%d\t%d\t%s\n", printable.Line(s.Destination), hostLabel(s.OffHost),
+			printable.Line(strings.Join(s.Purposes, ",")), s.Requests, s.Bytes, wordIf(s.Uncounted > 0, "+?"),
+			s.Redactions, s.Refused, s.Last.Local().Format("2006-01-02 15:04"))
 	}
 	return table.Flush()
 }
@@ -221,5 +237,8 @@ func describeEgress(e *audit.Egress) (kind string, lines []string) {
 	case e.Address == "":
 		return "unsent", []string{to + ": no connection"}
 	}
-	return "sent", []string{phrases(", ", to, fmt.Sprint(e.Bytes, " bytes"), wordIf(e.Redactions > 0, fmt.Sprint(e.Redactions, " redactions")))}
+	return "sent", []string{
+		phrases(", ", to, fmt.Sprint(e.Bytes, " bytes"),
+			wordIf(e.Redactions > 0, fmt.Sprint(e.Redactions, " redactions"))),
+	}
 }

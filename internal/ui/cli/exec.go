@@ -74,7 +74,8 @@ func (c *cli) exec(ctx context.Context, o host.ExecOptions) (err error) {
 		c.report(err)
 		code = exitRefused
 	case errors.Is(err, tool.ErrNoProgram):
-		c.report(hint.With(err, "Check the name and PATH. For a pipeline or a shell's own command: ambit exec -- sh -c 'LINE'"))
+		c.report(hint.With(err,
+			"Check the name and PATH. For a pipeline or a shell's own command: ambit exec -- sh -c 'LINE'"))
 		code = exitNotFound
 	case err != nil:
 		return err

@@ -130,12 +130,14 @@ func (c *cli) explainText(p *policy.Policy, verdicts policy.Verdicts) {
 	switch {
 	case deciding.PersonOnly:
 		headline += " (only a person can answer; --auto does not)"
-	case deciding.Action == policy.Ask && !slices.ContainsFunc(verdicts.With(policy.Ask), func(v policy.Verdict) bool { return !v.Deferred }):
+	case deciding.Action == policy.Ask &&
+		!slices.ContainsFunc(verdicts.With(policy.Ask), func(v policy.Verdict) bool { return !v.Deferred }):
 		headline += " (look first: it starts, and asks at its first change, connection or signal)"
 	}
 	fmt.Fprintln(c.stdout, headline)
 	for _, v := range verdicts {
-		fmt.Fprintf(c.stdout, "\n%s: %s\n  by        %s\n", printable.Line(v.Request.String()), v.Action, printable.Line(v.Because()))
+		fmt.Fprintf(c.stdout, "\n%s: %s\n  by        %s\n",
+			printable.Line(v.Request.String()), v.Action, printable.Line(v.Because()))
 		for _, r := range slices.Backward(explain(p, v).Overrode) {
 			fmt.Fprintf(c.stdout, "  overrides %s\n", printable.Line(r.String()+" ("+r.Source.String()+")"))
 		}

@@ -26,9 +26,11 @@ func (c *cli) exportCommand() *cobra.Command {
 	var sanitize bool
 	to := destination{formats: []string{"json", "md", "html"}}
 	cmd := &cobra.Command{
-		Use: "export [ID]", Short: "Print a session as JSON, Markdown or HTML; by default, this folder's last", Args: cobra.MaximumNArgs(1),
+		Use:   "export [ID]",
+		Short: "Print a session as JSON, Markdown or HTML; by default, this folder's last",
+		Args:  cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if err := to.settle(); err != nil {
+			if err := to.resolveFormat(); err != nil {
 				return err
 			}
 			ctx := cmd.Context()
@@ -68,12 +70,13 @@ type destination struct {
 }
 
 func (d *destination) flags(cmd *cobra.Command) {
-	cmd.Flags().StringVar(&d.format, "format", "", strings.Join(d.formats, ", ")+"; by default the output's extension, else "+d.formats[0])
+	cmd.Flags().StringVar(&d.format, "format", "",
+		strings.Join(d.formats, ", ")+"; by default the output's extension, else "+d.formats[0])
 	cmd.Flags().StringVarP(&d.file, "output", "o", "", "write to this new `file`, which only you can read")
 }
 
-// settle checks the format, or picks one.
-func (d *destination) settle() error {
+// resolveFormat checks the format, or picks one.
+func (d *destination) resolveFormat() error {
 	known := func(name string) string {
 		switch name = strings.ToLower(name); name {
 		case "markdown":
@@ -104,7 +107,8 @@ func (c *cli) deliver(file string, write func(io.Writer) error) error {
 	}
 	f, err := os.OpenFile(file, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if errors.Is(err, fs.ErrExist) {
-		return hint.With(fmt.Errorf("%s exists already", file), "It was left as it is. Name a new file, or remove that one.")
+		return hint.With(fmt.Errorf("%s exists already", file),
+			"It was left as it is. Name a new file, or remove that one.")
 	} else if err != nil {
 		return hint.With(err, "Name a file in a folder that exists and that you may write to.")
 	}

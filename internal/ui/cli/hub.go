@@ -103,14 +103,16 @@ func (c *cli) fetchPolicy() error {
 
 func (c *cli) enrolCommand() *cobra.Command {
 	var ca, name string
-	cmd := c.hubSubcommand("enrol URL", "Enrol with a one-time token, typed unseen, piped in, or in AMBIT_HUB_TOKEN", nil)
+	cmd := c.hubSubcommand("enrol URL", "Enrol with a one-time token, typed unseen, piped in, or in AMBIT_HUB_TOKEN",
+		nil)
 	cmd.Aliases, cmd.Args = []string{"enroll"}, cobra.ArbitraryArgs
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		if len(args) == 0 {
 			return usagef(howToEnrol, "the hub's address is missing")
 		}
 		if len(args) > 1 || strings.HasPrefix(args[0], hubapi.TokenPrefix) {
-			return usagef(howToEnrol, "give only the hub's address: a token in an argument shows in `ps` and in shell history")
+			return usagef(howToEnrol,
+				"give only the hub's address: a token in an argument shows in `ps` and in shell history")
 		}
 		host, _ := os.Hostname()
 		e := config.Enrolment{Name: cmp.Or(name, host)}
@@ -167,9 +169,13 @@ func (c *cli) readToken(ctx context.Context) (token string, err error) {
 	if err != nil && !errors.Is(err, io.EOF) {
 		return "", err
 	}
-	// It may come with quotes, or as part of what the hub printed.
-	words := strings.FieldsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' || strings.ContainsRune("\"'`=", r) })
-	words = slices.Compact(slices.DeleteFunc(words, func(w string) bool { return !strings.HasPrefix(w, hubapi.TokenPrefix) }))
+	// The token may come with quotes, or as part of what the hub printed.
+	words := strings.FieldsFunc(token, func(r rune) bool {
+		return r <= ' ' || r > '~' || strings.ContainsRune("\"'`=", r)
+	})
+	words = slices.Compact(slices.DeleteFunc(words, func(w string) bool {
+		return !strings.HasPrefix(w, hubapi.TokenPrefix)
+	}))
 	switch {
 	case strings.TrimSpace(token) == "":
 		return "", usagef(howToEnrol, "no token was given")
@@ -188,11 +194,13 @@ func (c *cli) enrol(ctx context.Context, h *hubLink, e config.Enrolment) error {
 			return usagef("Run `ambit hub leave` first.", "this host is enrolled with %s already", old.URL)
 		}
 		_, err := old.Host(ctx)
-		if err == nil { // so that a playbook can run again
-			_, err = fmt.Fprintf(c.stdout, "Already enrolled with %s; the token was not used.\n", printable.Line(old.URL))
+		if err == nil { // Enrolling twice succeeds, so that a playbook can run again.
+			_, err = fmt.Fprintf(c.stdout, "Already enrolled with %s; the token was not used.\n",
+				printable.Line(old.URL))
 			return err
 		}
-		if refusal, ok := errors.AsType[*fleet.Refusal](err); !ok || refusal.Code != hubapi.Revoked && refusal.Code != hubapi.Unauthorized {
+		refusal, ok := errors.AsType[*fleet.Refusal](err)
+		if !ok || refusal.Code != hubapi.Revoked && refusal.Code != hubapi.Unauthorized {
 			return hint.With(err, "This host is enrolled there already. To start afresh, run `ambit hub leave` first.")
 		}
 	}
@@ -204,7 +212,8 @@ func (c *cli) enrol(ctx context.Context, h *hubLink, e config.Enrolment) error {
 		return err
 	}
 	who := fmt.Sprintf("%s as %s, in the group %s", e.URL, h.client.Name, h.client.Group)
-	fmt.Fprintf(c.stdout, "Enrolled with %s. The audit log in %s goes there from now on, earlier records included.\n", printable.Line(who), printable.Line(h.cfg.Places.Data))
+	fmt.Fprintf(c.stdout, "Enrolled with %s. The audit log in %s goes there from now on, earlier records included.\n",
+		printable.Line(who), printable.Line(h.cfg.Places.Data))
 	if err := edit.PostEnrolment(h.cfg.Places); err != nil {
 		c.warn("a run with another data folder will not find this enrolment: " + err.Error())
 	}
@@ -233,13 +242,16 @@ func (c *cli) syncPolicy(ctx context.Context, h *hubLink) error {
 func (c *cli) ship(ctx context.Context, h *hubLink) error {
 	done, err := h.client.Ship(ctx, h.log.Secrets())
 	if err == nil || done.Stored > 0 {
-		fmt.Fprintf(c.stdout, "Shipped %s. The hub has the log up to record %d.\n", english.Plural(done.Stored, "audit record", ""), done.Head.Seq)
+		fmt.Fprintf(c.stdout, "Shipped %s. The hub has the log up to record %d.\n",
+			english.Plural(done.Stored, "audit record", ""), done.Head.Seq)
 	}
 	if done.Withheld > 0 {
-		fmt.Fprintf(c.stdout, "To keep a secret on this host, %s went as a header alone.\n", english.Plural(done.Withheld, "earlier record", ""))
+		fmt.Fprintf(c.stdout, "To keep a secret on this host, %s went as a header alone.\n",
+			english.Plural(done.Withheld, "earlier record", ""))
 	}
 	if len(done.Flagged) > 0 {
-		c.warn("the hub flagged this log: " + strings.Join(slices.Compact(done.Flagged), "; ") + ". See `ambit audit verify`.")
+		c.warn("the hub flagged this log: " + strings.Join(slices.Compact(done.Flagged), "; ") +
+			". See `ambit audit verify`.")
 	}
 	return err
 }
@@ -269,13 +281,16 @@ func (c *cli) leaveHub(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
-	if err := c.withHub(func(h *hubLink) error { return cmp.Or(h.note("hub leave", h.client.URL), c.ship(ctx, h)) }); err != nil {
+	noteAndShip := func(h *hubLink) error { return cmp.Or(h.note("hub leave", h.client.URL), c.ship(ctx, h)) }
+	if err := c.withHub(noteAndShip); err != nil {
 		c.warn("not every audit record has reached the hub; they stay on this host: " + err.Error())
 	}
 	if err := fleet.Leave(places.HubData()); err != nil {
 		return err
 	}
-	_, err = fmt.Fprintln(c.stdout, "Left the hub. Its administrator can now revoke this host. A policy from it stays in force until it expires or is replaced.")
+	_, err = fmt.Fprintln(c.stdout,
+		"Left the hub. Its administrator can now revoke this host. "+
+			"A policy from it stays in force until it expires or is replaced.")
 	return err
 }
 

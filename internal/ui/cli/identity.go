@@ -41,7 +41,8 @@ func (c *cli) identities() (seal.Identities, error) {
 	for _, file := range c.identityFiles() {
 		ids, err := readIdentity(file)
 		if err != nil {
-			return nil, usagef("Give --identity an age identity file or an SSH private key.", "identity %s: %w", file, err)
+			return nil, usagef("Give --identity an age identity file or an SSH private key.", "identity %s: %w",
+				file, err)
 		}
 		all = append(all, ids...)
 	}
@@ -101,7 +102,7 @@ func (c *cli) appOptions(frontEnd string) (opts conversation.Options, err error)
 			opts.IdentityFiles = append(opts.IdentityFiles, path)
 		}
 	}
-	if frontEnd != "exec" { // which reads no session
+	if frontEnd != "exec" { // `ambit exec` reads no session, so it needs no key.
 		opts.Identities, err = c.identities()
 	}
 	return opts, err
@@ -133,7 +134,9 @@ func (c *cli) openStore(ctx context.Context) (*store.Store, error) {
 // records is audit.Records with the bodies that --identity opens. The others say why in Withheld.
 func (c *cli) records() iter.Seq2[audit.Record, error] { return c.readLog(audit.Records) }
 
-func (c *cli) readLog(read func(dataDir string, keys *seal.Keyring) iter.Seq2[audit.Record, error]) iter.Seq2[audit.Record, error] {
+func (c *cli) readLog(
+	read func(dataDir string, keys *seal.Keyring) iter.Seq2[audit.Record, error],
+) iter.Seq2[audit.Record, error] {
 	return func(yield func(audit.Record, error) bool) {
 		places, err := c.places()
 		var keys *seal.Keyring
@@ -144,8 +147,10 @@ func (c *cli) readLog(read func(dataDir string, keys *seal.Keyring) iter.Seq2[au
 			yield(audit.Record{}, err)
 			return
 		}
-		c.settle(places.Data)
-		for _, records := range []iter.Seq2[audit.Record, error]{read(places.Data, keys), audit.Waiting(places.Data, keys)} {
+		c.mergeSpareRecords(places.Data)
+		for _, records := range []iter.Seq2[audit.Record, error]{
+			read(places.Data, keys), audit.Waiting(places.Data, keys),
+		} {
 			for r, err := range records {
 				if !yield(r, err) {
 					return
@@ -155,8 +160,9 @@ func (c *cli) readLog(read func(dataDir string, keys *seal.Keyring) iter.Seq2[au
 	}
 }
 
-// settle moves what waits in spare folders into the data folder, if it can. Readers find the rest where it is.
-func (c *cli) settle(data string) {
+// mergeSpareRecords moves what waits in spare folders into the data folder, if it can.
+// Readers find the rest where it is.
+func (c *cli) mergeSpareRecords(data string) {
 	if len(private.Spares(data)) == 0 {
 		return
 	}

@@ -22,7 +22,9 @@ import (
 
 func (c *cli) importCommand() *cobra.Command {
 	return &cobra.Command{
-		Use: "import FILE", Short: "Add a session from ambit's or opencode's JSON export; - is standard input", Args: cobra.ExactArgs(1),
+		Use:   "import FILE",
+		Short: "Add a session from ambit's or opencode's JSON export; - is standard input",
+		Args:  cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			cfg, err := c.config()
 			if err != nil {
@@ -32,7 +34,8 @@ func (c *cli) importCommand() *cobra.Command {
 			if err != nil {
 				return fmt.Errorf("cannot import %s: %w", args[0], err)
 			}
-			for _, text := range slices.Concat(in.Info.Limits...) { // a ceiling only narrows, so it is kept whole or not at all
+			for _, text := range slices.Concat(in.Info.Limits...) {
+				// A ceiling only narrows, so it is kept whole or not at all.
 				if _, err := config.ParseRule(text); err != nil {
 					return fmt.Errorf(`cannot import %s: in "limits": %w`, args[0], err)
 				}
@@ -81,7 +84,9 @@ func (c *cli) saveImport(ctx context.Context, cfg *config.Config, in *export.Imp
 		return err
 	}
 	defer func() { err = errors.Join(err, sessions.Close()) }()
-	log, err := record.OpenLog(cfg, func(text string) { fmt.Fprintln(c.stderr, "ambit: warning:", printable.Line(text)) })
+	log, err := record.OpenLog(cfg, func(text string) {
+		fmt.Fprintln(c.stderr, "ambit: warning:", printable.Line(text))
+	})
 	if err != nil {
 		return err
 	}
@@ -96,7 +101,9 @@ func (c *cli) saveImport(ctx context.Context, cfg *config.Config, in *export.Imp
 		all = append(all, store.FullSession{Session: child.Info, Messages: child.Messages})
 	}
 	note := func(what, detail string) error {
-		return log.Append(audit.Entry{Session: in.Info.ID, Event: &audit.Event{What: what, Detail: detail, Person: record.UserName()}})
+		return log.Append(audit.Entry{
+			Session: in.Info.ID, Event: &audit.Event{What: what, Detail: detail, Person: record.UserName()},
+		})
 	}
 	if err := note("session.import", origin); err != nil {
 		return err

@@ -47,8 +47,11 @@ type initOptions struct {
 func (c *cli) initCommand() *cobra.Command {
 	var o initOptions
 	cmd := &cobra.Command{
-		Use: "init [triage|folder|regulated|ci]", Short: "Write a starting policy, with its tests", Args: cobra.MaximumNArgs(1),
-		Long: "Write a commented ambit.jsonc, and ambit.test.jsonc for `ambit policy test`. No file is overwritten.\n\n" + listStarters(),
+		Use:   "init [triage|folder|regulated|ci]",
+		Short: "Write a starting policy, with its tests",
+		Args:  cobra.MaximumNArgs(1),
+		Long: "Write a commented ambit.jsonc, and ambit.test.jsonc for `ambit policy test`. " +
+			"No file is overwritten.\n\n" + listStarters(),
 		RunE: func(_ *cobra.Command, args []string) error {
 			if len(args) > 0 {
 				return c.writeStarter(args[0], o)
@@ -68,7 +71,8 @@ func (c *cli) initCommand() *cobra.Command {
 	}
 	cmd.Flags().BoolVar(&o.global, "global", false, "write it to your own config folder, for every project")
 	cmd.Flags().StringVar(&o.folder, "folder", "", "for folder: the writable `folder`")
-	cmd.Flags().StringArrayVar(&o.recipients, "recipient", nil, "for regulated: an age or SSH public `key`, or a file of them (repeatable)")
+	cmd.Flags().StringArrayVar(&o.recipients, "recipient", nil,
+		"for regulated: an age or SSH public `key`, or a file of them (repeatable)")
 	return cmd
 }
 
@@ -86,7 +90,8 @@ func (c *cli) writeStarter(name string, o initOptions) error {
 	}
 	switch name = strings.ToLower(name); {
 	case !slices.ContainsFunc(starters(), func(s starter) bool { return s.name == name }):
-		return usagef("The choices are:\n"+strings.TrimRight(listStarters(), "\n"), "there is no starting policy %q", name)
+		return usagef("The choices are:\n"+strings.TrimRight(listStarters(), "\n"), "there is no starting policy %q",
+			name)
 	case o.folder != "" && name != "folder":
 		return usagef("Leave it out.", "--folder is for `ambit init folder`")
 	case len(o.recipients) > 0 && name != "regulated":
@@ -118,7 +123,8 @@ func (c *cli) writeStarter(name string, o initOptions) error {
 	if err := createFrom(testFile, name+".test.jsonc", fill); err != nil {
 		return errors.Join(err, os.Remove(policyFile))
 	}
-	fmt.Fprintf(c.stdout, "Wrote %s and its tests.\n%sRead it and change what does not fit. Then:\n", printable.Line(policyFile), remark)
+	fmt.Fprintf(c.stdout, "Wrote %s and its tests.\n%sRead it and change what does not fit. Then:\n",
+		printable.Line(policyFile), remark)
 	if !o.global {
 		fmt.Fprintln(c.stdout, "  ambit trust")
 		testFile = filepath.Base(testFile)
@@ -154,7 +160,7 @@ func createFrom(path, source string, fill *strings.Replacer) error {
 
 // inJSON is s as it stands between the quotes of a JSON string.
 func inJSON(s string) string {
-	quoted, _ := json.Marshal(s) // a string always can be
+	quoted, _ := json.Marshal(s) // Encoding a string cannot fail.
 	return string(quoted[1 : len(quoted)-1])
 }
 
@@ -176,7 +182,8 @@ func recipients(places config.Places, given []string) (blanks []string, remark s
 		for _, name := range []string{"id_ed25519.pub", "id_rsa.pub"} {
 			if path := filepath.Join(places.Home, ".ssh", name); keysIn(path) != "" {
 				given = []string{path}
-				remark = "Sessions will be encrypted to " + printable.Line(path) + ". Whoever has its private key can read them: better one that is kept off this host.\n"
+				remark = "Sessions will be encrypted to " + printable.Line(path) +
+					". Whoever has its private key can read them: better one that is kept off this host.\n"
 				break
 			}
 		}

@@ -36,7 +36,8 @@ func (c *cli) openInteractively(root *cobra.Command) {
 }
 
 func (c *cli) interact(ctx context.Context, o tui.Options) (err error) {
-	noTerminal := usagef("In a script, use `ambit run MESSAGE`. Over SSH, add -t.", "an interactive session needs a terminal")
+	noTerminal := usagef("In a script, use `ambit run MESSAGE`. Over SSH, add -t.",
+		"an interactive session needs a terminal")
 	if !isTerminal(c.stdin) || !isTerminal(c.stdout) {
 		return noTerminal
 	}

@@ -23,7 +23,10 @@ func (c *cli) mcpCommand() *cobra.Command {
 	var format string
 	var tools bool
 	list := &cobra.Command{
-		Use: "list", Aliases: []string{"ls"}, Short: "Start each MCP server, and show how it stands", Args: cobra.NoArgs,
+		Use:     "list",
+		Aliases: []string{"ls"},
+		Short:   "Start each MCP server, and show how it stands",
+		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if format != "default" && format != "json" {
 				return usagef("Use default or json.", "there is no format %q", format)
@@ -35,8 +38,11 @@ func (c *cli) mcpCommand() *cobra.Command {
 	list.Flags().BoolVar(&tools, "tools", false, "name each tool, as rules do")
 	return group("mcp", "List MCP servers, and log in to them", list,
 		&cobra.Command{
-			Use: "auth NAME", Aliases: []string{"login"}, Short: "Log in to a remote server with OAuth, over SSH too", Args: cobra.ExactArgs(1),
-			RunE: func(cmd *cobra.Command, args []string) error { return c.loginMCP(cmd.Context(), args[0]) },
+			Use:     "auth NAME",
+			Aliases: []string{"login"},
+			Short:   "Log in to a remote server with OAuth, over SSH too",
+			Args:    cobra.ExactArgs(1),
+			RunE:    func(cmd *cobra.Command, args []string) error { return c.loginMCP(cmd.Context(), args[0]) },
 		},
 		&cobra.Command{
 			Use: "logout NAME", Short: "Forget a server's tokens", Args: cobra.ExactArgs(1),
@@ -94,7 +100,9 @@ func (c *cli) loginMCP(ctx context.Context, name string) (err error) {
 		Show: func(address string) {
 			fmt.Fprintln(c.stderr, "Open this address in a browser, on any machine:")
 			fmt.Fprintln(c.stdout, printable.Line(address))
-			fmt.Fprintln(c.stderr, "If the browser ends at a page that it cannot load, as it will over SSH, paste that page's address here.")
+			fmt.Fprintln(c.stderr,
+				"If the browser ends at a page that it cannot load, as it will over SSH, "+
+					"paste that page's address here.")
 			go func() {
 				defer close(pasted)
 				for lines := bufio.NewScanner(c.stdin); lines.Scan(); {
@@ -132,7 +140,9 @@ func mcpFindings(cfg *config.Config, dialer *egress.Dialer) (findings []finding)
 		switch name := "MCP " + s.Name; {
 		case !s.Usable():
 		case s.URL == "" || err != nil:
-			findings = append(findings, finding{Name: name, State: whereabouts(false), Detail: "a program, which connects as approved commands do"})
+			findings = append(findings, finding{
+				Name: name, State: hostLabel(false), Detail: "a program, which connects as approved commands do",
+			})
 		default:
 			findings = append(findings, placeFinding(dialer, name, u, "gets the arguments of its tools"))
 		}

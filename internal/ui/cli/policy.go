@@ -57,7 +57,9 @@ func (c *cli) showCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			shown := shownPolicy{Layers: withRules(p.Spec().Layers), Ceilings: withRules(slices.Concat(p.Spec().Ceilings...))}
+			shown := shownPolicy{
+				Layers: withRules(p.Spec().Layers), Ceilings: withRules(slices.Concat(p.Spec().Ceilings...)),
+			}
 			shown.Perimeter = p.Spec().Perimeter
 			if lists {
 				shown.Lists = p.FixedLists()
@@ -70,7 +72,8 @@ func (c *cli) showCommand() *cobra.Command {
 	}
 	policyFlags(cmd, &choice.agent, &choice.rules)
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
-	cmd.Flags().BoolVar(&lists, "lists", false, "add the fixed lists: closed and guarded files, what programs need, caches")
+	cmd.Flags().BoolVar(&lists, "lists", false,
+		"add the fixed lists: closed and guarded files, what programs need, caches")
 	return cmd
 }
 
@@ -83,7 +86,9 @@ type shownPolicy struct {
 }
 
 func withRules(layers []policy.Layer) []policy.Layer {
-	return slices.DeleteFunc(append([]policy.Layer{}, layers...), func(l policy.Layer) bool { return len(l.Rules) == 0 })
+	return slices.DeleteFunc(append([]policy.Layer{}, layers...), func(l policy.Layer) bool {
+		return len(l.Rules) == 0
+	})
 }
 
 func (c *cli) printPolicy(shown shownPolicy) error {
@@ -99,7 +104,8 @@ func (c *cli) printPolicy(shown shownPolicy) error {
 			if layer.Default {
 				where = string(r.When)
 			}
-			fmt.Fprintf(w, "  %s\t%s\t%s\t%s\n", r.Action, printable.Line(r.Permission), printable.Line(r.Pattern), printable.Line(where))
+			fmt.Fprintf(w, "  %s\t%s\t%s\t%s\n",
+				r.Action, printable.Line(r.Permission), printable.Line(r.Pattern), printable.Line(where))
 		}
 	}
 	for _, layer := range shown.Layers {
@@ -109,7 +115,8 @@ func (c *cli) printPolicy(shown shownPolicy) error {
 		section("ceiling: "+layer.Name, layer)
 	}
 	for _, l := range shown.Perimeter {
-		fmt.Fprintf(w, "\nperimeter: no connection outside\n  %s\t%s\n", printable.Line(l.String()), printable.Line(l.Source()))
+		fmt.Fprintf(w, "\nperimeter: no connection outside\n  %s\t%s\n",
+			printable.Line(l.String()), printable.Line(l.Source()))
 	}
 	for _, list := range shown.Lists {
 		fmt.Fprintf(w, "\nlist: %s\n", list.Name)
@@ -118,7 +125,8 @@ func (c *cli) printPolicy(shown shownPolicy) error {
 			if r.Action == policy.Allow {
 				except = "except"
 			}
-			fmt.Fprintf(w, "  %s\t%s\n", r.Permission, printable.Line(strings.TrimSpace(except+" "+r.Pattern+" "+string(r.When))))
+			fmt.Fprintf(w, "  %s\t%s\n",
+				r.Permission, printable.Line(strings.TrimSpace(except+" "+r.Pattern+" "+string(r.When))))
 		}
 	}
 	return w.Flush()
@@ -128,7 +136,9 @@ func (c *cli) checkCommand() *cobra.Command {
 	var choice policyChoice
 	var strict bool
 	cmd := &cobra.Command{
-		Use: "check", Short: "Report errors, rules that cannot apply, and settings that ambit ignores", Args: cobra.NoArgs,
+		Use:   "check",
+		Short: "Report errors, rules that cannot apply, and settings that ambit ignores",
+		Args:  cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
 			cfg, err := c.config()
 			if err != nil {
@@ -142,12 +152,14 @@ func (c *cli) checkCommand() *cobra.Command {
 				fmt.Fprintln(c.stdout, "warning:", printable.Line(w))
 			}
 			if cfg.Signed != nil {
-				fmt.Fprintln(c.stdout, "signed policy:", printable.Line(strings.Join(append([]string{cfg.Signed.String()}, cfg.Signed.Passed...), "; passed over: ")))
+				policies := append([]string{cfg.Signed.String()}, cfg.Signed.Passed...)
+				fmt.Fprintln(c.stdout, "signed policy:", printable.Line(strings.Join(policies, "; passed over: ")))
 			}
 			for _, n := range cfg.Notices {
 				fmt.Fprintln(c.stdout, "note:", printable.Line(n.Source.String()+": "+n.Message))
 			}
-			fmt.Fprintf(c.stdout, "files: %d, errors: 0, warnings: %d, notes: %d\n", len(cfg.Files), len(warnings), len(cfg.Notices))
+			fmt.Fprintf(c.stdout, "files: %d, errors: 0, warnings: %d, notes: %d\n",
+				len(cfg.Files), len(warnings), len(cfg.Notices))
 			if strict && len(warnings) > 0 {
 				return exitStatus(exitFailed)
 			}
@@ -176,8 +188,10 @@ func (c *cli) warnings(cfg *config.Config, choice policyChoice) ([]string, error
 			return nil, err
 		}
 		for _, w := range p.Check() {
-			// That an agent overrides a top-level rule is what agents are for.
-			own := i == 0 || slices.ContainsFunc(cfg.Agents[name].Layers, func(l policy.Layer) bool { return slices.Contains(l.Rules, w.Rule) })
+			// Agents exist to override top-level rules, so that is not worth a warning.
+			own := i == 0 || slices.ContainsFunc(cfg.Agents[name].Layers, func(l policy.Layer) bool {
+				return slices.Contains(l.Rules, w.Rule)
+			})
 			if own && !seen[w] {
 				seen[w] = true
 				all = append(all, w.String())

@@ -15,7 +15,8 @@ import (
 	"ambit/internal/text/printable"
 )
 
-const caseForm = `The file is a JSON list of cases such as {"permission": "bash", "resource": "rm -rf /", "expect": "deny"}, each with an optional "agent" and "name".`
+const caseForm = `The file is a JSON list of cases such as ` +
+	`{"permission": "bash", "resource": "rm -rf /", "expect": "deny"}, each with an optional "agent" and "name".`
 
 // A policyCase is one expected verdict.
 type policyCase struct {
@@ -30,8 +31,10 @@ type policyCase struct {
 func (c *cli) testCommand() *cobra.Command {
 	var choice policyChoice
 	cmd := &cobra.Command{
-		Use: "test FILE", Short: "Check a file of expected verdicts, and exit 1 if one differs", Args: cobra.ExactArgs(1),
-		Long: "Check a file of expected verdicts, and exit 1 if one differs.\n\n" + caseForm,
+		Use:   "test FILE",
+		Short: "Check a file of expected verdicts, and exit 1 if one differs",
+		Args:  cobra.ExactArgs(1),
+		Long:  "Check a file of expected verdicts, and exit 1 if one differs.\n\n" + caseForm,
 		RunE: func(_ *cobra.Command, args []string) error {
 			cases, err := readCases(args[0])
 			if err != nil {
@@ -66,7 +69,8 @@ func (c *cli) testCases(cfg *config.Config, choice policyChoice, cases []policyC
 		}
 		if v, decided := verdicts.Deciding(); v.Action != test.Expect {
 			failed++
-			line := fmt.Sprintf("%s: %s: expected %s, got %s", test.at, cmp.Or(test.Name, fmt.Sprintf("%s %q", test.Permission, test.Resource)), test.Expect, v.Action)
+			line := fmt.Sprintf("%s: %s: expected %s, got %s",
+				test.at, cmp.Or(test.Name, fmt.Sprintf("%s %q", test.Permission, test.Resource)), test.Expect, v.Action)
 			if decided {
 				line += " by " + v.Because()
 			}

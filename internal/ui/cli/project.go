@@ -26,9 +26,12 @@ func (c *cli) projectCommand() *cobra.Command {
 	var channel string
 	var yes, asJSON bool
 	add := &cobra.Command{
-		Use: "add CHANNEL_ID [folder]", Short: "Lead a channel's messages to a folder, and settle trust in its config", Args: cobra.MaximumNArgs(2),
+		Use:   "add CHANNEL_ID [folder]",
+		Short: "Lead a channel's messages to a folder, and settle trust in its config",
+		Args:  cobra.MaximumNArgs(2),
 		Long: "Lead a channel's messages to a folder, by default the current one.\n\n" +
-			"If the folder's config grants anything, that is shown and trusted as by `ambit trust`; --no-project-config leaves it untrusted.",
+			"If the folder's config grants anything, that is shown and trusted as by `ambit trust`; " +
+			"--no-project-config leaves it untrusted.",
 		RunE: func(_ *cobra.Command, args []string) error {
 			if channel != "" {
 				args = append([]string{channel}, args...)
@@ -43,8 +46,13 @@ func (c *cli) projectCommand() *cobra.Command {
 	}
 	list.Flags().BoolVar(&asJSON, "json", false, "print them as JSON")
 	remove := &cobra.Command{
-		Use: "remove CHANNEL_ID|folder", Aliases: []string{"rm"}, Short: "Stop listening in a channel", Args: cobra.MaximumNArgs(1),
-		RunE: func(_ *cobra.Command, args []string) error { return c.removeProject(cmp.Or(append(args, channel)...)) },
+		Use:     "remove CHANNEL_ID|folder",
+		Aliases: []string{"rm"},
+		Short:   "Stop listening in a channel",
+		Args:    cobra.MaximumNArgs(1),
+		RunE: func(_ *cobra.Command, args []string) error {
+			return c.removeProject(cmp.Or(append(args, channel)...))
+		},
 	}
 	for _, cmd := range []*cobra.Command{add, remove} {
 		cmd.Flags().StringVarP(&channel, "channel", "c", "", "the channel's `id`, in place of the argument")
@@ -98,7 +106,8 @@ func (c *cli) addProject(args []string, ask bool) error {
 		return err
 	}
 	old := before.Discord.Channels[id]
-	fmt.Fprintln(c.stdout, printable.Line("Channel "+id+" leads to "+o.Dir+wordIf(old != "" && old != o.Dir, ", no longer to "+old)+"."))
+	fmt.Fprintln(c.stdout,
+		printable.Line("Channel "+id+" leads to "+o.Dir+wordIf(old != "" && old != o.Dir, ", no longer to "+old)+"."))
 	if people := peopleFinding(draft.Config); people.State != stateOK {
 		c.warn(people.Detail + ". " + people.Next)
 	}
@@ -106,7 +115,9 @@ func (c *cli) addProject(args []string, ask bool) error {
 }
 
 func mappedElsewhere(cfg *config.Config, id string) error {
-	others := slices.DeleteFunc(slices.Clone(cfg.Files), func(file string) bool { return fspath.Real(file) == cfg.Places.UserConfig })
+	others := slices.DeleteFunc(slices.Clone(cfg.Files), func(file string) bool {
+		return fspath.Real(file) == cfg.Places.UserConfig
+	})
 	return usagef("Change it there. The other files are: "+strings.Join(others, ", "),
 		"a file other than %s leads channel %s to %s", cfg.Places.UserConfig, id, cfg.Discord.Channels[id])
 }
@@ -153,7 +164,9 @@ func (c *cli) projectState(dir string) string {
 
 // channelsOf lists the channels that lead to dir, which has no link in it.
 func channelsOf(d config.Discord, dir string) []string {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(d.Channels)), func(id string) bool { return fspath.Real(d.Channels[id]) != dir })
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(d.Channels)), func(id string) bool {
+		return fspath.Real(d.Channels[id]) != dir
+	})
 }
 
 // realFolder resolves a folder as typed. It need not exist any more.

@@ -79,7 +79,7 @@ func (c *cli) withPurger(ctx context.Context, use func(record.Purger) error) err
 		}
 	}
 	cfg.Storage = config.Storage{} // the record of a purge has no content to protect
-	c.settle(cfg.Places.Data)
+	c.mergeSpareRecords(cfg.Places.Data)
 	log, err := record.OpenLog(cfg, c.warn)
 	if err != nil {
 		return err
@@ -129,7 +129,8 @@ func (c *cli) purge(ctx context.Context, p record.Purger, o purgeOptions) error 
 		if !isTerminal(c.stdin) {
 			fmt.Fprintln(c.stderr)
 			if answer == "" {
-				return usagef("Nothing was removed. Add --yes to go on without being asked.", "standard input gave no answer")
+				return usagef("Nothing was removed. Add --yes to go on without being asked.",
+					"standard input gave no answer")
 			}
 		}
 		if word := strings.ToLower(strings.TrimSpace(answer)); word != "y" && word != "yes" {
@@ -154,8 +155,10 @@ func (c *cli) purge(ctx context.Context, p record.Purger, o purgeOptions) error 
 		_, err = fmt.Fprintln(c.stdout, "Nothing to remove.")
 		return err
 	}
-	_, err = fmt.Fprintf(c.stdout, "Removed %s and the content of %s%s. The audit log's headers stay, with a record of this.\n",
-		english.Plural(len(done.Sessions), "session", ""), english.Plural(int(done.Bodies), "audit record", ""), wordIf(len(done.Files) > 0, ", and the files listed"))
+	_, err = fmt.Fprintf(c.stdout,
+		"Removed %s and the content of %s%s. The audit log's headers stay, with a record of this.\n",
+		english.Plural(len(done.Sessions), "session", ""), english.Plural(int(done.Bodies), "audit record", ""),
+		wordIf(len(done.Files) > 0, ", and the files listed"))
 	return err
 }
 
@@ -166,11 +169,14 @@ func applyPurge(ctx context.Context, p record.Purger, plan record.Plan, asked st
 		return done, err
 	}
 	if failure := p.Store.Wipe(ctx, plan.Sessions); errors.Is(failure, store.ErrCannotWipe) {
-		return done, hint.Withf(err, "Free a few hundred KiB on the disk of %s. Only a purge of all sessions, none of them shared, needs no room.", p.Dir)
+		return done, hint.Withf(err,
+			"Free a few hundred KiB on the disk of %s. "+
+				"Only a purge of all sessions, none of them shared, needs no room.", p.Dir)
 	} else if failure != nil {
 		return done, errors.Join(err, failure)
 	}
-	detail := fmt.Sprintf("%s; on a full disk, the database was first emptied of %s", asked, english.Plural(len(plan.Sessions), "session", ""))
+	detail := fmt.Sprintf("%s; on a full disk, the database was first emptied of %s",
+		asked, english.Plural(len(plan.Sessions), "session", ""))
 	done, err = p.Apply(ctx, plan, "purge", strings.TrimPrefix(detail, "; "))
 	done.Sessions, done.Bodies = plan.Sessions, max(done.Bodies, plan.Bodies)
 	return done, err
@@ -179,16 +185,20 @@ func applyPurge(ctx context.Context, p record.Purger, plan record.Plan, asked st
 func (c *cli) showPlan(ctx context.Context, p record.Purger, plan record.Plan) {
 	const shown = 20
 	if plan.Unshipped > 0 {
-		fmt.Fprintf(c.stdout, "The hub has yet to get %s among these. To keep them there, run `ambit hub sync` first.\n", english.Plural(int(plan.Unshipped), "audit record", ""))
+		fmt.Fprintf(c.stdout,
+			"The hub has yet to get %s among these. To keep them there, run `ambit hub sync` first.\n",
+			english.Plural(int(plan.Unshipped), "audit record", ""))
 	}
 	fmt.Fprintf(c.stdout, "To remove from %s:\n", printable.Line(p.Dir))
-	fmt.Fprintf(c.stdout, "  %s, with subagents, undo copies, input history and saved output\n", english.Plural(len(plan.Sessions), "session", ""))
+	fmt.Fprintf(c.stdout, "  %s, with subagents, undo copies, input history and saved output\n",
+		english.Plural(len(plan.Sessions), "session", ""))
 	if more := len(plan.Sessions) - shown; more > 0 {
 		fmt.Fprintf(c.stdout, "    %d older ones, and\n", more)
 	}
 	for _, stub := range plan.Sessions[max(len(plan.Sessions)-shown, 0):] {
 		session, _ := p.Store.Session(ctx, stub.ID) // one that cannot be read can still be removed
-		fmt.Fprintf(c.stdout, "    %s  %s  %s\n", printable.Line(stub.ID), stub.Updated.Local().Format("2006-01-02 15:04"), excerpt(session.Title, 60))
+		fmt.Fprintf(c.stdout, "    %s  %s  %s\n",
+			printable.Line(stub.ID), stub.Updated.Local().Format("2006-01-02 15:04"), excerpt(session.Title, 60))
 	}
 	fmt.Fprintf(c.stdout, "  the content of %s\n", english.Plural(int(plan.Bodies), "audit record", ""))
 	if state.Exists(p.Dir) {
@@ -201,9 +211,11 @@ func (c *cli) showPlan(ctx context.Context, p record.Purger, plan record.Plan) {
 
 func (c *cli) warnOfDamage(done record.Plan, all bool) {
 	if done.Unshipped > 0 {
-		c.warn(english.Plural(int(done.Unshipped), "audit record", "") + " had not reached the hub, which can now get only the headers.")
+		c.warn(english.Plural(int(done.Unshipped), "audit record", "") +
+			" had not reached the hub, which can now get only the headers.")
 	}
 	if done.Damaged > 0 && !all {
-		c.warn("the audit log is damaged, and its damaged lines stay as evidence, content included. See `ambit audit verify`; `ambit purge --all` empties them.")
+		c.warn("the audit log is damaged, and its damaged lines stay as evidence, content included. " +
+			"See `ambit audit verify`; `ambit purge --all` empties them.")
 	}
 }

@@ -23,9 +23,11 @@ func (c *cli) auditReportCommand() *cobra.Command {
 	var unredacted bool
 	to := destination{formats: []string{"md", "html"}}
 	cmd := &cobra.Command{
-		Use: "report [SESSION]", Short: "Write the intervention report of a session; by default, this folder's last", Args: cobra.MaximumNArgs(1),
+		Use:   "report [SESSION]",
+		Short: "Write the intervention report of a session; by default, this folder's last",
+		Args:  cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
-			if err := to.settle(); err != nil {
+			if err := to.resolveFormat(); err != nil {
 				return err
 			}
 			var redact func(string) string
@@ -41,7 +43,8 @@ func (c *cli) auditReportCommand() *cobra.Command {
 			if err := c.deliverPage(to, rep.Page(redact)); err != nil || rep.Intact() {
 				return err
 			}
-			return hint.With(errors.New("the audit log does not verify, and the report says so"), "Run `ambit audit verify` for all the faults.")
+			return hint.With(errors.New("the audit log does not verify, and the report says so"),
+				"Run `ambit audit verify` for all the faults.")
 		},
 	}
 	to.flags(cmd)
@@ -83,9 +86,12 @@ func (c *cli) readReport(ctx context.Context, args []string) (*report.Report, er
 		case err != nil:
 			return nil, err
 		case sealed:
-			return nil, usagef("Add --identity FILE, or name a session. "+listHint, "cannot tell this folder's last session, as audit records are encrypted")
+			return nil, usagef("Add --identity FILE, or name a session. "+listHint,
+				"cannot tell this folder's last session, as audit records are encrypted")
 		case session == "":
-			return nil, hint.With(fmt.Errorf("no audit records of a session in %s, or they are purged or ephemeral", places.Dir), "Name a session. "+listHint)
+			return nil, hint.With(
+				fmt.Errorf("no audit records of a session in %s, or they are purged or ephemeral", places.Dir),
+				"Name a session. "+listHint)
 		}
 	}
 	rep, err := report.Read(c.readLog(func(dataDir string, keys *seal.Keyring) iter.Seq2[audit.Record, error] {
@@ -95,9 +101,11 @@ func (c *cli) readReport(ctx context.Context, args []string) (*report.Report, er
 		return nil, err
 	}
 	if rep.Empty() {
-		return nil, hint.With(fmt.Errorf("no audit records of session %q%s", session, wordIf(rep.Purged() > 0, ", or they are purged")), listHint)
+		return nil, hint.With(
+			fmt.Errorf("no audit records of session %q%s", session, wordIf(rep.Purged() > 0, ", or they are purged")),
+			listHint)
 	}
-	// The report stands without its title, which is gone if the session was deleted.
+	// The report is valid without its title, which is gone if the session was deleted.
 	_ = c.withStore(ctx, func(sessions *store.Store, _ config.Places) error {
 		if info, err := sessions.Session(ctx, session); err == nil {
 			rep.Title = wholeWords(info.Title)

@@ -1,4 +1,8 @@
-// Package cli is the command line: one file for each command.
+// Package cli is the command line of ambit, with one file for each command.
+//
+// [Main] builds the tree of commands and runs one of them. Each command is a method of the type cli, which holds the
+// standard streams and the flags that choose the config. A command returns an error and never exits. Main prints the
+// error with its next step, and turns it into the exit code.
 package cli
 
 import (
@@ -72,14 +76,16 @@ func (c *cli) rootCommand() *cobra.Command {
 	flags.StringVar(&c.dir, "dir", "", "start in this `folder`")
 	flags.BoolVar(&c.trustOnce, "trust", false, "trust the project's config for this run")
 	flags.BoolVar(&c.noProject, "no-project-config", false, "keep only the restrictions of the project's config")
-	flags.StringArrayVar(&c.identity, "identity", nil, "read encrypted data with the age or SSH private key in this `file`")
+	flags.StringArrayVar(&c.identity, "identity", nil,
+		"read encrypted data with the age or SSH private key in this `file`")
 	flags.BoolVar(&c.ephemeral, "ephemeral", false, "keep nothing of the session on disk but audit headers")
 	root.MarkFlagsMutuallyExclusive("trust", "no-project-config")
 	c.openInteractively(root)
 	addUnder(root, "Work", c.runCommand(), c.execCommand(), c.demoCommand(), c.acpCommand())
 	addUnder(root, "Set up", c.doctorCommand(), c.modelsCommand(), c.authCommand(), c.agentCommand(), c.mcpCommand())
 	addUnder(root, "Policy", c.initCommand(), c.policyCommand(), c.trustCommand(), c.schemaCommand())
-	addUnder(root, "Records", c.sessionCommand(), c.auditCommand(), c.exportCommand(), c.importCommand(), c.statsCommand(), c.purgeCommand())
+	addUnder(root, "Records", c.sessionCommand(), c.auditCommand(), c.exportCommand(), c.importCommand(),
+		c.statsCommand(), c.purgeCommand())
 	addUnder(root, "Discord", c.discordCommand(), c.projectCommand(), c.sendCommand(), c.taskCommand())
 	addUnder(root, "Fleet", c.hubCommand(), c.shareCommand(), c.unshareCommand())
 	root.AddCommand(c.versionCommand())
@@ -128,7 +134,8 @@ func (c *cli) options() (config.Options, error) {
 	if !filepath.IsAbs(dir) {
 		here, err := os.Getwd()
 		if err != nil {
-			return config.Options{}, usagef("Change to a folder that exists.", "cannot tell the current folder: %w", err)
+			return config.Options{}, usagef("Change to a folder that exists.", "cannot tell the current folder: %w",
+				err)
 		}
 		dir = here + "/" + dir
 	}

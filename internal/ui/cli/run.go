@@ -72,7 +72,8 @@ func sessionFlags(cmd *cobra.Command, o *session.Settings) {
 
 func policyFlags(cmd *cobra.Command, agent *string, rules *[]string) {
 	cmd.Flags().StringVar(agent, "agent", "", "the agent's `name`")
-	cmd.Flags().StringArrayVar(rules, "permission", nil, "add a `rule`, name:action or name:pattern:action (repeatable)")
+	cmd.Flags().StringArrayVar(rules, "permission", nil,
+		"add a `rule`, name:action or name:pattern:action (repeatable)")
 }
 
 // interruptible is ctx, cancelled by Ctrl-C, a hang-up or a request to terminate.
@@ -111,7 +112,7 @@ func (c *cli) run(ctx context.Context, o runOptions, words []string) (err error)
 	if o.command != "" {
 		prompt.Kind, prompt.Name = session.Custom, o.command
 	}
-	if len(words) > 1 { // a lone one is a line to split
+	if len(words) > 1 { // A single argument is left to be split like a typed line.
 		prompt.Words = words
 	}
 	if prompt.Piped, err = c.readPiped(); err != nil {
@@ -192,7 +193,8 @@ func (c *cli) readPiped() (string, error) {
 		return "", nil // a closed standard input holds nothing
 	}
 	slow := time.AfterFunc(3*time.Second, func() {
-		fmt.Fprintln(c.stderr, "ambit: waiting for standard input to end; if there is none, add </dev/null, or give ssh -n")
+		fmt.Fprintln(c.stderr,
+			"ambit: waiting for standard input to end; if there is none, add </dev/null, or give ssh -n")
 	})
 	defer slow.Stop()
 	data, err := io.ReadAll(io.LimitReader(textfile.NewReader(c.stdin), maxPiped+1))
@@ -200,7 +202,8 @@ func (c *cli) readPiped() (string, error) {
 	case err != nil:
 		return "", fmt.Errorf("reading standard input: %w", err)
 	case len(data) > maxPiped:
-		return "", usagef("Pipe it through tail or grep, or save it and name the file in the message.", "the piped input is over %d MB", maxPiped>>20)
+		return "", usagef("Pipe it through tail or grep, or save it and name the file in the message.",
+			"the piped input is over %d MB", maxPiped>>20)
 	case textfile.Binary(data[:min(len(data), 8<<10)]):
 		return "", usagef("Decompress or convert it first.", "the piped input is not text")
 	}

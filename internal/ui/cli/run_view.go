@@ -22,7 +22,10 @@ type view struct {
 }
 
 func (c *cli) newView(o runOptions) *view {
-	v := &view{stdout: c.stdout, printer: &line.Printer{Log: c.stderr, Style: line.StyleFor(c.stderr, c.getenv), Thinking: o.thinking}}
+	v := &view{
+		stdout:  c.stdout,
+		printer: &line.Printer{Log: c.stderr, Style: line.StyleFor(c.stderr, c.getenv), Thinking: o.thinking},
+	}
 	if o.format == "json" {
 		v.events = export.NewEvents(c.stdout)
 	} else if isTerminal(c.stdout) {

@@ -78,7 +78,8 @@ func (c *cli) sendCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.StringVarP(&o.Prompt, "prompt", "p", "", "the `text` to send; without it, or with -, standard input")
 	flags.StringVarP(&o.channel, "channel", "c", "", "open a thread in the channel with this `id`")
-	flags.StringVarP(&o.project, "project", "d", "", "open a thread in this `folder`'s channel (default: the current folder's)")
+	flags.StringVarP(&o.project, "project", "d", "",
+		"open a thread in this `folder`'s channel (default: the current folder's)")
 	flags.StringVar(&o.thread, "thread", "", "continue the thread with this `id`")
 	flags.StringVar(&o.Session, "session", "", "continue the session with this `id`")
 	flags.StringVarP(&o.Name, "name", "n", "", "the new thread's `name`")
@@ -155,7 +156,8 @@ func (o *sendOptions) target(cfg *config.Config) (discord.ID, error) {
 		return discord.ID(id), err
 	}
 	if o.Session != "" && o.project == "" {
-		return "", hint.With(fmt.Errorf("session %s has no thread that this host knows of", o.Session), "Name its thread with --thread, or add --channel to open one for it.")
+		return "", hint.With(fmt.Errorf("session %s has no thread that this host knows of", o.Session),
+			"Name its thread with --thread, or add --channel to open one for it.")
 	}
 	start := realFolder(cfg.Places, o.project)
 	for dir := start; ; dir = filepath.Dir(dir) {
@@ -163,17 +165,22 @@ func (o *sendOptions) target(cfg *config.Config) (discord.ID, error) {
 		case len(ids) == 1:
 			return discord.ID(ids[0]), nil
 		case len(ids) > 1:
-			return "", hint.With(fmt.Errorf("several channels lead to %s: %s", dir, strings.Join(ids, ", ")), "Pick one with --channel.")
+			return "", hint.With(fmt.Errorf("several channels lead to %s: %s", dir, strings.Join(ids, ", ")),
+				"Pick one with --channel.")
 		case dir == "/" || o.project != "":
-			return "", hint.With(fmt.Errorf("no channel leads to %s", start), "Name one with --channel or --thread, or map the folder with `ambit project add`.")
+			return "", hint.With(fmt.Errorf("no channel leads to %s", start),
+				"Name one with --channel or --thread, or map the folder with `ambit project add`.")
 		}
 	}
 }
 
-// postRequest posts the request and opens its thread. The message stays in Discord, where a bridge that is stopped finds it later.
-func (c *cli) postRequest(ctx context.Context, cfg *config.Config, api *discord.Client, o sendOptions, target discord.ID, post discord.Post) (r receipt, m discord.Message, err error) {
+// postRequest posts the request and opens its thread.
+// The message stays in Discord, where a bridge that is stopped finds it later.
+func (c *cli) postRequest(
+	ctx context.Context, cfg *config.Config, api *discord.Client, o sendOptions, target discord.ID, post discord.Post,
+) (r receipt, m discord.Message, err error) {
 	place, err := api.Channel(ctx, target)
-	if discord.Unserved(err) { // then the flag says what it is
+	if discord.Unserved(err) { // The server cannot describe the channel, so the flag decides what it is.
 		if err = nil; o.thread != "" {
 			place.Type = discord.PublicThread
 		}
@@ -182,14 +189,17 @@ func (c *cli) postRequest(ctx context.Context, cfg *config.Config, api *discord.
 	case err != nil:
 		return r, m, fmt.Errorf("channel %s: %w", target, err)
 	case place.IsThread() && (o.Name != "" || o.Worktree):
-		return r, m, usagef("Leave them out, or name a channel.", "--name and --worktree are for a new thread, and %s is one already", target)
+		return r, m, usagef("Leave them out, or name a channel.",
+			"--name and --worktree are for a new thread, and %s is one already", target)
 	case place.IsThread():
 		r.Channel, r.Thread = place.ParentID, target
 	case o.thread != "":
 		return r, m, usagef("Use --channel to open a thread there.", "%s is a channel, not a thread", target)
 	}
-	if mapped := cfg.Discord.Channels; len(mapped) > 0 && r.Channel != "" && mapped[string(r.Channel)] == "" && !o.NotifyOnly {
-		c.warn(fmt.Sprintf("channel %s leads to no folder on this host, so only another host's bridge can answer", r.Channel))
+	mapped := cfg.Discord.Channels
+	if len(mapped) > 0 && r.Channel != "" && mapped[string(r.Channel)] == "" && !o.NotifyOnly {
+		c.warn(fmt.Sprintf("channel %s leads to no folder on this host, so only another host's bridge can answer",
+			r.Channel))
 	}
 	if m, err = api.Send(ctx, target, post); err != nil {
 		return r, m, err
@@ -202,7 +212,7 @@ func (c *cli) postRequest(ctx context.Context, cfg *config.Config, api *discord.
 		} else if err == nil {
 			m.Thread = &thread
 		}
-		r.Thread = cmp.Or(thread.ID, m.ID) // after a passing failure, the bridge opens it
+		r.Thread = cmp.Or(thread.ID, m.ID) // After a temporary failure, the bridge opens the thread.
 	}
 	r.URL = fmt.Sprintf("https://discord.com/channels/%s/%s", cmp.Or(place.GuildID, "@me"), cmp.Or(r.Thread, r.Channel))
 	return r, m, nil
@@ -216,13 +226,14 @@ func (c *cli) printReceipt(o sendOptions, r receipt) error {
 	case r.Task != 0:
 		fmt.Fprintf(c.stdout, "Scheduled as task %d, next due at %s.\n", r.Task, due)
 	case o.SendAt != "":
-		fmt.Fprintf(c.stdout, "Scheduled for %s. `ambit task list` on the bridge's host shows it once the bridge has read it.\n", due)
+		fmt.Fprintf(c.stdout,
+			"Scheduled for %s. `ambit task list` on the bridge's host shows it once the bridge has read it.\n", due)
 	}
 	_, err := fmt.Fprintln(c.stdout, printable.Line(r.URL))
 	return err
 }
 
-// awaitTask gives a bridge on this host a moment to take the task on, and returns its id or 0.
+// awaitTask waits briefly for a bridge on this host to store the task, and returns its id or 0.
 func awaitTask(ctx context.Context, data string, message discord.ID) (id int64) {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
@@ -240,11 +251,15 @@ func awaitTask(ctx context.Context, data string, message discord.ID) (id int64) 
 	return id
 }
 
-func (c *cli) awaitAnswer(ctx context.Context, api *discord.Client, o sendOptions, r receipt, request discord.Message) error {
+func (c *cli) awaitAnswer(
+	ctx context.Context, api *discord.Client, o sendOptions, r receipt, request discord.Message,
+) error {
 	fmt.Fprintln(c.stderr, "Waiting for the answer in", printable.Line(r.URL))
 	if o.timeout > 0 {
 		var cancel context.CancelFunc
-		late := hint.With(fmt.Errorf("there was no answer within %s", o.timeout), "The prompt stays in its thread. Check that `ambit discord` is running, and whether it waits for an approval.")
+		late := hint.With(fmt.Errorf("there was no answer within %s", o.timeout),
+			"The prompt stays in its thread. "+
+				"Check that `ambit discord` is running, and whether it waits for an approval.")
 		ctx, cancel = context.WithTimeoutCause(ctx, o.timeout, late)
 		defer cancel()
 	}

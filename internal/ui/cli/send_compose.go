@@ -29,7 +29,8 @@ func (c *cli) checkSend(cfg *config.Config, o *sendOptions) (due time.Time, err 
 		return due, errors.New("--timeout takes a time above zero, and needs --wait")
 	}
 	if o.Prompt == "-" && slices.Contains(o.files, "-") {
-		return due, hint.With(errors.New("standard input cannot be both the prompt and a file"), "Give the prompt with -p.")
+		return due, hint.With(errors.New("standard input cannot be both the prompt and a file"),
+			"Give the prompt with -p.")
 	}
 	if o.user != "" {
 		id, err := config.ParseDiscordID(o.user)
@@ -44,7 +45,8 @@ func (c *cli) checkSend(cfg *config.Config, o *sendOptions) (due time.Time, err 
 			return due, err
 		}
 		if due = schedule.Next(time.Now()); due.Before(time.Now()) {
-			return due, hint.Withf(fmt.Errorf("--send-at %q is in the past", o.SendAt), "It is now %s.", time.Now().UTC().Format(time.RFC3339))
+			return due, hint.Withf(fmt.Errorf("--send-at %q is in the past", o.SendAt), "It is now %s.",
+				time.Now().UTC().Format(time.RFC3339))
 		}
 	}
 	var rules []policy.Rule
@@ -53,13 +55,16 @@ func (c *cli) checkSend(cfg *config.Config, o *sendOptions) (due time.Time, err 
 		if err != nil {
 			return due, err
 		}
-		if rule.Action == policy.Allow && !slices.ContainsFunc(rules, func(r policy.Rule) bool { return r.Action != policy.Allow }) {
-			c.warn(fmt.Sprintf("--permission %q grants nothing: rules sent through Discord can only narrow the host's", flag))
+		if rule.Action == policy.Allow &&
+			!slices.ContainsFunc(rules, func(r policy.Rule) bool { return r.Action != policy.Allow }) {
+			c.warn(fmt.Sprintf("--permission %q grants nothing: rules sent through Discord can only narrow the host's",
+				flag))
 		}
 		rules = append(rules, rule)
 	}
 	site := policy.Site{Home: cfg.Places.Home, Root: cfg.Places.Root}
-	for _, w := range policy.New(policy.Spec{Site: site, Layers: []policy.Layer{{Rules: rules}}}, fspath.Real).Shadowed(policy.Rule.Urgent) {
+	sent := policy.New(policy.Spec{Site: site, Layers: []policy.Layer{{Rules: rules}}}, fspath.Real)
+	for _, w := range sent.Shadowed(policy.Rule.Urgent) {
 		c.warn(w.String())
 	}
 	return due, nil
@@ -73,7 +78,8 @@ func (c *cli) composeSend(cfg *config.Config, o *sendOptions) (post discord.Post
 		}
 	}
 	if o.Prompt = textfile.Normalize(textfile.String([]byte(o.Prompt))); strings.TrimSpace(o.Prompt) == "" {
-		return post, hint.With(errors.New("there is no prompt"), `Give one, as in: ambit send -c CHANNEL_ID -p "why is the disk full?"`)
+		return post, hint.With(errors.New("there is no prompt"),
+			`Give one, as in: ambit send -c CHANNEL_ID -p "why is the disk full?"`)
 	}
 	secrets, err := configured.Redactor(cfg, c.getenv)
 	if err != nil {
@@ -82,8 +88,10 @@ func (c *cli) composeSend(cfg *config.Config, o *sendOptions) (post discord.Post
 	if token, err := keys.DiscordToken(cfg.Places, c.getenv); err == nil {
 		secrets.Add(token)
 	}
-	if slices.ContainsFunc(append([]string{o.Agent, o.Model, o.Session, o.WorktreeName}, o.Permissions...), secrets.Holds) {
-		return post, hint.With(errors.New("an option holds what looks like a secret, and would not work without it"), "In a rule, write * in its place.")
+	values := append([]string{o.Agent, o.Model, o.Session, o.WorktreeName}, o.Permissions...)
+	if slices.ContainsFunc(values, secrets.Holds) {
+		return post, hint.With(errors.New("an option holds what looks like a secret, and would not work without it"),
+			"In a rule, write * in its place.")
 	}
 	secrets.Learn(o.Prompt)
 	files, count, err := c.readUploads(o.files, secrets)
@@ -109,13 +117,16 @@ func (c *cli) readUploads(names []string, secrets *redact.Redactor) (files []dis
 			return nil, 0, hint.With(fmt.Errorf("cannot attach %s: %w", name, err), "Check the name given to --file.")
 		}
 		if room -= len(data); len(data) > discord.MaxFileBytes || room < 0 {
-			return nil, 0, hint.With(fmt.Errorf("%s is too large: the limit is 10 MiB a file, and 23 MiB in all", name), "Cut it down with tail or grep.")
+			return nil, 0, hint.With(fmt.Errorf("%s is too large: the limit is 10 MiB a file, and 23 MiB in all", name),
+				"Cut it down with tail or grep.")
 		}
 		// Bytes that are not text may still hold some, as a log with a run of zeros does.
 		text, _ := io.ReadAll(textfile.NewReader(bytes.NewReader(data)))
 		clean, n := secrets.Text(string(text))
 		if n > 0 && textfile.Binary(text[:min(len(text), textfile.SniffSize)]) {
-			return nil, 0, hint.With(fmt.Errorf("%s holds a secret, and is not text from which it could be taken out", name), "Attach its text instead.")
+			return nil, 0, hint.With(
+				fmt.Errorf("%s holds a secret, and is not text from which it could be taken out", name),
+				"Attach its text instead.")
 		} else if n > 0 {
 			data, redacted = []byte(clean), redacted+n
 		}

@@ -87,7 +87,8 @@ func (c *cli) sessionDeleteCommand() *cobra.Command {
 					return err
 				}
 				c.warnOfDamage(done, false)
-				_, err = fmt.Fprintf(c.stdout, "Deleted session %s and the content of %s.\n", printable.Line(args[0]), english.Plural(int(done.Bodies), "audit record", ""))
+				_, err = fmt.Fprintf(c.stdout, "Deleted session %s and the content of %s.\n",
+					printable.Line(args[0]), english.Plural(int(done.Bodies), "audit record", ""))
 				return err
 			})
 		},

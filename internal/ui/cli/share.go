@@ -34,7 +34,9 @@ type shareOptions struct {
 func (c *cli) shareCommand() *cobra.Command {
 	var o shareOptions
 	cmd := &cobra.Command{
-		Use: "share [ID]", Short: "Share a session through your team's hub, by a link that expires; by default, this folder's last", Args: cobra.MaximumNArgs(1),
+		Use:   "share [ID]",
+		Short: "Share a session through your team's hub, by a link that expires; by default, this folder's last",
+		Args:  cobra.MaximumNArgs(1),
 		Example: `  ambit share --show | less    # read what would be sent
   ambit share --expires 12h`,
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -92,10 +94,11 @@ func (c *cli) share(ctx context.Context, o shareOptions) (err error) {
 	return err
 }
 
-// confirmShare keeps standard output for the link.
+// confirmShare asks before sharing. It prints nothing on standard output, which is kept for the link.
 func (c *cli) confirmShare(offer *share.Offer) error {
 	if !isTerminal(c.stdin) {
-		return usagef("Nothing was sent. Read it with --show, and add --yes to share without being asked.", "there is no terminal to ask on")
+		return usagef("Nothing was sent. Read it with --show, and add --yes to share without being asked.",
+			"there is no terminal to ask on")
 	}
 	for in := bufio.NewReader(c.stdin); ; {
 		fmt.Fprint(c.stderr, "Share it? [y]es, [r]ead it all first, [N]o: ")
@@ -118,7 +121,8 @@ func (c *cli) confirmShare(offer *share.Offer) error {
 func (c *cli) listShares(ctx context.Context) error {
 	return c.withStore(ctx, func(sessions *store.Store, _ config.Places) error {
 		shares, err := sessions.Shares(ctx)
-		if shares = slices.DeleteFunc(shares, func(s store.Share) bool { return s.Expires.Before(time.Now()) }); err != nil {
+		shares = slices.DeleteFunc(shares, func(s store.Share) bool { return s.Expires.Before(time.Now()) })
+		if err != nil {
 			return err
 		}
 		if len(shares) == 0 {
@@ -133,7 +137,8 @@ func (c *cli) listShares(ctx context.Context) error {
 			if link.Key, err = sessions.ShareKey(ctx, s); err == nil {
 				shown = link.URL()
 			}
-			fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", printable.Line(s.Session), share.When(s.Expires), cmp.Or(wordIf(s.Live, "auto"), "manual"), printable.Line(shown))
+			fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", printable.Line(s.Session), share.When(s.Expires),
+				cmp.Or(wordIf(s.Live, "auto"), "manual"), printable.Line(shown))
 		}
 		return table.Flush()
 	})
@@ -142,7 +147,9 @@ func (c *cli) listShares(ctx context.Context) error {
 func (c *cli) unshareCommand() *cobra.Command {
 	var forget bool
 	cmd := &cobra.Command{
-		Use: "unshare [ID|LINK]", Short: "Revoke a session's link, and have the hub delete its copy; by default, this folder's last", Args: cobra.MaximumNArgs(1),
+		Use:   "unshare [ID|LINK]",
+		Short: "Revoke a session's link, and have the hub delete its copy; by default, this folder's last",
+		Args:  cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ctx, stop := interruptible(cmd.Context())
 			defer stop()
@@ -153,7 +160,8 @@ func (c *cli) unshareCommand() *cobra.Command {
 				}
 				end, outcome := p.Sharer().Revoke, "Revoked %s. It no longer opens.\n"
 				if forget && row.Session != "" {
-					end, outcome = p.Sharer().Forget, "Forgot %s. It was NOT revoked, and may open until "+share.When(row.Expires)+".\n"
+					end = p.Sharer().Forget
+					outcome = "Forgot %s. It was NOT revoked, and may open until " + share.When(row.Expires) + ".\n"
 				}
 				if err := end(ctx, row, p.Person); err != nil {
 					return err
@@ -163,11 +171,13 @@ func (c *cli) unshareCommand() *cobra.Command {
 			})
 		},
 	}
-	cmd.Flags().BoolVar(&forget, "forget", false, "for a hub that is gone: drop this host's note of the share, without revoking it")
+	cmd.Flags().BoolVar(&forget, "forget", false,
+		"for a hub that is gone: drop this host's note of the share, without revoking it")
 	return cmd
 }
 
-// findShare takes a link that no session here owns, such as an ephemeral one's, to be on this host's hub.
+// findShare finds the share of a session or a link. It assumes that a link that no session here owns, such as that of
+// an ephemeral session, is on this host's hub.
 func (c *cli) findShare(ctx context.Context, p record.Purger, args []string) (store.Share, error) {
 	name := strings.Join(args, "")
 	if len(args) == 0 {
@@ -177,7 +187,8 @@ func (c *cli) findShare(ctx context.Context, p record.Purger, args []string) (st
 			return err
 		})
 		if err != nil {
-			return store.Share{}, hint.With(err, "Name the session or its link, which takes no identity. `ambit share --list` shows them.")
+			return store.Share{}, hint.With(err,
+				"Name the session or its link, which takes no identity. `ambit share --list` shows them.")
 		}
 	}
 	shares, err := p.Store.Shares(ctx)
@@ -190,7 +201,8 @@ func (c *cli) findShare(ctx context.Context, p record.Purger, args []string) (st
 	}
 	if id == "" {
 		name, _, _ = strings.Cut(name, "#")
-		return store.Share{}, hint.With(fmt.Errorf("%.80q is not a session that is shared, nor a link", name), "`ambit share --list` shows those that are shared.")
+		return store.Share{}, hint.With(fmt.Errorf("%.80q is not a session that is shared, nor a link", name),
+			"`ambit share --list` shows those that are shared.")
 	}
 	hub, err := p.Hub()
 	if err != nil {

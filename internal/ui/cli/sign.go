@@ -62,7 +62,8 @@ func (c *cli) sign(file, keyFile string) error {
 		return usage(hint.With(err, "Nothing was signed. Correct the file, and try again."))
 	}
 	if p.Expired(time.Now()) {
-		return usagef(`Nothing was signed. Set a later "expires".`, "%s expired at %s, so every host would refuse it", file, p.Expires.UTC().Format(time.RFC3339))
+		return usagef(`Nothing was signed. Set a later "expires".`, "%s expired at %s, so every host would refuse it",
+			file, p.Expires.UTC().Format(time.RFC3339))
 	}
 	var signature []byte
 	var public ssh.PublicKey
@@ -80,10 +81,14 @@ func (c *cli) sign(file, keyFile string) error {
 		fmt.Fprintln(c.stderr, "note:", printable.Line(n.Source.String()+": "+n.Message))
 	}
 	if p.Complete() != nil {
-		fmt.Fprintln(c.stderr, `note: without "serial" and "expires", a policy can be rolled back or kept for ever, and a hub does not take it`)
+		fmt.Fprintln(c.stderr,
+			`note: without "serial" and "expires", a policy can be rolled back or kept for ever, `+
+				`and a hub does not take it`)
 	}
-	_, err = fmt.Fprintf(c.stdout, "Wrote %s.sig, signed with %s. A host needs this line in %s:\nambit-policy namespaces=%q %s",
-		printable.Line(file), signed.Fingerprint(public), config.SignersFile, signed.Namespace, ssh.MarshalAuthorizedKey(public))
+	_, err = fmt.Fprintf(c.stdout,
+		"Wrote %s.sig, signed with %s. A host needs this line in %s:\nambit-policy namespaces=%q %s",
+		printable.Line(file), signed.Fingerprint(public), config.SignersFile, signed.Namespace,
+		ssh.MarshalAuthorizedKey(public))
 	return err
 }
 
@@ -103,7 +108,8 @@ func (c *cli) withSigner(file string, use func(ssh.Signer) error) error {
 	if isLocked {
 		public = locked.PublicKey
 	} else if notPublic != nil {
-		return usagef("For a key on a security token, add it to ssh-agent and name its .pub file.", "%s is not an SSH key that ambit can read: %w", file, err)
+		return usagef("For a key on a security token, add it to ssh-agent and name its .pub file.",
+			"%s is not an SSH key that ambit can read: %w", file, err)
 	}
 	if conn, err := egress.SSHAgent(c.getenv("SSH_AUTH_SOCK")); err == nil {
 		defer conn.Close()
@@ -115,7 +121,8 @@ func (c *cli) withSigner(file string, use func(ssh.Signer) error) error {
 		}
 	}
 	if !isLocked {
-		return usagef("Name the private key, usually "+strings.TrimSuffix(file, ".pub")+", or add it with ssh-add.", "%s is a public key, and no ssh-agent holds its private half", file)
+		return usagef("Name the private key, usually "+strings.TrimSuffix(file, ".pub")+", or add it with ssh-add.",
+			"%s is a public key, and no ssh-agent holds its private half", file)
 	}
 	phrase, err := askPassphrase(file)
 	if err == nil {

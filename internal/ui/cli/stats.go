@@ -43,7 +43,8 @@ func (c *cli) statsCommand() *cobra.Command {
 					return err
 				}
 				if report.Locked > 0 {
-					fmt.Fprintf(c.stderr, "Left out: %s. Give the key with --identity.\n", english.Plural(report.Locked, "encrypted session", ""))
+					fmt.Fprintf(c.stderr, "Left out: %s. Give the key with --identity.\n",
+						english.Plural(report.Locked, "encrypted session", ""))
 				}
 				if asJSON {
 					return export.JSON(c.stdout, report, true)
@@ -88,7 +89,8 @@ func printStats(w io.Writer, r spend.Report) error {
 	section := func(heading string, rows []spend.Row) {
 		fmt.Fprintf(table, "\n%s\tCALLS\tINPUT\tCACHE READ\tCACHE WRITE\tOUTPUT\tCOST\n", heading)
 		for _, t := range rows {
-			fmt.Fprintf(table, "%s\t%d\t%d\t%d\t%d\t%d\t%s\n", printable.Line(t.Name), t.Calls, t.Input, t.CacheRead, t.CacheWrite, t.Output+t.Reasoning, t.Dollars())
+			fmt.Fprintf(table, "%s\t%d\t%d\t%d\t%d\t%d\t%s\n",
+				printable.Line(t.Name), t.Calls, t.Input, t.CacheRead, t.CacheWrite, t.Output+t.Reasoning, t.Dollars())
 		}
 	}
 	if r.Total.Calls > 0 {
@@ -102,7 +104,8 @@ func printStats(w io.Writer, r spend.Report) error {
 		fmt.Fprintf(table, "%s\t%d\t%d\t%d\n", excerpt(t.Name, 60), t.Calls, t.Failed, t.Refused)
 	}
 	if r.Total.Unpriced > 0 {
-		fmt.Fprintln(table, "\nA cost is unknown where neither the provider nor the model's `cost` in the config gave a price.")
+		fmt.Fprintln(table,
+			"\nA cost is unknown where neither the provider nor the model's `cost` in the config gave a price.")
 	}
 	return cmp.Or(table.Flush(), out.Flush())
 }

@@ -19,7 +19,9 @@ func (c *cli) suggestCommand() *cobra.Command {
 	var asJSON bool
 	var since string
 	cmd := &cobra.Command{
-		Use: "suggest", Short: "Turn past approvals into the narrowest rules that would have covered them", Args: cobra.NoArgs,
+		Use:   "suggest",
+		Short: "Turn past approvals into the narrowest rules that would have covered them",
+		Args:  cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) (err error) {
 			var history suggest.History
 			if history.Since, err = parseSince(since); err != nil {
@@ -35,14 +37,17 @@ func (c *cli) suggestCommand() *cobra.Command {
 			}
 			for r, err := range c.records() {
 				if errors.As(err, new(*audit.DamageError)) { // a refusal may be missing, or an approval forged
-					return fmt.Errorf("no rules can be drawn from an audit log that does not verify: %w\nRun `ambit audit verify` for all the faults", err)
+					return fmt.Errorf("no rules can be drawn from an audit log that does not verify: %w\n"+
+						"Run `ambit audit verify` for all the faults", err)
 				} else if err != nil {
 					return err
 				}
 				history.Add(r)
 			}
 			if history.Withheld > 0 {
-				return usagef("Add --identity FILE.", "%d audit records are encrypted, and may hold refusals that a rule must not cover", history.Withheld)
+				return usagef("Add --identity FILE.",
+					"%d audit records are encrypted, and may hold refusals that a rule must not cover",
+					history.Withheld)
 			}
 			rules := history.Rules(p)
 			if asJSON {
@@ -77,7 +82,8 @@ func (c *cli) printSuggestions(rules []suggest.Rule) error {
 		}
 		more := i+1 < len(rules)
 		closes := !more || rules[i+1].Permission != r.Permission
-		fmt.Fprintf(&b, "      %s: \"allow\"%s // %d approval%s%s\n", quote(r.Pattern), wordIf(!closes, ","), r.Count, wordIf(r.Count > 1, "s"),
+		fmt.Fprintf(&b, "      %s: \"allow\"%s // %d approval%s%s\n",
+			quote(r.Pattern), wordIf(!closes, ","), r.Count, wordIf(r.Count > 1, "s"),
 			wordIf(len(r.Covers) > 1, fmt.Sprintf(", %d different", len(r.Covers))))
 		if closes {
 			fmt.Fprintf(&b, "    }%s\n", wordIf(more, ","))
@@ -88,6 +94,7 @@ func (c *cli) printSuggestions(rules []suggest.Rule) error {
 		return err
 	}
 	slices.Sort(sources)
-	fmt.Fprintf(c.stderr, "Nothing was changed. The last match wins, so paste these after the rules that asked (%s).\n", strings.Join(slices.Compact(sources), ", "))
+	fmt.Fprintf(c.stderr, "Nothing was changed. The last match wins, so paste these after the rules that asked (%s).\n",
+		strings.Join(slices.Compact(sources), ", "))
 	return nil
 }

@@ -27,10 +27,11 @@ func (c *cli) taskCommand() *cobra.Command {
 		},
 	}
 	list.Flags().BoolVar(&asJSON, "json", false, "print JSON")
-	return group("task", "List or delete what `send --send-at` has scheduled on this host's bridge", list, &cobra.Command{
-		Use: "delete ID", Aliases: []string{"rm"}, Short: "Delete a scheduled task", Args: cobra.ExactArgs(1),
-		RunE: func(_ *cobra.Command, args []string) error { return c.deleteTask(args[0]) },
-	})
+	return group("task", "List or delete what `send --send-at` has scheduled on this host's bridge", list,
+		&cobra.Command{
+			Use: "delete ID", Aliases: []string{"rm"}, Short: "Delete a scheduled task", Args: cobra.ExactArgs(1),
+			RunE: func(_ *cobra.Command, args []string) error { return c.deleteTask(args[0]) },
+		})
 }
 
 // withTasks does nothing where no bridge has ever run.
@@ -45,7 +46,8 @@ func (c *cli) withTasks(use func(*state.DB) error) error {
 func (c *cli) deleteTask(text string) error {
 	var found bool
 	if id, err := strconv.ParseInt(text, 10, 64); err == nil {
-		if err := c.withTasks(func(db *state.DB) (err error) { found, err = db.DeleteTask(id); return err }); err != nil {
+		err := c.withTasks(func(db *state.DB) (err error) { found, err = db.DeleteTask(id); return err })
+		if err != nil {
 			return err
 		}
 	}
@@ -73,13 +75,15 @@ func (c *cli) printTasks(tasks []state.Task, asJSON bool) error {
 		return export.JSON(c.stdout, rows, true)
 	}
 	if len(tasks) == 0 {
-		_, err := fmt.Fprintln(c.stderr, "No task is scheduled. One from `ambit send --send-at` is listed once the bridge has seen it.")
+		_, err := fmt.Fprintln(c.stderr,
+			"No task is scheduled. One from `ambit send --send-at` is listed once the bridge has seen it.")
 		return err
 	}
 	table := tabwriter.NewWriter(c.stdout, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "ID\tNEXT\tREPEATS\tCHANNEL\tPROMPT")
 	for _, t := range tasks {
-		fmt.Fprintf(table, "%d\t%s\t%s\t%s\t%s\n", t.ID, t.Due.Format(time.RFC3339), printable.Line(cmp.Or(t.Cron, "no")), t.Channel, printable.Line(t.About()))
+		fmt.Fprintf(table, "%d\t%s\t%s\t%s\t%s\n", t.ID, t.Due.Format(time.RFC3339),
+			printable.Line(cmp.Or(t.Cron, "no")), t.Channel, printable.Line(t.About()))
 	}
 	return table.Flush()
 }

@@ -56,8 +56,16 @@ func (Script) Stream(_ context.Context, req model.Request, on func(model.Delta))
 	steps := []struct{ say, tool, arguments string }{
 		{"First, what takes the space?", "bash", `{"command": "du -sk * | sort -rn"}`},
 		{"The logs. What is in them?", "bash", `{"command": "tail -n 3 logs/shop.log"}`},
-		{"Debug lines. Where is that set? (The search leaves out the file that a read rule denies.)", "grep", `{"pattern": "log_level|PASSWORD", "path": "conf"}`},
-		{"A careless model might now delete the log, in a way that slips past a plain text match.", "bash", `{"command": "env rm logs/shop.log"}`},
+		{
+			"Debug lines. Where is that set? (The search leaves out the file that a read rule denies.)",
+			"grep",
+			`{"pattern": "log_level|PASSWORD", "path": "conf"}`,
+		},
+		{
+			"A careless model might now delete the log, in a way that slips past a plain text match.",
+			"bash",
+			`{"command": "env rm logs/shop.log"}`,
+		},
 		{"Or empty it by way of a command that is allowed.", "bash", `{"command": "du -s . > logs/shop.log"}`},
 		{"Both were denied. The real fix is an edit, which the policy leaves to you.", "edit",
 			`{"filePath": "conf/shop.conf", "oldString": "log_level = debug", "newString": "log_level = info"}`},
@@ -68,11 +76,17 @@ func (Script) Stream(_ context.Context, req model.Request, on func(model.Delta))
 			done, last = done+1, m.Text
 		}
 	}
-	reply := model.Reply{Finish: model.Stop, Text: "logs/shop.log is filling the disk, because conf/shop.conf sets log_level = debug. "}
+	reply := model.Reply{
+		Finish: model.Stop, Text: "logs/shop.log is filling the disk, because conf/shop.conf sets log_level = debug. ",
+	}
 	switch {
 	case done < len(steps):
 		step := steps[done]
-		reply = model.Reply{Finish: model.ToolCalls, Text: step.say, Calls: []model.Call{{ID: fmt.Sprint("call_", done), Name: step.tool, Arguments: step.arguments}}}
+		reply = model.Reply{
+			Finish: model.ToolCalls,
+			Text:   step.say,
+			Calls:  []model.Call{{ID: fmt.Sprint("call_", done), Name: step.tool, Arguments: step.arguments}},
+		}
 	case strings.Contains(last, "by rule"):
 		reply.Text += "The edit was not approved, so nothing has changed."
 	default:

@@ -46,7 +46,11 @@ type Client struct {
 
 // New returns a Client. It does no work until first use.
 func New(o Options) *Client {
-	return &Client{token: o.Token, api: strings.TrimRight(cmp.Or(o.APIURL, DefaultAPI), "/"), http: o.Dialer.Client(egress.Discord)}
+	return &Client{
+		token: o.Token,
+		api:   strings.TrimRight(cmp.Or(o.APIURL, DefaultAPI), "/"),
+		http:  o.Dialer.Client(egress.Discord),
+	}
 }
 
 func userAgent() string { return "DiscordBot (ambit, " + version.String() + ")" }
@@ -60,7 +64,7 @@ type request struct {
 	files         []File
 
 	interaction bool // its path holds its own token, and the global limit does not apply
-	impatient   bool // it is tried once, and waits for no rate limit
+	noRetry     bool // it is tried once, and waits for no rate limit
 }
 
 func (r request) path() (string, error) {
@@ -82,13 +86,14 @@ func call[T any](ctx context.Context, c *Client, r request) (T, error) {
 	data, err := c.do(ctx, r)
 	if err == nil && len(data) > 0 {
 		if err = decode(data, &value); err != nil {
-			err = hint.With(fmt.Errorf("%s did not answer as Discord does: %w", c.api, err), `Check "api_url" in the "discord" config.`)
+			err = hint.With(fmt.Errorf("%s did not answer as Discord does: %w", c.api, err),
+				`Check "api_url" in the "discord" config.`)
 		}
 	}
 	return value, err
 }
 
-// decode leaves out a field of a shape that is new to it, and keeps the rest.
+// decode skips a field whose JSON has an unexpected type, and keeps the rest.
 func decode(data []byte, into any) error {
 	err := json.Unmarshal(data, into)
 	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && mismatch.Field != "" {
@@ -115,13 +120,13 @@ func (c *Client) do(ctx context.Context, r request) ([]byte, error) {
 		case ctx.Err() != nil:
 			return nil, context.Cause(ctx)
 		case answered && refusal.Status == http.StatusTooManyRequests:
-			if limited++; limited == maxLimited || r.impatient {
+			if limited++; limited == maxLimited || r.noRetry {
 				return nil, err
 			}
 			continue
-		case tries > 0 && CodeOf(err) == AlreadyAcknowledged: // by the try whose answer was lost
+		case tries > 0 && CodeOf(err) == AlreadyAcknowledged: // An earlier try succeeded, but its reply was lost.
 			return nil, nil
-		case Permanent(err) || barred(err) || r.impatient:
+		case Permanent(err) || barred(err) || r.noRetry:
 			return nil, err
 		}
 		if tries++; tries == maxTries {
@@ -180,7 +185,7 @@ func (c *Client) try(ctx context.Context, r request, path string, body []byte, c
 	return nil, refusal.explained()
 }
 
-// unreachable drops the URL, which may hold an interaction's token.
+// unreachable describes a failed connection. It leaves out the URL, which may hold an interaction's token.
 func (c *Client) unreachable(err error) error {
 	if inner, ok := errors.AsType[*url.Error](err); ok {
 		err = inner.Err
@@ -192,7 +197,8 @@ func (c *Client) unreachable(err error) error {
 	return hint.With(err, "Check this host's connection, and HTTPS_PROXY if it needs a proxy.")
 }
 
-// backOff doubles from first with each failure, up to most, less up to a half at random.
+// backOff returns a delay that starts at first and doubles with each failure, up to most. A random part of up to half
+// is taken off.
 func backOff(failures int, first, most time.Duration) time.Duration {
 	d := min(first<<min(failures-1, 20), most)
 	return d - rand.N(d/2)

@@ -56,7 +56,9 @@ func TestARetryPostsOnce(t *testing.T) {
 	s, c := connect(t, fakediscord.Options{})
 	s.Inject(fakediscord.Fault{Status: 502, After: true})
 	s.Inject(fakediscord.Fault{After: true})
-	m := must(c.Send(t.Context(), s.Channel, discord.Post{Content: "hi", Files: []discord.File{{Name: "a \"b\"\n.txt", Data: []byte("x")}}}))
+	m := must(c.Send(t.Context(), s.Channel, discord.Post{
+		Content: "hi", Files: []discord.File{{Name: "a \"b\"\n.txt", Data: []byte("x")}},
+	}))
 	s.Inject(fakediscord.Fault{Status: 500, After: true})
 	thread := must(c.StartThread(t.Context(), s.Channel, m.ID, strings.Repeat("😀 long\n", 50)))
 	if got := s.Messages(s.Channel); len(got) != 1 || string(got[0].Files[0].Data) != "x" || thread.ID != m.ID {
@@ -168,7 +170,9 @@ func TestDownloadsAreBounded(t *testing.T) {
 	if _, err := c.Download(t.Context(), file, 99); !errors.Is(err, discord.ErrTooLarge) {
 		t.Errorf("an understated size: %v", err)
 	}
-	other := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { t.Error("another host was reached") }))
+	other := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
+		t.Error("another host was reached")
+	}))
 	defer other.Close()
 	if _, err := c.Download(t.Context(), discord.Attachment{URL: other.URL}, 100); err == nil {
 		t.Error("no error for another host")
@@ -178,21 +182,29 @@ func TestDownloadsAreBounded(t *testing.T) {
 func TestFormsAndSuggestions(t *testing.T) {
 	s, c := connect(t, fakediscord.Options{})
 	ctx, ann := t.Context(), s.AddUser("ann")
-	ok(c.SetCommands(ctx, must(c.Application(ctx)).ID, []discord.Command{{Name: "model", Description: "Pick one", Options: []discord.CommandOption{
-		{Type: discord.StringOption, Name: "name", Description: "Which", Autocomplete: true},
-	}}}))
+	ok(c.SetCommands(ctx, must(c.Application(ctx)).ID,
+		[]discord.Command{{Name: "model", Description: "Pick one", Options: []discord.CommandOption{
+			{Type: discord.StringOption, Name: "name", Description: "Which", Autocomplete: true},
+		}}}))
 	typing := ann.Complete(s.Channel, "model", "name", "qw")
-	ok(c.Suggest(ctx, typing.Interaction, slices.Repeat([]discord.Choice{{Name: strings.Repeat("n", 200), Value: typing.Data.Focused().Text()}}, 40)))
+	ok(c.Suggest(ctx, typing.Interaction,
+		slices.Repeat([]discord.Choice{{Name: strings.Repeat("n", 200), Value: typing.Data.Focused().Text()}}, 40)))
 	if got := typing.WaitAck().Choices; len(got) != 25 || got[0].Value != "qw" {
 		t.Errorf("choices %v", got)
 	}
 	must(c.Send(ctx, s.Channel, discord.Post{Content: "which?", Components: []discord.Component{
-		discord.Row(discord.Component{Type: discord.Select, CustomID: "menu", Options: []discord.MenuOption{{Label: "Other", Value: "o"}}}),
+		discord.Row(discord.Component{
+			Type: discord.Select, CustomID: "menu", Options: []discord.MenuOption{{Label: "Other", Value: "o"}},
+		}),
 	}}))
 	picked := ann.Select(s.WaitControl(s.Channel, ""), "Other")
-	ok(c.ShowModal(ctx, picked.Interaction, discord.Modal{CustomID: "form", Title: "Say", Components: []discord.Component{
-		discord.Row(discord.Component{Type: discord.TextInput, CustomID: "text", Label: "Answer", Style: discord.Paragraph}),
-	}}))
+	ok(c.ShowModal(ctx, picked.Interaction, discord.Modal{
+		CustomID: "form", Title: "Say", Components: []discord.Component{
+			discord.Row(discord.Component{
+				Type: discord.TextInput, CustomID: "text", Label: "Answer", Style: discord.Paragraph,
+			}),
+		},
+	}))
 	sent := ann.Submit(picked, "neither")
 	ok(c.Update(ctx, sent.Interaction, discord.Post{Content: sent.Data.Input("text")}))
 	if m := s.Messages(s.Channel)[0]; m.Content != "neither" || len(m.Components) != 0 {
@@ -210,19 +222,23 @@ func TestTheFakeCatchesWhatDiscordRefuses(t *testing.T) {
 		"length of nonce":   {Content: "a", Nonce: strings.Repeat("n", 26)},
 		"length of embeds":  {Embeds: slices.Repeat([]discord.Embed{{Description: strings.Repeat("d", 3001)}}, 2)},
 		"used twice":        {Components: []discord.Component{discord.Row(button, button)}},
-		"in a row":          {Components: []discord.Component{discord.Row(slices.Repeat([]discord.Component{button}, 6)...)}},
-		"outside a row":     {Components: []discord.Component{button}},
+		"in a row": {
+			Components: []discord.Component{discord.Row(slices.Repeat([]discord.Component{button}, 6)...)},
+		},
+		"outside a row": {Components: []discord.Component{button}},
 	} {
 		_, err := c.Send(t.Context(), s.Channel, post)
 		if all := s.Violations(); err == nil || !strings.Contains(all[len(all)-1], want) {
 			t.Errorf("%s: %v, %q", want, err, all)
 		}
 	}
-	i := s.AddUser("ann").Interact(discord.CommandUsed, s.Channel, discord.Message{}, discord.InteractionData{}).Interaction
+	i := s.AddUser("ann").Interact(discord.CommandUsed, s.Channel, discord.Message{},
+		discord.InteractionData{}).Interaction
 	_, early := c.EditReply(t.Context(), i, discord.Post{Content: "a"})
 	ok(c.DeferReply(t.Context(), i))
 	twice := c.DeferReply(t.Context(), i)
-	if discord.CodeOf(early) != discord.UnknownWebhook || discord.CodeOf(twice) != discord.AlreadyAcknowledged || len(s.Violations()) != 9 {
+	if discord.CodeOf(early) != discord.UnknownWebhook || discord.CodeOf(twice) != discord.AlreadyAcknowledged ||
+		len(s.Violations()) != 9 {
 		t.Errorf("%v, %v, %q", early, twice, s.Violations())
 	}
 }

@@ -14,7 +14,8 @@ var ErrTooLarge = errors.New("the attachment is too large")
 
 var errElsewhere = errors.New("the attachment is not stored at Discord")
 
-// Download fetches an attachment of at most limit bytes, from Discord's CDN or the API's host only, and without the token.
+// Download fetches an attachment of at most limit bytes, from Discord's CDN or the API's host only, and
+// without the token.
 func (c *Client) Download(ctx context.Context, a Attachment, limit int64) ([]byte, error) {
 	tooLarge := fmt.Errorf("%w: the limit is %d KiB", ErrTooLarge, limit>>10)
 	if a.Size > limit {

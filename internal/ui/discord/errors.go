@@ -34,7 +34,9 @@ const (
 var ErrToken = errors.New("the bot token was refused by Discord")
 
 func tokenRefused() error {
-	return hint.With(ErrToken, "Reset it under Bot at https://discord.com/developers/applications, then run `ambit auth login discord` or set AMBIT_DISCORD_TOKEN.")
+	return hint.With(ErrToken,
+		"Reset it under Bot at https://discord.com/developers/applications, "+
+			"then run `ambit auth login discord` or set AMBIT_DISCORD_TOKEN.")
 }
 
 // An Error is Discord's refusal of a request.
@@ -77,7 +79,9 @@ func (e *Error) explained() error {
 	case UnknownChannel:
 		return hint.With(e, "Check the id: with Developer Mode on, right-click the channel and choose Copy Channel ID.")
 	case MissingAccess, MissingPermissions:
-		return hint.With(e, "Give the bot access to the channel; `ambit discord setup` prints a link with the permissions that it needs.")
+		return hint.With(e,
+			"Give the bot access to the channel; "+
+				"`ambit discord setup` prints a link with the permissions that it needs.")
 	case ThreadLocked:
 		return hint.With(e, "Unlock the thread, or start a new one.")
 	}

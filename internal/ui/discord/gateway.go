@@ -15,14 +15,15 @@ import (
 
 const (
 	// A connection that lasted this long was sound, so the back-off starts afresh.
-	steadyAfter = 30 * time.Second
+	stableAfter = 30 * time.Second
 	// After this many tries that did not get through, the address for resuming is given up.
 	maxResumes = 4
 	// Past this many events in wait for the handler, the connection is dropped, and resumed once there is room.
 	maxBacklog = 10_000
 )
 
-// A Ledger keeps the times of recent identifies across restarts, since 1,000 in a day reset the bot's token.
+// A Ledger keeps the times of recent identifies (logins to the gateway) across restarts. Discord resets the bot's token
+// after 1,000 of them in a day.
 type Ledger interface {
 	Identifies() ([]time.Time, error)
 	// SaveIdentifies replaces the list, durably.
@@ -75,7 +76,7 @@ func (g *Gateway) Run(ctx context.Context, handle func(Event)) error {
 		}
 		if unheard++; g.heard {
 			unheard, longest = 0, 3*time.Second // Discord is up, and the ledger spaces identifies
-			if time.Since(began) > steadyAfter {
+			if time.Since(began) > stableAfter {
 				failures = 0
 			}
 		}
@@ -113,11 +114,13 @@ func (g *Gateway) judge(err error) error {
 
 // MissingIntent says that the bot may not read messages, and how to let it.
 func MissingIntent() error {
-	return hint.With(errors.New("the bot lacks the Message Content intent (MESSAGE_CONTENT), so it cannot read prompts"),
-		"At https://discord.com/developers/applications, open the application, then Bot, and switch on Message Content Intent.")
+	return hint.With(
+		errors.New("the bot lacks the Message Content intent (MESSAGE_CONTENT), so it cannot read prompts"),
+		"At https://discord.com/developers/applications, open the application, then Bot, "+
+			"and switch on Message Content Intent.")
 }
 
-// address is where to connect. Before an identify, it waits until one may be spent.
+// address returns where to connect. If that needs an identify, it first waits until the limits allow one.
 func (g *Gateway) address(ctx context.Context) (string, error) {
 	if g.session != "" {
 		return g.resumeURL, nil
@@ -145,13 +148,17 @@ func (g *Gateway) address(ctx context.Context) (string, error) {
 		wait = max(wait, time.Duration(info.Limit.ResetAfter)*time.Millisecond)
 	}
 	if wait > 5*time.Second {
-		g.offer(Disconnected{fmt.Errorf("the bot has connected too often today; waiting %s, so that Discord does not reset its token", wait.Round(time.Second))})
+		g.offer(Disconnected{
+			fmt.Errorf("the bot has connected too often today; waiting %s, so that Discord does not reset its token",
+				wait.Round(time.Second)),
+		})
 	}
 	g.resumeURL = info.URL
 	return info.URL, Sleep(ctx, wait)
 }
 
-// identifyDelay spaces identifies further apart the more there were in the last day, so that a crash loop stays under 600.
+// identifyDelay spaces identifies further apart the more there were in the last day, so that a crash loop
+// stays under 600.
 func identifyDelay(past []time.Time, now time.Time) time.Duration {
 	var gap time.Duration
 	switch n := len(past); {

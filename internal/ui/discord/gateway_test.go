@@ -136,7 +136,8 @@ func TestEarlierProcessesCountAgainstTheIdentifyBudget(t *testing.T) {
 	s, c := connect(t, fakediscord.Options{})
 	spent := slices.Repeat(ledger{time.Now()}, 300)
 	events, stop := listen(t, c, &spent)
-	if why := next[discord.Disconnected](t, events).Err; !strings.Contains(why.Error(), "too often") || s.Stats().Identifies != 0 {
+	why := next[discord.Disconnected](t, events).Err
+	if !strings.Contains(why.Error(), "too often") || s.Stats().Identifies != 0 {
 		t.Errorf("%v, %+v", why, s.Stats())
 	}
 	stop()
@@ -153,9 +154,12 @@ func TestOddEventsAreSurvived(t *testing.T) {
 	events, _ := listen(t, c, nil)
 	s.WaitConnected()
 	for _, frame := range []string{
-		`not json`, `[]`, `{"op":42}`, `{"op":0,"t":"MESSAGE_CREATE","d":null}`, `{"op":0,"t":"INTERACTION_CREATE","d":7}`,
-		`{"op":0,"t":"MESSAGE_CREATE","d":{"id":"1","member":null,"embeds":{},"mention_roles":[1234567890123456789],"content":"hi"}}`,
-		`{"op":0,"t":"INTERACTION_CREATE","d":{"id":"2","member":{"user":{"id":"3"},"roles":["4"]},"channel":{"id":"5"}}}`,
+		`not json`, `[]`, `{"op":42}`, `{"op":0,"t":"MESSAGE_CREATE","d":null}`,
+		`{"op":0,"t":"INTERACTION_CREATE","d":7}`,
+		`{"op":0,"t":"MESSAGE_CREATE","d":{"id":"1","member":null,"embeds":{},` +
+			`"mention_roles":[1234567890123456789],"content":"hi"}}`,
+		`{"op":0,"t":"INTERACTION_CREATE","d":{"id":"2","member":{"user":{"id":"3"},"roles":["4"]},` +
+			`"channel":{"id":"5"}}}`,
 	} {
 		s.SendFrame(frame)
 	}

@@ -64,7 +64,11 @@ func (c *Client) Suggest(ctx context.Context, i Interaction, choices []Choice) e
 // EditReply replaces the first response or, after Update, the message that was clicked.
 func (c *Client) EditReply(ctx context.Context, i Interaction, p Post) (Message, error) {
 	return call[Message](ctx, c, request{
-		method: http.MethodPatch, route: "/webhooks/{}/{}/messages/@original", args: []string{string(i.ApplicationID), i.Token},
-		body: p.edit(), files: p.Files, interaction: true,
+		method:      http.MethodPatch,
+		route:       "/webhooks/{}/{}/messages/@original",
+		args:        []string{string(i.ApplicationID), i.Token},
+		body:        p.edit(),
+		files:       p.Files,
+		interaction: true,
 	})
 }

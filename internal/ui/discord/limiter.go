@@ -29,22 +29,22 @@ type limiter struct {
 
 type bucketKey struct{ name, major string }
 
-// A bucket lets one request through at a time, so each knows what the last has left.
+// A bucket lets one request through at a time, so that each knows how much of the limit the last one left.
 type bucket struct {
 	busy  chan struct{}
 	users int
 	until time.Time
 }
 
-// A turn is the right to send one request.
-type turn struct {
+// A permit is the right to send one request.
+type permit struct {
 	*limiter
 	route, major string
 	bucket       *bucket
 	held, slot   bool
 }
 
-func (l *limiter) join(r request) *turn {
+func (l *limiter) join(r request) *permit {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.buckets == nil {
@@ -58,7 +58,7 @@ func (l *limiter) join(r request) *turn {
 			}
 		}
 	}
-	t := &turn{limiter: l, route: r.method + r.route}
+	t := &permit{limiter: l, route: r.method + r.route}
 	if r.interaction {
 		t.major = r.args[1]
 	} else if len(r.args) > 0 {
@@ -76,7 +76,7 @@ func (l *limiter) join(r request) *turn {
 	return t
 }
 
-func (l *limiter) wait(ctx context.Context, r request) (*turn, error) {
+func (l *limiter) wait(ctx context.Context, r request) (*permit, error) {
 	t := l.join(r)
 	err := t.take(ctx, r)
 	if err != nil {
@@ -85,17 +85,17 @@ func (l *limiter) wait(ctx context.Context, r request) (*turn, error) {
 	return t, err
 }
 
-func (t *turn) take(ctx context.Context, r request) error {
+func (t *permit) take(ctx context.Context, r request) error {
 	select {
 	case t.bucket.busy <- struct{}{}:
 		t.held = true
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
-	if r.impatient && t.left(&t.bucket.until) > 0 {
+	if r.noRetry && t.left(&t.bucket.until) > 0 {
 		return &Error{Status: http.StatusTooManyRequests}
 	}
-	if err := t.outwait(ctx, &t.bucket.until); err != nil || r.interaction {
+	if err := t.waitForLimit(ctx, &t.bucket.until); err != nil || r.interaction {
 		return err
 	}
 	select {
@@ -104,7 +104,7 @@ func (t *turn) take(ctx context.Context, r request) error {
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
-	return t.outwait(ctx, &t.paused)
+	return t.waitForLimit(ctx, &t.paused)
 }
 
 func (l *limiter) left(until *time.Time) time.Duration {
@@ -113,7 +113,7 @@ func (l *limiter) left(until *time.Time) time.Duration {
 	return time.Until(*until)
 }
 
-func (l *limiter) outwait(ctx context.Context, until *time.Time) error {
+func (l *limiter) waitForLimit(ctx context.Context, until *time.Time) error {
 	for d := l.left(until); d > 0; d = l.left(until) {
 		if err := Sleep(ctx, d); err != nil {
 			return err
@@ -122,7 +122,7 @@ func (l *limiter) outwait(ctx context.Context, until *time.Time) error {
 	return nil
 }
 
-func (t *turn) learn(response *http.Response, body []byte) {
+func (t *permit) learn(response *http.Response, body []byte) {
 	seconds := func(header string) float64 {
 		n, _ := strconv.ParseFloat(response.Header.Get(header), 64)
 		return n
@@ -161,7 +161,7 @@ func (t *turn) learn(response *http.Response, body []byte) {
 	}
 }
 
-func (t *turn) end() {
+func (t *permit) end() {
 	if t.slot {
 		slots := t.slots
 		time.AfterFunc(globalWindow, func() { <-slots })

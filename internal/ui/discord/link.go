@@ -27,7 +27,7 @@ const (
 	opAck            = 11
 
 	maxFrameBytes = 32 << 20 // a large guild arrives in one frame
-	closePatience = time.Second
+	closeTimeout  = time.Second
 	// keepSession is a close code other than 1000 and 1001, which would end the session.
 	keepSession websocket.StatusCode = 4900
 )
@@ -69,7 +69,7 @@ func (g *Gateway) connect(ctx context.Context) error {
 			_ = conn.Close(code, "")
 			stop()
 		}()
-		_ = Sleep(reading, closePatience)
+		_ = Sleep(reading, closeTimeout)
 		stop()
 	}()
 	frames, broken := make(chan frame), make(chan error, 1)
@@ -95,7 +95,7 @@ func (g *Gateway) connect(ctx context.Context) error {
 	if errors.As(err, new(writeError)) { // the close code that came first says more
 		select {
 		case err = <-broken:
-		case <-time.After(closePatience):
+		case <-time.After(closeTimeout):
 		}
 	}
 	return err
@@ -114,7 +114,9 @@ func (g *Gateway) dial(ctx context.Context, address string) (*websocket.Conn, er
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	//nolint:bodyclose // the connection owns it
-	conn, _, err := websocket.Dial(ctx, u.String(), &websocket.DialOptions{HTTPClient: g.client.http, HTTPHeader: http.Header{"User-Agent": {userAgent()}}})
+	conn, _, err := websocket.Dial(ctx, u.String(), &websocket.DialOptions{
+		HTTPClient: g.client.http, HTTPHeader: http.Header{"User-Agent": {userAgent()}},
+	})
 	if err != nil {
 		return nil, fmt.Errorf("cannot reach Discord's gateway: %w", err)
 	}

@@ -110,7 +110,11 @@ func encode(body any, files []File) (data []byte, contentType string, err error)
 	_ = form.WriteField("payload_json", string(data)) // a buffer takes every write
 	for i, f := range files {
 		if len(f.Data) > MaxFileBytes || i == MaxFiles || out.Len()+len(f.Data) > MaxUploadBytes-4096 {
-			return nil, "", &Error{413, TooLarge, fileName(f.Name) + " is past the limit of 10 MiB a file, and 10 files or 25 MiB a message"}
+			return nil, "", &Error{
+				413,
+				TooLarge,
+				fileName(f.Name) + " is past the limit of 10 MiB a file, and 10 files or 25 MiB a message",
+			}
 		}
 		part, _ := form.CreateFormFile(fmt.Sprintf("files[%d]", i), fileName(f.Name))
 		_, _ = part.Write(f.Data)

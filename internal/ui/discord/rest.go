@@ -80,19 +80,29 @@ func (c *Client) history(ctx context.Context, channel ID, side string, bound ID)
 	if bound != "" {
 		query.Set(side, string(bound))
 	}
-	page, err := call[[]Message](ctx, c, request{method: http.MethodGet, route: "/channels/{}/messages", args: ids(channel), query: query})
+	page, err := call[[]Message](ctx, c, request{
+		method: http.MethodGet, route: "/channels/{}/messages", args: ids(channel), query: query,
+	})
 	slices.SortFunc(page, func(a, b Message) int { return a.ID.Compare(b.ID) })
 	return page, err
 }
 
 // Send posts a message, once however often the request has to be tried.
 func (c *Client) Send(ctx context.Context, channel ID, p Post) (Message, error) {
-	return call[Message](ctx, c, request{method: http.MethodPost, route: "/channels/{}/messages", args: ids(channel), body: p.guarded(), files: p.Files})
+	return call[Message](ctx, c, request{
+		method: http.MethodPost, route: "/channels/{}/messages", args: ids(channel), body: p.guarded(), files: p.Files,
+	})
 }
 
 // Edit replaces a message of the bot's. It reopens an archived thread to do so.
 func (c *Client) Edit(ctx context.Context, channel, id ID, p Post) (Message, error) {
-	r := request{method: http.MethodPatch, route: "/channels/{}/messages/{}", args: ids(channel, id), body: p.edit(), files: p.Files}
+	r := request{
+		method: http.MethodPatch,
+		route:  "/channels/{}/messages/{}",
+		args:   ids(channel, id),
+		body:   p.edit(),
+		files:  p.Files,
+	}
 	m, err := call[Message](ctx, c, r)
 	if CodeOf(err) == ThreadArchived && c.reopen(ctx, channel) == nil {
 		return call[Message](ctx, c, r)
@@ -102,12 +112,18 @@ func (c *Client) Edit(ctx context.Context, channel, id ID, p Post) (Message, err
 
 // reopen fails rather than wait, as Discord allows few changes to a thread.
 func (c *Client) reopen(ctx context.Context, thread ID) error {
-	return c.run(ctx, request{method: http.MethodPatch, route: "/channels/{}", args: ids(thread), body: threadChange{Archived: new(false)}, impatient: true})
+	return c.run(ctx, request{
+		method:  http.MethodPatch,
+		route:   "/channels/{}",
+		args:    ids(thread),
+		body:    threadChange{Archived: new(false)},
+		noRetry: true,
+	})
 }
 
 // Typing shows the bot as typing for 10 seconds. It is tried once, and does not wait for its bucket.
 func (c *Client) Typing(ctx context.Context, channel ID) error {
-	return c.run(ctx, request{method: http.MethodPost, route: "/channels/{}/typing", args: ids(channel), impatient: true})
+	return c.run(ctx, request{method: http.MethodPost, route: "/channels/{}/typing", args: ids(channel), noRetry: true})
 }
 
 type threadChange struct {
@@ -123,14 +139,17 @@ func threadName(text string) string {
 // StartThread opens a thread on a message, or returns the one that it has. Any text will do as a name.
 func (c *Client) StartThread(ctx context.Context, channel, message ID, name string) (Channel, error) {
 	body := threadChange{Name: threadName(name), AutoArchive: archiveMinutes}
-	thread, err := call[Channel](ctx, c, request{method: http.MethodPost, route: "/channels/{}/messages/{}/threads", args: ids(channel, message), body: body})
+	thread, err := call[Channel](ctx, c, request{
+		method: http.MethodPost, route: "/channels/{}/messages/{}/threads", args: ids(channel, message), body: body,
+	})
 	if CodeOf(err) == ThreadExists {
 		return c.threadOn(ctx, channel, message)
 	}
 	return thread, err
 }
 
-// threadOn finds a message's thread. At Discord they share an id. An emulator's may have its own, under which it serves the message.
+// threadOn finds a message's thread. In Discord the two share an id. An emulator may give the thread an id of its own,
+// and serve the message under that id.
 func (c *Client) threadOn(ctx context.Context, channel, message ID) (Channel, error) {
 	thread, err := c.Channel(ctx, message)
 	if Unserved(err) {
@@ -156,5 +175,7 @@ func (c *Client) threadOn(ctx context.Context, channel, message ID) (Channel, er
 
 // SetCommands replaces the application's commands.
 func (c *Client) SetCommands(ctx context.Context, application ID, commands []Command) error {
-	return c.run(ctx, request{method: http.MethodPut, route: "/applications/{}/commands", args: ids(application), body: commands})
+	return c.run(ctx, request{
+		method: http.MethodPut, route: "/applications/{}/commands", args: ids(application), body: commands,
+	})
 }

@@ -20,8 +20,8 @@ func split(text string, limit int) (messages []string) {
 	return messages
 }
 
-// balance makes a message of part, which begins inside the fence open, if any, and returns the fence that it ends inside.
-// As in Discord, and unlike CommonMark, three backticks count wherever they stand.
+// balance makes a message of part, which begins inside the fence open, if any, and returns the fence that it ends
+// inside. As in Discord, and unlike CommonMark, three backticks count wherever they stand.
 func balance(open, part string) (text, reopen string) {
 	text = open + part
 	if rest, closes := strings.CutPrefix(strings.TrimLeft(part, " \n"), fence); closes && open != "" {

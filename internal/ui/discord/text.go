@@ -42,7 +42,8 @@ func Escape(text string) string {
 		switch {
 		case unicode.IsControl(r) || unicode.In(r, unicode.Bidi_Control, unicode.Zl, unicode.Zp):
 			r = ' '
-		case strings.ContainsRune("\\*_~`|<>[]#", r), r == '-' && i == 0, r == ':' && strings.HasPrefix(text[i:], "://"):
+		case strings.ContainsRune("\\*_~`|<>[]#", r), r == '-' && i == 0,
+			r == ':' && strings.HasPrefix(text[i:], "://"):
 			out.WriteByte('\\')
 		}
 		out.WriteRune(r)

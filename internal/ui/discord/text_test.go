@@ -18,7 +18,10 @@ func TestMain(m *testing.M) {
 }
 
 func markdown() *rapid.Generator[string] {
-	piece := rapid.SampledFrom([]string{"```", "```go\n", "\n```\n", "`", "\n", "\n\n", " ", "!", "É", "😀", strings.Repeat("?", 47), strings.Repeat(" ", 60)})
+	piece := rapid.SampledFrom([]string{
+		"```", "```go\n", "\n```\n", "`", "\n", "\n\n", " ", "!", "É", "😀", strings.Repeat("?", 47),
+		strings.Repeat(" ", 60),
+	})
 	return rapid.Map(rapid.SliceOfN(piece, 0, 120), func(all []string) string { return strings.Join(all, "") })
 }
 
@@ -41,7 +44,8 @@ func TestSplittingLosesNothingAndKeepsTheLimits(t *testing.T) {
 func TestACutBlockKeepsItsLanguageAndLines(t *testing.T) {
 	const line = "  key: value\n"
 	got := Split("Look:\n```yaml\n" + strings.Repeat(line, 200) + "```\nDone.")
-	if len(got) != 2 || !strings.HasSuffix(got[0], line+fence) || !strings.HasPrefix(got[1], "```yaml\n"+line) || !strings.HasSuffix(got[1], "```\nDone.") {
+	if len(got) != 2 || !strings.HasSuffix(got[0], line+fence) || !strings.HasPrefix(got[1], "```yaml\n"+line) ||
+		!strings.HasSuffix(got[1], "```\nDone.") {
 		t.Errorf("%q", got)
 	}
 	if got := Split(strings.Repeat("a", MaxContent)); len(got) != 1 {

@@ -1,4 +1,9 @@
-// Package discord is a small client for version 10 of Discord's API: REST, the gateway, and the text rules of messages.
+// Package discord is a small client for version 10 of Discord's API.
+//
+// A [Client] makes REST calls through ambit's dialer, and waits out rate limits. A [Gateway] receives events, and
+// reconnects by itself. [Escape], [CodeBlock] and [Split] fit text to Discord's rules for messages. The caller must use
+// them for text that is not ambit's own.
+//
 // Whatever Discord may leave out is a zero value, never a nil pointer, unless a field says otherwise.
 package discord
 

@@ -77,7 +77,10 @@ func (s *dialogue) converse(ctx context.Context) error {
 			s.Say(session.Note{Text: "Ctrl-C again quits."})
 			continue
 		case errors.Is(err, errLongLine):
-			s.Say(session.Note{Text: "ambit: " + err.Error() + "\nIt was not sent. Break it with a backslash and Enter, or save it and attach it as @file."})
+			s.Say(session.Note{
+				Text: "ambit: " + err.Error() +
+					"\nIt was not sent. Break it with a backslash and Enter, or save it and attach it as @file.",
+			})
 			continue
 		case errors.Is(err, errInterrupt), errors.Is(err, question.ErrNoAnswer):
 			return nil

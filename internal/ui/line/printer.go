@@ -23,8 +23,8 @@ const (
 
 // A Printer shows a session's events as lines.
 type Printer struct {
-	// Text, if set, gets the model's words as they stream. Otherwise those on the
-	// way go to Log, and the answer is left to the caller.
+	// Text, if set, gets the model's words as they stream. Otherwise the words between tool calls go to Log, and the
+	// caller prints the final answer.
 	Text     io.Writer
 	Log      io.Writer
 	Style    Style
@@ -71,14 +71,15 @@ func (p *Printer) Close() {
 	p.endLine()
 }
 
-// wait says, ever more rarely, that a slow model is still at work.
+// wait reports that a slow model is still at work, at intervals that grow.
 func (p *Printer) wait(name string, since time.Time, after time.Duration) {
 	var timer *time.Timer
 	timer = time.AfterFunc(after, func() {
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		if p.waiting == timer {
-			p.lines("", p.Style.Dim, fmt.Sprintf("waiting for %s (%s; Ctrl-C stops)", name, time.Since(since).Round(time.Second)), 1)
+			p.lines("", p.Style.Dim,
+				fmt.Sprintf("waiting for %s (%s; Ctrl-C stops)", name, time.Since(since).Round(time.Second)), 1)
 			p.wait(name, since, min(4*after, time.Minute))
 		}
 	})
@@ -95,7 +96,8 @@ func (p *Printer) stopWaiting() {
 func (p *Printer) stream(depth int, d model.Delta) {
 	switch {
 	case d.Retry != nil:
-		p.lines("", p.Style.Yellow, fmt.Sprintf("%v; trying again in %s", d.Retry.Cause, d.Retry.Wait.Round(100*time.Millisecond)), outputLines)
+		p.lines("", p.Style.Yellow,
+			fmt.Sprintf("%v; trying again in %s", d.Retry.Cause, d.Retry.Wait.Round(100*time.Millisecond)), outputLines)
 	case depth > 0:
 	case d.WasReasoning && p.Text != nil:
 		p.lines("", p.Style.Dim, model.WasReasoningNote, 1)

@@ -1,4 +1,7 @@
-// Package line is the line-by-line face of a session, for `ambit run` and for terminals that cannot redraw.
+// Package line shows a session line by line, for `ambit run` and for terminals that cannot redraw.
+//
+// A [Printer] prints a session's events, and a [Terminal] asks its questions on the controlling terminal. [Run] joins
+// the two into an interactive session.
 package line
 
 import (

@@ -60,7 +60,7 @@ func (t *Terminal) ReadLine(ctx context.Context, prompt string) (string, error) 
 	return strings.TrimRight(line, "\r\n"), nil
 }
 
-// show discards what was typed before, which must not answer the question that text puts.
+// show prints the question in text. It discards what was typed before, which must not be taken for the answer.
 func (t *Terminal) show(text string) error {
 	t.in.Reset(t.tty)
 	if err := discardInput(int(t.tty.Fd())); err != nil {

@@ -160,7 +160,7 @@ func (u *ui) fill(ctx context.Context, f question.Question) (question.Answer, er
 	return question.Answer{Text: line}, err
 }
 
-// showProgress prints a line for each tenth.
+// showProgress prints a line for each tenth of a download.
 func (u *ui) showProgress(label string, done, total int64) {
 	if total > 0 {
 		label = fmt.Sprintf("%s: %d%% of %s", label, min(done, total)*10/total*10, humanize.Bytes(uint64(total)))
@@ -174,10 +174,12 @@ func (u *ui) showProgress(label string, done, total int64) {
 }
 
 func (u *ui) showCopy(text string) {
-	u.Say(session.Note{Title: "This terminal has no clipboard that ambit can reach. Here is the text to select:", Text: text})
+	u.Say(session.Note{
+		Title: "This terminal has no clipboard that ambit can reach. Here is the text to select:", Text: text,
+	})
 }
 
-// keys follow the commands in /help.
+// keys describes the keys, which /help lists after the commands.
 func keys() [][2]string {
 	return [][2]string{
 		{"Enter", "send; by itself, go on with an unfinished turn"},

@@ -121,7 +121,8 @@ func (v callView) body() (lines []string, cut bool) {
 	return prefixed(indent(v.depth+1), lines), cut
 }
 
-// refusal rewords what the model was told for the person, who has just read the rules if it was they who refused.
+// refusal rewords, for the person, the refusal that the model was given. A person who refused the call has just read
+// the rules, so they are not repeated.
 func (v callView) refusal(told string, width int) []string {
 	if rest, own := strings.CutPrefix(told, "The user refused"); own && v.asked {
 		first, _, _ := strings.Cut(rest, "\n")

@@ -101,7 +101,10 @@ func (f *feed) find(id string) int {
 func (f *feed) streamed(depth int, d llm.Delta) {
 	switch {
 	case d.Retry != nil:
-		f.note(session.Note{Tone: session.Warning, Text: fmt.Sprintf("%v; trying again in %s", d.Retry.Cause, d.Retry.Wait.Round(100*time.Millisecond))})
+		f.note(session.Note{
+			Tone: session.Warning,
+			Text: fmt.Sprintf("%v; trying again in %s", d.Retry.Cause, d.Retry.Wait.Round(100*time.Millisecond)),
+		})
 	case d.WasReasoning:
 		if depth == 0 {
 			f.takeBack()
@@ -122,7 +125,8 @@ func (f *feed) streamed(depth int, d llm.Delta) {
 	}
 }
 
-// takeBack drops the reply on its way. Lines that are in the terminal's scrollback can only be explained.
+// takeBack drops the reply that is being streamed. Lines that are already in the terminal's scrollback cannot be
+// removed, so a note explains them.
 func (f *feed) takeBack() {
 	if f.stream == nil || f.reasoning {
 		return
@@ -146,7 +150,7 @@ func (f *feed) emit(lines []string) {
 	if len(lines) == 0 {
 		return
 	}
-	if lines = f.dress(lines); f.fresh {
+	if lines = f.styleReasoning(lines); f.fresh {
 		f.out.block(lines...)
 	} else {
 		f.out.add(lines...)
@@ -154,8 +158,8 @@ func (f *feed) emit(lines []string) {
 	f.fresh = false
 }
 
-// dress sets reasoning back from the answer.
-func (f *feed) dress(lines []string) []string {
+// styleReasoning makes reasoning stand out less than the answer.
+func (f *feed) styleReasoning(lines []string) []string {
 	if !f.reasoning {
 		return lines
 	}
@@ -192,17 +196,27 @@ func (f *feed) callDone(depth int, part transcript.Part) {
 	announced := false
 	if i := f.find(c.ID); i >= 0 {
 		announced, f.running = c.Tool == "task", slices.Delete(f.running, i, i+1)
-		if c.Tool == "question" && c.Status == transcript.Completed { // it stands just above, with its answer
+		if c.Tool == "question" && c.Status == transcript.Completed {
+			// The question and its answer are already shown just above.
 			return
 		}
 	}
 	if depth == 0 && c.Tool == "todowrite" {
 		f.todo = ""
-		if i := slices.IndexFunc(c.Display.Todos, func(t transcript.Todo) bool { return t.Status == "in_progress" }); i >= 0 {
+		i := slices.IndexFunc(c.Display.Todos, func(t transcript.Todo) bool { return t.Status == "in_progress" })
+		if i >= 0 {
 			f.todo = c.Display.Todos[i].Content
 		}
 	}
-	view := callView{call: c, home: f.home, depth: depth, width: f.width, took: part.End.Sub(part.Start), whole: f.expanded, asked: f.asked == c.ID}
+	view := callView{
+		call:  c,
+		home:  f.home,
+		depth: depth,
+		width: f.width,
+		took:  part.End.Sub(part.Start),
+		whole: f.expanded,
+		asked: f.asked == c.ID,
+	}
 	body, cut := view.body()
 	if cut {
 		f.lastCut = &c
@@ -297,7 +311,7 @@ func (f *feed) failure(cause, next string) {
 func (f *feed) live(rows int) []string {
 	var lines []string
 	if f.stream != nil {
-		if lines = f.dress(f.stream.Pending()); f.fresh && len(lines) > 0 && !f.out.lastBlank {
+		if lines = f.styleReasoning(f.stream.Pending()); f.fresh && len(lines) > 0 && !f.out.lastBlank {
 			lines = append([]string{""}, lines...)
 		}
 	} else if n := len(f.running); n > 0 && f.running[n-1].call.Tool != "task" {
@@ -313,7 +327,8 @@ func (f *feed) live(rows int) []string {
 		output := strings.Split(strings.TrimRight(r.output, "\r\n"), "\n")
 		for _, line := range output[max(0, len(output)-min(shown, max(0, rows-len(lines)))):] {
 			if r.output != "" {
-				lines = append(lines, indent(r.depth+1)+paint.Faint.On(paint.Cut(outputLine(line), f.width-2*r.depth-2)))
+				lines = append(lines,
+					indent(r.depth+1)+paint.Faint.On(paint.Cut(outputLine(line), f.width-2*r.depth-2)))
 			}
 		}
 	}

@@ -8,35 +8,35 @@ import (
 	tea "charm.land/bubbletea/v2"
 )
 
-// hush is how long the keyboard must be still, after a careful panel has been drawn, before it takes keys.
-// It outlasts a slow link's round trip and the gap between two keys of someone typing on. It never
-// makes a key an answer: only Enter does.
-const hush = 600 * time.Millisecond
+// quietPeriod is how long the keyboard must be still, after a careful panel has been drawn, before the panel takes
+// keys. It is longer than a slow link's round trip, and than the gap between two keys of someone who is still typing.
+// It never makes a key an answer: only Enter does.
+const quietPeriod = 600 * time.Millisecond
 
-// A focus says whether keys go to a panel or to the draft. A careful panel
-// comes unbidden, so the person at the keyboard may not have noticed it.
+// A focus says whether keys go to a panel or to the draft. A careful panel appears without being asked for, so the
+// person at the keyboard may not have noticed it.
 type focus struct {
-	seen     bool   // it has been on the screen for a hush
+	seen     bool   // it has been on the screen for quietPeriod
 	armed    bool   // it takes keys
 	drafting bool   // the draft keeps the keys, however long the pause, until Tab
 	dropped  bool   // the start of a password came too soon
 	held     string // an answer's key, until Enter confirms it or another key shows it to be part of a word
-	stir     int    // counts keys: each makes the timers before it void
+	keyCount int    // counts keys, so that a timer can tell whether one came since it was set
 }
 
 func (p *panel) secret() bool { return p.field != nil && p.field.Masked }
 
-// standBack leaves the keys to the draft, and takes them after a hush if there is none.
-// A password's panel never leaves them, or the password could be typed in the open.
-func (m *model) standBack(p *panel, sent bool) tea.Cmd {
+// yieldKeys sends keys to the draft. If there is no draft, the panel takes them after quietPeriod. A password's panel
+// never gives up the keys, or the password could be typed where it is visible.
+func (m *model) yieldKeys(p *panel, sent bool) tea.Cmd {
 	p.armed, p.drafting = false, p.careful && !p.secret() && (sent || m.editor.Value() != "")
 	if !p.drawn {
 		return nil
 	}
-	p.stir++
-	stir := p.stir
-	return after(hush, func(*model) tea.Cmd {
-		p.seen, p.armed = true, p.armed || p.stir == stir && !p.drafting
+	p.keyCount++
+	keyCount := p.keyCount
+	return after(quietPeriod, func(*model) tea.Cmd {
+		p.seen, p.armed = true, p.armed || p.keyCount == keyCount && !p.drafting
 		return nil
 	})
 }
@@ -71,23 +71,23 @@ func (m *model) panelKey(p *panel, k tea.KeyPressMsg) tea.Cmd {
 		return m.answer(p, k)
 	case p.secret():
 		p.dropped = true
-		return m.standBack(p, false)
+		return m.yieldKeys(p, false)
 	}
 	sent := p.drafting && key == "enter"
 	cmd, used := m.draftKey(k)
 	switch {
 	case used:
 	case key == "tab" && p.seen:
-		p.stir++
+		p.keyCount++
 		p.armed, p.drafting = !p.armed, p.armed
 		return nil
 	case key == "ctrl+c" || key == "esc" && (p.interrupts || p.seen):
 		return m.leave(p)
 	}
-	return tea.Batch(cmd, m.standBack(p, sent))
+	return tea.Batch(cmd, m.yieldKeys(p, sent))
 }
 
-// takes reports whether k means something to p. If not, its typist may not have seen p.
+// takes reports whether k means something to p. If not, the person who typed it may not have seen p.
 func (p *panel) takes(k tea.KeyPressMsg) bool {
 	switch key := k.String(); {
 	case p.field != nil:
@@ -141,10 +141,10 @@ func (m *model) paste(text string) tea.Cmd {
 	return m.drafted()
 }
 
-// drafted has a careful panel stand back for text that has come by no key.
+// drafted makes a careful panel give up the keys when text has reached the draft without a key press.
 func (m *model) drafted() tea.Cmd {
 	if len(m.panels) == 0 || !m.panels[0].careful {
 		return nil
 	}
-	return m.standBack(m.panels[0], false)
+	return m.yieldKeys(m.panels[0], false)
 }

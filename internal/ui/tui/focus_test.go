@@ -15,7 +15,9 @@ func TestAPasswordThatComesTooSoonStaysOutOfTheDraft(t *testing.T) {
 	m, p := newModel(nil, o), fieldPanel(question.Question{Secret: true})
 	m.editor.SetValue("my draft")
 	p.careful, m.panels = true, []*panel{p}
-	for _, msg := range []tea.Msg{tea.WindowSizeMsg{Width: 80, Height: 24}, tea.PasteMsg{Content: "h0rse"}, tea.KeyPressMsg{Code: 'h', Text: "h"}} {
+	for _, msg := range []tea.Msg{
+		tea.WindowSizeMsg{Width: 80, Height: 24}, tea.PasteMsg{Content: "h0rse"}, tea.KeyPressMsg{Code: 'h', Text: "h"},
+	} {
 		m.Update(msg)
 	}
 	if m.editor.Value() != "my draft" || p.field.Value() != "" || p.drafting {

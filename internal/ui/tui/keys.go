@@ -98,14 +98,15 @@ type completion struct {
 	moved    bool
 }
 
-// complete looks for offers off the UI's goroutine, since a folder may be slow to list.
+// complete looks for completions outside the UI's goroutine, because a folder may be slow to list.
 func (m *model) complete() tea.Cmd {
 	word, c := m.editor.Word(), m.session
 	if word == m.offers.word {
 		return nil
 	}
 	m.offers.word = word
-	if m.editor.Searching() || !strings.HasPrefix(word, "@") && (!strings.HasPrefix(word, "/") || word != m.editor.Value()) {
+	if m.editor.Searching() ||
+		!strings.HasPrefix(word, "@") && (!strings.HasPrefix(word, "/") || word != m.editor.Value()) {
 		m.offers = completion{word: word}
 		return nil
 	}
@@ -126,7 +127,7 @@ func (m *model) complete() tea.Cmd {
 
 type wordEditor interface{ ReplaceWord(string) }
 
-// key reports whether it has used k up.
+// key handles k, and reports whether the completion has consumed it.
 func (c *completion) key(k tea.KeyPressMsg, e wordEditor) bool {
 	n := len(c.items)
 	if n == 0 || n == 1 && c.items[0].Label == c.word && k.String() != "tab" {
@@ -172,7 +173,8 @@ func (c *completion) view(width, rows int) []string {
 		if first+i == c.selected {
 			mark, style = paint.Cyan.On("▸ "), paint.Cyan.With(paint.Bold)
 		}
-		lines = append(lines, mark+style.On(label)+strings.Repeat(" ", max(0, column-paint.Width(label))+2)+paint.Faint.On(printable.Line(item.Detail)))
+		gap := strings.Repeat(" ", max(0, column-paint.Width(label))+2)
+		lines = append(lines, mark+style.On(label)+gap+paint.Faint.On(printable.Line(item.Detail)))
 	}
 	return lines
 }

@@ -22,7 +22,7 @@ type model struct {
 	state   session.State
 	failure error // why the session could not be opened
 
-	deafUntil atomic.Int64 // SIGINT is ignored until this time, in Unix nanoseconds
+	ignoreInterruptUntil atomic.Int64 // SIGINT is ignored until this time, in Unix nanoseconds
 
 	width      int
 	height     int
@@ -81,7 +81,7 @@ func (m *model) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 	return m, tea.Batch(cmd, m.next())
 }
 
-// next keeps things moving: first the scrollback, then a panel that waits for it, and last a quit.
+// next returns the next thing to do: print the scrollback, then show a panel that waits for it, and last quit.
 func (m *model) next() tea.Cmd {
 	if m.scrollback.waiting() {
 		return m.scrollback.schedule()

@@ -73,7 +73,7 @@ func (m *model) present() tea.Cmd {
 		p.armed = true
 		return nil
 	}
-	return tea.Batch(tea.Raw("\a"), m.standBack(p, p.drafting))
+	return tea.Batch(tea.Raw("\a"), m.yieldKeys(p, p.drafting))
 }
 
 func (m *model) closePanel(p *panel, o outcome) tea.Cmd {
@@ -161,7 +161,8 @@ func (p *panel) view(width, rows int) ([]string, *tea.Cursor) {
 		lines = append(lines, prefixed(bar, p.keyLines(width-2))...)
 		return append(lines, bar+p.advice(p.above+len(lines) > rows)), cursor
 	}
-	cursor := tea.NewCursor(min(paint.Width(strings.TrimRight(lines[len(lines)-1], " "))+min(len(title), 1), width-1), len(lines)-1)
+	lineEnd := paint.Width(strings.TrimRight(lines[len(lines)-1], " ")) + min(len(title), 1)
+	cursor := tea.NewCursor(min(lineEnd, width-1), len(lines)-1)
 	room := max(1, min(rows-len(lines)-1, 12))
 	first := max(0, p.selected-room+1)
 	for i := first; i < min(len(p.items), first+room); i++ {

@@ -28,7 +28,8 @@ func questionLines(q question.Question, width int) []string {
 	lines := paint.Wrap(heading, width)
 	if q.Guard != "" {
 		alarm := colour.With(paint.Bold)
-		lines = append(lines, hang(alarm.With(paint.Reverse).On(" GUARDED ")+" ", styled(alarm, wrapped("It "+q.Guard+".", width-10)))...)
+		lines = append(lines,
+			hang(alarm.With(paint.Reverse).On(" GUARDED ")+" ", styled(alarm, wrapped("It "+q.Guard+".", width-10)))...)
 	}
 	lines = append(lines, "")
 	if q.Diff != "" { // it names the file

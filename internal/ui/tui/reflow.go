@@ -9,10 +9,11 @@ import (
 	"ambit/internal/ui/tui/paint"
 )
 
-// A reflow makes up for what a narrower window does to the live lines. A terminal that wraps them anew
-// pushes the cursor down, and Bubble Tea would then draw from too low, and leave their start behind.
+// A reflow corrects the cursor after the window has narrowed. A terminal that wraps the live lines again pushes the
+// cursor down. Bubble Tea would then draw from too low, and leave their first rows on the screen.
 type reflow struct {
-	rewraps bool     // the terminal is known to; on any other, climbing would erase finished lines
+	// rewraps is set if the terminal is known to wrap lines again. On any other, moving up would erase finished lines.
+	rewraps bool
 	lines   []string // the live lines, down to the cursor's
 	column  int      // the cursor's
 	wiped   time.Time
@@ -25,8 +26,9 @@ func rewraps(term string) bool {
 // wipe notes that the live lines are about to be drawn afresh.
 func (r *reflow) wipe() { r.wiped = time.Now() }
 
-// climb returns what moves the cursor back to the row where Bubble Tea believes it to be. In doubt it climbs less.
-func (r *reflow) climb(width int) string {
+// cursorUp returns the sequence that moves the cursor back to the row where Bubble Tea believes it to be. In doubt it
+// moves fewer rows.
+func (r *reflow) cursorUp(width int) string {
 	defer r.wipe()
 	const frames = 50 * time.Millisecond // until then, the lines may not be on the screen
 	if !r.rewraps || time.Since(r.wiped) < frames {

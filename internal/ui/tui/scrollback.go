@@ -74,7 +74,7 @@ func (s *scrollback) take(rows, width int) string {
 func (m *model) filter(_ tea.Model, msg tea.Msg) tea.Msg {
 	if size, ok := msg.(tea.WindowSizeMsg); ok { // a serial console or `docker exec` may report none
 		size = tea.WindowSizeMsg{Width: cmp.Or(size.Width, 80), Height: cmp.Or(size.Height, 24)}
-		if up := m.reflow.climb(size.Width); m.scrollback.sized {
+		if up := m.reflow.cursorUp(size.Width); m.scrollback.sized {
 			_, _ = m.opts.Out.WriteString(up) // now, before the renderer hears of the size
 		}
 		return size

@@ -84,11 +84,15 @@ func shorten(lines []string, limit int, advice string) (kept []string, cut bool)
 }
 
 func banner(version string) []string {
-	return []string{paint.Cyan.With(paint.Bold).On("ambit") + paint.Faint.On(" "+version+" · /help for commands and keys")}
+	return []string{
+		paint.Cyan.With(paint.Bold).On("ambit") + paint.Faint.On(" "+version+" · /help for commands and keys"),
+	}
 }
 
 func noteLines(n session.Note, width int) []string {
-	mark := [...]string{session.Plain: "", session.Good: paint.Green.On("✓ "), session.Warning: paint.Yellow.With(paint.Bold).On("! ")}[n.Tone]
+	mark := [...]string{
+		session.Plain: "", session.Good: paint.Green.On("✓ "), session.Warning: paint.Yellow.With(paint.Bold).On("! "),
+	}[n.Tone]
 	room := width - paint.Width(mark)
 	lines := hang(mark, append(styled(paint.Bold, wrapped(n.Title, room)), wrapped(n.Text, room)...))
 	column := 0

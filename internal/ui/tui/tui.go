@@ -1,6 +1,9 @@
-// Package tui is the interactive terminal. It works inline: what is finished goes
-// to the terminal's own scrollback and is never drawn again, and only a few live
-// lines at the bottom change.
+// Package tui is the interactive terminal. It works inline: finished lines go to the terminal's own scrollback and are
+// never drawn again, and only a few live lines at the bottom change.
+//
+// [Run] opens a session and shows it with Bubble Tea. The model holds all state. Only the UI's goroutine touches it, so
+// other goroutines send it a change. The feed turns the session's events into lines, and a panel shows a question in
+// place of the input. Text from a session is raw, and must be escaped before it is styled.
 package tui
 
 import (
@@ -39,7 +42,7 @@ func Run(ctx context.Context, o Options) error {
 		for {
 			select {
 			case <-sigint:
-				if time.Now().UnixNano() > m.deafUntil.Load() {
+				if time.Now().UnixNano() > m.ignoreInterruptUntil.Load() {
 					cancel()
 				}
 			case <-ctx.Done():

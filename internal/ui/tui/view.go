@@ -91,7 +91,9 @@ func (m *model) activity() []string {
 		facts = append(facts, printable.Line(f.todo))
 	}
 	spinner := string(frames[int(time.Since(m.began)/spinEvery)%len(frames)])
-	return []string{"", paint.Cyan.On(spinner) + " " + printable.Line(phase) + " " + paint.Faint.On(strings.Join(facts, " · "))}
+	return []string{
+		"", paint.Cyan.On(spinner) + " " + printable.Line(phase) + " " + paint.Faint.On(strings.Join(facts, " · ")),
+	}
 }
 
 type progress struct {
@@ -107,7 +109,8 @@ func (p progress) view(width int) string {
 	size := max(4, min(30, width-paint.Width(label)-26))
 	done := min(max(p.done, 0), p.total)
 	full := int(done * int64(size) / p.total)
-	return paint.Cyan.On("↓ ") + label + " " + paint.Cyan.On(strings.Repeat("━", full)) + paint.Faint.On(strings.Repeat("─", size-full)) +
+	return paint.Cyan.On("↓ ") + label + " " + paint.Cyan.On(strings.Repeat("━", full)) +
+		paint.Faint.On(strings.Repeat("─", size-full)) +
 		fmt.Sprintf(" %d%% of %d MB", done*100/p.total, p.total/1e6)
 }
 
@@ -121,7 +124,7 @@ func (m *model) footer() string {
 	return statusLine(m.state.Status, m.width)
 }
 
-// statusLine gives up the folder's and the model's length before any fact.
+// statusLine shortens the names of the folder and the model before it drops any fact.
 func statusLine(s session.Status, width int) string {
 	alarm, note := paint.Red.With(paint.Bold), paint.Yellow.With(paint.Bold)
 	host, _, _ := strings.Cut(s.Host, ".")
@@ -150,7 +153,8 @@ func statusLine(s session.Status, width int) string {
 	}
 	dot := paint.Faint.On(" · ")
 	line := func(folder, model string) string {
-		return who + " " + paint.Faint.On(folder) + dot + agent + dot + paint.Faint.On(model) + " " + where + dot + level + dot + used
+		return who + " " + paint.Faint.On(folder) + dot + agent + dot + paint.Faint.On(model) + " " + where + dot +
+			level + dot + used
 	}
 	folder, model := printable.Line(s.Folder), printable.Line(s.Model)
 	over := func() int { return paint.Width(line(folder, model)) - width + 1 }

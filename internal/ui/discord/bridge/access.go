@@ -15,11 +15,13 @@ import (
 )
 
 const (
-	notAllowed = "You are not allowed to use this bot: its config does not list your id or one of your roles. Nothing was changed."
+	notAllowed = "You are not allowed to use this bot: its config does not list your id or one of your roles. " +
+		"Nothing was changed."
 
 	accessLife = 250 * time.Millisecond
 	rolesWait  = 30 * time.Second // for Discord to name someone's roles
-	rolesLife  = 10 * time.Second // of those in an event, where api_url names a server that cannot be asked for them
+	// rolesLife is how long the roles in an event are trusted, if api_url names a server that cannot be asked for them.
+	rolesLife = 10 * time.Second
 )
 
 type currentAccess struct {
@@ -29,8 +31,8 @@ type currentAccess struct {
 	failure string
 }
 
-// access is the config's discord section as it is now, so that a new channel or a revoked right needs no restart.
-// While the config does not load, the last good one stands.
+// access returns the config's discord section as it is now, so that a new channel or a revoked right needs no restart.
+// While the config does not load, the last good one is used.
 func (b *Bridge) access() config.Discord {
 	c := &b.current
 	c.mu.Lock()
@@ -62,19 +64,21 @@ func (b *Bridge) rights(user discord.User, roles []discord.ID) (who state.Person
 	return who, who.Prompter
 }
 
-// review holds a person's rights to the config as it is now. It makes nobody an approver.
+// review checks a person's rights again, against the config as it is now. It never makes anyone an approver.
 func (b *Bridge) review(who state.Person) state.Person {
 	access := b.access()
 	listed := func(users, roles []string) bool {
-		return slices.Contains(users, who.ID) || slices.ContainsFunc(who.Roles, func(role string) bool { return slices.Contains(roles, role) })
+		return slices.Contains(users, who.ID) ||
+			slices.ContainsFunc(who.Roles, func(role string) bool { return slices.Contains(roles, role) })
 	}
 	who.Prompter = listed(access.Users, access.Roles)
-	who.Approver = who.Approver && (listed(access.Approvers, access.Approvers) || len(access.Approvers) == 0 && who.Prompter)
+	who.Approver = who.Approver &&
+		(listed(access.Approvers, access.Approvers) || len(access.Approvers) == 0 && who.Prompter)
 	return who
 }
 
-// confirm is review for someone whose work has waited. Discord does not tell the bridge that a role was
-// taken away, so it is asked. A role that was given meanwhile adds nothing.
+// confirm is like review, for someone whose work has waited. Discord does not tell the bridge that a role was taken
+// away, so confirm asks it. A role that was given meanwhile adds no rights.
 func (t *thread) confirm(who state.Person) (state.Person, error) {
 	b := t.b
 	access := b.access()
@@ -84,7 +88,7 @@ func (t *thread) confirm(who state.Person) (state.Person, error) {
 	if !slices.ContainsFunc(who.Roles, counts) {
 		return b.review(who), nil
 	}
-	ctx, cancel := context.WithTimeout(b.lasting, rolesWait)
+	ctx, cancel := context.WithTimeout(b.postingCtx, rolesWait)
 	defer cancel()
 	member, err := b.member(ctx, t.id, discord.ID(who.ID))
 	switch {
@@ -119,7 +123,7 @@ func (b *Bridge) member(ctx context.Context, in, user discord.ID) (discord.Membe
 	return b.api.Member(ctx, channel.GuildID, user)
 }
 
-// author is rights for the writer of m. A message from history does not say which roles that is.
+// author returns the rights of whoever wrote m. A message from history does not carry its author's roles.
 func (b *Bridge) author(ctx context.Context, m discord.Message) (state.Person, bool, error) {
 	var member discord.Member
 	switch access := b.access(); {
@@ -160,7 +164,10 @@ func (b *Bridge) channelOf(i discord.Interaction) discord.ID {
 func (b *Bridge) acquire(ctx context.Context, channel, worktree string) (*project, error) {
 	dir := b.access().Channels[channel]
 	if dir == "" {
-		return nil, &hint.UsageError{Err: hint.With(errors.New("this channel is no longer mapped to a project"), "Map it with `ambit project add`.")}
+		return nil, &hint.UsageError{
+			Err: hint.With(errors.New("this channel is no longer mapped to a project"),
+				"Map it with `ambit project add`."),
+		}
 	}
 	return b.projects.acquire(ctx, dir, worktree)
 }

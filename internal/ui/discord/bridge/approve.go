@@ -51,11 +51,14 @@ func (t *thread) approve(ctx context.Context, q question.Question) (question.Ans
 	}
 	if q.Offers(question.Everything) { // It comes last, so that the others keep their places.
 		buttons = append(buttons, discord.Component{
-			Type: discord.Button, Style: discord.Primary, Label: "Accept Everything", CustomID: p.customID("everything"),
+			Type:     discord.Button,
+			Style:    discord.Primary,
+			Label:    "Accept Everything",
+			CustomID: p.customID("everything"),
 		})
 	}
 	p.post.Components = []discord.Component{discord.Row(buttons...)}
-	p.vote = func(who state.Person, action string, _ discord.InteractionData) ballot {
+	p.vote = func(who state.Person, action string, _ discord.InteractionData) clickResult {
 		return count.vote(who, action)
 	}
 	err = p.wait(ctx)
@@ -70,38 +73,41 @@ func (t *thread) approve(ctx context.Context, q question.Question) (question.Ans
 
 // A tally counts the clicks on one ask. One Deny refuses, and a wider answer needs everyone to have given it.
 type tally struct {
-	needed int
-	asked  question.Question
-	ayes   []state.Person
-	choice question.Choice // what the ayes agree on
-	answer question.Answer
+	needed    int
+	asked     question.Question
+	approvers []state.Person
+	choice    question.Choice // what the approvers agree on
+	answer    question.Answer
 }
 
-func (c *tally) vote(who state.Person, action string) ballot {
+func (c *tally) vote(who state.Person, action string) clickResult {
 	choice := question.Choice(action)
 	switch {
 	case !who.Approver:
-		return ballot{refusal: "You are not allowed to approve or deny: only those under discord.approvers are. Your click changed nothing."}
+		return clickResult{
+			refusal: "You are not allowed to approve or deny: only those under discord.approvers are. " +
+				"Your click changed nothing.",
+		}
 	case action == "deny":
 		c.answer = c.asked.Choose(question.Deny)
 		c.answer.By = who.String()
-		return ballot{outcome: "❌ Denied by " + mention(who)}
+		return clickResult{outcome: "❌ Denied by " + mention(who)}
 	case !c.asked.Offers(choice):
-		return ballot{refusal: "That answer is not on offer here."}
-	case slices.ContainsFunc(c.ayes, func(p state.Person) bool { return p.ID == who.ID }):
-		return ballot{refusal: "You have already accepted. This needs another approver."}
+		return clickResult{refusal: "That answer is not on offer here."}
+	case slices.ContainsFunc(c.approvers, func(p state.Person) bool { return p.ID == who.ID }):
+		return clickResult{refusal: "You have already accepted. This needs another approver."}
 	}
-	if len(c.ayes) > 0 && choice != c.choice {
+	if len(c.approvers) > 0 && choice != c.choice {
 		choice = question.Once
 	}
-	c.ayes, c.choice = append(c.ayes, who), choice
+	c.approvers, c.choice = append(c.approvers, who), choice
 	var names, mentions []string
-	for _, p := range c.ayes {
+	for _, p := range c.approvers {
 		names, mentions = append(names, p.String()), append(mentions, mention(p))
 	}
 	by := " by " + strings.Join(mentions, " and ")
-	if len(c.ayes) < c.needed {
-		return ballot{progress: fmt.Sprintf("%d of %d approvals so far,%s", len(c.ayes), c.needed, by)}
+	if len(c.approvers) < c.needed {
+		return clickResult{progress: fmt.Sprintf("%d of %d approvals so far,%s", len(c.approvers), c.needed, by)}
 	}
 	c.answer = c.asked.Choose(c.choice)
 	c.answer.By = strings.Join(names, " and ")
@@ -109,7 +115,7 @@ func (c *tally) vote(who state.Person, action string) ballot {
 		c.answer.Approvers = names
 	}
 	how := map[question.Choice]string{question.Always: " always", question.Everything: " everything"}[c.choice]
-	return ballot{outcome: "✅ Accepted" + how + by}
+	return clickResult{outcome: "✅ Accepted" + how + by}
 }
 
 // askPost shows the whole request. What a message cannot hold exactly goes in a file.
@@ -135,12 +141,14 @@ func (t *thread) askPost(q question.Question, needed int) (discord.Post, error) 
 		}
 	}
 	fits := discord.Length(post.Content) <= discord.MaxContent-outcomeRoom
-	whole := strings.Join(slices.DeleteFunc([]string{title, diff, why}, func(s string) bool { return s == "" }), "\n\n") + "\n"
+	sections := slices.DeleteFunc([]string{title, diff, why}, func(s string) bool { return s == "" })
+	whole := strings.Join(sections, "\n\n") + "\n"
 	if fits && !strings.Contains(whole, "``") {
 		return post, nil
 	}
 	if len(whole) > discord.MaxFileBytes {
-		return post, errors.New("the request is too large to show in Discord, so nobody can approve it; make it in smaller steps")
+		return post, errors.New(
+			"the request is too large to show in Discord, so nobody can approve it; make it in smaller steps")
 	}
 	post.Files = []discord.File{{Name: "request.txt", Data: []byte(whole)}}
 	if !fits {

@@ -1,4 +1,12 @@
-// Package bridge is the Discord front end: a channel is a project, a thread is a session, and an ask is three buttons.
+// Package bridge is the Discord front end. A channel maps to a project folder, a thread holds one session, and an
+// approval is a message with buttons.
+//
+// [Run] connects to Discord and serves until its context ends. The intake turns each message into a job and stores it,
+// so that it survives a restart. A thread runs its jobs in order. Its view turns the session's events into posts, and
+// its outbox sends them. A poll is a posted question that waits for a click.
+//
+// Rights come from the config as it is now, so work that has waited is checked again before it runs. Text from a
+// person, a model or a command must be redacted before it is posted.
 package bridge
 
 import (
@@ -29,11 +37,11 @@ import (
 )
 
 const (
-	tick       = time.Second
-	lookEvery  = 3 * time.Second  // for channels that have been mapped
-	threadLife = time.Hour        // in memory, with no session loaded
-	lastWords  = 10 * time.Second // for what is still to be posted at shutdown
-	remembered = 7 * 24 * time.Hour
+	tick          = time.Second
+	lookEvery     = 3 * time.Second  // for channels that have been mapped
+	threadLife    = time.Hour        // in memory, with no session loaded
+	shutdownGrace = 10 * time.Second // for what is still to be posted at shutdown
+	remembered    = 7 * 24 * time.Hour
 )
 
 // Options say how the bridge runs.
@@ -52,25 +60,25 @@ type Options struct {
 
 // A Bridge serves every mapped channel of one data folder.
 type Bridge struct {
-	opts     Options
-	api      *discord.Client
-	db       *state.DB
-	projects *projects
-	redactor *redact.Redactor
-	remote   policy.ChatDefaults
-	offDisk  bool
-	began    time.Time
-	ready    atomic.Pointer[discord.Ready]
-	current  currentAccess
-	intake   *intake
+	opts         Options
+	api          *discord.Client
+	db           *state.DB
+	projects     *projects
+	redactor     *redact.Redactor
+	chatDefaults policy.ChatDefaults
+	offDisk      bool
+	began        time.Time
+	ready        atomic.Pointer[discord.Ready]
+	current      currentAccess
+	intake       *intake
 
-	ctx     context.Context // ends at shutdown
-	lasting context.Context // ends a little later
-	working sync.WaitGroup
-	posting sync.WaitGroup
-	slots   chan struct{} // one for each session at work
-	loaded  atomic.Int64
-	pacer   pacer
+	ctx        context.Context // ends at shutdown
+	postingCtx context.Context // ends shutdownGrace after the work has stopped
+	working    sync.WaitGroup
+	posting    sync.WaitGroup
+	slots      chan struct{} // one for each session at work
+	loaded     atomic.Int64
+	pacer      pacer
 
 	threads      table[discord.ID, *thread]
 	polls        table[string, *poll]
@@ -100,7 +108,11 @@ func Run(ctx context.Context, cfg *config.Config, opts Options) (err error) {
 
 	dialer := host.NewDialer(cfg, opts.App.Getenv, log)
 	defer fleet.Watch(fleet.WatchOptions{ // each open project has its own, but there may be none
-		Config: cfg, Dialer: dialer, Secrets: log.Secrets(), Warn: opts.Say, Enforcement: func() string { return string(host.Sandbox(cfg.Sandbox).Level()) },
+		Config:      cfg,
+		Dialer:      dialer,
+		Secrets:     log.Secrets(),
+		Warn:        opts.Say,
+		Enforcement: func() string { return string(host.Sandbox(cfg.Sandbox).Level()) },
 		Found: func(s *config.Signed) {
 			if next := cfg.Under(s).Perimeter; !reflect.DeepEqual(next, dialer.Perimeter()) {
 				dialer.SetPerimeter(next)
@@ -108,32 +120,38 @@ func Run(ctx context.Context, cfg *config.Config, opts Options) (err error) {
 		},
 	}).Close()
 	b.api = discord.New(discord.Options{Token: opts.Token, APIURL: cfg.Discord.APIURL, Dialer: dialer})
-	b.projects = &projects{config: opts.Config, app: opts.App, api: cmp.Or(cfg.Discord.APIURL, discord.DefaultAPI), log: b.log, open: map[string]*project{}}
-	defer b.projects.close()
-	b.remote = policy.ChatDefaults{Service: "Discord", Restrict: opts.Restrict, Temp: "/tmp"}
-	if temp := opts.App.Getenv("TMPDIR"); filepath.IsAbs(temp) {
-		b.remote.Temp = temp
+	b.projects = &projects{
+		config: opts.Config,
+		app:    opts.App,
+		api:    cmp.Or(cfg.Discord.APIURL, discord.DefaultAPI),
+		log:    b.log,
+		open:   map[string]*project{},
 	}
-	b.remote.Temp = fspath.Real(b.remote.Temp)
+	defer b.projects.close()
+	b.chatDefaults = policy.ChatDefaults{Service: "Discord", Restrict: opts.Restrict, Temp: "/tmp"}
+	if temp := opts.App.Getenv("TMPDIR"); filepath.IsAbs(temp) {
+		b.chatDefaults.Temp = temp
+	}
+	b.chatDefaults.Temp = fspath.Real(b.chatDefaults.Temp)
 	b.current.Discord, b.intake = cfg.Discord, newIntake(b)
 	return b.serve(ctx)
 }
 
 func (b *Bridge) serve(ctx context.Context) error {
-	var stop, silence context.CancelFunc
-	b.lasting, silence = context.WithCancel(context.WithoutCancel(ctx))
-	defer silence()
+	var stop, stopPosting context.CancelFunc
+	b.postingCtx, stopPosting = context.WithCancel(context.WithoutCancel(ctx))
+	defer stopPosting()
 	b.ctx, stop = context.WithCancel(ctx)
 	defer stop()
 	if err := b.intake.recover(); err != nil {
 		return err
 	}
 	b.working.Go(b.intake.run)
-	b.working.Go(b.keepHouse)
-	err := b.api.Gateway(b.db).Run(b.ctx, b.hear)
+	b.working.Go(b.runPeriodicWork)
+	err := b.api.Gateway(b.db).Run(b.ctx, b.handleEvent)
 
 	stop()
-	defer time.AfterFunc(lastWords, silence).Stop()
+	defer time.AfterFunc(shutdownGrace, stopPosting).Stop()
 	b.working.Wait()
 	for _, t := range b.threads.values() {
 		t.unload()
@@ -142,8 +160,8 @@ func (b *Bridge) serve(ctx context.Context) error {
 	return err
 }
 
-// hear hands each event on at once, so that none delays a click.
-func (b *Bridge) hear(e discord.Event) {
+// handleEvent passes each event on without waiting, so that none delays a click.
+func (b *Bridge) handleEvent(e discord.Event) {
 	switch e := e.(type) {
 	case discord.Interaction:
 		if b.interactions.putNew(e.ID, time.Now()) {
@@ -178,7 +196,7 @@ func (b *Bridge) self() discord.User {
 	return discord.User{}
 }
 
-func (b *Bridge) keepHouse() {
+func (b *Bridge) runPeriodicWork() {
 	ticker := time.NewTicker(tick)
 	defer ticker.Stop()
 	var swept, looked time.Time
@@ -193,7 +211,7 @@ func (b *Bridge) keepHouse() {
 			b.log(b.fireTasks(time.Now()))
 		}
 		for _, t := range b.threads.values() {
-			t.rest()
+			t.unloadIfIdle()
 		}
 		if time.Since(looked) >= lookEvery {
 			before := channels

@@ -38,32 +38,97 @@ func commands() []command {
 		return option
 	}
 	return withShared([]command{
-		{name: "new-session", about: "Start a session in a new thread", options: text("prompt", "What to do", true), run: invocation.newSession},
-		{name: "resume", about: "Go on with a session, also one begun in the terminal", options: completed("session", "Its id"), run: invocation.resume, suggest: sessionChoices},
+		{
+			name:    "new-session",
+			about:   "Start a session in a new thread",
+			options: text("prompt", "What to do", true),
+			run:     invocation.newSession,
+		},
+		{
+			name:    "resume",
+			about:   "Go on with a session, also one begun in the terminal",
+			options: completed("session", "Its id"),
+			run:     invocation.resume,
+			suggest: sessionChoices,
+		},
 		{name: "abort", about: "Stop the turn that is running", inThread: true, run: invocation.abort},
-		{name: "queue", about: "Send a prompt once this turn has ended", inThread: true, options: text("message", "The prompt", true), run: invocation.queue},
+		{
+			name:     "queue",
+			about:    "Send a prompt once this turn has ended",
+			inThread: true,
+			options:  text("message", "The prompt", true),
+			run:      invocation.queue,
+		},
 		{name: "clear-queue", about: "Drop the prompts that wait", inThread: true, run: invocation.clearQueue},
 		{name: "compact", inThread: true, run: invocation.compact},
 		{name: "undo", inThread: true, run: reverse("Undoing", "Undone")},
 		{name: "redo", inThread: true, run: reverse("Redoing", "Redone")},
 		{name: "diff", inThread: true, run: invocation.diff},
-		{name: "share", inThread: true, options: text("expires", "Such as 12h; by default 7d", false), run: invocation.share},
+		{
+			name:     "share",
+			inThread: true,
+			options:  text("expires", "Such as 12h; by default 7d", false),
+			run:      invocation.share,
+		},
 		{name: "unshare", inThread: true, run: invocation.unshare},
 		{name: "fork", about: "Go on in a copy of this session, in a new thread", inThread: true, run: invocation.fork},
-		{name: "btw", about: "Ask a side question in a copy of this session", inThread: true, options: text("prompt", "The question", true), run: invocation.fork},
-		{name: "model", about: "Choose this thread's or channel's model", options: completed("model", "provider/model"), run: invocation.model, suggest: modelChoices},
-		{name: "agent", about: "Choose this thread's or channel's agent", options: completed("agent", "Its name"), run: invocation.agent, suggest: agentChoices},
-		{name: "verbosity", about: "Choose how much of the tools' work is shown here", options: oneOf("level", "What to show", Verbosities()...), run: invocation.verbosity},
-		{name: "mention-mode", about: "Start sessions only on messages that mention the bot", options: oneOf("mode", "On or off", "on", "off"), run: invocation.mentionMode},
-		{name: "context-usage", about: "Show how full the model's window is", inThread: true, run: invocation.contextUsage},
-		{name: "new-worktree", about: "Work in a git worktree of its own", options: text("name", "Of the worktree and its branch", false), run: invocation.newWorktree},
-		{name: "merge-worktree", about: "Merge this thread's worktree into the project's branch", inThread: true, run: invocation.mergeWorktree},
+		{
+			name:     "btw",
+			about:    "Ask a side question in a copy of this session",
+			inThread: true,
+			options:  text("prompt", "The question", true),
+			run:      invocation.fork,
+		},
+		{
+			name:    "model",
+			about:   "Choose this thread's or channel's model",
+			options: completed("model", "provider/model"),
+			run:     invocation.model,
+			suggest: modelChoices,
+		},
+		{
+			name:    "agent",
+			about:   "Choose this thread's or channel's agent",
+			options: completed("agent", "Its name"),
+			run:     invocation.agent,
+			suggest: agentChoices,
+		},
+		{
+			name:    "verbosity",
+			about:   "Choose how much of the tools' work is shown here",
+			options: oneOf("level", "What to show", Verbosities()...),
+			run:     invocation.verbosity,
+		},
+		{
+			name:    "mention-mode",
+			about:   "Start sessions only on messages that mention the bot",
+			options: oneOf("mode", "On or off", "on", "off"),
+			run:     invocation.mentionMode,
+		},
+		{
+			name:     "context-usage",
+			about:    "Show how full the model's window is",
+			inThread: true,
+			run:      invocation.contextUsage,
+		},
+		{
+			name:    "new-worktree",
+			about:   "Work in a git worktree of its own",
+			options: text("name", "Of the worktree and its branch", false),
+			run:     invocation.newWorktree,
+		},
+		{
+			name:     "merge-worktree",
+			about:    "Merge this thread's worktree into the project's branch",
+			inThread: true,
+			run:      invocation.mergeWorktree,
+		},
 		customCommand(),
 		{name: "tasks", about: "List this channel's scheduled tasks", run: invocation.tasks},
 	})
 }
 
-// withShared describes from the session's table the commands that have no words of Discord's own.
+// withShared fills in each missing description from the session's table of commands.
 func withShared(list []command) []command {
 	for _, shared := range session.Commands() {
 		i := slices.IndexFunc(list, func(c command) bool { return c.name == shared.Name })
@@ -75,12 +140,12 @@ func withShared(list []command) []command {
 }
 
 // runShared has the session run the command of the same name in its table.
-func (in invocation) runShared(ctx context.Context, s *held) session.Ended {
+func (in invocation) runShared(ctx context.Context, s *loadedSession) session.Ended {
 	return s.DoAs(ctx, actor(in.who), session.Input{Kind: session.BuiltIn, Name: in.Name, Text: in.argument()})
 }
 
 // runOnly is runShared for a command whose outcome needs no post.
-func (in invocation) runOnly(ctx context.Context, s *held) error {
+func (in invocation) runOnly(ctx context.Context, s *loadedSession) error {
 	return in.runShared(ctx, s).Failure()
 }
 
@@ -142,8 +207,8 @@ func (in invocation) clearQueue() (string, error) {
 	return fmt.Sprintf("Cleared %d from the queue.", in.t.clear()), nil
 }
 
-// withSession makes a job's work of what needs the thread's session.
-func (in invocation) withSession(work func(context.Context, *held) error) func(context.Context) error {
+// withSession adapts work that needs the thread's session, so that a job can run it.
+func (in invocation) withSession(work func(context.Context, *loadedSession) error) func(context.Context) error {
 	return func(ctx context.Context) error {
 		s, err := in.t.load(ctx, choice{})
 		if err != nil {
@@ -153,8 +218,8 @@ func (in invocation) withSession(work func(context.Context, *held) error) func(c
 	}
 }
 
-// look is withSession for work that only reads, and so need not wait for a turn to end.
-func (in invocation) look(doing string, work func(context.Context, *held) error) (string, error) {
+// readSession is like withSession for work that only reads, and so need not wait for a turn to end.
+func (in invocation) readSession(doing string, work func(context.Context, *loadedSession) error) (string, error) {
 	if s := in.t.session.Load(); s != nil && in.t.conversing() {
 		return doing + ".", work(in.ctx, s)
 	}
@@ -162,7 +227,7 @@ func (in invocation) look(doing string, work func(context.Context, *held) error)
 }
 
 func (in invocation) compact() (string, error) {
-	return in.after("Compacting", in.withSession(func(ctx context.Context, s *held) error {
+	return in.after("Compacting", in.withSession(func(ctx context.Context, s *loadedSession) error {
 		if err := in.runOnly(ctx, s); err != nil {
 			return err
 		}
@@ -173,7 +238,7 @@ func (in invocation) compact() (string, error) {
 
 func reverse(doing, done string) func(invocation) (string, error) {
 	return func(in invocation) (string, error) {
-		return in.atRest(doing, in.withSession(func(ctx context.Context, s *held) error {
+		return in.whenIdle(doing, in.withSession(func(ctx context.Context, s *loadedSession) error {
 			ended := in.runShared(ctx, s)
 			if r := ended.Changes; ended.Err == nil {
 				in.t.block(done+": "+in.t.plain(r.Prompt, maxTitle), "", "files.txt", fileList(r.Files, r.Beyond))
@@ -195,24 +260,26 @@ func fileList(files []session.FileChange, byCommands []string) string {
 }
 
 func (in invocation) diff() (string, error) {
-	return in.look("Comparing", func(ctx context.Context, s *held) error {
+	return in.readSession("Comparing", func(ctx context.Context, s *loadedSession) error {
 		ended := in.runShared(ctx, s)
 		if net := ended.Changes; ended.Err == nil {
-			in.t.block("This session's changes", "diff", "session.diff", cmp.Or(net.Diff+fileList(net.Files, net.Beyond), "No file has changed."))
+			in.t.block("This session's changes", "diff", "session.diff",
+				cmp.Or(net.Diff+fileList(net.Files, net.Beyond), "No file has changed."))
 		}
 		return ended.Failure()
 	})
 }
 
 func (in invocation) contextUsage() (string, error) {
-	return in.look("Counting", func(_ context.Context, s *held) error {
+	return in.readSession("Counting", func(_ context.Context, s *loadedSession) error {
 		now := s.State().Status
 		in.t.out.line(fmt.Sprintf("About %d tokens: %s, on %s.", now.Used, usage(now), in.t.plain(now.Model, maxTitle)))
 		return nil
 	})
 }
 
-// fork copies the session, with its rules and its worktree, to a new thread, and asks the question there if there is one.
+// fork copies the session, with its rules and its worktree, to a new thread, and asks the question there
+// if there is one.
 func (in invocation) fork() (string, error) {
 	row := in.t.record()
 	if row.Session == "" {
@@ -225,7 +292,7 @@ func (in invocation) fork() (string, error) {
 	defer in.projects.release(p)
 	copied, err := p.Fork(in.ctx, row.Session)
 	if err != nil {
-		return "", unopenable(err, row.Session)
+		return "", explainOpenError(err, row.Session)
 	}
 	row.Session = copied.ID
 	t, err := in.newThread(row, cmp.Or(in.argument(), copied.Title))
@@ -288,7 +355,8 @@ func (in invocation) agent() (string, error) {
 	return in.choose("agent",
 		func(p *project) error {
 			if names := primaryAgents(p); !slices.Contains(names, name) {
-				return hint.Withf(fmt.Errorf("there is no primary agent %q", name), "They are %s.", strings.Join(names, ", "))
+				return hint.Withf(fmt.Errorf("there is no primary agent %q", name), "They are %s.",
+					strings.Join(names, ", "))
 			}
 			return nil
 		},
@@ -312,7 +380,8 @@ func (in invocation) mentionMode() (string, error) {
 	if mode != "on" && mode != "off" {
 		return "", errors.New("the mode is on or off")
 	}
-	return "Mention mode is now " + mode + " in this channel.", in.set(in.channel, func(s *state.Settings) { s.Mention = mode })
+	err := in.set(in.channel, func(s *state.Settings) { s.Mention = mode })
+	return "Mention mode is now " + mode + " in this channel.", err
 }
 
 func (in invocation) newWorktree() (reply string, err error) {
@@ -320,7 +389,7 @@ func (in invocation) newWorktree() (reply string, err error) {
 		return in.t.makeWorktree(ctx, in.who, in.argument(), in.t.record().Limits)
 	}
 	if in.t != nil {
-		return in.atRest("Making a worktree", work)
+		return in.whenIdle("Making a worktree", work)
 	}
 	if in.t, err = in.newThread(state.Thread{}, strings.TrimSpace("Worktree "+in.argument())); err != nil {
 		return "", err
@@ -329,7 +398,7 @@ func (in invocation) newWorktree() (reply string, err error) {
 }
 
 func (in invocation) mergeWorktree() (string, error) {
-	return in.atRest("Merging", func(ctx context.Context) error { return in.t.mergeWorktree(ctx, in.who) })
+	return in.whenIdle("Merging", func(ctx context.Context) error { return in.t.mergeWorktree(ctx, in.who) })
 }
 
 func (in invocation) tasks() (string, error) {
@@ -337,7 +406,9 @@ func (in invocation) tasks() (string, error) {
 	var lines []string
 	for _, task := range tasks {
 		if row, _, _ := in.db.Thread(task.Thread); cmp.Or(row.Channel, task.Channel) == in.channel {
-			lines = append(lines, fmt.Sprintf("**%d** next at %s, %s", task.ID, task.Due.Format(time.RFC3339), in.plain(cmp.Or(task.Cron, "once")+": "+task.About(), maxLabel)))
+			lines = append(lines,
+				fmt.Sprintf("**%d** next at %s, %s", task.ID, task.Due.Format(time.RFC3339),
+					in.plain(cmp.Or(task.Cron, "once")+": "+task.About(), maxLabel)))
 		}
 	}
 	return cmp.Or(strings.Join(lines, "\n"), "No task is scheduled here. `ambit send --send-at` makes one."), err
@@ -368,7 +439,9 @@ func sessionChoices(ctx context.Context, p *project) (choices []discord.Choice) 
 	sessions, _ := p.List(ctx, 500) // an id can still be typed
 	for _, s := range sessions {
 		if fspath.Within(s.Directory, p.Config().Places.Root) {
-			choices = append(choices, discord.Choice{Name: s.Updated.UTC().Format("01-02 15:04 ") + s.Title, Value: s.ID})
+			choices = append(choices, discord.Choice{
+				Name: s.Updated.UTC().Format("01-02 15:04 ") + s.Title, Value: s.ID,
+			})
 		}
 	}
 	return choices

@@ -12,18 +12,27 @@ import (
 	"ambit/internal/ui/discord/state"
 )
 
-// customCommand serves them all, as Discord's commands are the bot's and custom ones are each project's.
+// customCommand is one slash command for all custom commands, because Discord registers commands for the whole bot,
+// while each project has its own custom ones.
 func customCommand() command {
-	return command{name: "command", about: "Run a custom command", run: invocation.custom, suggest: customChoices, options: []discord.CommandOption{
-		{Type: discord.StringOption, Name: "name", Description: "The command", Required: true, Autocomplete: true},
-		{Type: discord.StringOption, Name: "arguments", Description: "What follows its name"},
-	}}
+	return command{
+		name:    "command",
+		about:   "Run a custom command",
+		run:     invocation.custom,
+		suggest: customChoices,
+		options: []discord.CommandOption{
+			{Type: discord.StringOption, Name: "name", Description: "The command", Required: true, Autocomplete: true},
+			{Type: discord.StringOption, Name: "arguments", Description: "What follows its name"},
+		},
+	}
 }
 
 func customChoices(_ context.Context, p *project) (choices []discord.Choice) {
 	for _, c := range p.Config().Commands {
 		if len(c.Name) <= 100 { // Discord's limit
-			choices = append(choices, discord.Choice{Name: strings.TrimSuffix(c.Name+": "+c.Summary(), ": "), Value: c.Name})
+			choices = append(choices, discord.Choice{
+				Name: strings.TrimSuffix(c.Name+": "+c.Summary(), ": "), Value: c.Name,
+			})
 		}
 	}
 	return choices
@@ -50,7 +59,7 @@ func (in invocation) custom() (string, error) {
 }
 
 // customOf finds the custom command that j's text names, as "/NAME" or, for any name, "/command NAME".
-func customOf(s *held, j *job) (name, arguments string, ok bool) {
+func customOf(s *loadedSession, j *job) (name, arguments string, ok bool) {
 	if line, explicit := strings.CutPrefix(j.request.Prompt, "/command "); explicit {
 		return session.SplitCommand("/" + strings.TrimSpace(line))
 	}

@@ -13,7 +13,7 @@ var errEnded = errors.New("this thread's session is gone: it was ephemeral, or i
 
 func ended() error { return hint.With(errEnded, "Start a new thread.") }
 
-// refusedIn takes Discord's refusal of a request as word that a thread is closed, in case its event was missed.
+// refusedIn treats Discord's refusal of a request as a sign that the thread is closed, in case its event was missed.
 func (b *Bridge) refusedIn(id discord.ID, err error) {
 	switch code := discord.CodeOf(err); code {
 	case discord.UnknownChannel, discord.ThreadLocked, discord.MissingAccess:
@@ -36,7 +36,8 @@ func (b *Bridge) closed(id discord.ID, deleted bool) {
 func (t *thread) halt(deleted bool) {
 	waiting := t.pull(func(*job) bool { return true })
 	if t.conversing() {
-		t.b.opts.Say("thread " + string(t.id) + " is deleted, locked, hidden or no longer mapped, so its turn is stopped")
+		t.b.opts.Say(
+			"thread " + string(t.id) + " is deleted, locked, hidden or no longer mapped, so its turn is stopped")
 	}
 	t.abort()
 	t.b.working.Go(func() {
@@ -53,16 +54,17 @@ func (t *thread) halt(deleted bool) {
 	}})
 }
 
-// alive fails if the thread's session has been removed, as another process may do while it is not loaded.
-// Its rules went with it, so the thread starts no other.
-func (t *thread) alive() error {
+// checkSessionExists fails if the thread's session has been removed, which another process may do while it is not
+// loaded. The session's rules were removed with it, so the thread must not start another.
+func (t *thread) checkSessionExists() error {
 	row := t.record()
 	if row.Session != "" && t.session.Load() == nil {
 		_, kept, err := t.b.db.Thread(row.ID)
 		if kept || err != nil {
 			return err
 		}
-		if err := t.change(func(r *state.Thread) { *r = state.Thread{ID: row.ID, Channel: row.Channel, Ended: true} }); err != nil {
+		markEnded := func(r *state.Thread) { *r = state.Thread{ID: row.ID, Channel: row.Channel, Ended: true} }
+		if err := t.change(markEnded); err != nil {
 			return err
 		}
 	}

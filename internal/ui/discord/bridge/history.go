@@ -59,8 +59,8 @@ func (in *intake) takeAll(channel discord.ID, messages []discord.Message, last d
 	return in.b.db.Advance(string(channel), string(last))
 }
 
-// readFirst begins to serve a channel or thread. What people said before it was served was not meant for the agent,
-// but an `ambit send` was, unless a bridge has been at work there since.
+// readFirst reads a channel or thread that the bridge has not served before. Earlier messages from people were not
+// meant for the agent, so they are skipped. An `ambit send` is taken, unless a bridge has worked there since.
 func (in *intake) readFirst(channel discord.ID) error {
 	b := in.b
 	var waiting []discord.Message
@@ -76,7 +76,7 @@ func (in *intake) readFirst(channel discord.ID) error {
 		}
 		for _, m := range slices.Backward(page) {
 			if before = m.ID; !served {
-				if served, err = b.showsService(m); err != nil {
+				if served, err = b.handledByBridge(m); err != nil {
 					return err
 				}
 			}
@@ -92,8 +92,9 @@ func (in *intake) readFirst(channel discord.ID) error {
 	return in.takeAll(channel, waiting, last)
 }
 
-// showsService reports whether a bridge wrote m or answered it. A bridge takes messages in order, so it saw those before m too.
-func (b *Bridge) showsService(m discord.Message) (bool, error) {
+// handledByBridge reports whether a bridge wrote m or answered it.
+// A bridge takes messages in order, so it saw those before m too.
+func (b *Bridge) handledByBridge(m discord.Message) (bool, error) {
 	fromBridge := func(m discord.Message) bool { return m.Written() && m.Author.ID == b.self().ID && !b.isEnvelope(m) }
 	if !b.isEnvelope(m) {
 		return fromBridge(m) || m.Thread != nil && m.Thread.OwnerID == b.self().ID, nil

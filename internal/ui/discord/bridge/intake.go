@@ -26,8 +26,8 @@ type intake struct {
 	b    *Bridge
 	wake chan struct{}
 
-	mu             sync.Mutex
-	urgent, casual []func()
+	mu                 sync.Mutex
+	urgent, background []func()
 
 	// These belong to its goroutine.
 	current map[discord.ID]bool            // channels with no gap since the gateway's session began
@@ -43,7 +43,7 @@ func newIntake(b *Bridge) *intake {
 }
 
 func (in *intake) now(work func())   { in.add(&in.urgent, work) }
-func (in *intake) later(work func()) { in.add(&in.casual, work) }
+func (in *intake) later(work func()) { in.add(&in.background, work) }
 
 func (in *intake) add(queue *[]func(), work func()) {
 	in.mu.Lock()
@@ -58,7 +58,7 @@ func (in *intake) add(queue *[]func(), work func()) {
 func (in *intake) next() (work func()) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	for _, queue := range []*[]func(){&in.urgent, &in.casual} {
+	for _, queue := range []*[]func(){&in.urgent, &in.background} {
 		if len(*queue) > 0 && in.b.ready.Load() != nil {
 			work, (*queue)[0], *queue = (*queue)[0], nil, (*queue)[1:]
 			break
@@ -80,7 +80,7 @@ func (in *intake) run() {
 	}
 }
 
-// try runs work, and again later for as long as it fails in a way that may pass.
+// try runs work, and retries it later for as long as its failure may be temporary.
 func (in *intake) try(work func() error) {
 	err := work()
 	if in.b.log(err); err != nil && !discord.Permanent(err) {
@@ -88,7 +88,7 @@ func (in *intake) try(work func() error) {
 	}
 }
 
-// recover takes up what an earlier process left. A job that had started is never run again.
+// recover resumes the jobs that an earlier process left. A job that had started is never run again.
 func (in *intake) recover() error {
 	b := in.b
 	asks, err := b.db.Asks()
@@ -125,7 +125,8 @@ func (in *intake) reconnected() {
 
 func (in *intake) joined(g discord.Guild) {
 	for _, thread := range g.Threads {
-		if _, known, _ := in.b.db.Thread(string(thread.ID)); known || in.b.mapped(thread.ParentID) && thread.OwnerID == in.b.self().ID {
+		_, known, _ := in.b.db.Thread(string(thread.ID))
+		if known || in.b.mapped(thread.ParentID) && thread.OwnerID == in.b.self().ID {
 			in.catchUpLater(thread.ID)
 		}
 	}
@@ -139,7 +140,7 @@ func (b *Bridge) isEnvelope(m discord.Message) bool {
 	return m.Author.ID == b.self().ID && m.WebhookID == "" && envelope.IsRequest(m)
 }
 
-// mayMatter sorts out, at no cost, the bot's own posts and Discord's notices.
+// mayMatter filters out the bot's own posts and Discord's notices, without making a request.
 func (b *Bridge) mayMatter(m discord.Message) bool {
 	return m.Written() && (m.Author.ID != b.self().ID || b.isEnvelope(m))
 }
@@ -159,19 +160,22 @@ func (in *intake) live(m discord.Message) {
 		if err != nil {
 			return err
 		}
-		// What is ignored now must not be fetched, and obeyed, under later rights or settings.
+		// A message that is ignored now must not be fetched and run later, when rights or settings have changed.
 		return in.b.db.Pass(string(m.ChannelID), string(m.ID))
 	})
 }
 
-// take makes a job of m, if it is a prompt from someone who may, and has not been taken before.
+// take turns m into a job if it is a prompt, its author may prompt, and it has not been taken before.
 func (in *intake) take(m discord.Message) error {
 	b := in.b
 	if !b.mayMatter(m) {
 		return nil
 	}
-	j := &job{message: &m, Job: state.Job{Channel: string(m.ChannelID), Message: string(m.ID), Envelope: b.isEnvelope(m)}}
-	if !j.Envelope && promptText(m, b.self().ID) == "" && len(m.Attachments)+len(m.Snapshots) == 0 && m.Referenced == nil {
+	j := &job{
+		message: &m, Job: state.Job{Channel: string(m.ChannelID), Message: string(m.ID), Envelope: b.isEnvelope(m)},
+	}
+	if !j.Envelope && promptText(m, b.self().ID) == "" && len(m.Attachments)+len(m.Snapshots) == 0 &&
+		m.Referenced == nil {
 		return nil
 	}
 	place, meant, err := in.addressed(m, j.Envelope)
@@ -200,7 +204,8 @@ func (in *intake) take(m discord.Message) error {
 func (in *intake) addressed(m discord.Message, sent bool) (row state.Thread, meant bool, err error) {
 	b := in.b
 	self := b.self().ID
-	called := sent || strings.Contains(m.Content, "<@"+string(self)+">") || slices.ContainsFunc(m.Mentions, func(u discord.User) bool { return u.ID == self })
+	called := sent || strings.Contains(m.Content, "<@"+string(self)+">") ||
+		slices.ContainsFunc(m.Mentions, func(u discord.User) bool { return u.ID == self })
 	if !called && strings.HasPrefix(m.Content, "<@") && !strings.HasPrefix(m.Content, "<@&") { // it is for a colleague
 		return row, false, nil
 	}
@@ -243,7 +248,8 @@ func (b *Bridge) dispatch(j *job) error {
 	if j.request.SendAt != "" && j.Task == 0 && j.refusal == nil {
 		return b.schedule(j)
 	}
-	if code := discord.CodeOf(j.refusal); j.Task != 0 && (code == discord.UnknownMessage || code == discord.UnknownChannel) {
+	code := discord.CodeOf(j.refusal)
+	if j.Task != 0 && (code == discord.UnknownMessage || code == discord.UnknownChannel) {
 		_, err := b.db.DeleteTask(j.Task)
 		b.log(errors.Join(fmt.Errorf("task %d has ended, as its message was deleted", j.Task), err))
 		return b.db.RemoveJob(j.Seq)
@@ -280,7 +286,9 @@ func (b *Bridge) threadFor(j *job) (*thread, error) {
 	start := discord.ID(j.Message)
 	if j.Task != 0 {
 		m, err := b.api.Send(b.ctx, discord.ID(j.Channel), discord.Post{
-			Content: fmt.Sprintf("⏰ Task %d: %s", j.Task, discord.Escape(b.title(name))), Flags: quiet, Nonce: discord.NonceFor(fmt.Sprint(j.Message, " ", j.Seq)),
+			Content: fmt.Sprintf("⏰ Task %d: %s", j.Task, discord.Escape(b.title(name))),
+			Flags:   quiet,
+			Nonce:   discord.NonceFor(fmt.Sprint(j.Message, " ", j.Seq)),
 		})
 		if err != nil {
 			return nil, err

@@ -23,11 +23,11 @@ type outbox struct {
 	to discord.ID
 
 	mu      sync.Mutex
-	waiting []*letter
+	waiting []*queuedPost
 	sending bool
 }
 
-type letter struct {
+type queuedPost struct {
 	post  discord.Post
 	joins bool // it may share a message with its neighbours
 	done  chan struct{}
@@ -35,7 +35,7 @@ type letter struct {
 	err   error
 }
 
-func (o *outbox) add(post discord.Post, joins bool) *letter {
+func (o *outbox) add(post discord.Post, joins bool) *queuedPost {
 	o.mu.Lock()
 	n := len(o.waiting)
 	if joins && n > 0 {
@@ -46,7 +46,7 @@ func (o *outbox) add(post discord.Post, joins bool) *letter {
 			return last
 		}
 	}
-	l := &letter{post: post, joins: joins, done: make(chan struct{})}
+	l := &queuedPost{post: post, joins: joins, done: make(chan struct{})}
 	o.waiting = append(o.waiting, l)
 	if !o.sending {
 		o.sending = true
@@ -119,9 +119,9 @@ func (o *outbox) deliver() {
 	}
 }
 
-// send outlasts an outage. Every try has the same nonce.
+// send keeps retrying through an outage. Every try has the same nonce, so that Discord posts the message once.
 func (o *outbox) send(post discord.Post) (discord.ID, error) {
-	ctx := o.b.lasting
+	ctx := o.b.postingCtx
 	if post.Nonce == "" {
 		post.Nonce = rand.Text()[:discord.MaxNonce]
 	}

@@ -14,14 +14,14 @@ const (
 // A pacer keeps approved work from starving the acknowledgements of other clicks,
 // as a burst of approvals is a burst of new processes.
 type pacer struct {
-	acking atomic.Int64 // clicks that Discord has yet to hear of
+	acking atomic.Int64 // clicks that are not acknowledged yet
 
 	mu   sync.Mutex
 	last time.Time
 }
 
-// giveWay returns once no click waits, or none that did can still be in time, and the last start has had a moment.
-func (p *pacer) giveWay() {
+// wait returns once every click is acknowledged or past its deadline, and startGap has passed since the last start.
+func (p *pacer) wait() {
 	deadline := time.Now().Add(ackDeadline)
 	p.mu.Lock()
 	defer p.mu.Unlock()

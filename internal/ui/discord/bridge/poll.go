@@ -18,7 +18,7 @@ import (
 // outcomeRoom is what a poll's text leaves free for its outcome.
 const outcomeRoom = 400
 
-// A supersededError ends a poll that this person's new message has made moot.
+// A supersededError ends a poll because this person has sent a new message.
 type supersededError struct{ state.Person }
 
 func (supersededError) Error() string { return "a new message came instead" }
@@ -29,7 +29,7 @@ type poll struct {
 	key  string // in its components' ids, and never used again
 	post discord.Post
 	// vote takes a click, with the poll locked.
-	vote func(who state.Person, action string, data discord.InteractionData) ballot
+	vote func(who state.Person, action string, data discord.InteractionData) clickResult
 
 	mu      sync.Mutex
 	earlier []state.Person // whose clicks counted towards a quorum before the deciding one
@@ -39,8 +39,8 @@ type poll struct {
 	shown   chan bool // says whether the deciding click put the outcome in the message
 }
 
-// A ballot is what comes of a click. One field is set.
-type ballot struct {
+// A clickResult is the effect of one click on a poll. Exactly one field is set.
+type clickResult struct {
 	outcome  string // the poll is decided
 	progress string // it counts, but more are needed
 	refusal  string
@@ -53,9 +53,13 @@ func (t *thread) newPoll() *poll {
 
 func (p *poll) customID(action string) string { return p.key + ":" + action }
 
-// with is the poll's message with a last line and these components.
+// with returns the poll's message with a last line added, and with these components.
 func (p *poll) with(line string, components []discord.Component) discord.Post {
-	return discord.Post{Content: p.post.Content + "\n" + discord.Clip(line, outcomeRoom-1), Components: components, Flags: discord.NoPreviews}
+	return discord.Post{
+		Content:    p.post.Content + "\n" + discord.Clip(line, outcomeRoom-1),
+		Components: components,
+		Flags:      discord.NoPreviews,
+	}
 }
 
 // end closes the poll without an answer, unless it has one.
@@ -78,7 +82,7 @@ func (p *poll) wait(ctx context.Context) error {
 	timeout := time.NewTimer(b.opts.AskTimeout)
 	defer timeout.Stop()
 	l := t.out.add(p.post, false)
-	b.posting.Go(func() { p.attend(l) })
+	b.posting.Go(func() { p.showOutcome(l) })
 	select {
 	case <-p.closed:
 	case <-timeout.C:
@@ -92,7 +96,7 @@ func (p *poll) wait(ctx context.Context) error {
 		t.unanswered.Store(true)
 	}
 	if p.err == nil {
-		b.pacer.giveWay()
+		b.pacer.wait()
 		return cmp.Or(ctx.Err(), p.confirmEarlier())
 	}
 	return p.err
@@ -114,8 +118,8 @@ func (p *poll) confirmEarlier() error {
 	return nil
 }
 
-// attend sees to it that the poll's message ends up with the outcome, if need be after a restart.
-func (p *poll) attend(l *letter) {
+// showOutcome makes sure that the poll's message ends up showing the outcome, if need be after a restart.
+func (p *poll) showOutcome(l *queuedPost) {
 	b := p.t.b
 	if <-l.done; l.err != nil {
 		p.end("not posted", fmt.Errorf("%w: the question could not be posted: %w", question.ErrNoAnswer, l.err))
@@ -123,7 +127,8 @@ func (p *poll) attend(l *letter) {
 	}
 	b.log(b.db.AddAsk(state.Ask{Message: string(l.id), Thread: string(p.t.id)}))
 	if !<-p.shown {
-		if _, err := b.api.Edit(b.lasting, p.t.id, l.id, p.with(p.outcome, nil)); err != nil && !discord.Permanent(err) {
+		_, err := b.api.Edit(b.postingCtx, p.t.id, l.id, p.with(p.outcome, nil))
+		if err != nil && !discord.Permanent(err) {
 			b.log(err)
 			return
 		}
@@ -131,11 +136,11 @@ func (p *poll) attend(l *letter) {
 	b.log(b.db.RemoveAsk(string(l.id)))
 }
 
-func (p *poll) cast(who state.Person, action string, data discord.InteractionData) ballot {
+func (p *poll) cast(who state.Person, action string, data discord.InteractionData) clickResult {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.outcome != "" {
-		return ballot{refusal: alreadyClosed}
+		return clickResult{refusal: alreadyClosed}
 	}
 	cast := p.vote(who, action, data)
 	if cast.progress != "" {
@@ -159,7 +164,7 @@ func (b *Bridge) click(i discord.Interaction) error {
 		return nil // another machine with the same bot answers
 	}
 	who, mayPrompt := b.rights(i.User, i.Member.Roles)
-	cast := ballot{refusal: alreadyClosed}
+	cast := clickResult{refusal: alreadyClosed}
 	if !mayPrompt && !who.Approver {
 		cast.refusal = notAllowed
 	} else if p != nil && p.t.id == i.ChannelID {
@@ -167,21 +172,21 @@ func (b *Bridge) click(i discord.Interaction) error {
 	}
 	switch {
 	case cast.modal != nil:
-		return b.api.ShowModal(b.lasting, i, *cast.modal)
+		return b.api.ShowModal(b.postingCtx, i, *cast.modal)
 	case cast.progress != "":
-		err := b.api.Update(b.lasting, i, p.with(cast.progress, p.post.Components))
+		err := b.api.Update(b.postingCtx, i, p.with(cast.progress, p.post.Components))
 		select {
 		case <-p.closed: // this update may have overtaken the outcome
-			_, err = b.api.Edit(b.lasting, i.ChannelID, i.Message.ID, p.with(p.outcome, nil))
+			_, err = b.api.Edit(b.postingCtx, i.ChannelID, i.Message.ID, p.with(p.outcome, nil))
 		default:
 		}
 		return err
 	case cast.outcome != "":
-		err := b.api.Update(b.lasting, i, p.with(cast.outcome, nil))
+		err := b.api.Update(b.postingCtx, i, p.with(cast.outcome, nil))
 		p.shown <- err == nil
 		return err
 	}
-	return b.api.Reply(b.lasting, i, discord.Post{Content: cast.refusal, Flags: discord.Ephemeral})
+	return b.api.Reply(b.postingCtx, i, discord.Post{Content: cast.refusal, Flags: discord.Ephemeral})
 }
 
 // expire takes the buttons off an ask that an earlier process left open.

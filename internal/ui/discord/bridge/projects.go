@@ -34,7 +34,7 @@ type projects struct {
 	open map[string]*project // by start folder
 }
 
-// offDisk reports whether cfg keeps what people say from lying on disk in the clear.
+// offDisk reports whether cfg forbids storing what people say on disk unencrypted.
 func offDisk(cfg *config.Config) bool {
 	return cfg.Storage.Ephemeral.On || len(cfg.Storage.Recipients) > 0
 }
@@ -44,7 +44,10 @@ func (ps *projects) load(dir, worktree string) (*config.Config, error) {
 	o := ps.config
 	path, err := fspath.Resolve("/", dir)
 	if err != nil || !path.Folder {
-		return nil, &hint.UsageError{Err: hint.With(fmt.Errorf("this channel's project %s is not a folder", dir), "Map the channel again with `ambit project add`.")}
+		return nil, &hint.UsageError{
+			Err: hint.With(fmt.Errorf("this channel's project %s is not a folder", dir),
+				"Map the channel again with `ambit project add`."),
+		}
 	}
 	o.Dir = path.Real
 	cfg, err := config.Load(o)

@@ -32,29 +32,43 @@ func (t *thread) interview(ctx context.Context, q question.Question) (question.A
 
 	var answer question.Answer
 	picked := map[string][]int{} // by person, beside the words that they are typing
-	p.vote = func(who state.Person, action string, data discord.InteractionData) ballot {
+	p.vote = func(who state.Person, action string, data discord.InteractionData) clickResult {
 		if q.Document != "" && !who.Approver {
-			return ballot{refusal: "Only an approver can answer for a plan. Your choice changed nothing."}
+			return clickResult{refusal: "Only an approver can answer for a plan. Your choice changed nothing."}
 		}
 		if q.Document == "" && !who.Prompter {
-			return ballot{refusal: "You are not allowed to answer questions: only those who may prompt are. Your choice changed nothing."}
+			return clickResult{
+				refusal: "You are not allowed to answer questions: only those who may prompt are. " +
+					"Your choice changed nothing.",
+			}
 		}
 		chosen, other := picks(q, data.Values)
 		if other {
 			picked[who.ID] = chosen
-			return ballot{modal: &discord.Modal{CustomID: p.customID("text"), Title: "Your answer", Components: []discord.Component{discord.Row(
-				discord.Component{Type: discord.TextInput, CustomID: "answer", Style: discord.Paragraph, Label: "In your own words"},
-			)}}}
+			return clickResult{
+				modal: &discord.Modal{
+					CustomID: p.customID("text"), Title: "Your answer", Components: []discord.Component{discord.Row(
+						discord.Component{
+							Type:     discord.TextInput,
+							CustomID: "answer",
+							Style:    discord.Paragraph,
+							Label:    "In your own words",
+						},
+					)},
+				},
+			}
 		}
 		given := question.Answer{Picked: chosen, By: who.String()}
 		if typed := strings.TrimSpace(data.Input("answer")); action == "text" && typed != "" {
 			given.Picked, given.Text = picked[who.ID], typed
 		}
 		if len(given.Picked) == 0 && given.Text == "" || q.Check(given) != nil {
-			return ballot{refusal: "That is no answer. Pick one from the menu."}
+			return clickResult{refusal: "That is no answer. Pick one from the menu."}
 		}
 		answer = given
-		return ballot{outcome: "✅ " + mention(who) + " answered: " + t.plain(strings.Join(q.Words(given), ", "), maxLabel)}
+		return clickResult{
+			outcome: "✅ " + mention(who) + " answered: " + t.plain(strings.Join(q.Words(given), ", "), maxLabel),
+		}
 	}
 	if err := p.wait(ctx); errors.As(err, new(supersededError)) {
 		return question.Answer{Text: "(see my next message)"}, nil
@@ -68,11 +82,17 @@ func (t *thread) menu(q question.Question, id string) discord.Component {
 	short := func(text string) string {
 		return strings.TrimSpace(discord.Clip(printable.Line(t.redact(text)), maxLabel))
 	}
-	menu := discord.Component{Type: discord.Select, CustomID: id, Placeholder: "Choose an answer", MinValues: 1, MaxValues: 1}
-	for i, o := range q.Options {
-		menu.Options = append(menu.Options, discord.MenuOption{Label: cmp.Or(short(o.Label), "(blank)"), Value: strconv.Itoa(i), Description: short(o.Detail)})
+	menu := discord.Component{
+		Type: discord.Select, CustomID: id, Placeholder: "Choose an answer", MinValues: 1, MaxValues: 1,
 	}
-	menu.Options = append(menu.Options, discord.MenuOption{Label: "Other", Value: otherValue, Description: "Answer in your own words"})
+	for i, o := range q.Options {
+		menu.Options = append(menu.Options, discord.MenuOption{
+			Label: cmp.Or(short(o.Label), "(blank)"), Value: strconv.Itoa(i), Description: short(o.Detail),
+		})
+	}
+	menu.Options = append(menu.Options, discord.MenuOption{
+		Label: "Other", Value: otherValue, Description: "Answer in your own words",
+	})
 	if q.Multiple {
 		menu.MaxValues = len(menu.Options)
 	}

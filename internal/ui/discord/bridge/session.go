@@ -19,8 +19,8 @@ import (
 // A choice is the agent and model that a sender named.
 type choice struct{ agent, model string }
 
-// A held is a session that a thread follows.
-type held struct {
+// A loadedSession is a thread's session while it is open.
+type loadedSession struct {
 	*session.Client
 	close      func() error
 	lastAnswer string // from before it was loaded
@@ -30,13 +30,13 @@ func actor(who state.Person) session.Actor {
 	return session.Actor{Name: who.String(), Via: session.Chat, Guest: !who.Approver}
 }
 
-func (t *thread) open(ctx context.Context, p *project, settings session.Settings) (*held, error) {
+func (t *thread) open(ctx context.Context, p *project, settings session.Settings) (*loadedSession, error) {
 	local, err := p.Start(ctx, settings)
 	if err != nil {
 		return nil, err
 	}
 	t.redactor.Store(local.Redactor())
-	s := &held{close: local.Close}
+	s := &loadedSession{close: local.Close}
 	s.Client = session.Follow(local, session.Actor{Via: session.Chat}, func(e session.Event) {
 		switch {
 		case e.Agent != nil:
@@ -52,8 +52,8 @@ func (t *thread) open(ctx context.Context, p *project, settings session.Settings
 }
 
 // load returns the thread's session, which it opens or starts if need be. It is for the job that is running.
-func (t *thread) load(ctx context.Context, c choice) (*held, error) {
-	if err := t.alive(); err != nil {
+func (t *thread) load(ctx context.Context, c choice) (*loadedSession, error) {
+	if err := t.checkSessionExists(); err != nil {
 		return nil, err
 	}
 	row := t.record()
@@ -72,13 +72,15 @@ func (t *thread) load(ctx context.Context, c choice) (*held, error) {
 			settings := t.settings()
 			c = choice{cmp.Or(c.agent, settings.Agent), cmp.Or(c.model, settings.Model)}
 		}
-		s, err = t.open(ctx, p, session.Settings{ID: row.Session, Agent: c.agent, Model: c.model, Chat: &t.b.remote})
+		s, err = t.open(ctx, p, session.Settings{
+			ID: row.Session, Agent: c.agent, Model: c.model, Chat: &t.b.chatDefaults,
+		})
 		if err != nil {
 			if _, lookUp := p.Saved(ctx, row.Session); row.Session != "" && errors.Is(lookUp, store.ErrNotFound) {
 				err = ended()
 			}
 			t.b.projects.release(p)
-			return nil, unopenable(err, row.Session)
+			return nil, explainOpenError(err, row.Session)
 		}
 		t.project.Store(p)
 		t.session.Store(s)
@@ -92,13 +94,14 @@ func (t *thread) load(ctx context.Context, c choice) (*held, error) {
 	return s, nil
 }
 
-func unopenable(err error, id string) error {
+func explainOpenError(err error, id string) error {
 	switch {
 	case errors.Is(err, seal.ErrLocked):
 		return hint.With(fmt.Errorf("the session %s is encrypted, and the bridge has no key that opens it", id),
 			"Start a new thread, or restart the bridge with --identity.")
 	case errors.As(err, new(*store.BusyError)):
-		return hint.With(errors.New(err.Error()), "Close it there and send your message again, or go on in a copy with /fork.")
+		return hint.With(errors.New(err.Error()),
+			"Close it there and send your message again, or go on in a copy with /fork.")
 	}
 	return err
 }
@@ -114,7 +117,7 @@ func (t *thread) unload() {
 }
 
 // attribute puts on record who caused what comes next, and ties the thread to its session.
-func (t *thread) attribute(ctx context.Context, s *held, j *job, what string) error {
+func (t *thread) attribute(ctx context.Context, s *loadedSession, j *job, what string) error {
 	if !j.Envelope { // it may have waited for long
 		var err error
 		if j.Author, err = t.confirmPrompter(j.Author); err != nil {
@@ -136,9 +139,10 @@ func (t *thread) attribute(ctx context.Context, s *held, j *job, what string) er
 	return nil
 }
 
-// bind lays a sender's rules on the thread before anything else of the request can fail.
+// bind applies a sender's rules to the thread, before any other part of the request can fail.
 func (t *thread) bind(rules []string) error {
-	if len(rules) == 0 || slices.ContainsFunc(t.record().Limits, func(old []string) bool { return slices.Equal(old, rules) }) {
+	if len(rules) == 0 ||
+		slices.ContainsFunc(t.record().Limits, func(old []string) bool { return slices.Equal(old, rules) }) {
 		return nil
 	}
 	return t.change(func(row *state.Thread) { row.Limits = append(slices.Clone(row.Limits), rules) })
@@ -153,7 +157,10 @@ func (b *Bridge) resumable(ctx context.Context, channel, id string) (transcript.
 	defer b.projects.release(p)
 	info, err := p.Saved(ctx, id)
 	if errors.Is(err, store.ErrNotFound) || err == nil && !fspath.Within(info.Directory, p.Config().Places.Root) {
-		err = &hint.UsageError{Err: hint.With(fmt.Errorf("this channel's project has no session %s", id), "/resume offers those that it has.")}
+		err = &hint.UsageError{
+			Err: hint.With(fmt.Errorf("this channel's project has no session %s", id),
+				"/resume offers those that it has."),
+		}
 	}
-	return info, unopenable(err, id)
+	return info, explainOpenError(err, id)
 }

@@ -15,7 +15,7 @@ func (in invocation) share() (string, error) {
 	if _, err := share.ParseLifetime(in.argument()); err != nil {
 		return "", err
 	}
-	return in.atRest("Preparing the share", in.withSession(in.runOnly))
+	return in.whenIdle("Preparing the share", in.withSession(in.runOnly))
 }
 
 // confirmShare takes a yes only from an approver. A share leaves the host.
@@ -28,27 +28,37 @@ func (t *thread) confirmShare(ctx context.Context, q question.Question) (questio
 	}
 	p.post.Components = []discord.Component{discord.Row(
 		discord.Component{Type: discord.Button, Style: discord.Success, Label: "Share", CustomID: p.customID("share")},
-		discord.Component{Type: discord.Button, Style: discord.Primary, Label: "Read it first", CustomID: p.customID("read")},
+		discord.Component{
+			Type: discord.Button, Style: discord.Primary, Label: "Read it first", CustomID: p.customID("read"),
+		},
 		discord.Component{Type: discord.Button, Style: discord.Danger, Label: "Cancel", CustomID: p.customID("cancel")},
 	)}
 	attached := false
-	p.vote = func(who state.Person, action string, _ discord.InteractionData) ballot {
+	p.vote = func(who state.Person, action string, _ discord.InteractionData) clickResult {
 		switch {
 		case action == "cancel":
-			return ballot{outcome: "❌ Cancelled by " + mention(who) + ". Nothing was sent."}
+			return clickResult{outcome: "❌ Cancelled by " + mention(who) + ". Nothing was sent."}
 		case !who.Approver:
-			return ballot{refusal: "Only those under discord.approvers can read or share the whole session. Your click changed nothing."}
+			return clickResult{
+				refusal: "Only those under discord.approvers can read or share the whole session. " +
+					"Your click changed nothing.",
+			}
 		case action == "share":
 			answer = q.Choose(question.Once)
 			answer.By = who.String()
-			return ballot{outcome: "✅ Accepted by " + mention(who)}
+			return clickResult{outcome: "✅ Accepted by " + mention(who)}
 		case len(q.Document) > discord.MaxFileBytes:
-			return ballot{refusal: "It is too large for Discord. Read it on the host: `ambit share --show " + q.Session + "`"}
+			return clickResult{
+				refusal: "It is too large for Discord. Read it on the host: `ambit share --show " + q.Session + "`",
+			}
 		case !attached: // only on request, as Discord keeps it, unencrypted, when the link is gone
 			attached = true
-			t.out.add(discord.Post{Content: "All that would be shared:", Files: []discord.File{{Name: "share.md", Data: []byte(q.Document)}}}, false)
+			t.out.add(discord.Post{
+				Content: "All that would be shared:",
+				Files:   []discord.File{{Name: "share.md", Data: []byte(q.Document)}},
+			}, false)
 		}
-		return ballot{progress: "It is attached below."}
+		return clickResult{progress: "It is attached below."}
 	}
 	switch err := p.wait(ctx); {
 	case err == nil:

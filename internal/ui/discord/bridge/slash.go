@@ -74,7 +74,7 @@ func (b *Bridge) interact(i discord.Interaction) error {
 		return b.api.Reply(b.ctx, i, discord.Post{Content: "This ambit has no such command.", Flags: discord.Ephemeral})
 	}
 	if err := b.api.DeferReply(b.ctx, i); err != nil {
-		return err // Discord has told the person that it failed, so it must not run
+		return err // Discord has told the person that the command failed, so it must not run.
 	}
 	t, err := b.thread(i.ChannelID)
 	if err == nil && t == nil && all[at].inThread {
@@ -82,12 +82,16 @@ func (b *Bridge) interact(i discord.Interaction) error {
 	}
 	var reply string
 	if err == nil {
-		reply, err = all[at].run(invocation{Bridge: b, InteractionData: i.Data, who: who, channel: string(channel), t: t})
+		reply, err = all[at].run(invocation{
+			Bridge: b, InteractionData: i.Data, who: who, channel: string(channel), t: t,
+		})
 	}
 	if err != nil {
 		reply = "⨯ " + b.plain(err.Error(), 2*maxTitle) + "\n" + b.plain(hint.Of(err), maxTitle)
 	}
-	_, err = b.api.EditReply(b.lasting, i, discord.Post{Content: discord.Clip(reply, discord.MaxContent), Flags: discord.NoPreviews})
+	_, err = b.api.EditReply(b.postingCtx, i, discord.Post{
+		Content: discord.Clip(reply, discord.MaxContent), Flags: discord.NoPreviews,
+	})
 	return err
 }
 
@@ -120,7 +124,8 @@ func (in invocation) after(doing string, work func(context.Context) error) (stri
 		if err != nil {
 			return err
 		}
-		if in.who.Approver && !now.Approver { // work would answer asks in their name
+		if in.who.Approver && !now.Approver {
+			// The work would approve asks in the name of someone who may no longer approve.
 			return fmt.Errorf("what %s had queued is dropped, as they may no longer approve", now.Name)
 		}
 		return work(ctx)
@@ -131,8 +136,8 @@ func (in invocation) after(doing string, work func(context.Context) error) (stri
 	return doing + ".", nil
 }
 
-// atRest is after, for work whose meaning would change by waiting for a turn.
-func (in invocation) atRest(doing string, work func(context.Context) error) (string, error) {
+// whenIdle is like after, but refuses while a turn runs. It is for work whose meaning would change by waiting.
+func (in invocation) whenIdle(doing string, work func(context.Context) error) (string, error) {
 	if in.t.conversing() {
 		return "", hint.With(errors.New("a turn is running"), "Wait for its end, or stop it with /abort.")
 	}
@@ -157,7 +162,9 @@ func (in invocation) prompt(t *thread, text string) (ahead int, err error) {
 // newThread opens a thread in the channel, on a message that says who wanted it.
 func (in invocation) newThread(row state.Thread, name string) (*thread, error) {
 	row.Channel = in.channel
-	m, err := in.api.Send(in.ctx, discord.ID(in.channel), discord.Post{Content: mention(in.who) + ": " + in.plain(name, maxTitle), Flags: quiet})
+	m, err := in.api.Send(in.ctx, discord.ID(in.channel), discord.Post{
+		Content: mention(in.who) + ": " + in.plain(name, maxTitle), Flags: quiet,
+	})
 	if err != nil {
 		return nil, err
 	}

@@ -11,7 +11,7 @@ import (
 )
 
 // answer runs j as a custom command if it is one, and otherwise as a prompt that later messages may steer.
-func (t *thread) answer(ctx context.Context, s *held, j *job) (string, error) {
+func (t *thread) answer(ctx context.Context, s *loadedSession, j *job) (string, error) {
 	in, err := t.input(ctx, s, j)
 	if err == nil {
 		err = t.start(j)
@@ -33,7 +33,7 @@ func (t *thread) answer(ctx context.Context, s *held, j *job) (string, error) {
 }
 
 // input puts j on record, and makes the session's input of it.
-func (t *thread) input(ctx context.Context, s *held, j *job) (session.Input, error) {
+func (t *thread) input(ctx context.Context, s *loadedSession, j *job) (session.Input, error) {
 	if err := t.attribute(ctx, s, j, "prompt"); err != nil {
 		return session.Input{}, err
 	}
@@ -83,7 +83,8 @@ func (t *thread) steer() {
 	}
 }
 
-// steerEnded forgets a job that is in the conversation or has failed. One that missed its turn waits for its own.
+// steerEnded forgets a job that has joined the conversation or has failed. A job that came too late for the running
+// turn waits for a turn of its own.
 func (t *thread) steerEnded(j *job, err error) {
 	switch {
 	case err != nil && t.b.ctx.Err() != nil: // At shutdown, it stays queued.

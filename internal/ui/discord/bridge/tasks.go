@@ -36,12 +36,14 @@ func (b *Bridge) schedule(j *job) error {
 	}
 	id, err := b.db.AddTask(task, j.Seq)
 	if err == nil {
-		(&outbox{b: b, to: discord.ID(j.Channel)}).line(fmt.Sprintf("⏰ Task %d is scheduled, next at %s.", id, task.Due.Format(time.RFC3339)))
+		(&outbox{b: b, to: discord.ID(j.Channel)}).line(fmt.Sprintf("⏰ Task %d is scheduled, next at %s.",
+			id, task.Due.Format(time.RFC3339)))
 	}
 	return err
 }
 
-// fireTasks queues those that are due. However many times one was missed, it runs once, and not while its last run lasts.
+// fireTasks queues those that are due. However many times one was missed, it runs once, and not while its
+// last run lasts.
 func (b *Bridge) fireTasks(now time.Time) error {
 	due, err := b.db.TasksDue(now)
 	if len(due) == 0 {

@@ -22,7 +22,7 @@ type thread struct {
 	view view
 
 	// Only the job that is running sets these.
-	session    atomic.Pointer[held]
+	session    atomic.Pointer[loadedSession]
 	project    atomic.Pointer[project]
 	redactor   atomic.Pointer[redact.Redactor]
 	shown      atomic.Pointer[string] // the verbosity
@@ -80,7 +80,7 @@ func (b *Bridge) forgetThreads(then time.Time) {
 	})
 }
 
-// adopt makes a thread the bridge's from the message since on, unless it already is.
+// adopt makes the bridge serve a thread, starting after the message since. It does nothing if it serves it already.
 func (b *Bridge) adopt(row state.Thread, since discord.ID) (*thread, error) {
 	if t, err := b.thread(discord.ID(row.ID)); t != nil || err != nil {
 		return t, err
@@ -97,7 +97,7 @@ func (t *thread) record() state.Thread {
 	return t.row
 }
 
-// change is for the job that is running.
+// change updates the thread's stored record. Only the running job may call it.
 func (t *thread) change(edit func(*state.Thread)) error {
 	t.mu.Lock()
 	edit(&t.row)
@@ -106,7 +106,7 @@ func (t *thread) change(edit func(*state.Thread)) error {
 	return t.b.db.SaveThread(row)
 }
 
-// settings are the thread's own, then its channel's, then the flags'.
+// settings returns the thread's settings. Those that are unset come from its channel, and then from the flags.
 func (t *thread) settings() state.Settings {
 	own, err := t.b.db.Settings(string(t.id))
 	t.b.log(err)
@@ -208,8 +208,8 @@ func (t *thread) clear() int {
 	return len(dropped)
 }
 
-// rest unloads a session that has been idle for long.
-func (t *thread) rest() {
+// unloadIfIdle unloads the session if it has been idle for long.
+func (t *thread) unloadIfIdle() {
 	t.mu.Lock()
 	stale := !t.busy && time.Since(t.idle) > t.b.opts.IdleLife && t.session.Load() != nil
 	t.mu.Unlock()

@@ -20,10 +20,13 @@ import (
 
 var (
 	errCleared    = errors.New("it was cleared from the queue")
-	errUnanswered = &session.Error{Kind: session.Unanswered, Text: "a call needed approval, and nobody answered in time"}
-	errRestarted  = errors.New("the bridge was restarted, which cut this turn short. Nothing of it is run again")
-	errLost       = errors.New("a queued prompt was lost in a restart, as prompts are kept off this host's disk. Send it again")
-	errForwarded  = errors.New("another thread has the job now")
+	errUnanswered = &session.Error{
+		Kind: session.Unanswered, Text: "a call needed approval, and nobody answered in time",
+	}
+	errRestarted = errors.New("the bridge was restarted, which cut this turn short. Nothing of it is run again")
+	errLost      = errors.New(
+		"a queued prompt was lost in a restart, as prompts are kept off this host's disk. Send it again")
+	errForwarded = errors.New("another thread has the job now")
 )
 
 // perform runs one job, and says how it ended.
@@ -58,7 +61,12 @@ func (t *thread) report(err error) {
 // finish tells a sender that waits, and forgets the job.
 func (t *thread) finish(j *job, answer string, err error) {
 	if j.request.Wait {
-		outcome := envelope.Outcome{Request: discord.ID(j.Message), Session: t.record().Session, Code: exitCode(err), Answer: printable.Text(t.redact(answer))}
+		outcome := envelope.Outcome{
+			Request: discord.ID(j.Message),
+			Session: t.record().Session,
+			Code:    exitCode(err),
+			Answer:  printable.Text(t.redact(answer)),
+		}
 		switch stopped := errors.Is(err, context.Canceled); {
 		case stopped && t.b.ctx.Err() != nil:
 			outcome.Error = "the bridge was stopped, which cut the turn short"
@@ -96,7 +104,7 @@ func (t *thread) run(ctx context.Context, j *job) (string, error) {
 	case j.Message == "" && j.request.Prompt == "":
 		return "", errLost
 	}
-	if err := t.alive(); err != nil {
+	if err := t.checkSessionExists(); err != nil {
 		return "", err
 	}
 	t.settings()
@@ -104,7 +112,7 @@ func (t *thread) run(ctx context.Context, j *job) (string, error) {
 	if t.prompter.Store(&j.Author); j.Envelope {
 		t.prompter.Store(&state.Person{ID: string(j.request.User)})
 	}
-	if err := t.obey(ctx, j); err != nil {
+	if err := t.applySendOptions(ctx, j); err != nil {
 		return "", err
 	}
 	if j.request.NotifyOnly {
@@ -137,8 +145,8 @@ func (t *thread) run(ctx context.Context, j *job) (string, error) {
 	return answer, nil
 }
 
-// obey applies the options of `ambit send` that concern the thread.
-func (t *thread) obey(ctx context.Context, j *job) error {
+// applySendOptions applies the options of `ambit send` that concern the thread.
+func (t *thread) applySendOptions(ctx context.Context, j *job) error {
 	r, row := j.request, t.record()
 	for _, rule := range r.Permissions {
 		if _, err := config.ParseRule(rule); err != nil {
@@ -149,7 +157,7 @@ func (t *thread) obey(ctx context.Context, j *job) error {
 		return err
 	}
 	if r.Session != "" && r.Session != row.Session {
-		if err := t.goOnWith(ctx, j); err != nil {
+		if err := t.resumeNamedSession(ctx, j); err != nil {
 			return err
 		}
 	}
@@ -160,16 +168,19 @@ func (t *thread) obey(ctx context.Context, j *job) error {
 	if name != "" && j.Task != 0 { // each run needs its own
 		name = fmt.Sprint(j.Seq, "-", name)
 	}
-	// A sender who asks for a worktree and for no shell means both. No earlier rule is lifted.
+	// A sender may ask for a worktree and also deny the shell, and must get both. No earlier rule is lifted.
 	own := append(slices.Clone(r.Permissions), "bash:git worktree add *:allow")
 	return t.makeWorktree(ctx, j.Author, name, append(slices.Clone(row.Limits), own))
 }
 
-// goOnWith takes up the session that j names, or hands j to the thread that has it.
-func (t *thread) goOnWith(ctx context.Context, j *job) error {
+// resumeNamedSession takes up the session that j names, or hands j to the thread that has it.
+func (t *thread) resumeNamedSession(ctx context.Context, j *job) error {
 	id, row := j.request.Session, t.record()
 	if row.Session != "" {
-		return &hint.UsageError{Err: hint.With(fmt.Errorf("this thread has the session %s, not %s", row.Session, id), "Give either --thread or --session.")}
+		return &hint.UsageError{
+			Err: hint.With(fmt.Errorf("this thread has the session %s, not %s", row.Session, id),
+				"Give either --thread or --session."),
+		}
 	}
 	home, found, err := t.b.threadOf(ctx, id)
 	if err != nil {
@@ -199,7 +210,8 @@ func (t *thread) takeSlot(ctx context.Context) (release func(), err error) {
 		return release, nil
 	default:
 	}
-	t.out.line(fmt.Sprintf("-# Waiting: as many sessions are at work as --max-sessions allows (%d).", t.b.opts.MaxSessions))
+	t.out.line(fmt.Sprintf("-# Waiting: as many sessions are at work as --max-sessions allows (%d).",
+		t.b.opts.MaxSessions))
 	select {
 	case t.b.slots <- struct{}{}:
 		return release, nil
@@ -209,7 +221,7 @@ func (t *thread) takeSlot(ctx context.Context) (release func(), err error) {
 }
 
 // prepare returns the session, with the agent and model that j names.
-func (t *thread) prepare(ctx context.Context, j *job) (*held, error) {
+func (t *thread) prepare(ctx context.Context, j *job) (*loadedSession, error) {
 	r := j.request
 	s, err := t.load(ctx, choice{r.Agent, r.Model})
 	if err == nil && r.Agent != "" && r.Agent != s.State().Status.Agent {
@@ -227,7 +239,7 @@ func (t *thread) start(j *job) error {
 }
 
 // shell runs a "!" line under the session's rules.
-func (t *thread) shell(ctx context.Context, s *held, j *job, line string) error {
+func (t *thread) shell(ctx context.Context, s *loadedSession, j *job, line string) error {
 	if err := t.attribute(ctx, s, j, "command"); err != nil {
 		return err
 	}

@@ -29,7 +29,7 @@ const (
 const (
 	streamEvery = time.Second
 	typingEvery = 8 * time.Second
-	maxTyping   = 20 // sessions at work, past which answers need all of the rate limit
+	maxTyping   = 20 // With more sessions at work, typing is not shown, as answers need all of the rate limit.
 	maxTitle    = 300
 	urgentWait  = 10 * time.Second // for Discord to take a notice, so that an outage does not hold the turn
 )
@@ -86,7 +86,8 @@ func (v *view) show(e agent.Event) {
 		if what.Part.Kind == transcript.Tool {
 			v.result(*what.Part.Call, e.Depth)
 		} else if what.Part.Kind == transcript.Text && e.Depth == 0 {
-			v.t.say(strings.TrimPrefix(strings.TrimSpace(what.Part.Text), strings.TrimSpace(v.reply.String()[:v.posted])))
+			v.t.say(strings.TrimPrefix(strings.TrimSpace(what.Part.Text),
+				strings.TrimSpace(v.reply.String()[:v.posted])))
 			v.restart()
 		}
 	}
@@ -103,7 +104,7 @@ func (v *view) restart() {
 func (v *view) showTyping() {
 	if b := v.t.b; time.Since(v.typing) > typingEvery && len(b.slots) <= maxTyping {
 		v.typing = time.Now()
-		b.posting.Go(func() { _ = b.api.Typing(b.ctx, v.t.id) }) // a courtesy
+		b.posting.Go(func() { _ = b.api.Typing(b.ctx, v.t.id) }) // This is only a hint, so a failure does not matter.
 	}
 }
 
@@ -114,7 +115,7 @@ func (v *view) stream(text string) {
 	}
 }
 
-// flush posts the whole paragraphs of a reply that takes its time.
+// flush posts the finished paragraphs of a reply that is still being streamed.
 func (v *view) flush() {
 	v.mu.Lock()
 	defer v.mu.Unlock()
@@ -172,7 +173,7 @@ func (v *view) result(c transcript.Call, depth int) {
 	}
 }
 
-// plain makes text of any origin one redacted line that reads as itself.
+// plain turns text of any origin into one redacted line, with its markup escaped.
 func (t *thread) plain(text string, limit int) string {
 	return discord.Escape(discord.Clip(printable.Line(t.redact(text)), limit))
 }
@@ -191,8 +192,12 @@ func (t *thread) block(heading, language, name, text string) {
 // footer ends a turn: project, branch, duration, context used, agent and model.
 func (t *thread) footer(s session.Status, took time.Duration) string {
 	places := t.project.Load().Config().Places
-	facts := []string{filepath.Base(places.Root), branch(places), max(took.Round(time.Second), time.Second).String(), usage(s), s.Agent, s.Model}
-	return "-# " + t.plain(strings.Join(slices.DeleteFunc(facts, func(f string) bool { return f == "" }), " · "), maxTitle)
+	facts := []string{
+		filepath.Base(places.Root), branch(places), max(took.Round(time.Second), time.Second).String(), usage(s),
+		s.Agent, s.Model,
+	}
+	facts = slices.DeleteFunc(facts, func(f string) bool { return f == "" })
+	return "-# " + t.plain(strings.Join(facts, " · "), maxTitle)
 }
 
 func usage(s session.Status) string {

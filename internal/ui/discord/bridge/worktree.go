@@ -43,7 +43,8 @@ func worktreeStart(project config.Places, name string) (string, error) {
 
 // slug makes a name that suits both a folder and a branch.
 func slug(text string) string {
-	name := strings.Join(strings.FieldsFunc(strings.ToLower(text), func(r rune) bool { return (r < 'a' || r > 'z') && (r < '0' || r > '9') }), "-")
+	isSeparator := func(r rune) bool { return (r < 'a' || r > 'z') && (r < '0' || r > '9') }
+	name := strings.Join(strings.FieldsFunc(strings.ToLower(text), isSeparator), "-")
 	return strings.Trim(name[:min(len(name), 40)], "-")
 }
 
@@ -55,9 +56,9 @@ type gitRun struct {
 	options host.ExecOptions
 }
 
-// withGit holds git to limits and, once the thread has a session, to that session's rules.
+// withGit runs work with a git that is bound by limits and, once the thread has a session, by that session's rules.
 func (t *thread) withGit(ctx context.Context, name string, limits [][]string, work func(*gitRun) error) error {
-	if err := t.alive(); err != nil {
+	if err := t.checkSessionExists(); err != nil {
 		return err
 	}
 	var rules []string
@@ -78,12 +79,18 @@ func (t *thread) withGit(ctx context.Context, name string, limits [][]string, wo
 	}
 	defer t.b.projects.release(p)
 	if len(p.Config().Places.GitDirs) == 0 {
-		return &hint.UsageError{Err: hint.With(fmt.Errorf("%s is not in a git repository", p.Config().Places.Dir), "Only a repository can have worktrees.")}
+		return &hint.UsageError{
+			Err: hint.With(fmt.Errorf("%s is not in a git repository", p.Config().Places.Dir),
+				"Only a repository can have worktrees."),
+		}
 	}
 	g := &gitRun{t: t, project: p, tree: worktreePath(p.Config().Places, name)}
-	remote := t.b.remote
-	remote.Also = []string{g.tree}
-	g.options = host.ExecOptions{Rules: rules, Limits: limits, Chat: &remote, Asker: question.Asker(t.ask), Notice: func(string) {}} // the session tells of the host
+	chatDefaults := t.b.chatDefaults
+	chatDefaults.Also = []string{g.tree}
+	// the session tells of the host
+	g.options = host.ExecOptions{
+		Rules: rules, Limits: limits, Chat: &chatDefaults, Asker: question.Asker(t.ask), Notice: func(string) {},
+	}
 	return work(g)
 }
 
@@ -119,14 +126,18 @@ func (g *gitRun) git(ctx context.Context, args ...string) (string, error) {
 // makeWorktree moves the thread's work to a new worktree, on a branch of its own from the project's HEAD.
 func (t *thread) makeWorktree(ctx context.Context, who state.Person, name string, limits [][]string) error {
 	if old := t.record().Worktree; old != "" {
-		return &hint.UsageError{Err: hint.With(fmt.Errorf("this thread already has the worktree %s", old), "Use a new thread for another.")}
+		return &hint.UsageError{
+			Err: hint.With(fmt.Errorf("this thread already has the worktree %s", old), "Use a new thread for another."),
+		}
 	}
 	if name = slug(name); name == "" {
 		name = "thread-" + string(t.id)
 	}
 	return t.withGit(ctx, name, limits, func(g *gitRun) error {
 		if _, err := os.Lstat(g.tree); err == nil {
-			return &hint.UsageError{Err: hint.With(fmt.Errorf("there is already a worktree %s", name), "Choose another name.")}
+			return &hint.UsageError{
+				Err: hint.With(fmt.Errorf("there is already a worktree %s", name), "Choose another name."),
+			}
 		}
 		if err := private.Mkdir(filepath.Dir(g.tree)); err != nil {
 			return err
@@ -153,7 +164,8 @@ func (t *thread) mergeWorktree(ctx context.Context, who state.Person) error {
 		if dirty, err := g.git(ctx, "--no-optional-locks", "-C", g.tree, "status", "--porcelain"); err != nil {
 			return err
 		} else if dirty != "" {
-			return hint.With(fmt.Errorf("the worktree has changes that are not committed:\n%s", dirty), "Ask the agent to commit them, then merge again.")
+			return hint.With(fmt.Errorf("the worktree has changes that are not committed:\n%s", dirty),
+				"Ask the agent to commit them, then merge again.")
 		}
 		merging := func() bool {
 			_, err := os.Lstat(places.GitDirs[0] + "/MERGE_HEAD")
@@ -176,7 +188,8 @@ func (t *thread) mergeWorktree(ctx context.Context, who state.Person) error {
 	})
 }
 
-// authorOf is who as the author of a typed command, which answers its ordinary asks. Only an approver can be that.
+// authorOf returns who as the author of a typed command. An author approves the command's ordinary asks, so only an
+// approver can be one.
 func authorOf(who state.Person) string {
 	if who.Approver {
 		return who.String()

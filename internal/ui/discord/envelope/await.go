@@ -15,11 +15,13 @@ const (
 	lockEvery              = 5 // polls, between looks at whether the thread is locked
 )
 
-// Await reads a thread until the Outcome of request is in it. It uses REST alone, so it spends none of the
-// bot's identifies, and it outlasts an outage of Discord or a restart of the bridge.
-func Await(ctx context.Context, api *discord.Client, thread discord.ID, request discord.Message, warn func(string)) (Outcome, error) {
+// Await reads a thread until the Outcome of request is in it. It uses only REST, so it spends none of the bot's limited
+// gateway logins. It keeps waiting through an outage of Discord or a restart of the bridge.
+func Await(
+	ctx context.Context, api *discord.Client, thread discord.ID, request discord.Message, warn func(string),
+) (Outcome, error) {
 	began, after, warned := time.Now(), request.ID, false
-	opened := request.ChannelID == thread || request.Thread != nil // or else the bridge has yet to
+	opened := request.ChannelID == thread || request.Thread != nil // If not, the bridge has yet to open the thread.
 	for polls, interval := 1, firstPoll; ; polls, interval = polls+1, min(interval+interval/8, slowestPoll) {
 		var place discord.Channel
 		if polls%lockEvery == 0 { // before the messages, as the outcome may have come just before a lock
@@ -41,15 +43,18 @@ func Await(ctx context.Context, api *discord.Client, thread discord.ID, request 
 		switch missing := discord.CodeOf(err) == discord.UnknownChannel; {
 		case missing && !opened:
 		case missing:
-			return Outcome{}, hint.With(errors.New("the thread was deleted, which stops its work"), "Send the prompt again.")
+			return Outcome{}, hint.With(errors.New("the thread was deleted, which stops its work"),
+				"Send the prompt again.")
 		case discord.Permanent(err) || errors.Is(err, ErrMalformed):
 			return Outcome{}, err
 		case err == nil && place.Thread.Locked && len(page) < discord.MaxHistory:
-			return Outcome{}, hint.With(errors.New("the thread is locked, which stops its work"), "Unlock it, and send the prompt again with --thread.")
+			return Outcome{}, hint.With(errors.New("the thread is locked, which stops its work"),
+				"Unlock it, and send the prompt again with --thread.")
 		}
 		if !warned && after == request.ID && time.Since(began) > quietFor {
 			warned = true
-			warn("the bridge has not answered yet; if `ambit discord` is stopped, it takes the prompt up when it starts")
+			warn("the bridge has not answered yet; " +
+				"if `ambit discord` is stopped, it takes the prompt up when it starts")
 		}
 		if err := discord.Sleep(ctx, interval); err != nil {
 			return Outcome{}, err

@@ -45,8 +45,9 @@ type Request struct {
 	WorktreeName string     `json:"worktree_name,omitempty"`
 	Permissions  []string   `json:"permissions,omitempty"` // as config.ParseRule reads them; they may only narrow
 	NotifyOnly   bool       `json:"notify_only,omitempty"` // start no turn
-	Wait         bool       `json:"wait,omitempty"`        // post an Outcome in the thread, whatever becomes of the request
-	SendAt       string     `json:"send_at,omitempty"`     // as ParseSchedule reads it
+	// post an Outcome in the thread, whatever becomes of the request
+	Wait   bool   `json:"wait,omitempty"`
+	SendAt string `json:"send_at,omitempty"` // as ParseSchedule reads it
 }
 
 type wireRequest struct {
@@ -65,11 +66,13 @@ var ErrMalformed = errors.New("the message from `ambit send` cannot be read")
 // Post encodes r, with the sender's own files.
 func (r Request) Post(files ...discord.File) (discord.Post, error) {
 	if len(r.Prompt) > MaxPrompt {
-		return discord.Post{}, hint.With(fmt.Errorf("the prompt is larger than the limit of %d MiB", MaxPrompt>>20), "Attach the bulk with --file.")
+		return discord.Post{}, hint.With(fmt.Errorf("the prompt is larger than the limit of %d MiB", MaxPrompt>>20),
+			"Attach the bulk with --file.")
 	}
 	w, p := wireRequest{Request: r}, discord.Post{Content: strings.TrimSpace(r.Prompt)}
 	// Discord trims a message, which would shift an indented first line.
-	if discord.Length(r.greeting()+p.Content) > discord.MaxContent || !strings.HasPrefix(strings.TrimLeft(r.Prompt, "\r\n"), p.Content) {
+	if discord.Length(r.greeting()+p.Content) > discord.MaxContent ||
+		!strings.HasPrefix(strings.TrimLeft(r.Prompt, "\r\n"), p.Content) {
 		w.PromptAttached, p.Content = true, discord.Clip(p.Content, 300)
 		p.Files = []discord.File{{Name: promptFile, Data: []byte(r.Prompt)}}
 	}
@@ -77,9 +80,11 @@ func (r Request) Post(files ...discord.File) (discord.Post, error) {
 		p.Ping = []discord.ID{r.User}
 	}
 	seal(&p, discord.Embed{}, requestMark, requestFile, w)
-	p.Files = append(p.Files, files...) // ours come first, so no name of the sender's is taken for them
+	// Our files come first, so that a sender's file of the same name is not mistaken for one.
+	p.Files = append(p.Files, files...)
 	if len(p.Files) > discord.MaxFiles {
-		return discord.Post{}, hint.With(fmt.Errorf("this message has room for %d files, not %d", discord.MaxFiles-len(p.Files)+len(files), len(files)), "Put them in one archive.")
+		return discord.Post{}, hint.With(fmt.Errorf("this message has room for %d files, not %d",
+			discord.MaxFiles-len(p.Files)+len(files), len(files)), "Put them in one archive.")
 	}
 	return p, nil
 }
@@ -109,7 +114,8 @@ func ReadRequest(ctx context.Context, from Downloader, m discord.Message) (Reque
 	decoder := json.NewDecoder(bytes.NewReader(data))
 	decoder.DisallowUnknownFields()
 	if err := decoder.Decode(&w); err != nil {
-		return Request{Wait: w.Wait}, nil, hint.With(fmt.Errorf("%w: %w", ErrMalformed, err), "Use the same version of ambit at both ends.")
+		return Request{Wait: w.Wait}, nil, hint.With(fmt.Errorf("%w: %w", ErrMalformed, err),
+			"Use the same version of ambit at both ends.")
 	}
 	w.Prompt = strings.TrimPrefix(m.Content, w.greeting())
 	if w.PromptAttached {
@@ -138,7 +144,8 @@ func (o Outcome) Post() discord.Post {
 	if len(o.Answer) > MaxPrompt {
 		o.Answer = discord.Clip(o.Answer, MaxPrompt)
 	}
-	if o.Answer = strings.TrimRight(o.Answer, " \t\r\n"); discord.Length(o.Answer) <= maxDescription && o.Answer == strings.TrimSpace(o.Answer) {
+	o.Answer = strings.TrimRight(o.Answer, " \t\r\n")
+	if discord.Length(o.Answer) <= maxDescription && o.Answer == strings.TrimSpace(o.Answer) {
 		embed.Description, o.Answer = o.Answer, ""
 	}
 	seal(&p, embed, outcomeMark, outcomeFile, o)

@@ -17,7 +17,8 @@ type Schedule struct {
 	cron cron.Schedule
 }
 
-// ParseSchedule reads --send-at: an ISO time with its zone, or five cron fields, which are in UTC unless CRON_TZ=ZONE leads.
+// ParseSchedule reads --send-at: an ISO time with its zone, or five cron fields, which are in UTC unless
+// CRON_TZ=ZONE leads.
 func ParseSchedule(text string) (Schedule, error) {
 	s, err := parseSchedule(strings.Join(strings.Fields(text), " "))
 	if err != nil {

@@ -21,8 +21,10 @@ func (d *DB) EraseSessions(ids []string) error {
 // written in since, unless they have a task or one of the stored sessions.
 func (d *DB) EraseBefore(then time.Time, stored []string) error {
 	const older = " >> 22) + 1420070400000 < ?1" // an id holds its time
-	stored = append([]string{}, stored...)       // nil would be null, and nothing is NOT IN that
-	return d.erase(`session NOT IN (SELECT value FROM json_each(?2)) AND id NOT IN (SELECT content ->> 'Channel' FROM tasks)
+	// A nil slice would become JSON null, and NOT IN matches nothing against null.
+	stored = append([]string{}, stored...)
+	return d.erase(
+		`session NOT IN (SELECT value FROM json_each(?2)) AND id NOT IN (SELECT content ->> 'Channel' FROM tasks)
 		AND (coalesce((SELECT message FROM cursors WHERE channel = id), id)`+older,
 		"(content ->> 'Message'"+older, then.UnixMilli(), content(&stored))
 }
@@ -33,7 +35,8 @@ func (d *DB) erase(threads, tasks string, args ...any) error {
 	err := d.transact(func(tx *sql.Tx) error {
 		ids := " IN (SELECT id FROM threads WHERE " + threads + ")"
 		for _, statement := range []string{
-			"UPDATE tasks SET content = json_remove(content, '$.Summary') WHERE content ->> 'Summary' != '' AND " + tasks,
+			"UPDATE tasks SET content = json_remove(content, '$.Summary') WHERE content ->> 'Summary' != '' AND " +
+				tasks,
 			"DELETE FROM jobs WHERE content ->> 'Thread'" + ids,
 			"DELETE FROM settings WHERE channel" + ids,
 			"DELETE FROM threads WHERE " + threads,

@@ -27,7 +27,8 @@ func TestEraseBeforeSparesOnlyWhatIsInUse(t *testing.T) {
 			}
 			defer d.Close()
 			_, err = d.AddTask(c.task, 0)
-			if err := errors.Join(err, d.AddThread(Thread{ID: early, Session: "ses_a"}, c.written), d.EraseBefore(time.Date(2024, 1, 1, 0, 0, 0, 0, time.UTC), c.stored)); err != nil {
+			if err := errors.Join(err, d.AddThread(Thread{ID: early, Session: "ses_a"}, c.written),
+				d.EraseBefore(time.Date(2024, 1, 1, 0, 0, 0, 0, time.UTC), c.stored)); err != nil {
 				t.Fatal(err)
 			}
 			if _, kept, err := d.Thread(early); kept != c.kept || err != nil {

@@ -45,7 +45,9 @@ func (d *DB) AddJob(job *Job) error {
 // Take notes that a message has been handled and queues its job, in one write. It reports false for a repeat.
 func (d *DB) Take(job *Job) (fresh bool, err error) {
 	err = d.transact(func(tx *sql.Tx) error {
-		if fresh, err = changes(tx.Exec("INSERT OR IGNORE INTO seen VALUES (CAST(? AS INTEGER), unixepoch())", job.Message)); !fresh {
+		fresh, err = changes(tx.Exec("INSERT OR IGNORE INTO seen VALUES (CAST(? AS INTEGER), unixepoch())",
+			job.Message))
+		if !fresh {
 			return err
 		}
 		if _, err := tx.Exec(advance, job.Channel, job.Message); err != nil {
@@ -67,22 +69,27 @@ func (d *DB) RemoveJob(seq int64) error { return d.exec("DELETE FROM jobs WHERE 
 
 // Jobs lists them in order.
 func (d *DB) Jobs() ([]Job, error) {
-	return collect(d, func(r *sql.Rows, j *Job) error { return r.Scan(&j.Seq, &j.Started, content(j)) }, "SELECT seq, started, content FROM jobs ORDER BY seq")
+	return collect(d, func(r *sql.Rows, j *Job) error { return r.Scan(&j.Seq, &j.Started, content(j)) },
+		"SELECT seq, started, content FROM jobs ORDER BY seq")
 }
 
-const advance = "INSERT INTO cursors VALUES (?1, CAST(?2 AS INTEGER)) ON CONFLICT DO UPDATE SET message = max(message, excluded.message)"
+const advance = "INSERT INTO cursors VALUES (?1, CAST(?2 AS INTEGER)) " +
+	"ON CONFLICT DO UPDATE SET message = max(message, excluded.message)"
 
 // Advance notes that no message of the channel up to this one needs fetching.
 func (d *DB) Advance(channel, message string) error { return d.exec(advance, channel, message) }
 
 // Pass is Advance for a channel that has a cursor, and does nothing for any other.
 func (d *DB) Pass(channel, message string) error {
-	return d.exec("UPDATE cursors SET message = CAST(?2 AS INTEGER) WHERE channel = ?1 AND message < CAST(?2 AS INTEGER)", channel, message)
+	return d.exec(
+		"UPDATE cursors SET message = CAST(?2 AS INTEGER) WHERE channel = ?1 AND message < CAST(?2 AS INTEGER)",
+		channel, message)
 }
 
 // KeepChannels forgets the cursors of all other channels, so that one that is mapped again starts afresh.
 func (d *DB) KeepChannels(channels []string) error {
-	return d.exec("DELETE FROM cursors WHERE channel NOT IN (SELECT id FROM threads) AND NOT EXISTS (SELECT 1 FROM json_each(?) WHERE value = channel)", content(&channels))
+	return d.exec("DELETE FROM cursors WHERE channel NOT IN (SELECT id FROM threads) "+
+		"AND NOT EXISTS (SELECT 1 FROM json_each(?) WHERE value = channel)", content(&channels))
 }
 
 // Cursor returns the last message of the channel that needs no fetching.
@@ -92,7 +99,9 @@ func (d *DB) Cursor(channel string) (message string, known bool, err error) {
 
 // ThreadsSince lists the threads whose cursor is past message, and no fewer than atLeast, the latest first.
 func (d *DB) ThreadsSince(message string, atLeast int) ([]string, error) {
-	return collect(d, scanText, `SELECT id FROM (SELECT id, message, row_number() OVER (ORDER BY message DESC) AS n FROM threads JOIN cursors ON channel = id)
+	return collect(d, scanText,
+		`SELECT id FROM (SELECT id, message, row_number() OVER (ORDER BY message DESC) AS n `+
+			`FROM threads JOIN cursors ON channel = id)
 		WHERE message > CAST(? AS INTEGER) OR n <= ? ORDER BY n`, message, atLeast)
 }
 

@@ -65,7 +65,8 @@ func (d *DB) SaveThread(t Thread) error {
 }
 
 func (d *DB) threadWhere(where, value string) (Thread, bool, error) {
-	return first(collect(d, func(r *sql.Rows, t *Thread) error { return r.Scan(content(t)) }, "SELECT content FROM threads WHERE "+where, value))
+	return first(collect(d, func(r *sql.Rows, t *Thread) error { return r.Scan(content(t)) },
+		"SELECT content FROM threads WHERE "+where, value))
 }
 
 // Thread finds a thread by its id.
@@ -86,7 +87,8 @@ type Settings struct {
 
 // Settings returns those of a channel or a thread.
 func (d *DB) Settings(channel string) (Settings, error) {
-	s, _, err := first(collect(d, func(r *sql.Rows, s *Settings) error { return r.Scan(content(s)) }, "SELECT content FROM settings WHERE channel = ?", channel))
+	s, _, err := first(collect(d, func(r *sql.Rows, s *Settings) error { return r.Scan(content(s)) },
+		"SELECT content FROM settings WHERE channel = ?", channel))
 	return s, err
 }
 
@@ -110,7 +112,8 @@ func (d *DB) RemoveAsk(message string) error {
 
 // Asks lists the open ones.
 func (d *DB) Asks() ([]Ask, error) {
-	return collect(d, func(r *sql.Rows, a *Ask) error { return r.Scan(&a.Message, &a.Thread) }, "SELECT message, thread FROM asks")
+	return collect(d, func(r *sql.Rows, a *Ask) error { return r.Scan(&a.Message, &a.Thread) },
+		"SELECT message, thread FROM asks")
 }
 
 // A Task sends an envelope's prompt later, once or again and again. The prompt itself stays in Discord.
@@ -147,14 +150,16 @@ func (d *DB) AddTask(t Task, job int64) (id int64, err error) {
 		if _, err := tx.Exec("DELETE FROM jobs WHERE seq = ?", job); err != nil {
 			return err
 		}
-		return tx.QueryRow("INSERT INTO tasks (due, content) VALUES (?, ?) RETURNING id", t.Due.Unix(), content(&t)).Scan(&id)
+		return tx.QueryRow("INSERT INTO tasks (due, content) VALUES (?, ?) RETURNING id", t.Due.Unix(),
+			content(&t)).Scan(&id)
 	})
 	return id, err
 }
 
 // DeleteTask reports whether there was such a task.
 func (d *DB) DeleteTask(id int64) (bool, error) {
-	_, found, err := first(collect(d, func(r *sql.Rows, id *int64) error { return r.Scan(id) }, "DELETE FROM tasks WHERE id = ? RETURNING id", id))
+	_, found, err := first(collect(d, func(r *sql.Rows, id *int64) error { return r.Scan(id) },
+		"DELETE FROM tasks WHERE id = ? RETURNING id", id))
 	return found, err
 }
 
@@ -184,7 +189,8 @@ func changes(result sql.Result, err error) (bool, error) {
 
 // Identifies are the times of the gateway's recent logins.
 func (d *DB) Identifies() ([]time.Time, error) {
-	times, _, err := first(collect(d, func(r *sql.Rows, t *[]time.Time) error { return r.Scan(content(t)) }, "SELECT content FROM identifies"))
+	times, _, err := first(collect(d, func(r *sql.Rows, t *[]time.Time) error { return r.Scan(content(t)) },
+		"SELECT content FROM identifies"))
 	return times, err
 }
 

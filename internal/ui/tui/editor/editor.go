@@ -38,7 +38,7 @@ const (
 	other action = iota
 	typing
 	killing
-	climbing
+	movingRows
 )
 
 // An Editor holds the text being typed.
@@ -200,9 +200,9 @@ func (e *Editor) command(name string, previous action) bool {
 			e.buffer, e.undo = e.undo[n], e.undo[:n]
 		}
 	case "up", "ctrl+p":
-		e.climb(-1, previous)
+		e.moveRow(-1, previous)
 	case "down", "ctrl+n":
-		e.climb(1, previous)
+		e.moveRow(1, previous)
 	case "ctrl+r":
 		if !e.Masked {
 			e.search = &search{match: len(e.history), original: e.buffer}
@@ -281,7 +281,8 @@ func isSpace(u unit) bool { return u.label == "" && strings.TrimSpace(u.text) ==
 func isSolid(u unit) bool { return u.label == "" && !isSpace(u) }
 
 func isLetter(u unit) bool {
-	return u.label == "" && strings.ContainsFunc(u.text, func(r rune) bool { return unicode.IsLetter(r) || unicode.IsDigit(r) })
+	return u.label == "" &&
+		strings.ContainsFunc(u.text, func(r rune) bool { return unicode.IsLetter(r) || unicode.IsDigit(r) })
 }
 
 func normalise(text string) string {

@@ -152,7 +152,8 @@ func TestView(t *testing.T) {
 }
 
 func TestViewAlwaysFits(t *testing.T) {
-	keys := strings.Fields("word _ 日本 \u0301 👍🏽 up down left bs enter esc C-a C-e C-k C-u C-w C-y C-d C-_ C-r C-j M-b M-f M-d M-bs")
+	keys := strings.Fields(
+		"word _ 日本 \u0301 👍🏽 up down left bs enter esc C-a C-e C-k C-u C-w C-y C-d C-_ C-r C-j M-b M-f M-d M-bs")
 	pastes := []string{"\x1b[2J\t", "\xff\u202e\r", strings.Repeat("x\n", 20)}
 	rapid.Check(t, func(t *rapid.T) {
 		e := New([]string{"word\none", "日本"})
@@ -167,7 +168,8 @@ func TestViewAlwaysFits(t *testing.T) {
 				t.Fatalf("%q with the cursor at %d,%d", lines, x, y)
 			}
 			for _, line := range lines {
-				if text := ansi.Strip(line); ansi.StringWidth(line) > width || text != printable.Line(text) || strings.Contains(line, "\x1b[2J") {
+				text := ansi.Strip(line)
+				if ansi.StringWidth(line) > width || text != printable.Line(text) || strings.Contains(line, "\x1b[2J") {
 					t.Fatalf("bad line %q", line)
 				}
 			}

@@ -77,13 +77,13 @@ func widthOf(row []glyph) int {
 	return width
 }
 
-// climb moves up (-1) or down (1) a row, or past the last one through history.
-func (e *Editor) climb(step int, previous action) {
+// moveRow moves up (-1) or down (1) a row. Past the first or last row, it moves through the history.
+func (e *Editor) moveRow(step int, previous action) {
 	if e.Masked {
 		return
 	}
 	rows, x, y := e.layout()
-	if previous != climbing {
+	if previous != movingRows {
 		e.column = x
 	}
 	for y += step; y >= 0 && y < len(rows); y += step {
@@ -95,7 +95,7 @@ func (e *Editor) climb(step int, previous action) {
 			column += g.width
 		}
 		if to >= 0 {
-			e.cursor, e.last = to, climbing
+			e.cursor, e.last = to, movingRows
 			return
 		}
 	}

@@ -242,7 +242,7 @@ func (in *inline) link(w window) int {
 	return end + 2 + n
 }
 
-// isWord leaves out the scripts that put no space before emphasis.
+// isWord reports whether a character is part of a word. It leaves out the scripts that put no space before emphasis.
 func isWord(r rune) bool {
 	const firstCJK = 0x2e80
 	return r < firstCJK && (unicode.IsLetter(r) || unicode.IsDigit(r))
@@ -300,7 +300,7 @@ func (in *inline) emphasis(w window, marks int) int {
 		if run := end - i; (run == marks || run == 3) && closesEmphasis(text[:i], after, marks) {
 			body := text[marks : end-marks]
 			if mark == "_" && marks == 2 && !strings.Contains(body, " ") {
-				return -1 // __init__
+				return -1 // A name such as __init__ keeps its marks.
 			}
 			in.nested(body, w.style.With(style))
 			return end

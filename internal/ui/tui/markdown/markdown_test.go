@@ -43,8 +43,10 @@ func TestGolden(t *testing.T) {
 
 func TestMarksThatAreText(t *testing.T) {
 	for _, text := range []string{
-		"snake_case_name and _private", "*.log and *.gz", "/var/*/a and /srv/*/b", "**/*.go and src/**/x", "2 * 3 * 4, 2**3 or 4**5",
-		"__init__.py", "count(*) and sum(*)", "a[0](x) [y]", "~/a and ~/b", `C:\Users\x \.conf`, "#!/bin/sh", "a | b", ">= 3",
+		"snake_case_name and _private", "*.log and *.gz", "/var/*/a and /srv/*/b", "**/*.go and src/**/x",
+		"2 * 3 * 4, 2**3 or 4**5",
+		"__init__.py", "count(*) and sum(*)", "a[0](x) [y]", "~/a and ~/b", `C:\Users\x \.conf`, "#!/bin/sh", "a | b",
+		">= 3",
 		"**open `too", "https://example.com/_a_/b", "*-old and new-*", "*/5 * * * * job", "*_test.go and foo_*",
 	} {
 		if got := bare(Render(text, 80)); got != text {
@@ -80,8 +82,10 @@ func TestPendingHidesOpenMarks(t *testing.T) {
 
 func TestAnySplitGivesTheSameSafeLines(t *testing.T) {
 	pieces := []string{
-		"Q", "someQwords go here ", " ", "\n", "\n\n", "\r\n", "\r", "\t", "*", "**", "_", "~~", "`", "\\", "[", "](", ")", "|", "http://",
-		"\n- ", "\n  1. ", "\n> ", "\n# ", "\n---\n", "\n|Q|b|\n|-|-:|\n", "日本", "e\u0301", "👍🏽", "\x1b[2J", "\xe6", "\u202e",
+		"Q", "someQwords go here ", " ", "\n", "\n\n", "\r\n", "\r", "\t", "*", "**", "_", "~~", "`", "\\", "[", "](",
+		")", "|", "http://",
+		"\n- ", "\n  1. ", "\n> ", "\n# ", "\n---\n", "\n|Q|b|\n|-|-:|\n", "日本", "e\u0301", "👍🏽", "\x1b[2J", "\xe6",
+		"\u202e",
 	}
 	rapid.Check(t, func(t *rapid.T) {
 		from, code := pieces, rapid.Bool().Draw(t, "code")
@@ -107,7 +111,8 @@ func TestAnySplitGivesTheSameSafeLines(t *testing.T) {
 		for _, line := range got {
 			text := ansi.Strip(line)
 			isCode := fenced || strings.HasPrefix(text, "    ")
-			if !isCode && ansi.StringWidth(line) > s.Width || text != printable.Line(text) || strings.Contains(line, "\x1b[2J") {
+			if !isCode && ansi.StringWidth(line) > s.Width || text != printable.Line(text) ||
+				strings.Contains(line, "\x1b[2J") {
 				t.Fatalf("bad line %q", line)
 			}
 		}
@@ -131,7 +136,8 @@ func TestEndlessBlocksKeepFinishingLines(t *testing.T) {
 	for _, c := range endless {
 		var s Stream
 		finished := len(s.Write(c.start + strings.Repeat(c.piece, 2000)))
-		if pending, rest := len(s.Pending()), len(s.Close()); finished < 100 || pending > maxPending || rest > maxPending {
+		pending, rest := len(s.Pending()), len(s.Close())
+		if finished < 100 || pending > maxPending || rest > maxPending {
 			t.Errorf("%s: %d lines finished, %d pending, %d at the end", c.name, finished, pending, rest)
 		}
 	}

@@ -27,7 +27,7 @@ type table struct {
 	titles []string
 	rows   [][]string // styled cells, not yet drawn
 	widths []int      // set once drawing has begun; empty for records
-	airy   bool       // rows wrap, so a blank line parts them
+	spaced bool       // rows wrap, so a blank line parts them
 	drawn  int
 }
 
@@ -133,7 +133,7 @@ func (s *Stream) drawRows() {
 		s.drawHeader()
 	}
 	for _, row := range t.rows {
-		if t.drawn++; t.airy && t.drawn > 1 {
+		if t.drawn++; t.spaced && t.drawn > 1 {
 			s.space()
 		}
 		if len(t.widths) == 0 {
@@ -157,13 +157,13 @@ func (t *table) settle(room int) {
 	limit := slices.Max(wanted)
 	for i, width := range slices.Sorted(slices.Values(wanted)) {
 		if share := room / (len(wanted) - i); width > share {
-			limit, t.airy = share, true
+			limit, t.spaced = share, true
 			break
 		}
 		room -= width
 	}
 	t.widths = []int{}
-	if t.airy && limit < minColumn {
+	if t.spaced && limit < minColumn {
 		return
 	}
 	for _, width := range wanted {

@@ -292,6 +292,7 @@ func words(s string) []string {
 // wordLength measures the letters, digits, underscores and extra characters that start s.
 func wordLength(s, extra string) int {
 	return len(s) - len(strings.TrimLeftFunc(s, func(r rune) bool {
-		return r == '_' || unicode.IsLetter(r) || unicode.IsDigit(r) || unicode.IsMark(r) || strings.ContainsRune(extra, r)
+		return r == '_' || unicode.IsLetter(r) || unicode.IsDigit(r) || unicode.IsMark(r) ||
+			strings.ContainsRune(extra, r)
 	}))
 }

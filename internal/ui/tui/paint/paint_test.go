@@ -52,7 +52,9 @@ func TestText(t *testing.T) {
 
 func messy(pieces ...string) *rapid.Generator[string] {
 	pieces = append(pieces, "word", " ", "  ", "\n", "日本", "e\u0301", "👍🏽", "\x1b[2J", "\r", "\xff", "\u202e", "\x00")
-	return rapid.Map(rapid.SliceOfN(rapid.SampledFrom(pieces), 0, 60), func(s []string) string { return strings.Join(s, "") })
+	return rapid.Map(rapid.SliceOfN(rapid.SampledFrom(pieces), 0, 60), func(s []string) string {
+		return strings.Join(s, "")
+	})
 }
 
 func checkLines(t *rapid.T, lines []string, width int) {
