@@ -17,9 +17,11 @@ func TestACPWithTheOfficialClient(t *testing.T) {
 	if installed == "" {
 		testkit.Lacks(t, "AMBIT_ACP_CLIENT does not name a folder with the packages of testdata/acp-client")
 	}
-	h := testkit.NewHost(t, `{"permission": {"edit": "ask", "bash": {"*": "ask", "rm *": "deny", "echo *": "allow", "sleep *": "allow"}}}`,
+	h := testkit.NewHost(t,
+		`{"permission": {"edit": "ask", "bash": {"*": "ask", "rm *": "deny", "echo *": "allow", "sleep *": "allow"}}}`,
 		fakemodel.Call("edit", `{"filePath": "a.txt", "oldString": "original", "newString": "mended"}`),
-		fakemodel.Write("b.txt"), fakemodel.Bash("touch refused"), fakemodel.Bash("touch unanswered"), fakemodel.Bash("rm a.txt"),
+		fakemodel.Write("b.txt"), fakemodel.Bash("touch refused"), fakemodel.Bash("touch unanswered"),
+		fakemodel.Bash("rm a.txt"),
 		fakemodel.Call("todowrite", `{"todos": [{"content": "check it", "status": "pending"}]}`),
 		fakemodel.All(fakemodel.Think("hmm"), fakemodel.Say("Mended.")),
 		fakemodel.Write("planned.txt"), fakemodel.Call("plan_exit", `{"plan": "1. Wait"}`), fakemodel.Say("Ready."),

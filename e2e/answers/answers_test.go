@@ -70,7 +70,8 @@ func TestTheRulesForAnUnansweredCommandWorkAtOnce(t *testing.T) {
 	fixture.NeedSupervisor(t)
 	for _, config := range []string{`{}`, fixture.AskForBash} {
 		for _, line := range []string{
-			"rm ../out/a/f ../out/b/f", "sed -i s/old/new/ ../out/a/f", "mkdir -p ../out/x/y", "cp -r ../out/a ../out/n",
+			"rm ../out/a/f ../out/b/f", "sed -i s/old/new/ ../out/a/f", "mkdir -p ../out/x/y",
+			"cp -r ../out/a ../out/n",
 			"gzip ../out/a/f", "echo new >../out/a/f", "cat ../out/a/f",
 		} {
 			h := testkit.NewHost(t, config, fakemodel.Bash(line), fakemodel.Say("refused"), fakemodel.Bash(line),

@@ -49,7 +49,8 @@ func (m *instantModel) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		if m.ran = strings.Count(body, "step-42"); len(m.arrivals) <= overheadSteps {
 			arguments, _ := json.Marshal(fmt.Sprintf(`{"command": "echo step-$((6*7)) %d", "description": "step"}`,
 				len(m.arrivals)))
-			delta = fmt.Sprintf(`{"tool_calls": [{"index": 0, "id": "call_%d", "type": "function", "function": {"name": %q, "arguments": %s}}]}`, len(m.arrivals), tool, arguments)
+			delta = fmt.Sprintf(`{"tool_calls": [{"index": 0, "id": "call_%d", "type": "function", "function": `+
+				`{"name": %q, "arguments": %s}}]}`, len(m.arrivals), tool, arguments)
 		}
 	}
 	finish := "tool_calls"
@@ -75,8 +76,10 @@ func newContender(b *testing.B, argv ...string) *contender {
 	server := httptest.NewServer(c.model)
 	b.Cleanup(server.Close)
 	c.host.Write("../home/.config/opencode/config.json", "{}")
-	c.host.Write("../home/.config/opencode/opencode.json", `{"permission": {"bash": "allow"}, "model": "local/instant", "provider": {"local": {
-		"npm": "@ai-sdk/openai-compatible", "options": {"baseURL": "`+server.URL+`/v1"}, "models": {"instant": {"limit": {"context": 2000000, "output": 4096}}}}}}`)
+	c.host.Write("../home/.config/opencode/opencode.json",
+		`{"permission": {"bash": "allow"}, "model": "local/instant", "provider": {"local": {
+		"npm": "@ai-sdk/openai-compatible", "options": {"baseURL": "`+server.URL+
+			`/v1"}, "models": {"instant": {"limit": {"context": 2000000, "output": 4096}}}}}}`)
 	c.round(b)
 	clear(c.costs) // the first run's set-up is not counted
 	return c
@@ -106,8 +109,11 @@ func (c *contender) round(b *testing.B) {
 		steps = append(steps, at.Sub(m.arrivals[i]).Seconds()*1000)
 	}
 	for name, cost := range map[string]float64{
-		"start-ms": m.arrivals[0].Sub(began).Seconds() * 1000, "step-ms": testkit.Median(steps), "request-B": float64(m.first),
-		"peak-MiB": peak / 1024, "binary-MiB": float64(binary.Size()) / (1 << 20),
+		"start-ms":   m.arrivals[0].Sub(began).Seconds() * 1000,
+		"step-ms":    testkit.Median(steps),
+		"request-B":  float64(m.first),
+		"peak-MiB":   peak / 1024,
+		"binary-MiB": float64(binary.Size()) / (1 << 20),
 	} {
 		c.costs[name] = append(c.costs[name], cost)
 	}

@@ -223,7 +223,9 @@ func BenchmarkScaleRules(b *testing.B) {
 			fmt.Fprintf(&edit, `, "vendor%d/*": "deny"`, i)
 		}
 		h.Write("../home/.config/opencode/opencode.json",
-			fmt.Sprintf(`{"permission": {"bash": {"*": "allow"%s}, "read": {"*": "allow"%s}, "edit": {"*": "allow"%s}}}`, &bash, &read, &edit))
+			fmt.Sprintf(
+				`{"permission": {"bash": {"*": "allow"%s}, "read": {"*": "allow"%s}, "edit": {"*": "allow"%s}}}`,
+				&bash, &read, &edit))
 		for i := range 5000 {
 			h.Write(fmt.Sprintf("src/%d/file%d.go", i/50, i), "package src\n")
 		}

@@ -10,7 +10,8 @@ import (
 )
 
 const customCommands = `{"permission": {"bash": "ask"}, "command": {
-	"greet": {"description": "Say hello", "template": "Greet $1: !` + "`echo hi $1`" + `"}, "undo": {"template": "SHADOW"}}}`
+	"greet": {"description": "Say hello", "template": "Greet $1: !` + "`echo hi $1`" +
+	`"}, "undo": {"template": "SHADOW"}}}`
 
 func TestCustomCommandOnATerminal(t *testing.T) {
 	t.Parallel()

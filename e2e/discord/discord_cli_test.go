@@ -35,7 +35,8 @@ func newSender(t *testing.T, o fakediscord.Options, steps ...fakemodel.Step) sen
 func (s sender) expect(o testkit.Outcome, code int, texts ...string) testkit.Outcome {
 	s.t.Helper()
 	said := o.Stdout + o.Stderr
-	if o.Code != code || strings.Contains(said, s.server.Token) || slices.ContainsFunc(texts, func(text string) bool { return !strings.Contains(said, text) }) {
+	if o.Code != code || strings.Contains(said, s.server.Token) ||
+		slices.ContainsFunc(texts, func(text string) bool { return !strings.Contains(said, text) }) {
 		s.t.Fatalf("want exit %d with %q, got %d:\n%s", code, texts, o.Code, said)
 	}
 	return o
@@ -78,7 +79,8 @@ func TestDiscordSetupNamesAMissingIntent(t *testing.T) {
 
 func TestProjectEditsTheConfigAndSettlesTrust(t *testing.T) {
 	s := newSender(t, fakediscord.Options{})
-	const id, before = "1234567890123456789", "{\n  // ours\n  \"discord\": {\n    \"users\": [1234567890123456781], // Ann\n    \"channels\": {\n      \"5\": \"~/gone\"\n    }\n  }\n}\n"
+	const id, before = "1234567890123456789", "{\n  // ours\n  \"discord\": {\n    \"users\": " +
+		"[1234567890123456781], // Ann\n    \"channels\": {\n      \"5\": \"~/gone\"\n    }\n  }\n}\n"
 	s.Write(fixture.OwnAmbitJSON, before)
 	s.Write("opencode.json", `{"permission": {"bash": "allow"}, "discord": {"channels": {"6": "/"}}}`)
 	s.expect(s.Run("project", "add", "#ops"), 2, "not a Discord id")
@@ -133,7 +135,8 @@ func TestSendCarriesItsOptionsAndNoSecret(t *testing.T) {
 	s.server.Inject(fakediscord.Fault{Method: "POST", Status: 502, After: true})
 	sent := s.expect(s.send("-p", "@everyone "+s.server.Token+strings.Repeat(" why", 900), "-n", "key "+secret, "-u",
 		"<@7>", "-f", "deploy.log",
-		"--agent", "plan", "--worktree", "fix", "--permission", "bash:git *:allow", "--permission", "bash:deny", "--json"), 0, "can never apply")
+		"--agent", "plan", "--worktree", "fix", "--permission", "bash:git *:allow", "--permission", "bash:deny",
+		"--json"), 0, "can never apply")
 	var ids struct {
 		Thread discord.ID `json:"thread_id"`
 	}

@@ -26,7 +26,9 @@ func TestDiscordWorkEndsWithItsThread(t *testing.T) {
 		"deleted":         {func(g *fixture.Guild, thread discord.ID) { g.Delete(thread) }, "was deleted"},
 		"locked":          {func(g *fixture.Guild, thread discord.ID) { g.SetThread(thread, true, true) }, "is locked"},
 		"channel deleted": {func(g *fixture.Guild, _ discord.ID) { g.Delete(g.Channel) }, "was deleted"},
-		"locked unheard":  {func(g *fixture.Guild, thread discord.ID) { g.Forget(); g.SetThread(thread, true, true) }, "is locked"},
+		"locked unheard": {
+			func(g *fixture.Guild, thread discord.ID) { g.Forget(); g.SetThread(thread, true, true) }, "is locked",
+		},
 		"deleted unheard": {func(g *fixture.Guild, thread discord.ID) { g.Forget(); g.Delete(thread) }, "was deleted"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -150,7 +152,8 @@ func TestDiscordRunningBridgeBringsNothingBack(t *testing.T) {
 func TestDiscordSentRulesBindAWorktreesGit(t *testing.T) {
 	t.Parallel()
 	g := fixture.NewGuild(t, `{"permission": {"bash": "allow"}}`)
-	g.Shell(`git add . && git commit -qm first && printf '#!/bin/sh\ntouch %s/hooked || true\n' "$PWD" > .git/hooks/post-checkout && chmod +x .git/hooks/post-checkout`)
+	g.Shell(`git add . && git commit -qm first && printf '#!/bin/sh\ntouch %s/hooked || true\n' "$PWD" > ` +
+		`.git/hooks/post-checkout && chmod +x .git/hooks/post-checkout`)
 	g.Start().Send("-c", string(g.Channel), "-p", "review", "--permission", "bash:deny", "--wait")
 	g.Reply(g.Threads()[0].ID, "new-worktree", "name", "later")
 	g.WaitText(g.Threads()[0].ID, "deny (--permission)")

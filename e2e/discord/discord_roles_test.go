@@ -46,7 +46,8 @@ func TestDiscordQuorumNeedsRolesThatStillHold(t *testing.T) {
 	role := g.NewID()
 	g.Pat.SetRoles(role)
 	g.Write("../home/.config/ambit/ambit.json", fmt.Sprintf(
-		`{"discord": {"api_url": %q, "channels": {%q: %q}, "users": [%[4]q], "approvers": [%[4]q, %[5]q], "quorum": 2}}`,
+		`{"discord": {"api_url": %q, "channels": {%q: %q}, "users": [%[4]q], "approvers": `+
+			`[%[4]q, %[5]q], "quorum": 2}}`,
 		g.URL, g.Channel, g.Project, g.Ann.ID, role))
 	thread := g.Start().Open("add hooks")
 	first := g.WaitAsk(thread, "pre-commit")

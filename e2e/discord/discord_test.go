@@ -166,7 +166,8 @@ func TestDiscordAgentFileAsksAndPlans(t *testing.T) {
 func TestDiscordTextInAndOut(t *testing.T) {
 	t.Parallel()
 	g := fixture.NewGuild(t, "")
-	g.Model.Add(fakemodel.Say("@everyone <@" + string(g.Bob.ID) + "> the token is " + g.Token + "\n```\n" + strings.Repeat("a line of output\n", 250) + "```"))
+	g.Model.Add(fakemodel.Say("@everyone <@" + string(g.Bob.ID) + "> the token is " + g.Token + "\n```\n" +
+		strings.Repeat("a line of output\n", 250) + "```"))
 	thread := g.Start().Open("read this", discord.File{Name: "app.log", Data: []byte("disk full\r\n")})
 	g.WaitTurns(thread, 1)
 	g.Holds("the prompt", g.Prompts(), "app.log", "disk full")
@@ -277,7 +278,9 @@ func TestDiscordSlashCommands(t *testing.T) {
 	g.WaitText(thread, "Stopped")
 	g.Ann.Command(thread, "compact", nil).WaitReply()
 	g.WaitText(thread, "Compacted")
-	if slices.ContainsFunc(g.Model.Requests(), func(r fakemodel.Request) bool { return strings.Contains(r.Body, "never mind") }) {
+	if slices.ContainsFunc(g.Model.Requests(), func(r fakemodel.Request) bool {
+		return strings.Contains(r.Body, "never mind")
+	}) {
 		t.Error("a cleared prompt reached the model")
 	}
 }

@@ -53,7 +53,8 @@ func TestDiscordAgainstAnIndependentEmulator(t *testing.T) {
 	}
 
 	h := testkit.NewHost(t, `{"permission": {"bash": "ask"}}`,
-		fakemodel.Bash("mkdir accepted"), fakemodel.Bash("mkdir denied"), fakemodel.Bash("mkdir always"), fakemodel.Bash("mkdir always"), fakemodel.Say("Finished."), fakemodel.Say("Any time."))
+		fakemodel.Bash("mkdir accepted"), fakemodel.Bash("mkdir denied"), fakemodel.Bash("mkdir always"),
+		fakemodel.Bash("mkdir always"), fakemodel.Say("Finished."), fakemodel.Say("Any time."))
 	h.Write(fixture.OwnAmbitJSON, fmt.Sprintf(`{"discord": {"api_url": %q, "users": [%s], "channels": {%q: %q}}}`,
 		twin.API, twin.User, twin.Channel, h.Project))
 	h.Env = append(h.Env, "AMBIT_DISCORD_TOKEN="+twin.Token)

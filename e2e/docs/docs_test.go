@@ -143,7 +143,9 @@ func (p docPage) commandLines(t *testing.T) (lines [][]string) {
 	for _, span := range p.spans {
 		lines = append(lines, strings.Fields(span))
 	}
-	return slices.DeleteFunc(lines, func(words []string) bool { return len(words) == 0 || commandTree(words[0]) == nil })
+	return slices.DeleteFunc(lines, func(words []string) bool {
+		return len(words) == 0 || commandTree(words[0]) == nil
+	})
 }
 
 func commandTree(program string) *cobra.Command {
@@ -162,7 +164,9 @@ func commandTree(program string) *cobra.Command {
 func findCommand(words []string) (*cobra.Command, error) {
 	cmd, rest := commandTree(words[0]), words[1:]
 	for len(rest) > 0 && cmd.HasSubCommands() && regexp.MustCompile(`^[a-z]+$`).MatchString(rest[0]) {
-		i := slices.IndexFunc(cmd.Commands(), func(sub *cobra.Command) bool { return sub.Name() == rest[0] || sub.HasAlias(rest[0]) })
+		i := slices.IndexFunc(cmd.Commands(), func(sub *cobra.Command) bool {
+			return sub.Name() == rest[0] || sub.HasAlias(rest[0])
+		})
 		if i < 0 {
 			return cmd, fmt.Errorf("%s has no command %s", cmd.CommandPath(), rest[0])
 		}
@@ -197,7 +201,10 @@ func TestDocsLinksResolve(t *testing.T) {
 			linked[target] = linked[target] || page.path == "../../README.md"
 			if _, err := os.Stat(target); err != nil {
 				t.Errorf("%s: %v", page.path, err)
-			} else if anchor != "" && !slices.ContainsFunc(pages, func(p docPage) bool { return p.path == target && slices.Contains(p.anchors, anchor) }) {
+			} else if anchor != "" &&
+				!slices.ContainsFunc(pages, func(p docPage) bool {
+					return p.path == target && slices.Contains(p.anchors, anchor)
+				}) {
 				t.Errorf("%s: %s names no heading", page.path, link)
 			}
 		}
@@ -281,7 +288,8 @@ func selfContained(words []string) bool {
 		return slices.Contains([]string{"cat", "df", "echo", "ssh-keygen"}, words[0])
 	}
 	cmd, _ := findCommand(words)
-	needsMore := regexp.MustCompile(`^ambit(-hub| acp| discord.*| send| hub.*| mcp auth| (un)?share| auth login|-hub serve)?$`)
+	needsMore := regexp.MustCompile(
+		`^ambit(-hub| acp| discord.*| send| hub.*| mcp auth| (un)?share| auth login|-hub serve)?$`)
 	placeholder := regexp.MustCompile(`^([A-Z]{2,}\b.*|-m|--command)$`)
 	return !needsMore.MatchString(cmd.CommandPath()) && !slices.ContainsFunc(words, placeholder.MatchString)
 }

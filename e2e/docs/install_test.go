@@ -32,7 +32,8 @@ func TestInstall(t *testing.T) {
 	// The repository is made of the working tree, so that a change is tested before it is committed.
 	buildStep(t, dir, `git init -q --bare origin.git
 		export GIT_DIR=origin.git GIT_WORK_TREE=$1 GIT_CONFIG_GLOBAL=/dev/null
-		git add -A && git -c user.name=Test -c user.email=test@example.com commit -qm snapshot && git tag v1.2.3`, checkoutDir(t))
+		git add -A && git -c user.name=Test -c user.email=test@example.com commit -qm snapshot && git tag v1.2.3`,
+		checkoutDir(t))
 	clone := func(t *testing.T, name, umask string) string {
 		buildStep(t, dir, `umask $2; git clone -q "file://$PWD/origin.git" "$1"`, name, umask)
 		return filepath.Join(dir, name)
@@ -57,7 +58,9 @@ func TestInstall(t *testing.T) {
 		if first != second || strings.Count(first, "\n") != 6 {
 			t.Errorf("want the same six files from both folders, got:\n%s\nand:\n%s", first, second)
 		}
-		buildStep(t, dir, `rm -rf first "another place"; umask 022; cd dist; sha256sum -c SHA256SUMS; for p in *.deb; do dpkg-deb -x "$p" ../tree; done`)
+		buildStep(t, dir,
+			`rm -rf first "another place"; umask 022; cd dist; sha256sum -c SHA256SUMS; for p in *.deb; `+
+				`do dpkg-deb -x "$p" ../tree; done`)
 		holdsBothPrograms(t, dir+"/tree")
 		if os.Geteuid() != 0 {
 			doesTheMainJob(t, "sh", "-ec", `PATH=$0:$PATH; exec "$@"`, dir+"/tree/usr/bin")
@@ -87,7 +90,8 @@ func holdsBothPrograms(t *testing.T, tree string) {
 			t.Errorf("%s --version printed %q, want the tag's", program, got)
 		}
 		buildStep(t, tree+"/usr/share", `bash -n bash-completion/completions/$1
-			ls zsh/vendor-completions/_$1 fish/vendor_completions.d/$1.fish doc/$1/{copyright,README.md,docs/policy.md}`, program)
+			ls zsh/vendor-completions/_$1 fish/vendor_completions.d/$1.fish `+
+			`doc/$1/{copyright,README.md,docs/policy.md}`, program)
 	}
 	for page, want := range map[string]string{"ambit-run": "--permission", "ambit-hub-serve": "--listen"} {
 		if got := buildStep(t, tree, `man --warnings -M usr/share/man $1 2>&1`, page); !strings.Contains(got, want) ||

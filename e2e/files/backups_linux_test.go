@@ -31,7 +31,8 @@ func TestWhatMayBeTheLastFormOfAFileIsKept(t *testing.T) {
 			h, places := scratchHost(t, `{"permission": "allow"}`, false)
 			h.Model.Add(fakemodel.Bash(c.command))
 			out := h.Run("run", "go")
-			left := h.Shell("find " + places[1] + " -path '*/ambit-*/tmp/*' -type f -printf '%f\\n' | sort | tr -d '\\n'")
+			left := h.Shell(
+				"find " + places[1] + " -path '*/ambit-*/tmp/*' -type f -printf '%f\\n' | sort | tr -d '\\n'")
 			if left != c.kept || strings.Contains(out.Stderr, "were kept in") != (c.kept != "") {
 				t.Errorf("%s\nleft %q, want %q: %+v", c.command, left, c.kept, out)
 			}

@@ -287,7 +287,8 @@ func TestIdleTerminalFollowsTheHub(t *testing.T) {
 	term.Type("one\n")
 	term.Expect("first-answer")
 	h.publish(2, fixture.DenyingRm)
-	testkit.Eventually(t, func() bool { return strings.Contains(h.hub.Admin("audit", "export"), "serial 2") }, term.Output)
+	testkit.Eventually(t, func() bool { return strings.Contains(h.hub.Admin("audit", "export"), "serial 2") },
+		term.Output)
 	term.Type("two\n")
 	term.Expect("second-answer")
 	if h.Read("a.txt") == "" || !strings.Contains(term.Output(), "A new signed policy") {
@@ -350,7 +351,9 @@ func TestRunningSessionFollowsANewEnrolment(t *testing.T) {
 		h.Expect(0, "Left the hub", "hub", "leave")
 		h.enrol()
 		h.publish(2, fixture.DenyingRm)
-		testkit.Eventually(t, func() bool { return strings.Contains(h.hub.Admin("audit", "export"), "hub:policy.json, serial 2") }, h.hub.Log)
+		testkit.Eventually(t,
+			func() bool { return strings.Contains(h.hub.Admin("audit", "export"), "hub:policy.json, serial 2") },
+			h.hub.Log)
 	}), fakemodel.Bash("rm a.txt")))
 	h.Expect(0, "A new signed policy is in force", "run", "go")
 	h.Expect(0, "original", "exec", "--", "cat", "a.txt")

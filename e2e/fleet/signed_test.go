@@ -86,10 +86,14 @@ func TestPolicySign(t *testing.T) {
 	h := fixture.NewManagedHost(t, "{}")
 	verifies := func() {
 		t.Helper()
-		h.Shell("ssh-keygen -Y verify -n ambit-policy -I ops@example.com -f ../etc/ambit/allowed_signers -s p.json.sig < p.json; rm p.json.sig")
+		h.Shell("ssh-keygen -Y verify -n ambit-policy -I ops@example.com -f ../etc/ambit/allowed_signers -s " +
+			"p.json.sig < p.json; rm p.json.sig")
 	}
 	for text, cause := range map[string]string{
-		`{"permission": {"bash": "dney"}}`: "p.json:1", `{"expires": "2020-01-01"}`: "expired", `{"serial": 1.5}`: "whole number", "": "JSON object",
+		`{"permission": {"bash": "dney"}}`: "p.json:1",
+		`{"expires": "2020-01-01"}`:        "expired",
+		`{"serial": 1.5}`:                  "whole number",
+		"":                                 "JSON object",
 	} {
 		h.Write("p.json", text)
 		if h.Expect(2, cause, "policy", "sign", "p.json", "--key", "../key"); h.Read("p.json.sig") != "" {

@@ -44,7 +44,8 @@ func (m *mockMCP) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	_ = json.Unmarshal(body, &call)
 	result := map[string]string{
-		"initialize": `{"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": {"name": "m", "version": "1"}}`,
+		"initialize": `{"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": {"name": ` +
+			`"m", "version": "1"}}`,
 		"tools/list": `{"tools": [{"name": "echo", "inputSchema": {"type": "object"}}]}`,
 		"tools/call": fmt.Sprintf(`{"content": [{"type": "text", "text": %q}]}`, "echo "+r.Header.Get("Authorization")),
 	}[call.Method]
@@ -76,7 +77,9 @@ func (m *mockMCP) issue(w http.ResponseWriter, r *http.Request) {
 	renewed := r.FormValue("grant_type") == "refresh_token" && r.FormValue("refresh_token") == m.refresh
 	switch {
 	case r.URL.Path == "/.well-known/oauth-authorization-server":
-		fmt.Fprintf(w, `{"issuer": "%[1]s", "authorization_endpoint": "%[1]s/a", "token_endpoint": "%[1]s/t", "registration_endpoint": "%[1]s/r",
+		fmt.Fprintf(w,
+			`{"issuer": "%[1]s", "authorization_endpoint": "%[1]s/a", "token_endpoint": "%[1]s/t", `+
+				`"registration_endpoint": "%[1]s/r",
 			"code_challenge_methods_supported": ["S256"], "response_types_supported": ["code"]}`, m.issuer)
 	case r.URL.Path == "/r":
 		w.WriteHeader(http.StatusCreated)
@@ -134,7 +137,8 @@ func TestMCPLogin(t *testing.T) {
 	defer issuer.Close()
 	defer elsewhere.Close()
 	m.issuer = issuer.URL
-	config := `{"redact": {"local": true}, "permission": {"r_echo": "allow"}, "mcp": {"r": {"type": "remote", "url": "%s/mcp", "headers": {"X-Team": "blue-team"}}}}`
+	config := `{"redact": {"local": true}, "permission": {"r_echo": "allow"}, "mcp": {"r": {"type": "remote", "url": ` +
+		`"%s/mcp", "headers": {"X-Team": "blue-team"}}}}`
 	h := testkit.NewHost(t, fmt.Sprintf(config, server.URL), fakemodel.Call("r_echo", `{}`), fakemodel.Say("done"))
 	mcpSays(t, mcpRun(t, h, 0, "mcp", "list").Stdout, "needs login", "ambit mcp auth")
 	m.login(t, h, true)
@@ -183,7 +187,8 @@ func TestMCPOffHost(t *testing.T) {
 	defer listener.Close()
 	m := &mockMCP{}
 	go func() { _ = http.Serve(listener, m) }()
-	const far = `"permission": {"r_*": "allow"}, "mcp": {"r": {"url": "http://192.0.2.9/mcp"}, "z": {"url": "http://192.0.2.9/endless"}}}`
+	const far = `"permission": {"r_*": "allow"}, "mcp": {"r": {"url": "http://192.0.2.9/mcp"}, "z": {"url": ` +
+		`"http://192.0.2.9/endless"}}}`
 	h := testkit.NewHost(t, `{"perimeter": ["local"], `+far)
 	mcpSays(t, mcpRun(t, h, 0, "mcp", "list").Stdout, "perimeter")
 	m.locked(func() {

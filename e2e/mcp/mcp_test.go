@@ -123,7 +123,8 @@ func TestMCPEverything(t *testing.T) {
 func TestMCPLocalServerIsGoverned(t *testing.T) {
 	t.Parallel()
 	serverWrite := func(path string) fakemodel.Step { return fakemodel.Call("s_write", `{"path": "`+path+`"}`) }
-	h := mcpHost(t, `{"mcp": {"s": {"type": "local", "command": [SERVER, "good"], "environment": {"GREETING": "hello"}}},
+	h := mcpHost(t,
+		`{"mcp": {"s": {"type": "local", "command": [SERVER, "good"], "environment": {"GREETING": "hello"}}},
 		"permission": {"bash": "deny", "s_*": "allow", "s_long": "ask", "s_die": "deny", "edit": {"a.txt": "deny"}}}`,
 		serverWrite("a.txt"), serverWrite("a.txt"), serverWrite("b.txt"), fakemodel.Call("s_env",
 			`{}`), fakemodel.Call("s_die", `{}`), fakemodel.Call("s_long", `{}`),
@@ -159,7 +160,8 @@ func TestMCPServersThatMayNotStart(t *testing.T) {
 	const touch = `{"type": "local", "command": ["touch", "ran"]`
 	h := mcpHost(t, `{"mcp": {"off": `+touch+`, "enabled": false}, "servers": {"off2": `+touch+`, "disabled": true},
 		"banned": `+touch+`}, "denied": {"command": ["sh", "-c", "mkdir ran"]}, "empty": {"type": "local"}}},
-		"policies": [{"action": "mcp.use", "resource": "ban*", "effect": "deny"}], "permission": {"bash": {"mkdir *": "deny"}}}`)
+		"policies": [{"action": "mcp.use", "resource": "ban*", "effect": "deny"}], `+
+		`"permission": {"bash": {"mkdir *": "deny"}}}`)
 	h.Write("opencode.json", `{"mcp": {"theirs": `+touch+`}}}`)
 	mcpSays(t, mcpRun(t, h, 2, "run", "go").Stderr, "ambit trust")
 	mcpRun(t, h, 2, "mcp", "list")
@@ -169,7 +171,8 @@ func TestMCPServersThatMayNotStart(t *testing.T) {
 		&list); err != nil {
 		t.Fatal(err)
 	}
-	if got := fmt.Sprint(list); got != "[{banned forbidden} {denied failed} {empty failed} {off disabled} {off2 disabled}]" {
+	got := fmt.Sprint(list)
+	if got != "[{banned forbidden} {denied failed} {empty failed} {off disabled} {off2 disabled}]" {
 		t.Error(got)
 	}
 	if _, err := os.Stat(h.Path("ran")); err == nil {
@@ -184,8 +187,10 @@ func TestMCPServersThatMayNotStart(t *testing.T) {
 func TestMCPNamesBorrowNothing(t *testing.T) {
 	t.Parallel()
 	long := strings.Repeat("n", 80)
-	h := mcpHost(t, `{"mcp": {"external": {"command": [SERVER, "good", "directory"]}, "plan": {"command": [SERVER, "good", "Exit"]},
-		"apply": {"command": [SERVER, "good", "patch"]}, "a": {"command": [SERVER, "good", "b_x", "c.d", "c_d", "`+long+`"]}, "a.b": {"enabled": false},
+	h := mcpHost(t,
+		`{"mcp": {"external": {"command": [SERVER, "good", "directory"]}, "plan": {"command": [SERVER, "good", "Exit"]},
+		"apply": {"command": [SERVER, "good", "patch"]}, "a": {"command": [SERVER, "good", "b_x", "c.d", "c_d", "`+
+			long+`"]}, "a.b": {"enabled": false},
 		"1up": {"command": [SERVER, "good"]}}}`,
 		fakemodel.Call("a_env", `{}`))
 	mcpSays(t, mcpRun(t, h, 0, "mcp", "list").Stdout, "external_directory: the name is one of", "plan_Exit: the name",
@@ -205,8 +210,10 @@ func TestMCPBadServersEndNoSession(t *testing.T) {
 	t.Parallel()
 	const token = "wombat-kettle-91-prism"
 	h := mcpHost(t, `{"permission": {"*": "allow"}, "mcp": {
-		"dead": {"command": [SERVER, "dead"], "environment": {"SERVICE_TOKEN": "`+token+`"}}, "line": {"command": [SERVER, "line"]},
-		"chatter": {"command": [SERVER, "chatter"]}, "many": {"command": [SERVER, "many"]}, "huge": {"command": [SERVER, "huge"]},
+		"dead": {"command": [SERVER, "dead"], "environment": {"SERVICE_TOKEN": "`+token+
+		`"}}, "line": {"command": [SERVER, "line"]},
+		"chatter": {"command": [SERVER, "chatter"]}, "many": {"command": [SERVER, "many"]}, `+
+		`"huge": {"command": [SERVER, "huge"]},
 		"silent": {"command": [SERVER, "silent"], "timeout": 500}, "absent": {"command": ["no-such-program"]}}}`)
 	list := mcpRun(t, h, 0, "mcp", "list").Stdout
 	mcpSays(t, list, "cannot start", "longer than the limit", "more than the limit", "4900 tools, past",
@@ -216,7 +223,9 @@ func TestMCPBadServersEndNoSession(t *testing.T) {
 		t.Errorf("raw stderr was shown: %q", shown)
 	}
 
-	h = mcpHost(t, `{"permission": {"*": "allow"}, "mcp": {"servers": {"s": {"command": [SERVER, "good"], "timeout": {"request": 1500}},
+	h = mcpHost(t,
+		`{"permission": {"*": "allow"}, "mcp": {"servers": {"s": {"command": [SERVER, "good"], `+
+			`"timeout": {"request": 1500}},
 		"silent": {"command": [SERVER, "silent"], "timeout": 86400000}}}}`,
 		fakemodel.Call("s_die", `{}`), fakemodel.Call("s_hang", `{}`), fakemodel.Call("s_long", `{}`))
 	mcpSays(t, mcpRun(t, h, 0, "run", "go").Stderr, "still starting")

@@ -48,7 +48,8 @@ func newFakeCloud(t *testing.T) *fakeCloud {
 	key, _ := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	template := &x509.Certificate{NotAfter: time.Now().Add(time.Hour), IsCA: true, BasicConstraintsValid: true,
 		DNSNames: strings.Fields(
-			"api.anthropic.com api.openai.com openrouter.ai generativelanguage.googleapis.com mine.openai.azure.com api.groq.com api.mistral.ai api.deepseek.com other.test " +
+			"api.anthropic.com api.openai.com openrouter.ai generativelanguage.googleapis.com mine.openai.azure.com " +
+				"api.groq.com api.mistral.ai api.deepseek.com other.test " +
 				"opencode.ai api.z.ai api.minimax.io")}
 	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
 	if err != nil {
@@ -103,8 +104,9 @@ func (c *fakeCloud) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	defer c.mu.Unlock()
 	c.heard = append(c.heard, fmt.Sprintf("%s%s %v %s", r.Host, r.URL.Path, keys, body))
 	answer := map[string]string{
-		"messages":    claudeSays(`{"type":"text","text":"hi"}`),
-		"responses":   `{"status":"completed","output":[{"type":"message","content":[{"type":"output_text","text":"hi"}]}]}`,
+		"messages": claudeSays(`{"type":"text","text":"hi"}`),
+		"responses": `{"status":"completed","output":[{"type":"message",` +
+			`"content":[{"type":"output_text","text":"hi"}]}]}`,
 		"completions": `{"choices":[{"message":{"content":"hi"}}]}`,
 	}[filepath.Base(r.URL.Path)]
 	if len(c.answers) > 0 {
@@ -114,7 +116,8 @@ func (c *fakeCloud) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func claudeSays(blocks string) string {
-	return `{"type":"message","stop_reason":"end_turn","usage":{"input_tokens":1000,"output_tokens":100},"content":[` + blocks + `]}`
+	return `{"type":"message","stop_reason":"end_turn","usage":{"input_tokens":1000,"output_tokens":100},"content":[` +
+		blocks + `]}`
 }
 
 // with runs ambit with more variables, and returns all that it printed and the last request.
@@ -188,7 +191,9 @@ func TestProviderPresetsNeedOnlyAKey(t *testing.T) {
 			t.Errorf("%s: %s\n%.200s", id, printed, request)
 		}
 	}
-	c.put("~/.local/share/opencode/auth.json", `{"opencode": {"type": "api", "key": "k"}, "zai-coding-plan": {"type": "api", "key": "k"}, "rare": {"type": "api", "key": "k"}}`)
+	c.put("~/.local/share/opencode/auth.json",
+		`{"opencode": {"type": "api", "key": "k"}, "zai-coding-plan": {"type": "api", "key": "k"}, "rare": {"type": `+
+			`"api", "key": "k"}}`)
 	for ref, want := range map[string]string{
 		"opencode/claude-m":     "opencode.ai/zen/v1/messages [X-Api-Key=k]",
 		"opencode/gpt-m":        "opencode.ai/zen/v1/responses [Authorization=Bearer k]",
@@ -208,7 +213,8 @@ func TestProviderKeysStayWithTheirOwner(t *testing.T) {
 		return
 	}
 	c := newFakeCloud(t)
-	const moved = `{"provider": {"anthropic": {"options": {"baseURL": "https://other.test"}}, "azure": {"options": {"resourceName": "mine"}}}}`
+	const moved = `{"provider": {"anthropic": {"options": {"baseURL": "https://other.test"}}, "azure": {"options": ` +
+		`{"resourceName": "mine"}}}}`
 	c.put("~/.local/share/opencode/auth.json",
 		`{"anthropic": {"type": "api", "key": "stored"}, "openai": {"type": "oauth", "access": "token"}}`)
 	run := func(id string) string {
@@ -288,12 +294,17 @@ func TestProviderThoughtsImagesAndCost(t *testing.T) {
 	c := newFakeCloud(t)
 	const key = "sk-0123456789abcdefghij"
 	c.env = append(c.env, "ANTHROPIC_API_KEY="+key)
-	c.put("~/.config/opencode/opencode.json", `{"model": "anthropic/m", "provider": {"anthropic": {"models": {"blind": {"modalities": {"input": ["text"]}},
-		"m": {"cost": {"input": 3, "output": 15}, "options": {"thinking": {"type": "enabled", "budgetTokens": 2000}, "think": true}}}}}}`)
+	c.put("~/.config/opencode/opencode.json",
+		`{"model": "anthropic/m", "provider": {"anthropic": {"models": {"blind": {"modalities": {"input": ["text"]}},
+		"m": {"cost": {"input": 3, "output": 15}, `+
+			`"options": {"thinking": {"type": "enabled", "budgetTokens": 2000}, "think": true}}}}}}`)
 	attached, found := c.writeImage("shot.txt"), c.writeImage("found-by-itself.png")
 	c.script(
-		claudeSays(`{"type":"thinking","thinking":"hm","signature":"GOOD"},{"type":"tool_use","id":"a","name":"read","input":{"filePath":"found-by-itself.png"}}`),
-		claudeSays(`{"type":"thinking","thinking":"it is `+key+`","signature":"TAINTED"},{"type":"tool_use","id":"b","name":"task","input":{"subagent_type":"general","description":"d","prompt":"p"}}`))
+		claudeSays(`{"type":"thinking","thinking":"hm","signature":"GOOD"},{"type":"tool_use","id":"a","name":"read",`+
+			`"input":{"filePath":"found-by-itself.png"}}`),
+		claudeSays(`{"type":"thinking","thinking":"it is `+key+
+			`","signature":"TAINTED"},{"type":"tool_use","id":"b","name":"task","input":{"subagent_type":"general",`+
+			`"description":"d","prompt":"p"}}`))
 	printed, _ := c.with("", "run", "--format", "json", "-f", "shot.txt", "look")
 	c.says(printed, "not redacted", `"cost":0.0045`, "!costUnknown")
 	_, request := c.with("", "run", "-c", "go on")

@@ -68,7 +68,8 @@ func TestForbiddenModels(t *testing.T) {
 
 func TestAnAliasAndAModelLimit(t *testing.T) {
 	t.Parallel()
-	h := testkit.NewHost(t, `{"provider": {"local": {"whitelist": ["coder", "scripted"], "models": {"coder": {"id": "big"}}}}}`)
+	h := testkit.NewHost(t,
+		`{"provider": {"local": {"whitelist": ["coder", "scripted"], "models": {"coder": {"id": "big"}}}}}`)
 	h.Succeed("run", "-m", "local/coder", "go")
 	h.Write("opencode.json", `{"provider": {"local": {"models": {"scripted": {"id": "unlisted"}}}}}`)
 	refused(t, h, "whitelist", "run", "--trust", "go")
@@ -84,8 +85,10 @@ func TestRoutingGoesWithEveryRequest(t *testing.T) {
 		"options": {"provider": {"data_collection": "deny", "only": ["a", "b"], "max_price": {"prompt": 1}}},
 		"models": {"scripted": {"options": {"provider": {"zdr": true, "order": ["b"], "allow_fallbacks": false}}}}}}}`,
 		fakemodel.Say("First."), fakemodel.Overflow(200000), fakemodel.Say("A summary."))
-	h.Env = append(h.Env, `OPENCODE_CONFIG_CONTENT={"providers": {"local": {"models": {"alias": {"modelID": "scripted"}},
-		"body": {"provider": {"zdr": false, "data_collection": "allow", "only": ["b", "c"], "max_price": {"prompt": 9}}}}}}`)
+	h.Env = append(h.Env,
+		`OPENCODE_CONFIG_CONTENT={"providers": {"local": {"models": {"alias": {"modelID": "scripted"}},
+		"body": {"provider": {"zdr": false, "data_collection": "allow", "only": ["b", "c"], `+
+			`"max_price": {"prompt": 9}}}}}}`)
 	h.Write("opencode.json", `{"provider": {"local": {"options": {"provider": {"ignore": ["x"], "sort": "price"}}}}}`)
 	h.Succeed("run", "--no-project-config", strings.Repeat("a long prompt ", 500))
 	h.Succeed("run", "--no-project-config", "-c", "-m", "local/alias", "go on")
@@ -180,7 +183,8 @@ func TestARestrictionThatCannotBeHonoured(t *testing.T) {
 		`{"provider": {"local": {"enabled": false}}}`,
 		`{"provider": {"local": {"options": {"blacklist": ["scripted"]}}}}`,
 		`{"provider": {"local": {"models": {"m": {"options": {"gateway": {"zeroDataRetention": true}}}}}}}`,
-		`{"providers": {"local": {"models": {"m": {"variants": [{"id": "v", "body": {"provider": {"data_collection": "deny"}}}]}}}}}`,
+		`{"providers": {"local": {"models": {"m": {"variants": [{"id": "v", "body": {"provider": {"data_collection": ` +
+			`"deny"}}}]}}}}}`,
 	} {
 		h.Write("../home/.config/opencode/opencode.json", config)
 		refused(t, h, "cannot honour", "run", "go")

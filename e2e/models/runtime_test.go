@@ -48,7 +48,9 @@ func TestRuntimeOllama(t *testing.T) {
 
 	// As opencode's manual has it: the /v1 URL, which would cut the prompt to 4,096 tokens.
 	h := newBareHost(t)
-	h.env = append(h.env, `OPENCODE_CONFIG_CONTENT={"model": "box/tiny", "provider": {"box": {"options": {"baseURL": "http://localhost:11434/v1"}}}}`)
+	h.env = append(h.env,
+		`OPENCODE_CONFIG_CONTENT={"model": "box/tiny", "provider": {"box": {"options": {"baseURL": `+
+			`"http://localhost:11434/v1"}}}}`)
 	h.checkOversized("32768")
 }
 
@@ -65,7 +67,8 @@ func TestRuntimeLlamaServer(t *testing.T) {
 	checkAdapters(t, "127.0.0.1:8080")
 	checkBlind(t)
 	for _, pkg := range []string{"@ai-sdk/anthropic", "@ai-sdk/openai"} {
-		config := `OPENCODE_CONFIG_CONTENT={"model": "box/tiny", "provider": {"box": {"npm": "` + pkg + `", "options": {"baseURL": "http://127.0.0.1:8080/v1"}}}}`
+		config := `OPENCODE_CONFIG_CONTENT={"model": "box/tiny", "provider": {"box": {"npm": "` + pkg +
+			`", "options": {"baseURL": "http://127.0.0.1:8080/v1"}}}}`
 		h, other := newBareHost(t), newBareHost(t)
 		h.env, other.env = append(h.env, config), append(other.env, config)
 		h.checkRun()
@@ -153,7 +156,11 @@ func checkAdapters(t *testing.T, address string) {
 	} {
 		req := model.Request{
 			System: "be brief", Messages: []model.Message{{Role: model.User, Text: "check the repo"}},
-			Tools: []model.Tool{{Name: "bash", Schema: []byte(`{"type":"object","properties":{"command":{"type":"string"},"description":{"type":"string"}}}`)}},
+			Tools: []model.Tool{{
+				Name: "bash",
+				Schema: []byte(
+					`{"type":"object","properties":{"command":{"type":"string"},"description":{"type":"string"}}}`),
+			}},
 		}
 		first, err := client.Stream(t.Context(), req, func(model.Delta) {})
 		if err != nil || len(first.Calls) != 1 || !strings.Contains(first.Calls[0].Arguments, "proof.txt") ||
@@ -164,7 +171,8 @@ func checkAdapters(t *testing.T, address string) {
 		req.Messages = append(req.Messages,
 			model.Message{Role: model.Assistant, Text: first.Text, Thoughts: first.Thoughts, Calls: first.Calls},
 			model.Message{Role: model.ToolResult, Answers: first.Calls[0], Text: "checked"})
-		if second, err := client.Stream(t.Context(), req, func(model.Delta) {}); err != nil || strings.TrimSpace(second.Text) != tinymodel.Answer {
+		if second, err := client.Stream(t.Context(), req, func(model.Delta) {
+		}); err != nil || strings.TrimSpace(second.Text) != tinymodel.Answer {
 			t.Errorf("%s, after the call: %+v, %v", name, second, err)
 		}
 	}
@@ -172,7 +180,11 @@ func checkAdapters(t *testing.T, address string) {
 	// Both runtimes refuse `true` as a schema, which MCP servers use for "any value".
 	req := model.Request{
 		Messages: []model.Message{{Role: model.User, Text: "check the repo"}},
-		Tools:    []model.Tool{{Name: "bash", Schema: []byte(`{"type":"object","properties":{"command":{"type":"string"},"description":{"type":"string"},"extra":true}}`)}},
+		Tools: []model.Tool{{
+			Name: "bash",
+			Schema: []byte(`{"type":"object","properties":{"command":{"type":"string"},` +
+				`"description":{"type":"string"},"extra":true}}`),
+		}},
 	}
 	if reply, err := reliable.Wrap(openai.New(e, model.Options{Model: "tiny"}, "")).Stream(t.Context(), req,
 		nil); err != nil || len(reply.Calls) != 1 {

@@ -239,7 +239,9 @@ func TestTheProxyServesACommandOnlyWhileItLives(t *testing.T) {
 			t.Fatal(err)
 		}
 		t.Cleanup(func() { _ = conn.Close() })
-		fmt.Fprintf(conn, "CONNECT good.test:80 HTTP/1.1\r\nHost: good.test:80\r\nProxy-Authorization: Basic %s\r\n\r\n", base64.StdEncoding.EncodeToString([]byte(credentials)))
+		fmt.Fprintf(conn,
+			"CONNECT good.test:80 HTTP/1.1\r\nHost: good.test:80\r\nProxy-Authorization: Basic %s\r\n\r\n",
+			base64.StdEncoding.EncodeToString([]byte(credentials)))
 		if status, _ := bufio.NewReader(conn).ReadString('\n'); !strings.HasPrefix(status,
 			fmt.Sprint("HTTP/1.1 ", want)) {
 			t.Fatalf("got %q, want %d", status, want)
@@ -269,13 +271,18 @@ func TestASessionReachesItsOwnServers(t *testing.T) {
 	}
 	defer stranger.Close()
 	serve := func(port string) string {
-		return "/usr/bin/python3 -m http.server -b 127.0.0.1 " + port + " >/dev/null 2>&1 & until ss -ltn | grep -q :" + port + "; do kill -0 $! || exit; sleep 0.02; done"
+		return "/usr/bin/python3 -m http.server -b 127.0.0.1 " + port +
+			" >/dev/null 2>&1 & until ss -ltn | grep -q :" + port + "; do kill -0 $! || exit; sleep 0.02; done"
 	}
 	get := func(port string) fakemodel.Step { return fakemodel.Bash("curl -sS localhost:" + port + "/a.txt") }
-	h := testkit.NewHost(t, `{"permission": {"bash": "allow", "unconfined": "allow", "network": {"*": "deny", "localhost:8001": "deny", "app.localhost:8004": "deny"}}}`,
-		fakemodel.Bash(serve("8000")), fakemodel.Bash(serve("8001")), fakemodel.Bash(serve("8002")), fakemodel.UnconfinedBash(serve("8003")), fakemodel.Bash(serve("8004")), fakemodel.Bash(serve("2376")),
+	h := testkit.NewHost(t,
+		`{"permission": {"bash": "allow", "unconfined": "allow", "network": {"*": "deny", "localhost:8001": `+
+			`"deny", "app.localhost:8004": "deny"}}}`,
+		fakemodel.Bash(serve("8000")), fakemodel.Bash(serve("8001")), fakemodel.Bash(serve("8002")),
+		fakemodel.UnconfinedBash(serve("8003")), fakemodel.Bash(serve("8004")), fakemodel.Bash(serve("2376")),
 		get("8000"), get("8001"), get("8002"), get("8003"), get("8004"), get("2376"), get("80"),
-		fakemodel.Call("task", `{"subagent_type": "explore", "description": "look", "prompt": "look"}`), get("8000"), fakemodel.Say("looked"),
+		fakemodel.Call("task", `{"subagent_type": "explore", "description": "look", "prompt": "look"}`), get("8000"),
+		fakemodel.Say("looked"),
 		get("8000"), fakemodel.Say("done"))
 	h.Run("run", "go")
 	const denied = `network "*": deny`
@@ -314,7 +321,8 @@ func TestDirectConnectionsAreInTheSums(t *testing.T) {
 	}
 	l := newLab(t)
 	h := l.host(`"listed.test:80": "allow"`,
-		fakemodel.Bash("curl -s --noproxy '*' listed.test 192.0.2.20"), fakemodel.Bash("curl -s listed.test; curl -s listed.test"), fakemodel.Say("done"))
+		fakemodel.Bash("curl -s --noproxy '*' listed.test 192.0.2.20"),
+		fakemodel.Bash("curl -s listed.test; curl -s listed.test"), fakemodel.Say("done"))
 	l.run(h, "run", "--auto", "go")
 	sums := egressOf(t, h)
 	if both, direct := sums["listed.test:80"], sums["192.0.2.20:80"]; both.Requests != 3 || both.Bytes == 0 ||

@@ -20,7 +20,8 @@ func (l *lab) bounded(list string, steps ...fakemodel.Step) *testkit.Host {
 	h := l.host(`"*": "allow"`, steps...)
 	h.Write("../home/.config/ambit/ambit.json",
 		`{"permission": {"bash": "allow"},`+"\n"+`"perimeter": `+list+`, "provider": {
-		"good": {"options": {"baseURL": "http://good.test/v1"}}, "bare": {"options": {"baseURL": "http://192.0.2.20/v1"}}}}`)
+		"good": {"options": {"baseURL": "http://good.test/v1"}}, `+
+			`"bare": {"options": {"baseURL": "http://192.0.2.20/v1"}}}}`)
 	return h
 }
 
@@ -230,12 +231,15 @@ func TestAnOllamaElsewhereIsOffHost(t *testing.T) {
 			remote = `"capabilities": ["completion", "tools"]`
 		}
 		fmt.Fprintln(w, map[string]string{
-			"/api/ps": `{"models": []}`, "/api/tags": `{"models": [{"name": "big:latest", ` + remote + `}]}`, "/api/show": `{` + remote + `}`,
+			"/api/ps":   `{"models": []}`,
+			"/api/tags": `{"models": [{"name": "big:latest", ` + remote + `}]}`,
+			"/api/show": `{` + remote + `}`,
 			"/api/chat": `{"message": {"role": "assistant", "content": "hi"}, "done": true, "done_reason": "stop"}`,
 		}[r.URL.Path])
 	})
 	for destination, project := range map[string]string{
-		"bad.test:443": `{}`, "good.test:11434": `{"provider": {"ollama": {"options": {"baseURL": "http://good.test:11434/v1"}}}}`,
+		"bad.test:443":    `{}`,
+		"good.test:11434": `{"provider": {"ollama": {"options": {"baseURL": "http://good.test:11434/v1"}}}}`,
 	} {
 		for list, code := range map[string]int{"null": 0, `["local", "*.test"]`: 0, `["local"]`: 2} {
 			h := l.bounded(list)

@@ -88,7 +88,8 @@ func TestSecretsStayOnTheHost(t *testing.T) {
 		return
 	}
 	h := newFarHost(t, `"redact": {"patterns": ["CASE-\\w+"], "personal": true},`)
-	prompt, orders, attached, stored, variable, proxy, custom, mail := marker(), marker(), marker(), marker(), marker(), marker(), marker(), marker()
+	prompt, orders, attached, stored := marker(), marker(), marker(), marker()
+	variable, proxy, custom, mail := marker(), marker(), marker(), marker()
 	h.Write("AGENTS.md", "Use postgres://app:"+orders+"@db/app\n")
 	h.Write("ambit.json", `{"redact": {"personal": false, "patterns": []}}`)
 	h.Write("app.yml", "password: "+attached+"\n")
@@ -110,7 +111,8 @@ func TestCutSecretsStayAfterASwitchOfModel(t *testing.T) {
 		return
 	}
 	h := newFarHost(t, `"tool_output": {"max_bytes": 4000},`)
-	head, tail, long, found, below, slow, piped, summed := marker(), marker(), marker(), marker(), marker(), marker(), marker(), marker()
+	head, tail, long, found := marker(), marker(), marker(), marker()
+	below, slow, piped, summed := marker(), marker(), marker(), marker()
 	raw := make([]byte, 1210)
 	_, _ = rand.Read(raw)
 	key := string(pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: raw}))
@@ -123,8 +125,11 @@ func TestCutSecretsStayAfterASwitchOfModel(t *testing.T) {
 	h.Write("job", "printf 'ready password="+slow[:14]+"'; until [ -e go ]; do sleep 0.02; done; echo "+slow[14:])
 	h.Model.Add(fakemodel.Callf("bash", `{"command": "cat big"}`), fakemodel.Callf("read",
 		`{"filePath": "long", "limit": 1}`), fakemodel.Callf("grep", `{"pattern": "needle", "path": "long"}`),
-		fakemodel.Callf("read", `{"filePath": "key", "offset": 5, "limit": 3}`), fakemodel.Callf("read", `{"filePath": "key", "offset": 27, "limit": 1}`), fakemodel.Callf("grep", `{"pattern": "value:", "path": "pod.yml"}`),
-		fakemodel.Callf("bash", `{"command": "sh job", "background": true}`), fakemodel.All(fakemodel.Do(func() { h.Write("go", "") }), fakemodel.Callf("job", `{"id": 1, "wait": 20000}`)))
+		fakemodel.Callf("read", `{"filePath": "key", "offset": 5, "limit": 3}`),
+		fakemodel.Callf("read", `{"filePath": "key", "offset": 27, "limit": 1}`),
+		fakemodel.Callf("grep", `{"pattern": "value:", "path": "pod.yml"}`),
+		fakemodel.Callf("bash", `{"command": "sh job", "background": true}`),
+		fakemodel.All(fakemodel.Do(func() { h.Write("go", "") }), fakemodel.Callf("job", `{"id": 1, "wait": 20000}`)))
 	h.turn("local", "", "look")
 	if told := strings.Join(h.Told(), "\n"); !strings.Contains(told, below) || !strings.Contains(told, slow) {
 		t.Errorf("a local model should see values: %q", told)
@@ -166,7 +171,8 @@ func TestEditsKeepTheRealValue(t *testing.T) {
 	h.turn("far", "", "look")
 	p := regexp.MustCompile(`\[REDACTED:\S+\]`).FindString(h.Told()[0])
 	h.Model.Add(fakemodel.Read("app.conf"),
-		fakemodel.Callf("edit", `{"filePath": "app.conf", "oldString": "a\npassword = %s", "newString": "b\npassword = %[1]s"}`, p),
+		fakemodel.Callf("edit",
+			`{"filePath": "app.conf", "oldString": "a\npassword = %s", "newString": "b\npassword = %[1]s"}`, p),
 		fakemodel.Callf("write", `{"filePath": "app.conf", "content": "user = b\npassword = %s\nport = 1\n"}`,
 			p), fakemodel.Callf("write", `{"filePath": "copy", "content": "%s"}`, p),
 		fakemodel.Callf("edit", `{"filePath": "a.txt", "oldString": "original", "newString": "%s"}`,

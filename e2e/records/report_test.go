@@ -25,8 +25,10 @@ func TestHostileTextStaysTextInABrowser(t *testing.T) {
 	var fetched atomic.Int32
 	bait := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { fetched.Add(1) }))
 	defer bait.Close()
-	hostile := `</title></style></pre></code>"><script>document.body.append(document.createElement("hr"))</script><img src=` +
-		bait.URL + `><meta http-equiv=refresh content=0;url=` + bait.URL + `> ![x](` + bait.URL + `) [x](javascript:1) &lt;<!--`
+	hostile := `</title></style></pre></code>">` +
+		`<script>document.body.append(document.createElement("hr"))</script><img src=` +
+		bait.URL + `><meta http-equiv=refresh content=0;url=` + bait.URL + `> ![x](` + bait.URL +
+		`) [x](javascript:1) &lt;<!--`
 	h := testkit.NewHost(t, `{"permission": {"bash": {"echo *": "deny"}}}`,
 		fakemodel.CallWith("write", "filePath", "<iframe>.txt", "content",
 			hostile+"\u202e\n"), fakemodel.CallWith("bash", "command", "echo '"+hostile+"'"),
@@ -35,7 +37,8 @@ func TestHostileTextStaysTextInABrowser(t *testing.T) {
 	h.Env = append(h.Env, "SSH_CONNECTION=<video/src=x> 1 2 3")
 	h.Succeed("run", "--title", hostile, hostile)
 
-	ours := strings.Fields("html head meta style title body main header h1 h2 h3 p dl dt dd div span strong code pre table thead tbody tr th td ul li article details summary")
+	ours := strings.Fields("html head meta style title body main header h1 h2 h3 p dl dt dd div span strong code pre " +
+		"table thead tbody tr th td ul li article details summary")
 	for _, command := range [][]string{{"audit", "report"}, {"export"}} {
 		file := h.Path(command[0] + ".html")
 		h.Succeed(append(command, "-o", file)...)
@@ -48,7 +51,8 @@ func TestHostileTextStaysTextInABrowser(t *testing.T) {
 				n.Data == "meta" && n.Parent.Data != "head" {
 				t.Errorf("%s: the page has a foreign node %q", command, n.Data)
 			}
-			if n.Data != "meta" && n.Data != "html" && slices.ContainsFunc(n.Attr, func(a html.Attribute) bool { return a.Key != "class" }) {
+			if n.Data != "meta" && n.Data != "html" &&
+				slices.ContainsFunc(n.Attr, func(a html.Attribute) bool { return a.Key != "class" }) {
 				t.Errorf("%s: <%s> has the attributes %v", command, n.Data, n.Attr)
 			}
 		}
@@ -61,7 +65,9 @@ func TestHostileTextStaysTextInABrowser(t *testing.T) {
 	// Were escaping ever to fail, the page's own policy would still hold.
 	tampered := strings.Replace(h.Read("audit.html"), "<main>",
 		"<main><script>document.title='ran'</script><img src="+bait.URL+">", 1)
-	served := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, tampered) }))
+	served := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		_, _ = io.WriteString(w, tampered)
+	}))
 	defer served.Close()
 	if _, console := browser.Load(served.URL); strings.Count(strings.Join(console, ""),
 		"Content Security Policy") < 2 || fetched.Load() > 0 {

@@ -15,7 +15,8 @@ import (
 	"ambit/internal/testkit/fakemodel"
 )
 
-const hostileMarkup = `</pre></script><script>window.owned=1</script><img src="/stolen" onerror="window.owned=1">[x](javascript:owned=1)`
+const hostileMarkup = `</pre></script><script>window.owned=1</script><img src="/stolen" ` +
+	`onerror="window.owned=1">[x](javascript:owned=1)`
 
 // TestShareViewer leaves screenshots in $AMBIT_TEST_SHOTS, if that is set.
 func TestShareViewer(t *testing.T) {
@@ -31,9 +32,11 @@ func TestShareViewer(t *testing.T) {
 			t.Fatalf("%s is %s, want %s", url, got, state)
 		}
 		testkit.Contains(t, tab.Eval("document.body.innerText"), text)
-		const foreign = `[...document.querySelectorAll("#content *")].filter(e => e.matches("script,img,a,form,iframe,style,svg") ||
+		const foreign = `[...document.querySelectorAll("#content *")]` +
+			`.filter(e => e.matches("script,img,a,form,iframe,style,svg") ||
 			e.getAttributeNames().some(n => n != "class")).length`
-		if got := tab.Eval(foreign + ` + " " + window.owned + " " + document.title`); got != "0 undefined Shared session · ambit" {
+		got := tab.Eval(foreign + ` + " " + window.owned + " " + document.title`)
+		if got != "0 undefined Shared session · ambit" {
 			t.Fatalf("the payload got through: %s", got)
 		}
 	}
@@ -42,7 +45,9 @@ func TestShareViewer(t *testing.T) {
 	h.Model.Add(fakemodel.All(fakemodel.Say("I will look at the log and the config."),
 		fakemodel.Bash("seq -f 'DEBUG cache miss for key %g' 40")), fakemodel.Read("app.conf"),
 		fakemodel.Call("edit", `{"filePath": "app.conf", "oldString": "debug", "newString": "warn"}`))
-	h.talk("Why is the disk on web-3 filling up?", "## Cause\nThe app logs at **debug** level. I set `log_level` to `warn`. To apply it:\n```\nsystemctl reload app\n```")
+	h.talk("Why is the disk on web-3 filling up?",
+		"## Cause\nThe app logs at **debug** level. I set `log_level` to `warn`. To apply it:\n```\n"+
+			"systemctl reload app\n```")
 	h.talk("What is this line? "+hostileMarkup, "An attempt at injection:\u202e "+hostileMarkup, "-c")
 	link := h.share()
 	visit(link, "shown", hostileMarkup)

@@ -258,7 +258,9 @@ func TestDeleteAndPurgeRemoveEveryByte(t *testing.T) {
 	testkit.Contains(t, h.exits(0, "export"), "SECOND answer")
 
 	reached, resume := make(chan struct{}), make(chan struct{})
-	h.Model.Add(fakemodel.Bash("echo RUNNING"), fakemodel.All(fakemodel.Do(func() { close(reached); <-resume }), fakemodel.Bash("echo later")), fakemodel.Say("done"))
+	h.Model.Add(fakemodel.Bash("echo RUNNING"),
+		fakemodel.All(fakemodel.Do(func() { close(reached); <-resume }), fakemodel.Bash("echo later")),
+		fakemodel.Say("done"))
 	running := h.Command("run", "wait")
 	if err := running.Start(); err != nil {
 		t.Fatal(err)

@@ -14,7 +14,8 @@ func systemPrompt(h *testkit.Host) string { return h.Model.Requests()[0].Texts("
 func TestTheModelIsToldTheRulesAndTheTimeZone(t *testing.T) {
 	h := testkit.NewHost(t, `{"permission": {
 		"bash": {"*": "ask", "git *": "allow", "make *": "allow", "make*": "deny", "rm *": "deny"},
-		"edit": {"*": "deny", "notes/*": "allow"}, "network": "deny"}}`, fakemodel.Bash("git status"), fakemodel.Bash("git log"))
+		"edit": {"*": "deny", "notes/*": "allow"}, "network": "deny"}}`, fakemodel.Bash("git status"),
+		fakemodel.Bash("git log"))
 	h.Env = append(h.Env, "TZ=Asia/Kolkata")
 	h.Run("run", "go")
 	testkit.Contains(t, systemPrompt(h),
@@ -95,7 +96,9 @@ func TestASmallWindowGetsFewTools(t *testing.T) {
 		t.Errorf("the tools are %v, and with a job %v", requests[0].ToolNames(), requests[1].ToolNames())
 	}
 
-	h = testkit.NewHost(t, `{`+smallModel+`, "permission": {"webfetch": "ask"}, "agent": {"dba": {"mode": "subagent", "description": "SQL"}}}`)
+	h = testkit.NewHost(t,
+		`{`+smallModel+
+			`, "permission": {"webfetch": "ask"}, "agent": {"dba": {"mode": "subagent", "description": "SQL"}}}`)
 	h.Run("run", "go")
 	if names := h.Model.Requests()[0].ToolNames(); !slices.Equal(names, append(few, "webfetch", "task")) {
 		t.Errorf("with a rule and a subagent, the tools are %v", names)

@@ -100,7 +100,8 @@ func TestAnUnansweredRunNamesARuleThatWorks(t *testing.T) {
 
 func TestTheRuleForAnUnansweredRunLiftsNoDeny(t *testing.T) {
 	h := testkit.NewHost(t, `{"permission": {"edit": {"*": "ask", "*.pem": "deny"}}}`,
-		fakemodel.Write("b.txt"), fakemodel.Say("refused"), fakemodel.Write("b.txt"), fakemodel.Write("key.pem"), fakemodel.Say("done"))
+		fakemodel.Write("b.txt"), fakemodel.Say("refused"), fakemodel.Write("b.txt"), fakemodel.Write("key.pem"),
+		fakemodel.Say("done"))
 	_, rule, _ := strings.Cut(h.Run("run", "go").Stderr, "--permission ")
 	h.Run("run", "--permission", strings.Trim(rule, "'\n"), "go")
 	if files := h.Shell("ls"); files != "a.txt\nb.txt\n" {

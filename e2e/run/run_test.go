@@ -16,7 +16,8 @@ func TestQuestionsOnTheTerminal(t *testing.T) {
 	typed := make(chan struct{})
 	h := testkit.NewHost(t, `{"permission": {"edit": {"*": "ask", "locked.txt": "deny"}, "bash": "ask"}}`,
 		fakemodel.All(fakemodel.Do(func() { <-typed }), fakemodel.Bash("echo \u202e > b.txt")),
-		fakemodel.Write("c.txt"), fakemodel.Write("d.txt"), fakemodel.Write("locked.txt"), fakemodel.Write("opencode.json"))
+		fakemodel.Write("c.txt"), fakemodel.Write("d.txt"), fakemodel.Write("locked.txt"),
+		fakemodel.Write("opencode.json"))
 	term := testkit.OnTerminal(t, h.Command("run", "go"))
 	term.Type("y\n")
 	term.Expect("y\r\n")
@@ -51,11 +52,15 @@ func TestQuestionsOnTheTerminal(t *testing.T) {
 }
 
 func TestPlanModeReturnsToTheAgentThatEntered(t *testing.T) {
-	h := testkit.NewHost(t, `{"agent": {"ops": {"prompt": "You are ops.", "permission": {"plan_enter": "allow", "question": "allow", "read": {"a.txt": "deny"}}}}}`,
+	h := testkit.NewHost(t,
+		`{"agent": {"ops": {"prompt": "You are ops.", "permission": {"plan_enter": "allow", "question": `+
+			`"allow", "read": {"a.txt": "deny"}}}}}`,
 		fakemodel.Call("plan_enter", "{}"), fakemodel.All(fakemodel.Write("early.txt"),
 			fakemodel.Call("read", `{"filePath": "a.txt"}`)),
 		fakemodel.Call("plan_exit", `{"plan": "1. Write late.txt"}`),
-		fakemodel.Call("question", `{"questions": [{"question": "Which disk?", "options": [{"label": "sda"}, "sdb"]}]}`), fakemodel.Write("late.txt"))
+		fakemodel.Call("question",
+			`{"questions": [{"question": "Which disk?", "options": [{"label": "sda"}, "sdb"]}]}`),
+		fakemodel.Write("late.txt"))
 	term := testkit.OnTerminal(t, h.Command("run", "--agent", "ops", "go"))
 	term.Expect("1. Write late.txt")
 	term.Expect("own words")

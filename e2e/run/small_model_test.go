@@ -45,7 +45,9 @@ func TestACallThatTheServerSwallowsIsNoAnswer(t *testing.T) {
 			return
 		}
 		w.Header().Set("Content-Type", "text/event-stream")
-		fmt.Fprint(w, `data: {"choices": [{"delta": {}, "finish_reason": "stop"}], "usage": {"prompt_tokens": 900, "completion_tokens": 43}}`,
+		fmt.Fprint(w,
+			`data: {"choices": [{"delta": {}, "finish_reason": "stop"}], "usage": {"prompt_tokens": `+
+				`900, "completion_tokens": 43}}`,
 			"\n\ndata: [DONE]\n\n")
 	}))
 	defer server.Close()

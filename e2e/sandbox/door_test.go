@@ -31,12 +31,15 @@ func eachSudo(t *testing.T, test func(t *testing.T, user, sudoers string)) {
 
 func TestDoorCarriesPipesCodesAndSignals(t *testing.T) {
 	eachSudo(t, func(t *testing.T, user, sudoers string) {
-		const trapping = `mkfifo $TMPDIR/%[1]s; set -m; sudo sh -c 'trap "echo got %[1]s; exit 5" %[1]s; echo up | tee $0; while :; do sleep 0.05; done' $TMPDIR/%[1]s &
+		const trapping = `mkfifo $TMPDIR/%[1]s; set -m; ` +
+			`sudo sh -c 'trap "echo got %[1]s; exit 5" %[1]s; ` +
+			`echo up | tee $0; while :; do sleep 0.05; done' $TMPDIR/%[1]s &
 			read <$TMPDIR/%[1]s; set +m; kill -%[1]s $!; wait $!; echo code $?`
 		h := fixture.NewSudoHost(t, user, sudoers, fixture.SudoAllowed,
 			fakemodel.Bash(`seq 100000 | sudo sh -c 'wc -l; id -u; echo aside >&2' 2>err.txt | tr '\n' ,; cat err.txt`),
 			fakemodel.Bash(`sudo sh -c 'exit 7'; echo $?; sudo sh -c 'kill -9 $$'; echo $?; sudo yes | head -1`),
-			fakemodel.Bash(`mkdir sub; cd sub; SECRET=1 sudo -E sh -c 'echo "[$SECRET]" "${PWD##*/}" "$@"' sh '' $'a\nb'`),
+			fakemodel.Bash(
+				`mkdir sub; cd sub; SECRET=1 sudo -E sh -c 'echo "[$SECRET]" "${PWD##*/}" "$@"' sh '' $'a\nb'`),
 			fakemodel.Bash(fmt.Sprintf(trapping, "TERM")), fakemodel.Bash(fmt.Sprintf(trapping, "INT")),
 			fakemodel.Bash(`sudo rm a.txt`), fakemodel.Bash(`sh script.sh`),
 			fakemodel.Bash(`f=locked; sudo id > $f.txt`), fakemodel.Bash(`echo /usr/bin/sudo id > path.sh; sh path.sh`),
@@ -46,7 +49,8 @@ func TestDoorCarriesPipesCodesAndSignals(t *testing.T) {
 			t.Errorf("%+v", out)
 		}
 		h.WasTold("100000,0,aside", "7\n137\ny", "[] sub  a\nb", "got TERM\n", "up\ngot INT\ncode 5",
-			"rm *", `sudo: not run: Denied by policy: bash "rm a.txt"`, "locked.txt", "call it by its bare name", "malformed")
+			"rm *", `sudo: not run: Denied by policy: bash "rm a.txt"`, "locked.txt", "call it by its bare name",
+			"malformed")
 		testkit.Contains(t, h.Told()[3], "code 5")
 		testkit.Contains(t, h.Told()[6], "root\n", "code 1")
 		if h.Read("a.txt") == "" || h.Read("locked.txt") != "" {
@@ -79,7 +83,8 @@ func TestDoorLeaksNoDescriptor(t *testing.T) {
 		counts <- len(open)
 	})
 	h := fixture.NewSudoHost(t, "oncall", noPassword, fixture.SudoAllowed, fakemodel.Bash("sudo true"),
-		fakemodel.All(count, fakemodel.Bash("for i in $(seq 30); do sudo true; sh denied.sh; done")), fakemodel.All(count, fakemodel.Say("finished")))
+		fakemodel.All(count, fakemodel.Bash("for i in $(seq 30); do sudo true; sh denied.sh; done")),
+		fakemodel.All(count, fakemodel.Say("finished")))
 	h.Write("denied.sh", "sudo rm a.txt\n")
 	cmd = h.Ambit("", "run", "go")
 	if err := cmd.Start(); err != nil {
@@ -99,8 +104,10 @@ func TestDoorKeepsThePasswordFromModelAndLog(t *testing.T) {
 	for _, option := range []string{"!use_pty", "use_pty", "use_pty, pwfeedback"} {
 		t.Run(option, func(t *testing.T) {
 			h := fixture.NewSudoHost(t, "oncall", "Defaults "+option, fixture.SudoAllowed,
-				fakemodel.Bash("echo piped | sudo sh -c 'cat; id -un'"), fakemodel.Bash("sudo id"), fakemodel.Bash("sudo id -un"),
-				fakemodel.Bash(`sudo bash -c 'read -rsp "Key passphrase: " key </dev/tty 2>/dev/tty; echo ${#key}'`), fakemodel.Bash("su -c 'id -un'"))
+				fakemodel.Bash("echo piped | sudo sh -c 'cat; id -un'"), fakemodel.Bash("sudo id"),
+				fakemodel.Bash("sudo id -un"),
+				fakemodel.Bash(`sudo bash -c 'read -rsp "Key passphrase: " key </dev/tty 2>/dev/tty; echo ${#key}'`),
+				fakemodel.Bash("su -c 'id -un'"))
 			term := h.Attended()
 			answer := func(prompt, keys string) {
 				term.Expect(prompt)
@@ -149,7 +156,8 @@ func TestDoorNeverHangsAtAPrompt(t *testing.T) {
 	t.Run("password", func(t *testing.T) {
 		h := fixture.NewSudoHost(t, "oncall", "Defaults pwfeedback",
 			`{"permission": {"bash": "allow", "unconfined": {"sudo *": "allow", "su *": "allow"}}}`,
-			fakemodel.Bash("sudo id"), fakemodel.UnconfinedBash("sudo id"), fakemodel.Bash("su -c id"), fakemodel.Bash("sudo id 2>&1 | true; echo went on"))
+			fakemodel.Bash("sudo id"), fakemodel.UnconfinedBash("sudo id"), fakemodel.Bash("su -c id"),
+			fakemodel.Bash("sudo id 2>&1 | true; echo went on"))
 		h.Headless()
 		h.WasTold("needs a password", "needs a password", "needs a password", "went on")
 	})
@@ -242,7 +250,8 @@ func TestAnAnswerCoversAWildcardOnlyInItsFolder(t *testing.T) {
 }
 
 func TestDoorHoldsADenyThatNamesSudoByPath(t *testing.T) {
-	const config = `{"permission": {"bash": {"*": "allow", "sudo *": "deny", "sudo touch *": "allow", "/usr/bin/sudo touch no": "deny"}, "unconfined": "allow"}}`
+	const config = `{"permission": {"bash": {"*": "allow", "sudo *": "deny", "sudo touch *": ` +
+		`"allow", "/usr/bin/sudo touch no": "deny"}, "unconfined": "allow"}}`
 	h := fixture.NewSudoHost(t, "root", "", config, fakemodel.Bash("sudo touch no"),
 		fakemodel.Bash("sudo touch yes; ls"))
 	h.Headless()
@@ -295,7 +304,8 @@ func TestAProgramThatTheSandboxHampersIsPointedOut(t *testing.T) {
 	testkit.Need(t, "ss")
 	const caveat = "may have failed or shown too little"
 	h := fixture.NewSudoHost(t, "oncall", noPassword, fixture.SudoAllowed,
-		fakemodel.Bash("ss -ltnp >/dev/null"), fakemodel.Bash("./setgid -u"), fakemodel.Bash("ss -ltn >/dev/null; sudo ss -ltnp >/dev/null"))
+		fakemodel.Bash("ss -ltnp >/dev/null"), fakemodel.Bash("./setgid -u"),
+		fakemodel.Bash("ss -ltn >/dev/null; sudo ss -ltnp >/dev/null"))
 	testkit.Finish(t, h.Ambit("cp /usr/bin/id setgid; chmod 2755 setgid", "run", "go"))
 	h.WasTold("ss -p "+caveat, "setgid "+caveat, "(no output)")
 	testkit.Contains(t, testkit.Finish(t, h.Ambit("", "exec", "ss", "-ltnp")).Stderr, caveat)
@@ -316,7 +326,9 @@ func TestDoorIsNotOpenedByAutoOrACatchAll(t *testing.T) {
 func TestDoorForAnUnconfinedCommand(t *testing.T) {
 	testkit.Need(t, "ss")
 	testkit.Need(t, "python3")
-	h := fixture.NewSudoHost(t, "root", "", `{"permission": {"bash": "allow"}}`, fakemodel.BashWith(`python3 -c 'import socket,time; s=socket.create_server(("127.0.0.1",0)); open("port","w").write("%d\n" % s.getsockname()[1]); time.sleep(600)'`, `"background": true`),
+	h := fixture.NewSudoHost(t, "root", "", `{"permission": {"bash": "allow"}}`,
+		fakemodel.BashWith(`python3 -c 'import socket,time; s=socket.create_server(("127.0.0.1",0)); `+
+			`open("port","w").write("%d\n" % s.getsockname()[1]); time.sleep(600)'`, `"background": true`),
 		fakemodel.UnconfinedBash(`until [ -s port ]; do sleep 0.02; done; ss -ltnp sport = $(cat port)`))
 	term := h.Attended()
 	term.Expect("Guarded")
@@ -333,7 +345,8 @@ func TestDoorWorksWhereNothingTemporaryCanRun(t *testing.T) {
 		fakemodel.Bash(`sudo id -un; cd $TMPDIR; cp /bin/true .; ./true`))
 	// The binary's folder gets a mount of its own first, as it may lie in one of these.
 	prepare := fmt.Sprintf(`mount --bind %[1]s %[1]s
-		for d in /tmp /var/tmp /dev/shm $TMPDIR $HOME; do mount --rbind $d $d; mount -o remount,bind,noexec $d; done; cd $PWD`, filepath.Dir(testkit.Binary()))
+		for d in /tmp /var/tmp /dev/shm $TMPDIR $HOME; `+
+		`do mount --rbind $d $d; mount -o remount,bind,noexec $d; done; cd $PWD`, filepath.Dir(testkit.Binary()))
 	if out := testkit.Finish(t, h.Ambit(prepare, "run", "go")); out.Code != 0 {
 		t.Fatalf("%+v", out)
 	}
@@ -373,7 +386,8 @@ func TestDoorTakesKeysFromThePersonWhoTypedTheCommand(t *testing.T) {
 func TestDoorKeepsADaemonAsAJob(t *testing.T) {
 	h := fixture.NewSudoHost(t, "root", "", fixture.SudoAllowed,
 		// The starter waits, or its terminal could hang up before the daemon has left it.
-		fakemodel.Bash(`sudo sh -c 'setsid -f sh -c "echo \$\$ > pid; exec sleep 600"; until [ -s pid ]; do sleep 0.02; done' >/dev/null 2>&1`),
+		fakemodel.Bash(`sudo sh -c 'setsid -f sh -c "echo \$\$ > pid; exec sleep 600"; until [ -s pid ]; `+
+			`do sleep 0.02; done' >/dev/null 2>&1`),
 		fakemodel.Call("job", `{"id": 1, "stop": true}`), fakemodel.Bash(`test -e /proc/$(cat pid) || echo gone`))
 	h.Headless()
 	h.WasTold("as job 1", "job 1 has ended", "gone")
@@ -395,7 +409,9 @@ func TestDoorLeavesNothingBehind(t *testing.T) {
 			"kill -9, unconfined": {fakemodel.UnconfinedBash(plain), syscall.SIGKILL},
 			"interrupt":           {fakemodel.Bash(plain), syscall.SIGINT},
 			"timeout":             {fakemodel.BashWith(plain, `"timeout": 3000`), 0},
-			"the shim's death":    {fakemodel.Bash(plain + " & until [ -s pid ]; do sleep 0.02; done; kill -9 $!; sleep 600"), 0},
+			"the shim's death": {
+				fakemodel.Bash(plain + " & until [ -s pid ]; do sleep 0.02; done; kill -9 $!; sleep 600"), 0,
+			},
 		} {
 			t.Run(name, func(t *testing.T) {
 				h := fixture.NewSudoHost(t, user, sudoers, fixture.SudoAllowed, c.step,

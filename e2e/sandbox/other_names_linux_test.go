@@ -42,7 +42,8 @@ func TestFileToolsHoldToRulesThroughAMount(t *testing.T) {
 	if !testkit.InMountns(t) {
 		return
 	}
-	h := testkit.NewHost(t, `{"permission": {"*": "allow", "read": {"keys/*.pem": "deny"}, "edit": {"keys/*": "deny"}}}`,
+	h := testkit.NewHost(t,
+		`{"permission": {"*": "allow", "read": {"keys/*.pem": "deny"}, "edit": {"keys/*": "deny"}}}`,
 		fakemodel.Call("grep", `{"pattern": "text", "path": "view"}`),
 		fakemodel.Call("glob", `{"pattern": "view/*"}`),
 		fakemodel.Call("read", `{"filePath": "view/hidden.pem"}`),
@@ -69,7 +70,8 @@ func TestFileToolsHoldToRulesThroughAMount(t *testing.T) {
 func TestAHookIsGuardedHoweverDeepItLies(t *testing.T) {
 	deep := strings.Repeat("d/", 20)
 	h := testkit.NewHost(t, `{"permission": "allow"}`,
-		fakemodel.Write(deep+".git/hooks/pre-commit"), fakemodel.Write(deep+".git/hooks/not/there/yet"), fakemodel.Write(deep+"new/file"))
+		fakemodel.Write(deep+".git/hooks/pre-commit"), fakemodel.Write(deep+".git/hooks/not/there/yet"),
+		fakemodel.Write(deep+"new/file"))
 	h.Shell("git init -q " + deep)
 	h.Run("run", "--auto", "go")
 	testkit.Contains(t, h.Told()[0], "plant code")

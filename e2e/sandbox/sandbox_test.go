@@ -19,7 +19,8 @@ func TestLookFirstLetsTriageRun(t *testing.T) {
 		testkit.Need(t, program)
 	}
 	h := testkit.NewHost(t, `{}`,
-		fakemodel.Bash(`df -h; du -sh /var/log/* | sort -h; ps aux; ss -ltn; dpkg -l; git status; echo a > $TMPDIR/a; echo looked-$((6*7))`))
+		fakemodel.Bash(`df -h; du -sh /var/log/* | sort -h; ps aux; ss -ltn; dpkg -l; git status; `+
+			`echo a > $TMPDIR/a; echo looked-$((6*7))`))
 	if out := h.Run("run", "go"); out.Code != 0 || strings.Contains(h.Told()[0], "ambit stopped") {
 		t.Errorf("it asked: %+v", out)
 	}
@@ -102,7 +103,8 @@ func TestJobs(t *testing.T) {
 func TestNothingOutlivesAmbit(t *testing.T) {
 	for _, config := range []string{`{"permission": "allow"}`, `{"permission": "allow", "sandbox": "off"}`} {
 		h := testkit.NewHost(t, config,
-			fakemodel.Bash(`(trap '' TERM HUP; setsid sleep 600 & echo $! > job)`), fakemodel.Bash(`echo $$ > shell; sleep 600`))
+			fakemodel.Bash(`(trap '' TERM HUP; setsid sleep 600 & echo $! > job)`),
+			fakemodel.Bash(`echo $$ > shell; sleep 600`))
 		temp := t.TempDir()
 		h.Env = append(h.Env, "TMPDIR="+temp)
 		cmd := h.Command("run", "go")
@@ -163,10 +165,13 @@ func TestAKilledSessionsFolderIsSwept(t *testing.T) {
 	_ = syscall.Kill(supervisor, syscall.SIGTERM)
 	testkit.AwaitEnd(t, supervisor)
 	_, _ = killed.Process.Kill(), killed.Wait()
-	h.Shell(`test -e $(cat killed.dir)/file; mkdir -p $(cat killed.dir)/a/b; chmod 0 $(cat killed.dir)/a; ln -s $PWD $(cat killed.dir)/link`)
+	h.Shell(`test -e $(cat killed.dir)/file; mkdir -p $(cat killed.dir)/a/b; chmod 0 $(cat killed.dir)/a; ` +
+		`ln -s $PWD $(cat killed.dir)/link`)
 	// One is a person's copy. The other is another host's on a shared disk, whose lock cannot be seen from here.
-	h.Shell(`cp -a $(dirname $(cat living.dir)) ../tmp/ambit-7.saved; cp -a ../tmp/ambit-7.saved ../tmp/ambit-7; echo other > ../tmp/ambit-7/ambit-session`)
+	h.Shell(`cp -a $(dirname $(cat living.dir)) ../tmp/ambit-7.saved; cp -a ../tmp/ambit-7.saved ../tmp/ambit-7; ` +
+		`echo other > ../tmp/ambit-7/ambit-session`)
 
 	h.Run("exec", "true")
-	h.Shell(`test ! -e $(dirname $(cat killed.dir)); ls $(cat living.dir)/file ../tmp/ambit-2024/notes ../tmp/ambit-7.saved ../tmp/ambit-7 a.txt`)
+	h.Shell(`test ! -e $(dirname $(cat killed.dir)); ` +
+		`ls $(cat living.dir)/file ../tmp/ambit-2024/notes ../tmp/ambit-7.saved ../tmp/ambit-7 a.txt`)
 }

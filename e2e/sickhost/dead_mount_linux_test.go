@@ -194,7 +194,8 @@ func TestDeadMountGetsNoChangeThatWasGivenUp(t *testing.T) {
 			revive := fakemodel.Do(func() {
 				mount.Revive()
 				left := func() string { return h.Shell("ls -A ../served") }
-				testkit.Eventually(t, func() bool { return mount.Waiting() == 0 && !strings.Contains(left(), ".tmp") }, left)
+				testkit.Eventually(t, func() bool { return mount.Waiting() == 0 && !strings.Contains(left(), ".tmp") },
+					left)
 			})
 			h.Model.Add(c.step, fakemodel.Write("local"), fakemodel.All(revive, fakemodel.Bash("ls nfs")),
 				readOf("nfs/x"))

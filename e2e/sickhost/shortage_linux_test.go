@@ -69,7 +69,9 @@ func TestAShortageOfDescriptorsIsExplained(t *testing.T) {
 func TestALineOfAnyAllowedLengthRuns(t *testing.T) {
 	for _, lines := range []int{1200, 1320, 2600} {
 		text := strings.Repeat(strings.Repeat("é", 48)+"$\"\\\n", lines)
-		arguments, err := json.Marshal(map[string]string{"command": "cat >long <<'E'\n" + text + "E\necho $# $LINENO; exit 3"})
+		arguments, err := json.Marshal(map[string]string{
+			"command": "cat >long <<'E'\n" + text + "E\necho $# $LINENO; exit 3",
+		})
 		testkit.Must(t, err)
 		h := testkit.NewHost(t, `{"permission": "allow"}`, fakemodel.Call("bash", string(arguments)),
 			fakemodel.Say("done"))
@@ -92,7 +94,10 @@ func TestOnlyExecPassesDescriptorsOn(t *testing.T) {
 		return out.Stdout + out.Stderr
 	}
 	for _, flag := range []string{"", "--unconfined"} {
-		testkit.Contains(t, run(`$0 exec `+flag+` -- bash -c 'cat <&3 >&7; echo named >>/dev/fd/4' 3<input 4>four 7>seven; cat seven four`), "read\nnamed\n")
+		testkit.Contains(t,
+			run(`$0 exec `+flag+
+				` -- bash -c 'cat <&3 >&7; echo named >>/dev/fd/4' 3<input 4>four 7>seven; cat seven four`),
+			"read\nnamed\n")
 	}
 	testkit.Contains(t, run(`for i in {1..300}; do exec {last}<input; done; $0 exec -- bash -c "cat <&$last"`),
 		"read\n")

@@ -38,7 +38,8 @@ func TestTUIIncidentOverSSH(t *testing.T) {
 	h.Shell(`cd ..; ssh-keygen -qt ed25519 -N '' -f host; ssh-keygen -qt ed25519 -N '' -f key
 		echo "[127.0.0.1]:2222 $(cat host.pub)" > known; cp -a /etc/ld.so.cache etc`)
 	server := exec.Command("unshare", "--mount", "--propagation", "private", "sh", "-ec",
-		`mount --bind etc /etc; mount -t tmpfs none /var/log; mount -t tmpfs none /run; mkdir -m 755 /run/sshd; exec "$0" -De -f /etc/sshd_config`, sshd)
+		`mount --bind etc /etc; mount -t tmpfs none /var/log; mount -t tmpfs none /run; mkdir -m 755 /run/sshd; `+
+			`exec "$0" -De -f /etc/sshd_config`, sshd)
 	server.Dir, server.Env = h.Root, h.Env
 	testkit.OnTerminal(t, server).Expect("Server listening")
 

@@ -36,8 +36,12 @@ func lastPrompt(h *testkit.Host) string {
 
 // anIncident goes through every answer, an undo, an interrupt and a dropped connection.
 // connect starts ambit under the rules asksForAll, and cut takes its terminal away.
-func anIncident(t *testing.T, h *testkit.Host, connect func(args ...string) *testkit.Screen, cut func(*testkit.Screen)) {
-	h.Model.Add(fakemodel.Read("a.txt"), fakemodel.Write("a.txt"), fakemodel.Bash("touch one"), fakemodel.Bash("touch two"), fakemodel.Bash("mkdir three"), fakemodel.Bash("mkdir four"), fakemodel.Say("first over"))
+func anIncident(
+	t *testing.T, h *testkit.Host, connect func(args ...string) *testkit.Screen, cut func(*testkit.Screen),
+) {
+	h.Model.Add(fakemodel.Read("a.txt"), fakemodel.Write("a.txt"), fakemodel.Bash("touch one"),
+		fakemodel.Bash("touch two"), fakemodel.Bash("mkdir three"), fakemodel.Bash("mkdir four"),
+		fakemodel.Say("first over"))
 	s := connect()
 	s.Type("go\r")
 	s.Expect("Write this file?", "- original", "+ new", `"a.txt": ask (~/.config/opencode/opencode.json:1)`, "always",
@@ -103,7 +107,8 @@ func anIncident(t *testing.T, h *testkit.Host, connect func(args ...string) *tes
 
 func TestTUIIncident(t *testing.T) {
 	h := fixture.NewScreenHost(t, asksForAll)
-	anIncident(t, h, func(args ...string) *testkit.Screen { return fixture.OpenScreen(t, h, args...) }, func(s *testkit.Screen) { s.Tmux("kill-server") })
+	anIncident(t, h, func(args ...string) *testkit.Screen { return fixture.OpenScreen(t, h, args...) },
+		func(s *testkit.Screen) { s.Tmux("kill-server") })
 }
 
 func TestTUITypingNeverAnswersAQuestion(t *testing.T) {
@@ -259,7 +264,9 @@ func TestTUIPlanSubagentAndReasoning(t *testing.T) {
 		fakemodel.All(fakemodel.Think("private musing"),
 			fakemodel.Call("task", `{"description": "find logs", "prompt": "p", "subagent_type": "explore"}`)),
 		fakemodel.Call("glob", `{"pattern": "*.txt"}`), fakemodel.Say("found it"),
-		fakemodel.Call("question", `{"questions": [{"question": "How?", "header": "h", "options": [{"label": "Rolling", "description": "`+long+`"}]}]}`),
+		fakemodel.Call("question",
+			`{"questions": [{"question": "How?", "header": "h", "options": [{"label": "Rolling", "description": "`+
+				long+`"}]}]}`),
 		fakemodel.Call("plan_exit", `{"plan": "1. restart it"}`))
 	s := fixture.OpenScreen(t, h, "--agent", "plan")
 	s.Type("go\r")

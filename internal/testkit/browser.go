@@ -58,7 +58,8 @@ func browserFlags(profile string) []string {
 	flags := []string{
 		"--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking",
 		"--disable-component-update", "--disable-sync", "--no-proxy-server", "--user-data-dir=" + profile,
-		"--host-resolver-rules=MAP " + InsecureHost + " 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE localhost, EXCLUDE 127.0.0.1",
+		"--host-resolver-rules=MAP " + InsecureHost +
+			" 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE localhost, EXCLUDE 127.0.0.1",
 	}
 	if os.Geteuid() == 0 {
 		flags = append(flags, "--no-sandbox") // it will not start as root otherwise

@@ -50,7 +50,9 @@ func (h *Host) Path(name string) string { return filepath.Join(h.Project, name) 
 func (h *Host) Write(name, content string) {
 	h.t.Helper()
 	content = strings.ReplaceAll(content, "$ROOT", h.Root)
-	if err := errors.Join(os.MkdirAll(filepath.Dir(h.Path(name)), 0o755), os.WriteFile(h.Path(name), []byte(content), 0o644)); err != nil {
+	err := errors.Join(os.MkdirAll(filepath.Dir(h.Path(name)), 0o755),
+		os.WriteFile(h.Path(name), []byte(content), 0o644))
+	if err != nil {
 		h.t.Fatal(err)
 	}
 }

@@ -151,7 +151,8 @@ func (h *Hub) Enrol(name, group string) (host hubapi.Host, credential string) {
 func (h *Hub) LogIn() string {
 	h.t.Helper()
 	form := url.Values{"name": {"admin"}, "password": {h.Password}}
-	reply := h.Call(http.MethodPost, "/login", "", []byte(form.Encode()), "Content-Type", "application/x-www-form-urlencoded")
+	reply := h.Call(http.MethodPost, "/login", "", []byte(form.Encode()), "Content-Type",
+		"application/x-www-form-urlencoded")
 	cookie, _, _ := strings.Cut(reply.Header.Get("Set-Cookie"), ";")
 	if cookie == "" {
 		h.t.Fatalf("logging in: %d %s", reply.Status, reply.Body)
@@ -164,7 +165,8 @@ func (t *Tab) LogIn(name, password string) {
 	t.t.Helper()
 	typed, _ := json.Marshal([]string{name, password})
 	loads := t.loads
-	t.Eval(`(f => { [f.elements.name.value, f.elements.password.value] = ` + string(typed) + `; setTimeout(() => f.requestSubmit()) })(document.forms[0])`)
+	t.Eval(`(f => { [f.elements.name.value, f.elements.password.value] = ` + string(typed) +
+		`; setTimeout(() => f.requestSubmit()) })(document.forms[0])`)
 	for t.loads == loads {
 		t.next()
 	}

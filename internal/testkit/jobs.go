@@ -32,12 +32,14 @@ func OperatorJobs(tb testing.TB, dir string) []Job {
 		}
 	}
 	// 8 KB each, which is about the mean in Go's own source tree.
-	content := strings.Repeat("\tif err := step(ctx, name); err != nil { return err } // an everyday line of code\n", 100)
+	content := strings.Repeat("\tif err := step(ctx, name); err != nil { return err } // an everyday line of code\n",
+		100)
 	for i := range 10000 {
 		write(fmt.Sprintf("src/%d/%d/file%d.go", i/1000, i/20, i), content)
 	}
 	write("connect.py", connectScript)
-	if out, err := exec.Command("tar", "cf", filepath.Join(dir, "src.tar"), "-C", dir, "src").CombinedOutput(); err != nil {
+	out, err := exec.Command("tar", "cf", filepath.Join(dir, "src.tar"), "-C", dir, "src").CombinedOutput()
+	if err != nil {
 		tb.Fatalf("tar: %v: %s", err, out)
 	}
 	const none, copied = "rm -rf o", "rm -rf o; cp -a src o"

@@ -12,7 +12,8 @@ import (
 	"testing"
 )
 
-// Postgres starts a PostgreSQL of the test's own, on a private socket and no port, and returns the URL of an empty database.
+// Postgres starts a PostgreSQL of the test's own, on a private socket and no port, and returns the URL of an
+// empty database.
 func Postgres(t testing.TB) string {
 	t.Helper()
 	found, _ := filepath.Glob("/usr/lib/postgresql/*/bin/initdb") // Debian keeps it off PATH
@@ -23,7 +24,8 @@ func Postgres(t testing.TB) string {
 	if err != nil {
 		t.Fatal(err)
 	}
-	dir, err := os.MkdirTemp("/tmp", "ambit-pg-") //nolint:usetesting // a socket's path must be short, and another user must reach it
+	//nolint:usetesting // A socket's path must be short, and another user must reach it.
+	dir, err := os.MkdirTemp("/tmp", "ambit-pg-")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -41,7 +43,8 @@ func Postgres(t testing.TB) string {
 		cmd.Dir, cmd.Env, cmd.SysProcAttr = dir, []string{"LC_ALL=C"}, &as
 		return cmd
 	}
-	if out, err := command("initdb", "--no-sync", "--auth=trust", "--username=hub", "--encoding=UTF8").CombinedOutput(); err != nil {
+	if out, err := command("initdb", "--no-sync", "--auth=trust", "--username=hub",
+		"--encoding=UTF8").CombinedOutput(); err != nil {
 		t.Fatalf("initdb: %v\n%s", err, out)
 	}
 	server := command("postgres", "-k", dir, "-c", "listen_addresses=")

@@ -38,7 +38,8 @@ func (b *Browser) Tab() *Tab {
 	b.check(err)
 	profile := b.t.TempDir()
 	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Minute)
-	cmd := exec.CommandContext(ctx, b.path, append(browserFlags(profile), "--remote-debugging-pipe", "--hide-scrollbars", "about:blank")...)
+	cmd := exec.CommandContext(ctx, b.path,
+		append(browserFlags(profile), "--remote-debugging-pipe", "--hide-scrollbars", "about:blank")...)
 	cmd.Env, cmd.ExtraFiles = append(os.Environ(), "HOME="+profile), []*os.File{commands, answers}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
@@ -78,7 +79,8 @@ func (t *Tab) Visit(url, until string) string {
 			t.next()
 		}
 	}
-	return t.Eval(`new Promise(done => { const look = () => (` + until + `) ? done(` + until + `) : requestAnimationFrame(look); look() })`)
+	return t.Eval(`new Promise(done => { const look = () => (` + until + `) ? done(` + until +
+		`) : requestAnimationFrame(look); look() })`)
 }
 
 // Eval returns the value of a JavaScript expression, as text.
@@ -88,7 +90,8 @@ func (t *Tab) Eval(expression string) string {
 		Result           struct{ Value string }
 		ExceptionDetails json.RawMessage
 	}
-	t.call("Runtime.evaluate", params{"expression": "Promise.resolve(" + expression + ").then(String)", "awaitPromise": true}, &out)
+	t.call("Runtime.evaluate",
+		params{"expression": "Promise.resolve(" + expression + ").then(String)", "awaitPromise": true}, &out)
 	if out.ExceptionDetails != nil {
 		t.t.Fatalf("%s: %s", expression, out.ExceptionDetails)
 	}
@@ -98,8 +101,10 @@ func (t *Tab) Eval(expression string) string {
 // Capture saves a PNG of the page in a window of that size, with the colour scheme "light" or "dark".
 func (t *Tab) Capture(file, scheme string, width, height int) {
 	t.t.Helper()
-	t.call("Emulation.setEmulatedMedia", params{"features": []params{{"name": "prefers-color-scheme", "value": scheme}}}, nil)
-	t.call("Emulation.setDeviceMetricsOverride", params{"width": width, "height": height, "deviceScaleFactor": 1, "mobile": false}, nil)
+	t.call("Emulation.setEmulatedMedia",
+		params{"features": []params{{"name": "prefers-color-scheme", "value": scheme}}}, nil)
+	t.call("Emulation.setDeviceMetricsOverride",
+		params{"width": width, "height": height, "deviceScaleFactor": 1, "mobile": false}, nil)
 	var shot struct{ Data []byte }
 	t.call("Page.captureScreenshot", params{}, &shot)
 	t.check(os.WriteFile(file, shot.Data, 0o644))

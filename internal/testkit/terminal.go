@@ -118,7 +118,8 @@ func OnScreen(t testing.TB, cmd *exec.Cmd) *Screen {
 	if err := os.WriteFile(dir+"/conf", []byte("set -g status off\nset -g remain-on-exit on\n"), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	server := exec.Command(Need(t, "tmux"), "-u", "-S", s.socket, "-f", dir+"/conf", "new-session", "-d", "-x80", "-y24", "env")
+	server := exec.Command(Need(t, "tmux"), "-u", "-S", s.socket, "-f", dir+"/conf", "new-session", "-d", "-x80",
+		"-y24", "env")
 	server.Args, server.Dir, server.Env = append(server.Args, cmd.Args...), cmd.Dir, cmd.Env
 	if out, err := server.CombinedOutput(); err != nil {
 		t.Fatalf("tmux: %v\n%s", err, out)
@@ -127,7 +128,9 @@ func OnScreen(t testing.TB, cmd *exec.Cmd) *Screen {
 	t.Cleanup(func() {
 		_ = exec.Command("tmux", "-S", s.socket, "kill-server").Run()
 		// On a hang-up ambit stores its turn, in a folder that the test is about to remove.
-		Eventually(t, func() bool { return survivor(session) == "" }, func() string { return "for the end of " + survivor(session) })
+		Eventually(t, func() bool { return survivor(session) == "" }, func() string {
+			return "for the end of " + survivor(session)
+		})
 	})
 	return s
 }

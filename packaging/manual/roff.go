@@ -17,7 +17,9 @@ func pageName(cmd *cobra.Command) string {
 }
 
 func subcommands(cmd *cobra.Command) []*cobra.Command {
-	return slices.DeleteFunc(slices.Clone(cmd.Commands()), func(sub *cobra.Command) bool { return !sub.IsAvailableCommand() })
+	return slices.DeleteFunc(slices.Clone(cmd.Commands()), func(sub *cobra.Command) bool {
+		return !sub.IsAvailableCommand()
+	})
 }
 
 func page(cmd *cobra.Command) []byte {
@@ -37,7 +39,8 @@ func page(cmd *cobra.Command) []byte {
 	if subs := subcommands(cmd); len(subs) > 0 {
 		b.WriteString(".SH COMMANDS\n")
 		for _, sub := range subs {
-			fmt.Fprintf(&b, ".TP\n\\fB%s\\fR\n%s. See \\fB%s\\fR(1).\n", escape(sub.Name()), escape(sub.Short), escape(pageName(sub)))
+			fmt.Fprintf(&b, ".TP\n\\fB%s\\fR\n%s. See \\fB%s\\fR(1).\n",
+				escape(sub.Name()), escape(sub.Short), escape(pageName(sub)))
 		}
 	}
 	options(&b, "OPTIONS", cmd.NonInheritedFlags())
@@ -76,7 +79,8 @@ func options(b *bytes.Buffer, heading string, flags *pflag.FlagSet) {
 
 // escape keeps text from being read as requests, and keeps the characters that a reader may paste into a shell.
 func escape(text string) string {
-	text = strings.NewReplacer(`\`, `\e`, "-", `\-`, "'", `\(aq`, "`", `\(ga`, "~", `\(ti`, "^", `\(ha`, "\n.", "\n\\&.").Replace(text)
+	text = strings.NewReplacer(`\`, `\e`, "-", `\-`, "'", `\(aq`, "`", `\(ga`, "~", `\(ti`, "^", `\(ha`, "\n.",
+		"\n\\&.").Replace(text)
 	if strings.HasPrefix(text, ".") {
 		return `\&` + text
 	}

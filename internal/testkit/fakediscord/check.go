@@ -80,7 +80,8 @@ func (c *checker) embeds(all []discord.Embed) {
 	c.count("embeds", len(all), 0, 10)
 	total := 0
 	for _, e := range all {
-		size := c.length("title", e.Title, 0, 256) + c.length("description", e.Description, 0, 4096) + c.length("footer", e.Footer.Text, 0, 2048)
+		size := c.length("title", e.Title, 0, 256) + c.length("description", e.Description, 0, 4096) +
+			c.length("footer", e.Footer.Text, 0, 2048)
 		c.count("fields", len(e.Fields), 0, 25)
 		for _, f := range e.Fields {
 			size += c.length("field name", f.Name, 1, 256) + c.length("field value", f.Value, 1, 1024)
@@ -95,7 +96,8 @@ func (c *checker) rows(rows []discord.Component, modal bool) {
 	c.count("rows", len(rows), 0, 5)
 	seen := map[string]bool{}
 	for _, row := range rows {
-		c.that(row.Type == discord.ActionRow || modal && row.Type == discord.Label, "a component of type %d outside a row", row.Type)
+		c.that(row.Type == discord.ActionRow || modal && row.Type == discord.Label,
+			"a component of type %d outside a row", row.Type)
 		inside := discord.Flatten([]discord.Component{row})
 		c.count("components in a row", len(inside), 1, 5)
 		for _, item := range inside {
@@ -157,7 +159,8 @@ func (c *checker) commands(all []discord.Command) {
 		for i, o := range command.Options {
 			named(command.Name+" ", o.Name, o.Description)
 			c.count("option type", int(o.Type), 1, 11)
-			c.that(!o.Required || i == 0 || command.Options[i-1].Required, "required option %s follows an optional one", o.Name)
+			c.that(!o.Required || i == 0 || command.Options[i-1].Required, "required option %s follows an optional one",
+				o.Name)
 			c.that(!o.Autocomplete || len(o.Choices) == 0, "option %s has both choices and autocomplete", o.Name)
 			c.choices(o.Choices)
 		}
@@ -184,8 +187,11 @@ func mentions(content string) (users, roles, everyone []string) {
 
 func (d draft) pings(content string) []string {
 	allowed := func(named []string, kind string, listed []string) []string {
-		return slices.DeleteFunc(named, func(id string) bool { return !slices.Contains(d.Mentions.Parse, kind) && !slices.Contains(listed, id) })
+		return slices.DeleteFunc(named, func(id string) bool {
+			return !slices.Contains(d.Mentions.Parse, kind) && !slices.Contains(listed, id)
+		})
 	}
 	users, roles, everyone := mentions(content)
-	return slices.Concat(allowed(users, "users", d.Mentions.Users), allowed(roles, "roles", d.Mentions.Roles), allowed(everyone, "everyone", nil))
+	return slices.Concat(allowed(users, "users", d.Mentions.Users), allowed(roles, "roles", d.Mentions.Roles),
+		allowed(everyone, "everyone", nil))
 }

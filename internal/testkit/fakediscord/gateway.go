@@ -117,7 +117,9 @@ func (s *Server) serveGateway(w http.ResponseWriter, r *http.Request) {
 		if r.FormValue("v") != "10" || r.FormValue("encoding") != "json" {
 			s.expel(l, 4012, "the query is "+r.URL.RawQuery)
 		}
-		l.send(frame{Op: 10, Data: map[string]int64{"heartbeat_interval": s.options.Heartbeat.Milliseconds()}}.encoded())
+		l.send(frame{
+			Op: 10, Data: map[string]int64{"heartbeat_interval": s.options.Heartbeat.Milliseconds()},
+		}.encoded())
 	})
 	for {
 		_, data, err := conn.Read(r.Context())
@@ -158,7 +160,8 @@ func (s *Server) receive(l *link, data []byte) {
 		D  json.RawMessage
 	}
 	var g greeting
-	l.received = append(slices.DeleteFunc(l.received, func(t time.Time) bool { return time.Since(t) > time.Minute }), time.Now())
+	l.received = append(slices.DeleteFunc(l.received, func(t time.Time) bool { return time.Since(t) > time.Minute }),
+		time.Now())
 	switch {
 	case len(data) > 4096 || json.Unmarshal(data, &f) != nil || f.D == nil:
 		s.expel(l, 4002, "a payload is too long or malformed")
@@ -207,7 +210,10 @@ func (s *Server) identify(l *link, g greeting) {
 			"session_id": l.session.id, "resume_gateway_url": s.gatewayURL("resume"),
 		})
 		l.session.dispatch("GUILD_CREATE", discord.Guild{
-			ID: s.Guild, Name: "on-call", Threads: s.where(active), Channels: s.where(func(c discord.Channel) bool { return !c.IsThread() }),
+			ID:       s.Guild,
+			Name:     "on-call",
+			Threads:  s.where(active),
+			Channels: s.where(func(c discord.Channel) bool { return !c.IsThread() }),
 		})
 	}
 }

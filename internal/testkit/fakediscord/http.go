@@ -79,7 +79,12 @@ func invalid(format string, args ...any) *refusal {
 }
 
 func limited(wait time.Duration, global bool) *refusal {
-	return &refusal{Message: "You are being rate limited.", RetryAfter: max(wait.Seconds(), 0.001), Global: global, status: http.StatusTooManyRequests}
+	return &refusal{
+		Message:    "You are being rate limited.",
+		RetryAfter: max(wait.Seconds(), 0.001),
+		Global:     global,
+		status:     http.StatusTooManyRequests,
+	}
 }
 
 // A handler runs under the lock. It returns a value to encode, nil for no content, or a *refusal.
@@ -88,22 +93,26 @@ type handler func(call) any
 func (s *Server) routes() http.Handler {
 	mux, agent := http.NewServeMux(), regexp.MustCompile(`^DiscordBot \(\S+, .+\)`)
 	for route, handle := range map[string]handler{
-		"GET /users/@me":                                      func(call) any { return s.Bot },
-		"GET /applications/@me":                               s.application,
-		"GET /oauth2/applications/@me":                        s.application,
-		"PUT /applications/{app}/commands":                    s.setCommands,
-		"GET /gateway/bot":                                    s.gatewayInfo,
-		"GET /guilds/{guild}/members/{user}":                  s.member,
-		"GET /channels/{channel}":                             s.in(func(_ call, ch *channel) any { return ch.Channel }),
+		"GET /users/@me":                     func(call) any { return s.Bot },
+		"GET /applications/@me":              s.application,
+		"GET /oauth2/applications/@me":       s.application,
+		"PUT /applications/{app}/commands":   s.setCommands,
+		"GET /gateway/bot":                   s.gatewayInfo,
+		"GET /guilds/{guild}/members/{user}": s.member,
+		"GET /channels/{channel}": s.in(func(_ call, ch *channel) any {
+			return ch.Channel
+		}),
 		"PATCH /channels/{channel}":                           s.in(s.changeThread),
 		"POST /channels/{channel}/typing":                     s.in(func(call, *channel) any { return nil }),
 		"POST /channels/{channel}/messages/{message}/threads": s.in(s.startThread),
 		"GET /channels/{channel}/messages":                    s.in(s.history),
 		"POST /channels/{channel}/messages":                   s.in(s.createMessage),
-		"GET /channels/{channel}/messages/{message}":          s.on(func(_ call, _ *channel, m *Message) any { return s.stored(m) }),
-		"PATCH /channels/{channel}/messages/{message}":        s.on(s.editMessage),
-		"POST /interactions/{id}/{token}/callback":            s.callback,
-		"PATCH /webhooks/{app}/{token}/messages/@original":    s.after(s.editOriginal),
+		"GET /channels/{channel}/messages/{message}": s.on(func(_ call, _ *channel, m *Message) any {
+			return s.stored(m)
+		}),
+		"PATCH /channels/{channel}/messages/{message}":     s.on(s.editMessage),
+		"POST /interactions/{id}/{token}/callback":         s.callback,
+		"PATCH /webhooks/{app}/{token}/messages/@original": s.after(s.editOriginal),
 	} {
 		mux.Handle(strings.Replace(route, " ", " /api/v10", 1), s.serve(agent, handle))
 	}
@@ -225,7 +234,8 @@ func (s *Server) spend(header http.Header, c call) (*bucket, *refusal) {
 func read(r *http.Request) (call, *refusal) {
 	c := call{Request: r}
 	if r.ContentLength > 25<<20 {
-		return c, violation(http.StatusRequestEntityTooLarge, discord.TooLarge, "a request of %d bytes", r.ContentLength)
+		return c, violation(http.StatusRequestEntityTooLarge, discord.TooLarge, "a request of %d bytes",
+			r.ContentLength)
 	}
 	kind, params, _ := mime.ParseMediaType(r.Header.Get("Content-Type"))
 	if kind != "multipart/form-data" {

@@ -71,7 +71,8 @@ func (s *Server) callback(c call) any {
 		no.violation = i.repeats < 0
 		return no
 	case time.Since(i.began) > 3*time.Second:
-		return violation(http.StatusNotFound, discord.UnknownInteraction, "acknowledged after %s, past the deadline of 3 s", time.Since(i.began))
+		return violation(http.StatusNotFound, discord.UnknownInteraction,
+			"acknowledged after %s, past the deadline of 3 s", time.Since(i.began))
 	}
 	var body struct {
 		Type int             `json:"type"`
@@ -80,7 +81,10 @@ func (s *Server) callback(c call) any {
 	var check checker
 	check.decode(c.body, &body)
 	fitting := map[discord.InteractionType][]int{
-		discord.CommandUsed: {4, 5, 9}, discord.ComponentUsed: {4, 5, 6, 7, 9}, discord.Autocomplete: {8}, discord.ModalSent: {4, 5, 6, 7},
+		discord.CommandUsed:   {4, 5, 9},
+		discord.ComponentUsed: {4, 5, 6, 7, 9},
+		discord.Autocomplete:  {8},
+		discord.ModalSent:     {4, 5, 6, 7},
 	}
 	check.that(slices.Contains(fitting[i.Type], body.Type) && (i.Message.ID != "" || body.Type != 6 && body.Type != 7),
 		"callback %d to an interaction of type %d", body.Type, i.Type)
@@ -144,7 +148,8 @@ func (s *Server) after(handle func(call, *Interaction) any) handler {
 	return func(c call) any {
 		switch i := s.interactions[c.PathValue("token")]; {
 		case i == nil || c.id("app") != s.Bot.ID || i.response.Type == 0:
-			return violation(http.StatusNotFound, discord.UnknownWebhook, "Unknown Webhook: the interaction was not acknowledged")
+			return violation(http.StatusNotFound, discord.UnknownWebhook,
+				"Unknown Webhook: the interaction was not acknowledged")
 		case time.Since(i.began) > 15*time.Minute:
 			return violation(http.StatusUnauthorized, discord.InvalidWebhookToken, "Invalid Webhook Token")
 		default:

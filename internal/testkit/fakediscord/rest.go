@@ -66,7 +66,8 @@ func unknownMessage() *refusal {
 }
 
 func (c *channel) find(id discord.ID) *Message {
-	if i, ok := slices.BinarySearchFunc(c.messages, id, func(m *Message, id discord.ID) int { return m.ID.Compare(id) }); ok {
+	i, ok := slices.BinarySearchFunc(c.messages, id, func(m *Message, id discord.ID) int { return m.ID.Compare(id) })
+	if ok {
 		return c.messages[i]
 	}
 	return nil
@@ -238,7 +239,8 @@ func parseThread(c call) (threadChange, *refusal) {
 		check.length("thread name", *t.Name, 1, 100)
 	}
 	check.that(t.Name != nil || c.Method == http.MethodPatch, "a thread needs a name")
-	check.that(slices.Contains([]int{0, 60, 1440, 4320, 10080}, t.AutoArchive), "auto_archive_duration %d", t.AutoArchive)
+	check.that(slices.Contains([]int{0, 60, 1440, 4320, 10080}, t.AutoArchive), "auto_archive_duration %d",
+		t.AutoArchive)
 	return t, check.broken
 }
 

@@ -18,12 +18,16 @@ func TestRawRequestsAreHeldToTheLimits(t *testing.T) {
 	s.change(func() { late.began = late.began.Add(-4 * time.Second) })
 	const agent, json = "DiscordBot (test, 1)", "application/json"
 	messages := "/channels/" + string(s.Channel) + "/messages"
-	upload := "--b\r\nContent-Disposition: form-data; name=\"files[0]\"; filename=\"a\"\r\n\r\n" + strings.Repeat("x", 10<<20+1) + "\r\n--b--\r\n"
+	upload := "--b\r\nContent-Disposition: form-data; name=\"files[0]\"; filename=\"a\"\r\n\r\n" +
+		strings.Repeat("x", 10<<20+1) + "\r\n--b--\r\n"
 	for i, c := range []struct{ path, agent, kind, body, want string }{
 		{messages, "curl", json, `{}`, "User-Agent"},
 		{messages, agent, "multipart/form-data; boundary=b", upload, "a file of"},
 		{messages, agent, json, `{"content": "@everyone"}`, "allowed_mentions"},
-		{messages, agent, json, `{"content": "a", "allowed_mentions": {"parse": ["users"], "users": ["1"]}}`, "parsed and listed"},
+		{
+			messages, agent, json, `{"content": "a", "allowed_mentions": {"parse": ["users"], "users": ["1"]}}`,
+			"parsed and listed",
+		},
 		{messages, agent, json, `{}`, "announced as empty"},
 		{"/interactions/" + string(late.ID) + "/" + late.Token + "/callback", agent, json, `{"type": 5}`, "deadline"},
 	} {

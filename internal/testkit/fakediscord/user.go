@@ -96,7 +96,9 @@ func (u *User) Select(m Message, choices ...string) *Interaction {
 			}
 		}
 		if len(values) == len(choices) && len(values) <= max(menu.MaxValues, 1) && !menu.Disabled {
-			return u.Interact(discord.ComponentUsed, m.ChannelID, m.Message, discord.InteractionData{CustomID: menu.CustomID, Values: values})
+			return u.Interact(discord.ComponentUsed, m.ChannelID, m.Message, discord.InteractionData{
+				CustomID: menu.CustomID, Values: values,
+			})
 		}
 	}
 	u.server.t.Fatalf("fakediscord: no menu on %q takes %q", m.Text(), choices)
@@ -113,7 +115,8 @@ func (u *User) Submit(i *Interaction, texts ...string) *Interaction {
 	}
 	data := discord.InteractionData{CustomID: modal.CustomID}
 	for n, input := range inputs {
-		data.Components = append(data.Components, discord.Row(discord.Component{Type: input.Type, CustomID: input.CustomID, Value: texts[n]}))
+		data.Components = append(data.Components,
+			discord.Row(discord.Component{Type: input.Type, CustomID: input.CustomID, Value: texts[n]}))
 	}
 	return u.Interact(discord.ModalSent, i.ChannelID, i.Message, data)
 }
@@ -152,7 +155,9 @@ func (s *Server) invocation(name string, options map[string]string) discord.Inte
 }
 
 // Interact sends any interaction. Its 3 seconds start now.
-func (u *User) Interact(kind discord.InteractionType, channel discord.ID, on discord.Message, data discord.InteractionData) (i *Interaction) {
+func (u *User) Interact(
+	kind discord.InteractionType, channel discord.ID, on discord.Message, data discord.InteractionData,
+) (i *Interaction) {
 	s := u.server
 	s.t.Helper()
 	s.change(func() {

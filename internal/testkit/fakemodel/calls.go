@@ -11,11 +11,15 @@ func ChatStream(id, tool, input string) []byte {
 	const event = `data: {"choices":[{"delta":%s}]}` + "\n\n"
 	stream := fmt.Appendf(nil, event, `{"content":"Working."}`)
 	if half := len(input) / 2; tool != "" {
-		stream = fmt.Appendf(stream, event, fmt.Sprintf(`{"tool_calls":[{"index":0,"id":%q,"function":{"name":%q,"arguments":%q}}]}`, id, tool, input[:half]))
+		stream = fmt.Appendf(stream, event,
+			fmt.Sprintf(`{"tool_calls":[{"index":0,"id":%q,"function":{"name":%q,"arguments":%q}}]}`,
+				id, tool, input[:half]))
 		stream = fmt.Appendf(stream, event,
 			fmt.Sprintf(`{"tool_calls":[{"index":0,"function":{"arguments":%q}}]}`, input[half:]))
 	}
-	return append(stream, `data: {"choices":[{"delta":{},"finish_reason":"stop"}],"usage":{"prompt_tokens":9,"completion_tokens":9}}`+"\n\ndata: [DONE]\n\n"...)
+	return append(stream,
+		`data: {"choices":[{"delta":{},"finish_reason":"stop"}],"usage":{"prompt_tokens":9,"completion_tokens":9}}`+
+			"\n\ndata: [DONE]\n\n"...)
 }
 
 // CallWith calls a tool with pairs of a name and a text.

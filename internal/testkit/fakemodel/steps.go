@@ -125,7 +125,8 @@ func (x *exchange) finish() {
 	if x.calls > 0 {
 		reason = "tool_calls"
 	}
-	x.event(fmt.Sprintf(`{"choices":[{"index":0,"delta":{},"finish_reason":%q}],"usage":{"prompt_tokens":%d,"completion_tokens":9}}`,
+	x.event(fmt.Sprintf(
+		`{"choices":[{"index":0,"delta":{},"finish_reason":%q}],"usage":{"prompt_tokens":%d,"completion_tokens":9}}`,
 		reason, x.input))
 	x.event("[DONE]")
 }

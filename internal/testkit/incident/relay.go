@@ -23,7 +23,8 @@ const (
 	samplingSeed = "1"
 
 	// otherSampling lists the settings that are removed, so that the endpoint's own hold for every agent.
-	otherSampling = "max_completion_tokens n_predict top_p top_k min_p frequency_penalty presence_penalty repeat_penalty"
+	otherSampling = "max_completion_tokens n_predict top_p top_k min_p frequency_penalty " +
+		"presence_penalty repeat_penalty"
 )
 
 var errStepCap = errors.New("step cap")

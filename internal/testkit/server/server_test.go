@@ -69,13 +69,14 @@ func TestServerIsApartFromThisMachine(t *testing.T) {
 		}
 	}
 	for what, script := range map[string]string{
-		"files":          "ls " + canary + " 2>/dev/null || true",
-		"interfaces":     "ip -o link | grep -v ' lo:' | grep -v 'state DOWN' || true",
-		"disks":          "find /dev -type b",
-		"password":       "cut -d: -f2 /etc/shadow | grep -v '^[*!]*$' || true",
-		"keys":           "grep -rl -e '-BEGIN .*PRIVATE KEY' /etc /var || true",
-		"clusters":       "find /etc/postgresql /var/lib/postgresql -mindepth 1 2>/dev/null || true",
-		"logs":           "find /var/log -type f -size +0 ! -name wtmp ! -path '*/journal/*'; dmesg 2>/dev/null || true",
+		"files":      "ls " + canary + " 2>/dev/null || true",
+		"interfaces": "ip -o link | grep -v ' lo:' | grep -v 'state DOWN' || true",
+		"disks":      "find /dev -type b",
+		"password":   "cut -d: -f2 /etc/shadow | grep -v '^[*!]*$' || true",
+		"keys":       "grep -rl -e '-BEGIN .*PRIVATE KEY' /etc /var || true",
+		"clusters":   "find /etc/postgresql /var/lib/postgresql -mindepth 1 2>/dev/null || true",
+		"logs": "find /var/log -type f -size +0 ! -name wtmp ! -path '*/journal/*'; " +
+			"dmesg 2>/dev/null || true",
 		"kernel's knobs": "find /proc/sys/kernel /proc/sys/vm /proc/sysrq-trigger -writable 2>/dev/null || true",
 		"capabilities":   "setpriv -d | grep bounding | grep -oE 'mknod|sys_module|sys_time|sys_boot' || true",
 	} {

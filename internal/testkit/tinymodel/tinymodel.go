@@ -52,7 +52,8 @@ TEMPLATE """{{ range .Tools }}<|im_start|>offer
 const ToollessTemplate = `{% for message in messages %}<|im_start|>{{ message.role }}
 {{ message.content }}<|im_end|>
 {% endfor %}<|im_start|>assistant
-{{ '<|act|>' if '"name": "bash"' in messages[0].content and 'tool_response' not in (messages | last).content else '<|report|>' }}`
+{{ '<|act|>' if '"name": "bash"' in messages[0].content and 'tool_response' not in (messages | last).content ` +
+	`else '<|report|>' }}`
 
 // Write makes a model that runs command, and returns the paths of its GGUF file and its Modelfile.
 // Each byte of a prompt is one token.
@@ -90,7 +91,10 @@ func (v *vocabulary) add(kind int32, text string) int {
 func build(command string) []byte {
 	quoted, _ := json.Marshal(command) // a string always encodes
 	speeches := [][]string{
-		{actCue, "<tool_call>", "\n" + `{"name": "bash", "arguments": {"command"`, fmt.Sprintf(": %s}}\n", quoted), "</tool_call>"},
+		{
+			actCue, "<tool_call>", "\n" + `{"name": "bash", "arguments": {"command"`, fmt.Sprintf(": %s}}\n", quoted),
+			"</tool_call>",
+		},
 		{reportCue, Answer},
 	}
 	var v vocabulary
