@@ -44,7 +44,8 @@ func unansweredHint(open *gate.Unanswered) string {
 		if changesOutside && slices.ContainsFunc(open.Outside, opens) {
 			continue
 		}
-		ok := resource != "" && (v.Request.TrustLevel == policy.NoCommand || !v.BuiltIn() || !v.General() || changesOutside)
+		ok := resource != "" &&
+			(v.Request.TrustLevel == policy.NoCommand || !v.BuiltIn() || !v.General() || changesOutside)
 		flag := flagFor(rule)
 		// A wildcard in the model's own text would make the rule wider than the call.
 		if strings.ContainsAny(resource, "*?"+shell.Unknown) || printable.Line(rule) != rule {
