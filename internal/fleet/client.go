@@ -1,4 +1,10 @@
 // Package fleet is a host's side of the hub: it enrols, fetches the signed policy and ships the audit log.
+//
+// [Enrol] spends a one-time token and saves the host's credential in the data folder. After that, [Open] returns a
+// [Client] for single requests. A process that runs for long uses a [Watcher], which does the same work in the
+// background. The caller must close it, so that the last records are shipped.
+//
+// The host does not trust the hub with its rules: package signed checks each policy before it is stored.
 package fleet
 
 import (
@@ -24,8 +30,8 @@ import (
 )
 
 const (
-	maxReply = 4 << 20          // bytes of JSON
-	patience = 10 * time.Second // for a request with a small body
+	maxReply       = 4 << 20          // bytes of JSON
+	requestTimeout = 10 * time.Second // for a request with a small body
 )
 
 // A Client speaks to the hub that a data folder is enrolled with. It is safe for concurrent use.
@@ -34,9 +40,9 @@ type Client struct {
 	places config.Places
 	http   *http.Client
 
-	announced atomic.Bool // see post
-	policyTag atomic.Pointer[string]
-	interval  atomic.Int64 // that the hub last asked for
+	uploadRecorded atomic.Bool // see post
+	policyTag      atomic.Pointer[string]
+	interval       atomic.Int64 // that the hub last asked for
 }
 
 // Open returns nil if the data folder is not enrolled. It makes no request.
@@ -139,9 +145,9 @@ func decode[T any](reply *http.Response) (answer T, err error) {
 	return answer, err
 }
 
-// get leaves no audit record: it sends nothing of a session, and is made without end.
+// get makes no audit record, because it sends nothing of a session and is repeated all the time.
 func get[T any](ctx context.Context, c *Client, path string) (answer T, err error) {
-	ctx, cancel := context.WithTimeout(egress.Routine(ctx), patience)
+	ctx, cancel := context.WithTimeout(egress.Routine(ctx), requestTimeout)
 	defer cancel()
 	req, err := c.NewRequest(ctx, http.MethodGet, path, nil)
 	if err != nil {

@@ -22,7 +22,7 @@ import (
 // pendingFile holds the credential until the hub has answered, so that a lost reply does not waste the token.
 const pendingFile = "pending.json"
 
-// ParseURL reads a hub's address as typed. It repeats none that could hold a secret.
+// ParseURL reads a hub's address as typed. Its errors never quote an address that could hold a secret.
 func ParseURL(text string) (string, error) {
 	const next = "Give the hub's address, such as https://hub.example.com."
 	if text = strings.TrimSpace(text); !strings.Contains(text, "://") {
@@ -42,7 +42,7 @@ func ParseURL(text string) (string, error) {
 	return u.Scheme + "://" + u.Host + strings.TrimSuffix(strings.TrimRight(u.EscapedPath(), "/"), "/v1"), nil
 }
 
-// Enrol spends a token. Of e, the caller sets URL, CA and Name.
+// Enrol spends a token. The caller sets the URL, CA and Name of e.
 func Enrol(
 	ctx context.Context, places config.Places, dialer *egress.Dialer, e config.Enrolment, token string,
 ) (*Client, error) {
@@ -61,7 +61,7 @@ func Enrol(
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, 2*patience)
+	ctx, cancel := context.WithTimeout(ctx, 2*requestTimeout)
 	defer cancel()
 	req, err := c.NewRequest(ctx, http.MethodPost, hubapi.PathEnrol, body)
 	if err != nil {
@@ -82,7 +82,7 @@ func Enrol(
 	return c, remove(data, pendingFile, progressFile)
 }
 
-// Leave forgets the hub and the credential. The hub's policy stays: leaving is no way out from under it.
+// Leave forgets the hub and the credential. The hub's policy stays in force, so that nobody can escape it by leaving.
 func Leave(data string) error { return remove(data, config.EnrolmentFile, pendingFile, progressFile) }
 
 func remove(data string, names ...string) error {

@@ -14,7 +14,7 @@ import (
 	"ambit/internal/version"
 )
 
-// A hub may ask for a shorter time between looks at the policy, but not a longer one.
+// A hub may ask hosts to poll for the policy more often than usual, but not less often.
 const (
 	usualInterval    = 20 * time.Second
 	shortestInterval = 50 * time.Millisecond
@@ -29,7 +29,8 @@ func (c *Client) FetchPolicy(ctx context.Context, enforcement string) error {
 	}
 	if now := c.serial(); now != status.Serial {
 		status.Serial = now
-		_ = c.fetch(ctx, status) // the next look tells it again
+		// If this fails, the next poll reports the serial.
+		_ = c.fetch(ctx, status)
 	}
 	return nil
 }
@@ -42,7 +43,7 @@ func (c *Client) serial() int64 {
 }
 
 func (c *Client) fetch(ctx context.Context, status hubapi.Status) error {
-	ctx, cancel := context.WithTimeout(egress.Routine(ctx), patience)
+	ctx, cancel := context.WithTimeout(egress.Routine(ctx), requestTimeout)
 	defer cancel()
 	req, err := c.NewRequest(ctx, http.MethodGet, hubapi.PathPolicy, nil)
 	if err != nil {

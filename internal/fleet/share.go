@@ -17,7 +17,7 @@ func (c *Client) PutShare(ctx context.Context, id string, sealed []byte, lifetim
 	if lifetime > 0 {
 		path += fmt.Sprintf("?%s=%d", hubapi.ParamLifetime, lifetime/time.Second)
 	}
-	ctx, cancel := context.WithTimeout(ctx, 2*patience+time.Duration(len(sealed)/slowLink)*time.Second)
+	ctx, cancel := context.WithTimeout(ctx, 2*requestTimeout+time.Duration(len(sealed)/slowLink)*time.Second)
 	defer cancel()
 	req, err := c.NewRequest(ctx, http.MethodPut, path, sealed)
 	if err != nil {
@@ -29,7 +29,7 @@ func (c *Client) PutShare(ctx context.Context, id string, sealed []byte, lifetim
 
 // RevokeShare has the hub delete a share of this host's. As a purge revokes many, it waits out the hub's rate limit.
 func (c *Client) RevokeShare(ctx context.Context, id string) (hubapi.Share, error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	for {
 		req, err := c.NewRequest(ctx, http.MethodDelete, hubapi.PathShares+id, nil)

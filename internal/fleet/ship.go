@@ -22,7 +22,8 @@ const (
 	uploadTime   = 5 * time.Minute // for one batch
 )
 
-// Progress is what the hub had when it was last reached. It saves requests; what to send is always the hub's word.
+// Progress is what the hub had when it was last reached. It only saves requests: the hub always decides what must be
+// sent.
 type Progress struct {
 	Host   string      `json:"host,omitempty"` // the ID under which it was sent
 	Head   hubapi.Head `json:"head"`
@@ -30,7 +31,7 @@ type Progress struct {
 	Time   time.Time   `json:"time"`
 }
 
-// Shipped returns the Progress of a data folder, and whether an enrolment holds for it.
+// Shipped returns the Progress of a data folder, and whether that folder is enrolled with a hub.
 func Shipped(places config.Places) (p Progress, enrolled bool) {
 	if !places.Enrolled() {
 		return p, false
@@ -42,8 +43,8 @@ func Shipped(places config.Places) (p Progress, enrolled bool) {
 	return p, true
 }
 
-// logPath adds to path which of the host's logs is meant. That of the enrolled folder has no name, and any
-// other is named after its folder.
+// logPath adds the name of this log to path. The log of the enrolled folder has no name. Any other log is named after
+// its folder.
 func (c *Client) logPath(path string, query url.Values) string {
 	if c.places.Bound != "" {
 		name := (&url.URL{Path: c.places.Data}).EscapedPath()
@@ -73,24 +74,26 @@ func (c *Client) Behind() bool {
 	return p.Extent != audit.Extent(c.places.Data)
 }
 
-// Ship sends what follows the hub's head, but for what secrets finds. The processes of a data folder take turns.
+// Ship sends the records that the hub lacks, and leaves out bodies that hold a secret. Only one process of a data
+// folder ships at a time.
 func (c *Client) Ship(ctx context.Context, secrets audit.Redactor) (done Shipment, err error) {
-	lock, err := c.takeTurn(ctx)
+	lock, err := c.lockShipping(ctx)
 	if err != nil {
 		return done, err
 	}
 	defer lock.Unlock()
 	for paused := time.Duration(0); ; {
-		announced, stored := c.announced.Load(), done.Stored
-		err := c.pass(ctx, secrets, &done)
+		uploadRecorded, stored := c.uploadRecorded.Load(), done.Stored
+		err := c.shipOnce(ctx, secrets, &done)
 		if done.Stored > stored {
 			paused = 0
 		}
 		refusal, refused := errors.AsType[*Refusal](err)
 		switch {
-		case announced != c.announced.Load() && (err == nil || errors.As(err, new(*egress.UnrecordedError))):
-			// The pass made a record of itself, or a full disk kept it from that, when shipping matters most.
-		case refused && refusal.RetryAfter > 0 && paused < patience && sleep(ctx, refusal.RetryAfter):
+		case uploadRecorded != c.uploadRecorded.Load() && (err == nil || errors.As(err, new(*egress.UnrecordedError))):
+			// The first upload writes an audit record, which must be shipped too. If a full disk prevented that record,
+			// try again without it: shipping matters most then.
+		case refused && refusal.RetryAfter > 0 && paused < requestTimeout && sleep(ctx, refusal.RetryAfter):
 			paused += refusal.RetryAfter
 		default:
 			return done, err
@@ -98,7 +101,7 @@ func (c *Client) Ship(ctx context.Context, secrets audit.Redactor) (done Shipmen
 	}
 }
 
-func (c *Client) takeTurn(ctx context.Context) (private.Lock, error) {
+func (c *Client) lockShipping(ctx context.Context) (private.Lock, error) {
 	if err := private.Mkdir(config.HubFile(c.places.Data, "")); err != nil {
 		return private.Lock{}, err
 	}
@@ -120,8 +123,8 @@ func sleep(ctx context.Context, d time.Duration) bool {
 	}
 }
 
-// pass sends the log as it is now.
-func (c *Client) pass(ctx context.Context, secrets audit.Redactor, done *Shipment) (err error) {
+// shipOnce sends the log as it is now.
+func (c *Client) shipOnce(ctx context.Context, secrets audit.Redactor, done *Shipment) (err error) {
 	head, err := get[hubapi.Head](ctx, c, c.logPath(hubapi.PathAuditHead, url.Values{}))
 	if err != nil {
 		return err
@@ -169,9 +172,10 @@ type batch struct {
 	lines, withheld int
 }
 
-// post puts only a Client's first batch on record, since each record would call for another batch.
+// post records only a Client's first batch in the audit log. Otherwise each batch would make a record that needs
+// another batch.
 func (c *Client) post(ctx context.Context, b batch, done *Shipment) error {
-	if c.announced.Swap(true) {
+	if c.uploadRecorded.Swap(true) {
 		ctx = egress.Routine(ctx)
 	}
 	ctx, cancel := context.WithTimeout(ctx, uploadTime)
@@ -184,7 +188,9 @@ func (c *Client) post(ctx context.Context, b batch, done *Shipment) error {
 	receipt, err := call[hubapi.Receipt](c.Do, req)
 	if err == nil {
 		done.Withheld += b.withheld
-		done.Head, done.Stored, done.Flagged = receipt.Head, done.Stored+receipt.Stored, append(done.Flagged, receipt.Flagged...)
+		done.Head = receipt.Head
+		done.Stored += receipt.Stored
+		done.Flagged = append(done.Flagged, receipt.Flagged...)
 	}
 	return err
 }

@@ -19,7 +19,7 @@ import (
 
 const (
 	shipInterval = 5 * time.Second
-	lastCall     = time.Second // the longest that a hub can hold up an exit
+	exitTimeout  = time.Second // the longest that a hub can hold up an exit
 )
 
 // WatchOptions say what a Watcher reports, and to whom. Its functions are called from other goroutines.
@@ -28,7 +28,7 @@ type WatchOptions struct {
 	Dialer      *egress.Dialer
 	Secrets     audit.Redactor
 	Enforcement func() string
-	// Found gets the valid signed policy after each look, changed or not.
+	// Found gets the valid signed policy after each poll, whether or not it has changed.
 	Found func(*config.Signed)
 	// Warn gets each kind of trouble once, until it has passed.
 	Warn func(text string)
@@ -36,15 +36,16 @@ type WatchOptions struct {
 
 // A Watcher keeps a running process in step with the signed policy, and ships its audit log. A nil one does nothing.
 type Watcher struct {
-	opts   WatchOptions
-	latest atomic.Pointer[Client] // nil with files alone
+	opts WatchOptions
+	// latest is nil if the policy comes only from files.
+	latest atomic.Pointer[Client]
 
 	closing, working context.Context // closing ends first, and starts nothing new
 	close, abandon   context.CancelFunc
 	loops            sync.WaitGroup
 
-	mu      sync.Mutex
-	trouble map[string]string
+	mu     sync.Mutex
+	warned map[string]string
 }
 
 // Watch returns nil where there is neither a signed policy nor a hub. It waits for nothing.
@@ -52,18 +53,18 @@ func Watch(o WatchOptions) *Watcher {
 	if o.Config.Signed == nil && o.Config.Hub == nil {
 		return nil
 	}
-	w := &Watcher{opts: o, trouble: map[string]string{}}
+	w := &Watcher{opts: o, warned: map[string]string{}}
 	w.working, w.abandon = context.WithCancel(context.Background())
 	w.closing, w.close = context.WithCancel(w.working)
 	if hub := o.Config.Hub; hub != nil {
 		w.latest.Store(newClient(*hub, o.Config.Places, o.Dialer))
 		w.loops.Go(w.keepShipping)
 	}
-	w.loops.Go(w.keepLooking)
+	w.loops.Go(w.keepPolling)
 	return w
 }
 
-// client follows the data folder's enrolment, so that leaving, and enrolling again, hold for running processes too.
+// client reads the enrolment again, so that a running process notices when the host leaves or enrols again.
 func (w *Watcher) client() *Client {
 	c := w.latest.Load()
 	if c == nil {
@@ -87,16 +88,16 @@ func (w *Watcher) interval() time.Duration {
 	return cmp.Or(time.Duration(c.interval.Load()), usualInterval)
 }
 
-func (w *Watcher) keepLooking() {
+func (w *Watcher) keepPolling() {
 	if w.latest.Load() != nil {
-		w.look()
+		w.poll()
 	}
 	for sleep(w.closing, w.interval()) {
-		w.look()
+		w.poll()
 	}
 }
 
-func (w *Watcher) look() {
+func (w *Watcher) poll() {
 	data := w.opts.Config.Places.HubData()
 	if c := w.client(); c != nil {
 		err := c.FetchPolicy(w.working, w.opts.Enforcement())
@@ -136,14 +137,14 @@ func (w *Watcher) report(kind string, err error, next string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if err == nil {
-		delete(w.trouble, kind)
+		delete(w.warned, kind)
 		return
 	}
 	text := strings.TrimSuffix(err.Error(), ".")
-	if w.trouble[kind] == "" && !slices.Contains(slices.Collect(maps.Values(w.trouble)), text) {
+	if w.warned[kind] == "" && !slices.Contains(slices.Collect(maps.Values(w.warned)), text) {
 		w.opts.Warn(strings.TrimSpace(text + ". " + next + " " + hint.Of(err)))
 	}
-	w.trouble[kind] = text
+	w.warned[kind] = text
 }
 
 // Flush ships what it can in a second.
@@ -151,7 +152,7 @@ func (w *Watcher) Flush() {
 	if w == nil {
 		return
 	}
-	ctx, cancel := context.WithTimeout(w.working, lastCall)
+	ctx, cancel := context.WithTimeout(w.working, exitTimeout)
 	defer cancel()
 	_ = w.ship(ctx) // it is reported, and the records wait for the next process
 }
@@ -162,7 +163,7 @@ func (w *Watcher) Close() {
 		return
 	}
 	w.close()
-	defer time.AfterFunc(lastCall, w.abandon).Stop()
+	defer time.AfterFunc(exitTimeout, w.abandon).Stop()
 	w.Flush()
 	w.loops.Wait()
 	w.abandon()

@@ -14,7 +14,8 @@ import (
 )
 
 const (
-	largeBody   = 2 * hubapi.UsualBatch // smaller ones never wait, so that a few slow uploads cannot stop the fleet
+	// Bodies up to largeBody never wait, so that a few slow uploads cannot stop the fleet.
+	largeBody   = 2 * hubapi.UsualBatch
 	hostBudget  = hubapi.MaxBatch
 	routeBudget = 4 * hostBudget
 )
@@ -41,9 +42,9 @@ func (b *budget) reserve(w http.ResponseWriter, r *route.Request, limit int64) (
 		w.Header().Set("Retry-After", "1")
 		return nil, route.Refuse(hubapi.TooFrequent, "this host has too many large requests in flight; wait for one to end")
 	}
-	patience, cancel := context.WithTimeout(r.Context(), 5*time.Second)
+	waitCtx, cancel := context.WithTimeout(r.Context(), 5*time.Second)
 	defer cancel()
-	if b.all.Acquire(patience, size) != nil {
+	if b.all.Acquire(waitCtx, size) != nil {
 		b.byHost.Add(host, -size)
 		return nil, route.Refuse(hubapi.Unavailable, "the hub is busy with other large requests; try again")
 	}

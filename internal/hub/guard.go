@@ -16,7 +16,7 @@ import (
 	"ambit/internal/hub/route"
 )
 
-// A guard holds one route to its row of the table.
+// A guard enforces one route's credential, rate, size and time limit.
 type guard struct {
 	*Server
 	route.Route
@@ -58,8 +58,8 @@ func (g *guard) admit(w http.ResponseWriter, r *route.Request) error {
 	caller, err := g.identify(r)
 	limit := g.callers
 	if errors.As(err, new(hubapi.Problem)) {
-		// Counted apart, so that a stranger cannot use up the turns of a host at the same address.
-		caller, limit = network(r.Address), g.strangers
+		// Bad credentials have their own limit, so that they cannot use up the rate of a host at the same address.
+		caller, limit = network(r.Address), g.badCredentials
 	} else if err != nil {
 		return err
 	}
@@ -112,7 +112,7 @@ func (g *guard) run(w http.ResponseWriter, r *route.Request, deadline time.Time)
 		return err
 	}
 	defer release()
-	if g.Access == route.Host && time.Since(r.Caller.Seen) > g.precision() {
+	if g.Access == route.Host && time.Since(r.Caller.Seen) > g.sweepInterval() {
 		if err := g.DB.Seen(r.Context(), r.Caller.ID); err != nil {
 			return err
 		}
@@ -121,10 +121,10 @@ func (g *guard) run(w http.ResponseWriter, r *route.Request, deadline time.Time)
 }
 
 func (g *guard) refuse(w *reply, r *route.Request, err error) {
-	problem, meant := errors.AsType[hubapi.Problem](err)
+	problem, isProblem := errors.AsType[hubapi.Problem](err)
 	if large, ok := errors.AsType[*http.MaxBytesError](err); ok {
 		problem = hubapi.Problem{Code: hubapi.TooLarge, Message: "the request is over this route's limit of " + strconv.FormatInt(large.Limit, 10) + " bytes"}
-	} else if !meant {
+	} else if !isProblem {
 		problem = hubapi.Problem{Code: hubapi.Unavailable, Message: "the hub could not do that; try again, or see its log"}
 		if !errors.Is(r.Context().Err(), context.Canceled) {
 			g.Log.Error("a request failed", "route", g.Pattern, "host", r.Caller.ID, "error", err)
@@ -148,7 +148,8 @@ func (g *guard) refuse(w *reply, r *route.Request, err error) {
 	}
 }
 
-// address is the client's. Of X-Forwarded-For only the last entry is the proxy's own word.
+// address returns the client's address. Only the last entry of X-Forwarded-For is used, because a client can forge the
+// others.
 func (g *guard) address(r *http.Request) string {
 	from := r.RemoteAddr
 	if hops := strings.Join(r.Header.Values("X-Forwarded-For"), ","); g.BehindProxy && hops != "" {
@@ -163,7 +164,7 @@ func (g *guard) address(r *http.Request) string {
 	return "unknown"
 }
 
-// network is an address or, as one machine has all of it, an IPv6 address's /64.
+// network returns the key for a rate limit: the address, or its /64 for IPv6, because one machine can own a whole /64.
 func network(address string) string {
 	if a, err := netip.ParseAddr(address); err == nil && a.Is6() {
 		return netip.PrefixFrom(a, 64).Masked().String()

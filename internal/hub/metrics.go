@@ -54,13 +54,20 @@ func (s *Server) serveMetrics(w http.ResponseWriter, r *route.Request) error {
 		up[""] = 0
 	}
 	up.write(&out, "database_up", "gauge", "Whether the database answers.")
-	series{`{result="stored"}`: float64(s.metrics.stored.Load()), `{result="known"}`: float64(s.metrics.known.Load())}.
-		write(&out, "records_total", "counter", "Audit lines that this replica received.")
-	series{"": float64(s.metrics.pruned.Load())}.write(&out, "records_pruned_total", "counter", "Old records that this replica removed.")
+	series{
+		`{result="stored"}`: float64(s.metrics.stored.Load()),
+		`{result="known"}`:  float64(s.metrics.known.Load()),
+	}.write(&out, "records_total", "counter", "Audit lines that this replica received.")
+	pruned := series{"": float64(s.metrics.pruned.Load())}
+	pruned.write(&out, "records_pruned_total", "counter", "Old records that this replica removed.")
 	calls := &s.gateway.Counts
-	series{`{decision="relayed"}`: float64(calls.Relayed.Load()), `{decision="denied"}`: float64(calls.Denied.Load()), `{decision="unjudged"}`: float64(calls.Unjudged.Load())}.
-		write(&out, "gateway_calls_total", "counter", "Tool calls in the replies of models.")
-	series{"": float64(calls.Redactions.Load())}.write(&out, "gateway_redactions_total", "counter", "Secrets replaced in requests to models.")
+	series{
+		`{decision="relayed"}`:  float64(calls.Relayed.Load()),
+		`{decision="denied"}`:   float64(calls.Denied.Load()),
+		`{decision="unjudged"}`: float64(calls.Unjudged.Load()),
+	}.write(&out, "gateway_calls_total", "counter", "Tool calls in the replies of models.")
+	redactions := series{"": float64(calls.Redactions.Load())}
+	redactions.write(&out, "gateway_redactions_total", "counter", "Secrets replaced in requests to models.")
 	s.metrics.mu.Lock()
 	s.metrics.requests.write(&out, "requests_total", "counter", "Requests that this replica answered.")
 	s.metrics.seconds.write(&out, "request_seconds_total", "counter", "Time spent on those requests.")

@@ -1,4 +1,11 @@
-// Package hub is the server that a fleet enrols with. It keeps nothing but rate limits and counters outside its database.
+// Package hub is the server that a fleet of hosts enrols with. It hands out signed policies, stores audit records and
+// shares, and relays model requests.
+//
+// [Server.Routes] lists everything that it answers. Each route's credential, rate and size are checked in one place,
+// before its handler runs.
+//
+// A [Server] keeps only rate limits and counters in memory. All else is in the database, so several replicas can run at
+// once.
 package hub
 
 import (
@@ -33,21 +40,21 @@ type Options struct {
 // A Server is one replica.
 type Server struct {
 	Options
-	site      *web.Site
-	gateway   *gateway.Gateway
-	metrics   metrics
-	strangers *limiter            // of requests with a bad credential, by address
-	downloads *semaphore.Weighted // bytes of shares on their way to readers
+	site           *web.Site
+	gateway        *gateway.Gateway
+	metrics        metrics
+	badCredentials *limiter            // of requests with a bad credential, by address
+	downloads      *semaphore.Weighted // bytes of shares on their way to readers
 }
 
 // New makes a server.
 func New(o Options) *Server {
 	return &Server{
-		Options:   o,
-		site:      web.New(o.DB, o.Log, o.TLS != nil || o.BehindProxy),
-		gateway:   gateway.New(o.Providers, o.DB, o.Log),
-		strangers: newLimiter(route.Rate{PerSecond: 5, Burst: 200}),
-		downloads: semaphore.NewWeighted(downloadBudget),
+		Options:        o,
+		site:           web.New(o.DB, o.Log, o.TLS != nil || o.BehindProxy),
+		gateway:        gateway.New(o.Providers, o.DB, o.Log),
+		badCredentials: newLimiter(route.Rate{PerSecond: 5, Burst: 200}),
+		downloads:      semaphore.NewWeighted(downloadBudget),
 	}
 }
 
@@ -82,7 +89,7 @@ func (s *Server) Serve(ctx context.Context, l net.Listener) error {
 			failed <- server.Serve(l)
 		}
 	}()
-	sweeps := time.NewTicker(s.precision())
+	sweeps := time.NewTicker(s.sweepInterval())
 	defer sweeps.Stop()
 	for {
 		select {
@@ -110,12 +117,13 @@ func (s *Server) sweep(ctx context.Context) error {
 	return errors.Join(s.DB.SweepShares(ctx), s.DB.Sweep(ctx, s.SilentAfter), s.prune(ctx))
 }
 
-// prune leaves half of the time to hosts. A backlog takes several sweeps.
+// prune runs for at most half of the time between sweeps, so that hosts can still write. A backlog takes several
+// sweeps.
 func (s *Server) prune(ctx context.Context) error {
 	if s.Retention == 0 {
 		return nil
 	}
-	turn, cancel := context.WithTimeout(ctx, s.precision()/2)
+	turn, cancel := context.WithTimeout(ctx, s.sweepInterval()/2)
 	defer cancel()
 	n, err := s.DB.Prune(turn, "", time.Now().Add(-s.Retention))
 	s.metrics.pruned.Add(int64(n))
@@ -125,5 +133,5 @@ func (s *Server) prune(ctx context.Context) error {
 	return err
 }
 
-// precision is how stale a host's last-seen time and its silent flag may be.
-func (s *Server) precision() time.Duration { return min(s.SilentAfter/4, 30*time.Second) }
+// sweepInterval is how stale a host's last-seen time and its silent flag may be.
+func (s *Server) sweepInterval() time.Duration { return min(s.SilentAfter/4, 30*time.Second) }

@@ -13,7 +13,8 @@ import (
 	"ambit/internal/hub/shareview"
 )
 
-// downloadBudget is the bytes of shares in memory for readers, who are strangers, and so kept apart from hosts.
+// downloadBudget limits the bytes of shares held in memory for readers. Readers have no credential, so they must not
+// use the hosts' budget.
 const downloadBudget = 16 * hubapi.MaxShare
 
 func shareID(r *route.Request) (string, error) {
@@ -76,9 +77,9 @@ func (s *Server) shareContent(w http.ResponseWriter, r *route.Request) error {
 	}
 	var content []byte
 	if share.State == hubapi.ShareActive {
-		patience, cancel := context.WithTimeout(r.Context(), 5*time.Second)
+		waitCtx, cancel := context.WithTimeout(r.Context(), 5*time.Second)
 		defer cancel()
-		if s.downloads.Acquire(patience, share.Size) != nil {
+		if s.downloads.Acquire(waitCtx, share.Size) != nil {
 			return route.Refuse(hubapi.Unavailable, "the hub is busy with other readers; try again")
 		}
 		defer s.downloads.Release(share.Size)

@@ -35,7 +35,7 @@ func ImageType(head []byte) string {
 	return ""
 }
 
-// NewImage goes by the bytes, never by a name or a sender's word.
+// NewImage detects the type from the bytes. It trusts neither a file name nor a declared type.
 func NewImage(data []byte) (Image, error) {
 	kind := ImageType(data)
 	switch {

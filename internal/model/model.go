@@ -1,4 +1,10 @@
 // Package model holds the neutral types between the agent and the adapters for model servers.
+//
+// A [Client] takes a [Request], which is a whole conversation. It reports each [Delta] as it arrives, and returns a
+// [Reply]. The caller must give every [Call] in a request its result.
+//
+// The packages anthropic, ollama, openai and responses each adapt one API. Package reliable adds retries and repairs to
+// any of them. Package provider chooses the adapter and puts the two together, so most callers start there.
 package model
 
 import (
@@ -54,7 +60,7 @@ type Message struct {
 	Answers   Call      // ToolResult only: the call whose result Text is
 }
 
-// A Call is the model's wish to use a tool.
+// A Call is the model's request to use a tool.
 type Call struct {
 	ID        string // never empty, and unique in the conversation
 	Name      string

@@ -114,7 +114,8 @@ func (p Purger) remove(
 			return bodies, errors.Join(err, failure)
 		}
 	}
-	if audit.NoRoom(err) { // saved output can go without any, and may make enough
+	// Removing saved output needs no free space, and may free enough.
+	if audit.NoRoom(err) {
 		if err = p.Store.EraseOutput(ids); err == nil {
 			err = p.Log.Purge(bodies.InChain(), record)
 		}
@@ -123,11 +124,11 @@ func (p Purger) remove(
 		return bodies, err
 	}
 	// The sessions go even if a front end's data cannot be written. A later purge finds what is left there.
-	err = p.inOthers(func(db Eraser) error { return db.EraseSessions(ids) })
+	err = p.inFrontEnds(func(db Eraser) error { return db.EraseSessions(ids) })
 	return bodies, errors.Join(err, p.Store.Erase(ctx, ids))
 }
 
-func (p Purger) inOthers(erase func(Eraser) error) error {
+func (p Purger) inFrontEnds(erase func(Eraser) error) error {
 	if p.retiring {
 		return nil
 	}
@@ -138,9 +139,9 @@ func (p Purger) inOthers(erase func(Eraser) error) error {
 	return errors.Join(errs...)
 }
 
-// tidyOthers removes what front ends keep from before then, outside any stored session.
-func (p Purger) tidyOthers(ctx context.Context, then time.Time) error {
-	return p.inOthers(func(db Eraser) error {
+// pruneFrontEnds removes what front ends keep from before then, outside any stored session.
+func (p Purger) pruneFrontEnds(ctx context.Context, then time.Time) error {
+	return p.inFrontEnds(func(db Eraser) error {
 		stubs, err := p.Store.Stubs(ctx)
 		if err != nil {
 			return err
@@ -162,14 +163,15 @@ func (p Purger) unshipped(bodies audit.Selection) int64 {
 func (p Purger) Plan(ctx context.Context, age time.Duration, all bool) (Plan, error) {
 	plan := Plan{before: time.Now().Add(-age), all: all}
 	if age == 0 {
-		plan.before = time.Now().AddDate(200, 0, 0) // whatever the clock once said
+		// This includes records that were dated by a clock that ran ahead.
+		plan.before = time.Now().AddDate(200, 0, 0)
 	}
 	stubs, err := p.Store.Stubs(ctx)
 	if err != nil {
 		return plan, err
 	}
 	stored := idsOf(stubs)
-	spared := idsOf(stubs)
+	keep := idsOf(stubs)
 	for _, stub := range stubs {
 		if stored[stub.Parent] || !stub.Updated.Before(plan.before) {
 			continue
@@ -180,7 +182,7 @@ func (p Purger) Plan(ctx context.Context, age time.Duration, all bool) (Plan, er
 		}
 		release()
 		for _, id := range family {
-			delete(spared, id)
+			delete(keep, id)
 		}
 		if len(family) > 0 {
 			plan.Sessions = append(plan.Sessions, stub)
@@ -193,7 +195,7 @@ func (p Purger) Plan(ctx context.Context, age time.Duration, all bool) (Plan, er
 	if all {
 		plan.Files = p.ownFiles()
 	}
-	filter := audit.Filter{Sessions: idsOf(plan.Sessions), Before: plan.before, Keep: spared, All: all}
+	filter := audit.Filter{Sessions: idsOf(plan.Sessions), Before: plan.before, Keep: keep, All: all}
 	bodies, err := audit.Select(p.Dir, filter)
 	plan.Bodies, plan.Unshipped, plan.Damaged = bodies.Bodies, p.unshipped(bodies), bodies.Damaged
 	return plan, err
@@ -212,8 +214,8 @@ func (p Purger) claim(ctx context.Context, id string, plan *Plan) (family []stri
 	return family, release, err
 }
 
-// Apply carries out a plan, and returns what it did. A session that was used since is left.
-// The record is called what.
+// Apply carries out a plan, and returns what it did. A session that was used since the plan was made is kept. The audit
+// event is named by what.
 func (p Purger) Apply(ctx context.Context, plan Plan, what, detail string) (done Plan, err error) {
 	p.retiring = plan.all
 	done = Plan{Busy: slices.Clone(plan.Busy), Damaged: plan.Damaged}
@@ -223,7 +225,7 @@ func (p Purger) Apply(ctx context.Context, plan Plan, what, detail string) (done
 			return done, err
 		}
 	}
-	if err := errors.Join(p.Store.EraseOrphans(ctx, plan.before), p.tidyOthers(ctx, plan.before)); err != nil {
+	if err := errors.Join(p.Store.EraseOrphans(ctx, plan.before), p.pruneFrontEnds(ctx, plan.before)); err != nil {
 		return done, err
 	}
 	if done.shared != nil {

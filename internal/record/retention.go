@@ -20,8 +20,8 @@ type Hub struct {
 
 // StartCleanup starts the housekeeping in the background, once. Call it after the first answer, so that it delays no start.
 func (s *Storage) StartCleanup(hub Hub) {
-	s.tidied.Do(func() {
-		s.tidying.Go(func() {
+	s.cleanupOnce.Do(func() {
+		s.cleanups.Go(func() {
 			private.SweepMemory(s.opts.Getenv, s.warn)
 			if err := s.ApplyRetention(context.Background(), hub); err != nil {
 				s.warn("storage.retention was not applied: " + err.Error())
@@ -31,7 +31,7 @@ func (s *Storage) StartCleanup(hub Hub) {
 }
 
 // AwaitCleanup returns when the housekeeping is done.
-func (s *Storage) AwaitCleanup() { s.tidying.Wait() }
+func (s *Storage) AwaitCleanup() { s.cleanups.Wait() }
 
 // ApplyRetention removes what is older than storage.retention, unless that was done within a day.
 func (s *Storage) ApplyRetention(ctx context.Context, hub Hub) error {
@@ -59,7 +59,7 @@ func (s *Storage) ApplyRetention(ctx context.Context, hub Hub) error {
 	p := Purger{Dir: dir, Bound: s.places.Bound, Store: sessions, Log: s.Log, Hub: hub.Open, Others: s.opts.Others}
 	plan, err := p.Plan(ctx, age, false)
 	if err == nil && plan.Empty() {
-		err = p.tidyOthers(ctx, plan.before)
+		err = p.pruneFrontEnds(ctx, plan.before)
 	} else if err == nil {
 		hub.Flush()
 		plan, err = p.Apply(ctx, plan, "retention", "last used before "+plan.before.UTC().Format(time.RFC3339))

@@ -27,7 +27,7 @@ func MergeSpares(ctx context.Context, cfg *config.Config, warn func(string)) err
 	return sessions.Close()
 }
 
-// warnOnce is for the log and the store, which each tell of the same spare folder.
+// warnOnce drops a repeated warning, because the log and the store each report the same spare folder.
 func (s *Storage) warnOnce(text string) {
 	s.mu.Lock()
 	repeated := text == s.lastSpill
@@ -38,8 +38,8 @@ func (s *Storage) warnOnce(text string) {
 	}
 }
 
-// tellOfReturn ends the warning about a spare folder, once that has gone.
-func (s *Storage) tellOfReturn(data string) {
+// announceRecovery tells the user once the spare folder is gone and the data folder can be written again.
+func (s *Storage) announceRecovery(data string) {
 	s.mu.Lock()
 	spilled := s.lastSpill != ""
 	s.mu.Unlock()
@@ -48,7 +48,8 @@ func (s *Storage) tellOfReturn(data string) {
 	}
 }
 
-// lacksRoom is a quick look at the disk of the data folder, after an attempt to make that.
+// lacksRoom checks quickly whether the data folder's disk is full or read-only. Call it after trying to create that
+// folder.
 func lacksRoom(data string) bool {
 	_, err := os.Stat(data)
 	return (errors.Is(err, os.ErrNotExist) || private.Cramped(data)) && private.Unwritable(private.Room(data))

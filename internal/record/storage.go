@@ -38,21 +38,21 @@ type Options struct {
 	Tell func(text string)
 }
 
-// Storage is one process's hold on the data folder.
+// Storage is the audit log and the store, as one process has them open.
 type Storage struct {
 	Log   *audit.Log
 	Store *store.Store
 	// Notices are for the operator of each session.
 	Notices []string
 
-	opts     Options
-	places   config.Places
-	settings config.Storage
-	keys     *seal.Keyring
-	memory   private.Memory // for files that must not reach the disk in the clear, or find no room there
-	unwatch  func()         // ends the process that would clear memory after a kill
-	tidying  sync.WaitGroup
-	tidied   sync.Once
+	opts        Options
+	places      config.Places
+	settings    config.Storage
+	keys        *seal.Keyring
+	memory      private.Memory // for files that must not reach the disk in the clear, or find no room there
+	unwatch     func()         // ends the process that would clear memory after a kill
+	cleanups    sync.WaitGroup
+	cleanupOnce sync.Once
 
 	mu        sync.Mutex
 	lastSpill string // the last warning about a spare folder
@@ -118,7 +118,7 @@ func (s *Storage) Close() error {
 		s.unwatch()
 	}
 	err := errors.Join(s.Log.Close(), s.Store.Close())
-	s.tellOfReturn(s.places.Data)
+	s.announceRecovery(s.places.Data)
 	return err
 }
 
@@ -145,7 +145,7 @@ func (s *Storage) Rescue() safefile.Rescue {
 	return s.rescueFolder()
 }
 
-// OutputDir is where a session's long output goes, or "" if there is no place that it may.
+// OutputDir returns the folder for a session's long output, or "" if that output must not be saved.
 func (s *Storage) OutputDir(id string) string {
 	switch {
 	case s.places.Output != "":
@@ -156,7 +156,8 @@ func (s *Storage) OutputDir(id string) string {
 	return s.places.Data + "/output/" + id
 }
 
-// DropOutput removes what a closed session has in memory, where deleting it would not reach.
+// DropOutput removes a closed session's output from the memory file system, because deleting the session does not reach
+// it there.
 func (s *Storage) DropOutput(id string) {
 	if s.places.Output != "" {
 		_ = os.RemoveAll(s.OutputDir(id)) // Close tries again

@@ -1,7 +1,7 @@
-// Package hubapi is what a host and its hub say to each other. It holds no client and no server.
+// Package hubapi defines the requests and replies between a host and its hub. It holds no client and no server.
 //
-// Every request but an enrolment carries "Authorization: Bearer CREDENTIAL". A route's
-// reply that is not 2xx or 304 holds a Failure. After 429 or 503, wait for Retry-After.
+// Every request but an enrolment carries "Authorization: Bearer CREDENTIAL". A reply that is not 2xx or 304 holds a
+// Failure. After 429 or 503, wait for Retry-After.
 package hubapi
 
 import (

@@ -20,7 +20,7 @@ const (
 	LongestShareLife = 90 * 24 * time.Hour
 )
 
-// A Share is what a hub knows of one.
+// A Share is the state of a shared session on the hub.
 type Share struct {
 	ID      string     `json:"id"`
 	State   ShareState `json:"state"`

@@ -1,4 +1,8 @@
 // Package share puts a session on the team's hub, redacted, and encrypted under a key that only its link holds.
+//
+// A [Service] checks the config and prepares an [Offer], which holds a redacted [Draft]. The caller must show the offer
+// to a person before it calls Accept. A [Sharer] makes the requests and their audit records. A [Session] keeps the
+// share of an open session up to date.
 package share
 
 import (

@@ -34,14 +34,14 @@ type Draft struct {
 // NewDraft redacts s.
 func NewDraft(s export.Session, secrets *redact.Redactor) (*Draft, error) {
 	d := &Draft{Session: s.Info.ID, secrets: secrets}
-	// A secret may stand bare early on, and show what it is only later.
+	// A secret may appear early with nothing that marks it as one. So all messages are read before any is redacted.
 	for _, member := range append([]export.Session{s}, s.Subagents...) {
 		d.Messages += len(member.Messages)
 		for _, m := range member.Messages {
 			learn(secrets, m)
 		}
 	}
-	s.Info.Title = uncut(s.Info.Title, s.Messages, secrets)
+	s.Info.Title = safeTitle(s.Info.Title, s.Messages, secrets)
 	d.Title, _ = secrets.Text(s.Info.Title)
 	d.doc = s.Page()
 	counted := d.doc
@@ -75,8 +75,8 @@ func learn(secrets *redact.Redactor, m transcript.Message) {
 	}
 }
 
-// uncut mends a title that is the start of a prompt, and so may end in a piece of a secret that no pattern would find.
-func uncut(title string, messages []transcript.Message, secrets *redact.Redactor) string {
+// safeTitle repairs a title that was cut from a prompt. It may end in part of a secret, which no pattern would find.
+func safeTitle(title string, messages []transcript.Message, secrets *redact.Redactor) string {
 	stem, cut := strings.CutSuffix(title, "…")
 	if !cut {
 		if stem, cut = strings.CutSuffix(title, "… (fork)"); !cut {

@@ -36,13 +36,13 @@ type Session struct {
 	ctx     context.Context
 	cancel  context.CancelFunc
 
-	sending   sync.Mutex // held while the hub is told something, and guards the rest
-	needsLink bool       // the session is new, and has no link yet
-	stopped   bool       // a person asked to revoke it
-	said      string     // the last link or failure
+	sending    sync.Mutex // held while the hub is told something, and guards the rest
+	needsLink  bool       // the session is new, and has no link yet
+	stopped    bool       // a person asked to revoke it
+	lastNotice string     // the last link or failure
 }
 
-// Session sends nothing. The caller closes the result.
+// Session returns the share of an open session, and sends nothing. The caller must close it.
 func (s *Service) Session(opts SessionOptions) *Session {
 	ctx, cancel := context.WithCancel(context.Background())
 	return &Session{service: s, opts: opts, id: opts.Info().ID, ctx: ctx, cancel: cancel}
@@ -115,10 +115,10 @@ func (s *Session) report(done Published, err error) {
 	default:
 		say, link = "Shared until "+When(done.Expires)+":", done.Link.URL()
 	}
-	if say == s.said {
+	if say == s.lastNotice {
 		return
 	}
-	s.said = say
+	s.lastNotice = say
 	if link != "" && s.opts.ShowLink != nil {
 		s.opts.ShowLink(say, link)
 	} else {

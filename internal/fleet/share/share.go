@@ -116,7 +116,8 @@ func (s Sharer) send(ctx context.Context, hub *fleet.Client, link Link, d *Draft
 	if err := s.record(d.Session, what, link.Address()+"; "+d.Counts(), terms.Person); err != nil {
 		return Published{}, err
 	}
-	reply, err := hub.PutShare(egress.WithRedactions(egress.WithSession(ctx, d.Session), d.Redactions), link.ID, sealed, terms.Lifetime)
+	labelled := egress.WithRedactions(egress.WithSession(ctx, d.Session), d.Redactions)
+	reply, err := hub.PutShare(labelled, link.ID, sealed, terms.Lifetime)
 	switch {
 	case err != nil:
 		_ = s.record(d.Session, "share.failed", link.Address()+"; "+err.Error(), terms.Person) // the attempt is on record
@@ -172,7 +173,7 @@ func (s Sharer) Revoke(ctx context.Context, row store.Share, person string) erro
 	}
 }
 
-// Forget gives up the means to revoke a share, whose link opens until it expires.
+// Forget drops a share without revoking it. Its link opens until it expires.
 func (s Sharer) Forget(ctx context.Context, row store.Share, person string) error {
 	return s.drop(ctx, row, "share.forget", person)
 }
@@ -184,7 +185,7 @@ func (s Sharer) drop(ctx context.Context, row store.Share, what, person string) 
 	return s.Store.DropShare(ctx, row.ID)
 }
 
-// hubOf refuses another hub than the share's own, whose "no such share" would mean nothing.
+// hubOf refuses any hub but the share's own. Another hub would answer "no such share" while the link still opens.
 func (s Sharer) hubOf(row store.Share) (*fleet.Client, error) {
 	hub, err := s.Hub()
 	if err == nil && hub.URL != row.Hub {

@@ -17,14 +17,14 @@ import (
 	"ambit/internal/text/hint"
 )
 
-// A keeper finds the signed policy for one data folder.
-type keeper struct {
+// A finder finds the signed policy for one data folder.
+type finder struct {
 	root, data string // root is "" but in tests
 	signers    Signers
 }
 
-// newKeeper returns nil where no policy is required, at the cost of one system call.
-func newKeeper(root, data string) (*keeper, error) {
+// newFinder returns nil where no policy is required, at the cost of one system call.
+func newFinder(root, data string) (*finder, error) {
 	path := root + config.SignersFile
 	if _, err := os.Lstat(path); config.Absent(err) {
 		return nil, nil
@@ -38,7 +38,7 @@ func newKeeper(root, data string) (*keeper, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &keeper{root, data, signers}, nil
+	return &finder{root, data, signers}, nil
 }
 
 // InForce returns the signed policy in force, or nil if this host requires none.
@@ -54,7 +54,7 @@ func InForce(data string) (*config.Signed, error) {
 func Find(data string) (*config.Signed, error) { return find("", data) }
 
 func find(root, data string) (*config.Signed, error) {
-	k, err := newKeeper(root, data)
+	k, err := newFinder(root, data)
 	if k == nil {
 		return nil, err
 	}
@@ -66,7 +66,7 @@ func find(root, data string) (*config.Signed, error) {
 }
 
 // newest is the authentic copy with the higher serial.
-func (k *keeper) newest() (*config.Signed, error) {
+func (k *finder) newest() (*config.Signed, error) {
 	local, localErr := k.local()
 	cached, cachedErr := k.cached()
 	best, now := local, time.Now()
@@ -92,7 +92,7 @@ func (k *keeper) newest() (*config.Signed, error) {
 	return best, nil
 }
 
-func (k *keeper) local() (*config.Signed, error) {
+func (k *finder) local() (*config.Signed, error) {
 	path := k.root + config.PolicyFile
 	if _, err := os.Lstat(path); config.Absent(err) {
 		return nil, nil
@@ -120,7 +120,7 @@ type hubCopy struct {
 
 const hubPolicyName = "hub:policy.json"
 
-func (k *keeper) cached() (*config.Signed, error) {
+func (k *finder) cached() (*config.Signed, error) {
 	var c hubCopy
 	if err := config.ReadHubFile(k.data, config.HubPolicyFile, &c); config.Absent(err) {
 		return nil, nil
@@ -131,7 +131,7 @@ func (k *keeper) cached() (*config.Signed, error) {
 	return k.fromHub(c)
 }
 
-func (k *keeper) fromHub(c hubCopy) (*config.Signed, error) {
+func (k *finder) fromHub(c hubCopy) (*config.Signed, error) {
 	s, err := k.verify(hubPolicyName, c.File, c.Signature)
 	if err == nil {
 		err = s.Complete()
@@ -142,7 +142,7 @@ func (k *keeper) fromHub(c hubCopy) (*config.Signed, error) {
 	return s, nil
 }
 
-func (k *keeper) verify(name string, data, signature []byte) (*config.Signed, error) {
+func (k *finder) verify(name string, data, signature []byte) (*config.Signed, error) {
 	signer, err := k.signers.Verify(data, signature, time.Now())
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
@@ -156,17 +156,17 @@ func (k *keeper) verify(name string, data, signature []byte) (*config.Signed, er
 }
 
 // admit refuses a policy that is out of date, and otherwise remembers its serial.
-func (k *keeper) admit(s *config.Signed) error {
+func (k *finder) admit(s *config.Signed) error {
 	seen, err := k.check(s)
 	if err == nil && s.Serial > seen {
 		// A data folder that cannot be written stops nothing. The next run that can write it remembers.
-		_ = k.locked(func() error { return k.raise(s) })
+		_ = k.locked(func() error { return k.raiseSerial(s) })
 	}
 	return err
 }
 
-// check also returns the highest serial seen.
-func (k *keeper) check(s *config.Signed) (seen int64, err error) {
+// check refuses a policy that has expired or was rolled back. It also returns the highest serial seen.
+func (k *finder) check(s *config.Signed) (seen int64, err error) {
 	path := filepath.Join(k.data, config.SerialFile)
 	text, err := config.ReadFile(path)
 	if err == nil {
@@ -184,15 +184,15 @@ func (k *keeper) check(s *config.Signed) (seen int64, err error) {
 	return seen, s.Current(time.Now())
 }
 
-// raise needs the lock.
-func (k *keeper) raise(s *config.Signed) error {
+// raiseSerial needs the lock.
+func (k *finder) raiseSerial(s *config.Signed) error {
 	if seen, err := k.check(s); err != nil || seen == s.Serial {
 		return err
 	}
 	return private.Replace(filepath.Join(k.data, config.SerialFile), fmt.Appendln(nil, s.Serial))
 }
 
-func (k *keeper) locked(change func() error) error {
+func (k *finder) locked(change func() error) error {
 	if err := private.Mkdir(k.data); err != nil {
 		return err
 	}
@@ -210,7 +210,7 @@ var ErrNoSigners = errors.New("the hub has a policy for this host, but it is not
 
 // AcceptFromHub stores what a hub sent, if it is authentic, in date, and no older than any seen.
 func AcceptFromHub(data string, file, signature []byte) error {
-	k, err := newKeeper("", data)
+	k, err := newFinder("", data)
 	if err != nil {
 		return err
 	}
@@ -234,6 +234,6 @@ func AcceptFromHub(data string, file, signature []byte) error {
 				return err
 			}
 		}
-		return k.raise(s)
+		return k.raiseSerial(s)
 	})
 }

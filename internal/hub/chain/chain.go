@@ -41,7 +41,8 @@ type Chain struct {
 	Findings []Finding
 }
 
-// Missing takes the host's word that its log lacks the record h. Its lines then lead the head back to where the log now ends.
+// Missing notes the host's report that its log lacks the record h. It resets the head, so that the lines which follow
+// set it to the log's new end.
 func (c *Chain) Missing(h string) {
 	if c.Head.Seq > 0 && h == c.Head.String() {
 		c.find(Rollback, c.Head.Hash, "the host's log no longer has record %d, which it had sent", c.Head.Seq)
@@ -51,14 +52,14 @@ func (c *Chain) Missing(h string) {
 
 // Add checks l's place, and reports whether it is new.
 func (c *Chain) Add(l Line) bool {
-	rivals := c.Known[l.Seq]
-	fresh := !slices.ContainsFunc(rivals, hashIs(l.Hash))
+	sameSeq := c.Known[l.Seq]
+	fresh := !slices.ContainsFunc(sameSeq, hashIs(l.Hash))
 	if fresh {
 		c.check(l)
-		c.Known[l.Seq] = append(rivals, Link{l.Hash, l.Prev})
+		c.Known[l.Seq] = append(sameSeq, Link{l.Hash, l.Prev})
 	}
-	// A late copy of an old batch must not pull the head back, but a new branch takes it along.
-	if l.Seq > c.Head.Seq || fresh && l.Seq > 0 && len(rivals) > 0 {
+	// A late copy of an old batch must not move the head back. A new branch does move the head.
+	if l.Seq > c.Head.Seq || fresh && l.Seq > 0 && len(sameSeq) > 0 {
 		c.Head = hubapi.Head{Seq: l.Seq, Hash: l.Hash}
 	}
 	return fresh
@@ -75,15 +76,15 @@ func (c *Chain) check(l Line) {
 	if l.Lost != "" {
 		c.find(Rollback, l.Hash, "record %d reports that %.300s", l.Seq, l.Lost)
 	}
-	before, rivals, after := c.Known[l.Seq-1], c.Known[l.Seq], c.Known[l.Seq+1]
+	before, sameSeq, after := c.Known[l.Seq-1], c.Known[l.Seq], c.Known[l.Seq+1]
 	follows := l.Seq == 1 || slices.ContainsFunc(before, hashIs(l.Prev))
 	switch {
-	case l.Seq < min(c.Floor, c.Head.Seq) && len(rivals) == 0: // a host sends only what follows the head
+	case l.Seq < min(c.Floor, c.Head.Seq) && len(sameSeq) == 0: // a host sends only what follows the head
 		c.find(Rewrite, l.Hash, "record %d came after the hub had pruned that part of the log", l.Seq)
-	case l.Seq == 1 && len(rivals) > 0:
+	case l.Seq == 1 && len(sameSeq) > 0:
 		c.find(Restart, l.Hash, "the log began anew, with a different first record")
 	// Only the fork is flagged, not each record of the new branch.
-	case slices.ContainsFunc(rivals, prevIs(l.Prev)), !follows && len(rivals) > 0:
+	case slices.ContainsFunc(sameSeq, prevIs(l.Prev)), !follows && len(sameSeq) > 0:
 		c.find(Rewrite, l.Hash, "record %d differs from the one that the host sent before", l.Seq)
 	case !follows && len(before) > 0:
 		c.find(Rewrite, l.Hash, "record %d does not follow from record %d", l.Seq, l.Seq-1)
@@ -91,7 +92,7 @@ func (c *Chain) check(l Line) {
 		c.find(Gap, l.Hash, "records %d to %d are missing", c.Head.Seq+1, l.Seq-1)
 	case !follows:
 		c.find(Gap, l.Hash, "record %d is missing", l.Seq-1)
-	case len(rivals) == 0 && len(after) > 0 && !slices.ContainsFunc(after, prevIs(l.Hash)):
+	case len(sameSeq) == 0 && len(after) > 0 && !slices.ContainsFunc(after, prevIs(l.Hash)):
 		c.find(Rewrite, l.Hash, "record %d came late, and record %d does not follow from it", l.Seq, l.Seq+1)
 	}
 }

@@ -1,4 +1,7 @@
 // Package chain checks the audit lines that a host sends. It trusts none of them, and stores nothing.
+//
+// [Parse] checks one line against its own hashes. A [Chain] checks its place among the lines that the hub already has,
+// and collects a [Finding] for each fault. The caller stores the lines and the findings.
 package chain
 
 import (
@@ -15,7 +18,8 @@ import (
 
 const (
 	hashLength = 2 * sha256.Size
-	maxParts   = 200_000 // of a body: decoded, a long list of empty verdicts would take fifty times its size
+	// maxParts limits the values in a body. A long list of empty verdicts would take fifty times its size once decoded.
+	maxParts = 200_000
 )
 
 // A Line is one line of a log. One that is no record has no Seq, and its Hash is that of all its bytes.

@@ -39,7 +39,7 @@ type Overview struct {
 	More    []string // searched, but not shown
 }
 
-// OverviewOf sums e up.
+// OverviewOf summarises e.
 func OverviewOf(e audit.Entry) Overview {
 	g := entryOverview(e)
 	g.Session = e.Session

@@ -26,7 +26,8 @@ var ErrNotFound = errors.New("not found")
 
 // A DB is safe for concurrent use, and any number of processes may share what is behind it.
 type DB struct {
-	read, write *sql.DB // SQLite has one writer, for which callers queue here rather than spin there
+	// SQLite allows one writer. Callers queue for the write pool, which is cheaper than polling for its lock.
+	read, write *sql.DB
 	postgres    bool
 }
 
@@ -140,7 +141,8 @@ func change(ctx context.Context, c sqlite.Conn, statement string, args ...any) e
 	return err
 }
 
-// each hands on the rows of a query. Given a T, fields says where in it the columns go.
+// each calls visit for each row of a query. The function fields returns the places in a T that the columns are scanned
+// into.
 func each[T any](ctx context.Context, c sqlite.Conn, fields func(*T) []any, visit func(T) error, query string, args ...any) error {
 	rows, err := c.QueryContext(ctx, query, args...) //nolint:rowserrcheck // sqlite.Each checks it
 	if err != nil {
@@ -171,7 +173,7 @@ func one[T any](ctx context.Context, c sqlite.Conn, fields func(*T) []any, query
 	return list[0], nil
 }
 
-// column is the fields of a query that has one.
+// column is the fields function for a query with one column.
 func column[T any](v *T) []any { return []any{v} }
 
 // A stamp scans a column of microseconds.

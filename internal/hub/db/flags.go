@@ -32,7 +32,7 @@ type Tally struct {
 	Count int
 }
 
-// OpenFlags counts them, by the ID of their host.
+// OpenFlags counts the open flags, by the ID of their host.
 func (d *DB) OpenFlags(ctx context.Context) (map[string][]Tally, error) {
 	type row struct {
 		host string

@@ -9,7 +9,7 @@ import (
 type Member struct {
 	Host
 	Wanted  int64     // the serial of its group's policy
-	Expires time.Time // when that does
+	Expires time.Time // when that policy expires
 	Flags   []Tally
 }
 

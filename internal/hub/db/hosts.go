@@ -59,7 +59,7 @@ func (d *DB) NewTokens(ctx context.Context, group string, expires time.Time, n i
 	})
 }
 
-// Tokens lists them, soonest to expire first.
+// Tokens lists the tokens, soonest to expire first.
 func (d *DB) Tokens(ctx context.Context) ([]Token, error) {
 	return all(ctx, d.read, func(t *Token) []any { return []any{&t.ID, &t.Group, stamp{&t.Expires}, &t.Host} },
 		"SELECT substr(hash, 1, 12), grp, expires, host FROM tokens ORDER BY expires, hash")
@@ -116,7 +116,7 @@ func (d *DB) HostByCredential(ctx context.Context, credential string) (Host, err
 	return one(ctx, d.read, hostFields, selectHosts+"WHERE credential = $1", digest(credential))
 }
 
-// Hosts lists them all, by name.
+// Hosts lists all hosts, by name.
 func (d *DB) Hosts(ctx context.Context) ([]Host, error) {
 	return all(ctx, d.read, hostFields, selectHosts+"ORDER BY name, enrolled")
 }

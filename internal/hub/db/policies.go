@@ -58,7 +58,7 @@ func (d *DB) PolicyTag(ctx context.Context, group string) (string, error) {
 	return one(ctx, d.read, column[string], "SELECT tag FROM policies WHERE grp = $1", storable(group))
 }
 
-// Policies lists them without their files and signatures.
+// Policies lists the policies without their files and signatures.
 func (d *DB) Policies(ctx context.Context) ([]Policy, error) {
 	return all(ctx, d.read, policyFields, "SELECT "+policyColumns+" FROM policies ORDER BY grp")
 }

@@ -11,19 +11,20 @@ import (
 // pruneAtOnce keeps a transaction short, as hosts wait for it on SQLite.
 const pruneAtOnce = 500
 
-// An aged record is one that has outlived its time.
-type aged struct {
+// An expiredRecord is a record that is old enough to be pruned.
+type expiredRecord struct {
 	Cursor
 	kind   chain.Kind
 	anchor bool // a record that stays, or the next to come, follows from it
 }
 
-// Prune removes the records that arrived before then, and returns how many. host is an ID, or "" for all. Of each log's
-// last such record the header stays, whose hash stands for all before it. What it has done lasts if it is cut short.
+// Prune removes the records that arrived before then, and returns how many. host is an ID, or "" for all. The last
+// pruned record of each log keeps its header, because that hash covers all earlier records. If Prune is interrupted,
+// what it has removed stays removed.
 func (d *DB) Prune(ctx context.Context, host string, then time.Time) (total int, err error) {
 	for after := (Cursor{}); ; {
-		// It is the arrival that counts, or a host could have a record removed at once by dating it back.
-		some, err := all(ctx, d.read, func(a *aged) []any { return []any{&a.Micros, &a.ID, &a.kind, &a.anchor} }, `SELECT at, id, kind, seq > 0 AND (
+		// Age is counted from arrival. Otherwise a host could backdate a record to have it removed at once.
+		some, err := all(ctx, d.read, func(a *expiredRecord) []any { return []any{&a.Micros, &a.ID, &a.kind, &a.anchor} }, `SELECT at, id, kind, seq > 0 AND (
 				EXISTS (SELECT 1 FROM logs l WHERE l.host = r.host AND l.name = r.log AND l.hash = r.hash) OR
 				EXISTS (SELECT 1 FROM records n WHERE n.host = r.host AND n.log = r.log AND n.seq = r.seq + 1 AND n.received >= $1))
 			FROM records r WHERE (at, id) > ($2, $3) AND at < $1 AND received < $1 AND $4 IN ('', host) ORDER BY at, id LIMIT $5`,
@@ -49,7 +50,7 @@ func (d *DB) Prune(ctx context.Context, host string, then time.Time) (total int,
 	}
 }
 
-func (a aged) remove(ctx context.Context, tx *sql.Tx) error {
+func (a expiredRecord) remove(ctx context.Context, tx *sql.Tx) error {
 	if !a.anchor {
 		_, err := tx.ExecContext(ctx, "DELETE FROM records WHERE id = $1", a.ID)
 		return err

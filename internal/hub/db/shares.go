@@ -22,7 +22,7 @@ const (
 // endedShareLife is how long after its expiry a link still says what became of it.
 const endedShareLife = 30 * 24 * time.Hour
 
-// A Share is all that the hub knows of one, but for its ciphertext.
+// A Share is all that the hub knows of a shared session, except its ciphertext.
 type Share struct {
 	hubapi.Share
 	Host, HostName string
@@ -46,7 +46,7 @@ func findShare(ctx context.Context, c sqlite.Conn, id string) (Share, error) {
 	return s, err
 }
 
-// Share finds one. If there is none, its state says so.
+// Share finds a share by its id. If there is none, the state is ShareUnknown.
 func (d *DB) Share(ctx context.Context, id string) (Share, error) { return findShare(ctx, d.read, id) }
 
 // ShareContent returns the ciphertext of a share that opens, or ErrNotFound.
@@ -54,12 +54,13 @@ func (d *DB) ShareContent(ctx context.Context, id string) ([]byte, error) {
 	return one(ctx, d.read, column[[]byte], "SELECT content FROM shares WHERE id = $1 AND state = 'active' AND expires > $2", storable(id), now())
 }
 
-// Shares lists up to limit of those that open, the last updated first.
+// Shares lists up to limit active shares, the last updated first.
 func (d *DB) Shares(ctx context.Context, limit int) ([]Share, error) {
 	return all(ctx, d.read, shareFields, selectShares+"WHERE s.state = 'active' AND s.expires > $1 ORDER BY s.updated DESC LIMIT $2", now(), limit)
 }
 
-// asOwner runs do on a share that is host's or nobody's, while no other request of that host's can.
+// asOwner runs do on a share that belongs to host or does not exist yet. The host's other share requests wait
+// meanwhile.
 func (d *DB) asOwner(ctx context.Context, host, id string, do func(*sql.Tx, Share) error) error {
 	return d.transact(ctx, func(tx *sql.Tx) error {
 		if err := change(ctx, tx, "UPDATE hosts SET seen = seen WHERE id = $1", host); err != nil {
@@ -143,7 +144,7 @@ func (d *DB) RevokeShare(ctx context.Context, id string) error {
 	return change(ctx, d.write, "UPDATE shares SET state = 'revoked', size = 0, content = NULL WHERE id = $1", storable(id))
 }
 
-// SweepShares deletes the content of those that have expired, and in time their rows.
+// SweepShares deletes the content of expired shares. After endedShareLife it deletes their rows too.
 func (d *DB) SweepShares(ctx context.Context) error {
 	if _, err := d.write.ExecContext(ctx, "UPDATE shares SET state = 'expired', size = 0, content = NULL WHERE state = 'active' AND expires <= $1", now()); err != nil {
 		return err

@@ -59,7 +59,7 @@ func (d *DB) RemoveUser(ctx context.Context, name string) error {
 	return change(ctx, d.write, "DELETE FROM users WHERE name = $1", storable(name))
 }
 
-// Users lists their names.
+// Users lists the users' names.
 func (d *DB) Users(ctx context.Context) ([]string, error) {
 	return all(ctx, d.read, column[string], "SELECT name FROM users ORDER BY name")
 }

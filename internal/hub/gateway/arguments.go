@@ -51,7 +51,7 @@ func asObject(value any) (object, error) {
 	return nil, errors.New("its arguments are not a JSON object")
 }
 
-// fold gives one spelling to all the keys that some client takes for the same.
+// fold normalises a key, so that all spellings that some client accepts compare equal.
 func fold(key string) string {
 	return strings.Map(func(r rune) rune {
 		if r == '_' || r == '-' || r == ' ' {
@@ -101,7 +101,8 @@ func (o object) required(names string) ([]string, error) {
 	return texts, err
 }
 
-// folders is texts for a folder that defaults to the start folder, as it does for a client that knows only the usual key.
+// folders is texts for a folder argument. It adds the start folder if the usual key is empty, because a client that
+// knows only that key runs there.
 func (o object) folders(usual, names string) ([]string, error) {
 	texts, err := o.texts(names)
 	if given, _ := o[usual].(string); given == "" {

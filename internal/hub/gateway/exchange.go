@@ -45,7 +45,7 @@ func (x *exchange) relay(ctx context.Context, endpoint wire.Endpoint) error {
 	if err := r.read(body); err != nil {
 		return err
 	}
-	// An answer can take minutes, and it is the policy of now that counts.
+	// An answer can take minutes, so the policy is read again in case it has changed.
 	c, err := x.gateway.policy(ctx, x.from.Caller.Group)
 	if err != nil {
 		return err
@@ -74,7 +74,7 @@ func (x *exchange) decide(call model.Call) (canonical model.Call, notice string)
 		return call, ""
 	}
 	text := fmt.Sprintf("The hub withheld a call to %.128q, so it did not run: ", call.Name) + shorten(err.Error(), maxNotice)
-	return model.Call{}, "\n\n[" + disarm(printable.Line(text)) + ".]\n"
+	return model.Call{}, "\n\n[" + escapeCallTags(printable.Line(text)) + ".]\n"
 }
 
 // checkPlaceholders keeps a client from writing a placeholder of the gateway's over the secret that it stands for.
@@ -106,9 +106,12 @@ func (x *exchange) note(call model.Call, subjects string, refusal error) {
 	if refusal != nil {
 		v.Action, d.Reason = policy.Deny.String(), "withheld by the gateway"
 		if denied, ok := errors.AsType[denial](refusal); ok {
-			counter, v.Rule, v.Source = &x.gateway.Counts.Denied, denied.Rule.String(), denied.Rule.Source.String()
+			counter = &x.gateway.Counts.Denied
+			v.Rule, v.Source = denied.Rule.String(), denied.Rule.Source.String()
 		} else {
-			counter, d.By, d.Reason = &x.gateway.Counts.Unjudged, audit.ByError, d.Reason+": "+clean(refusal.Error(), maxNotice)
+			counter = &x.gateway.Counts.Unjudged
+			d.By = audit.ByError
+			d.Reason += ": " + clean(refusal.Error(), maxNotice)
 		}
 	}
 	counter.Add(1)

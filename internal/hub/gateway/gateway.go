@@ -1,5 +1,11 @@
-// Package gateway serves the hub's providers to enrolled hosts, as one OpenAI-compatible
-// endpoint. It redacts each request, and relays no tool call that the host's central policy denies.
+// Package gateway serves the hub's providers to enrolled hosts, as one OpenAI-compatible endpoint. It redacts each
+// request, and relays no tool call that the host's central policy denies.
+//
+// The text of a reply streams through at once. Tool calls are held until they are complete. Each is then judged,
+// recorded, and encoded again, so that the client runs exactly what was judged.
+//
+// The hub cannot see a host's files, so it judges paths by their text alone. It enforces only denies, because only the
+// host can ask a person.
 package gateway
 
 import (
@@ -48,25 +54,25 @@ type Gateway struct {
 	log       *slog.Logger
 
 	mu     sync.Mutex
-	groups map[string]*central
+	groups map[string]*groupPolicy
 
 	inFlight route.Tally
 }
 
 // New makes a gateway.
 func New(providers Providers, store *db.DB, log *slog.Logger) *Gateway {
-	return &Gateway{providers: providers, db: store, log: log, groups: map[string]*central{}}
+	return &Gateway{providers: providers, db: store, log: log, groups: map[string]*groupPolicy{}}
 }
 
-// A central is a group's policy, made ready.
-type central struct {
+// A groupPolicy is a group's parsed policy with its judge.
+type groupPolicy struct {
 	*config.Policy
 	tag   string
 	judge *judge
 }
 
 // policy asks the database each time, so that every replica follows a push at once.
-func (g *Gateway) policy(ctx context.Context, group string) (*central, error) {
+func (g *Gateway) policy(ctx context.Context, group string) (*groupPolicy, error) {
 	tag, err := g.db.PolicyTag(ctx, group)
 	if errors.Is(err, db.ErrNotFound) {
 		return nil, route.Refuse(hubapi.Forbidden, "group %s has no policy, so the gateway has nothing to judge by; push one to the hub", group)
@@ -85,7 +91,7 @@ func (g *Gateway) policy(ctx context.Context, group string) (*central, error) {
 		if err != nil {
 			return nil, err
 		}
-		c = &central{p, stored.Tag, newJudge(p.Layers, p.Ceilings)}
+		c = &groupPolicy{p, stored.Tag, newJudge(p.Layers, p.Ceilings)}
 		g.mu.Lock()
 		g.groups[group] = c
 		g.mu.Unlock()
@@ -135,8 +141,8 @@ func (g *Gateway) Chat(w http.ResponseWriter, r *route.Request) error {
 	return ctx.Err()
 }
 
-// redactor is one request's own, so that no host can test a guess against another's secrets.
-// Its placeholders depend on the host's credential: they are the same on every replica, and no provider can work them out.
+// redactor makes a new redactor for each request, so that no host can test a guess against another's secrets. Its
+// placeholders depend on the host's credential: they are the same on every replica, and no provider can work them out.
 func (g *Gateway) redactor(r *route.Request, group config.Redact) (*redact.Redactor, error) {
 	_, credential, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 	credential = strings.TrimSpace(credential)

@@ -13,14 +13,14 @@ import (
 	"ambit/internal/policy/shell"
 )
 
-// A judge holds effects to one central policy.
+// A judge checks effects against one central policy.
 type judge struct {
 	policy *policy.Policy
 	rules  []policy.Rule
 	files  lexical
 }
 
-// newJudge leaves out the built-in defaults: they ask, and only the host can.
+// newJudge leaves out the built-in default rules, because they ask and only the host can ask a person.
 func newJudge(layers, ceilings []policy.Layer) *judge {
 	j := &judge{policy: policy.New(policy.Spec{
 		Site: policy.Site{Home: home, Root: project}, Layers: layers, Ceilings: policy.SeparateCeilings(ceilings...),
@@ -55,7 +55,8 @@ func (j *judge) check(effects []effect.Effect) error {
 	if denied := verdicts.With(policy.Deny); len(denied) > 0 {
 		return denial{denied[0]}
 	}
-	// Where the gate would ask a person in place of a deny that it cannot check, the client may ask nobody.
+	// The gate asks a person when it cannot tell whether a deny applies. This client may ask nobody, so such a call is
+	// denied.
 	for _, v := range verdicts {
 		words := v.Request.Command.Words
 		switch {

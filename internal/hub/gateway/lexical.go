@@ -24,9 +24,9 @@ const (
 	maxPathDepth = 128
 )
 
-// lexical is a gate.FileSystem that has only the text of a name. A name has several readings,
-// one for each place where the project or the home may be. A specific deny holds if it does in
-// any reading, and a catch-all unless some reading has a rule that lifts it.
+// lexical is a gate.FileSystem that has only the text of a path. The hub does not know where the project or the home
+// is, so a path has one reading for each place where they may be. A specific deny applies if it matches any reading. A
+// catch-all deny applies unless a rule allows some reading.
 type lexical struct {
 	policy *policy.Policy
 	starts []string // folders from which a relative name could reach one that a deny names
@@ -82,7 +82,8 @@ func (lexical) Resolve(dir, name string) (fspath.Path, error) {
 	return fspath.Path{Typed: name, Real: name, Folder: true}, nil
 }
 
-// Names goes by the look of the word, or by the program: "secrets" is a file to cat, but not to kubectl.
+// Names guesses whether a word is a file name, from its form or from the program: "secrets" is a file to cat, but not
+// to kubectl.
 func (lexical) Names(c shell.Command, word string, _ fspath.Path) bool {
 	const readers = " awk base64 cat cd cmp cp cut diff egrep file find grep gzip head hexdump less ls more mv nl od rg rsync scp sed sort source . strings tac tail tar uniq wc xxd zcat zip "
 	return strings.Contains(word, ".") || strings.Contains(readers, " "+path.Base(c.Words[0])+" ")
@@ -112,11 +113,11 @@ func (l lexical) Decide(permission effect.Permission, name fspath.Path, standing
 			found = slices.DeleteFunc(found, func(v policy.Verdict) bool { return v.Rule.CatchAll() })
 		}
 		for _, v := range others {
-			// A rule that matches the name as written has had its say, and may have been overruled.
+			// A rule that matches the name as written was already considered, and a later rule may have overridden it.
 			if v.Rule.CatchAll() || slices.Contains(l.matching(v, name.Real), v.Rule) {
 				continue
 			}
-			// Any name at all is denied from inside a denied folder, which says nothing of this one.
+			// If this base is inside a denied folder, every name is denied from it. That tells nothing about this name.
 			if fspath.Within(name.Real, somewhere) && slices.Contains(l.matching(v, path.Join(r.base, anyFile)), v.Rule) {
 				continue
 			}
@@ -160,7 +161,7 @@ func (l lexical) readings(name string) []reading {
 			continue
 		}
 		all = append(all, reading{project, name[i:], true})
-		// A service's home can be anywhere, but a hidden entry gives it away.
+		// A service's home can be anywhere, but a name that starts with a dot suggests one.
 		if i > 0 && strings.HasPrefix(name[i:], "/.") {
 			if _, _, usual := cutHome(name); !usual {
 				all = append(all, reading{home, name[i:], false})

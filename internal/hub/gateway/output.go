@@ -134,7 +134,8 @@ func (o *output) end(usage json.RawMessage) error {
 	for _, index := range slices.Sorted(maps.Keys(o.answers)) {
 		a := o.answers[index]
 		m := a.last
-		m.Role, m.Content, m.Reasoning, m.ReasoningContent = "assistant", a.text.String(), a.reasoning.String(), a.reasoningContent.String()
+		m.Role, m.Content = "assistant", a.text.String()
+		m.Reasoning, m.ReasoningContent = a.reasoning.String(), a.reasoningContent.String()
 		whole.Choices = append(whole.Choices, outboundChoice{Index: index, Message: &m, FinishReason: &a.finish})
 	}
 	o.w.Header().Set("Content-Type", "application/json")

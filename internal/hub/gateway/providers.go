@@ -43,7 +43,9 @@ func LoadProviders(path string, getenv func(string) string, log *slog.Logger) (P
 		p.secrets = append(p.secrets, password)
 		for _, values := range []map[string][]string{u.API.Header, u.API.Base.Query()} {
 			for name, value := range values {
-				if name = strings.ToLower(name); slices.ContainsFunc([]string{"auth", "key", "token", "secret"}, func(word string) bool { return strings.Contains(name, word) }) {
+				name = strings.ToLower(name)
+				inName := func(word string) bool { return strings.Contains(name, word) }
+				if slices.ContainsFunc([]string{"auth", "key", "token", "secret"}, inName) {
 					p.secrets = append(p.secrets, strings.TrimPrefix(value[0], "Bearer "))
 				}
 			}

@@ -29,8 +29,8 @@ type header struct {
 	Fingerprint json.RawMessage `json:"system_fingerprint,omitempty"`
 }
 
-// An inbound is a chunk or a whole reply from a provider. None of it is copied to the client but
-// by way of these fields, so a call cannot ride along in a place that the gateway does not look at.
+// An inbound is a chunk or a whole reply from a provider. Only these fields reach the client, so a call cannot hide in
+// a field that the gateway does not check.
 type inbound struct {
 	header
 	Choices []struct {
@@ -189,7 +189,7 @@ func (r *reply) release() error {
 	indexes := slices.Sorted(maps.Keys(r.choices))
 	ends := make([]delta, len(indexes))
 	for i, index := range indexes {
-		ends[i] = r.settle(r.choices[index])
+		ends[i] = r.finishChoice(r.choices[index])
 	}
 	if err := r.record(); err != nil {
 		return err
@@ -214,8 +214,8 @@ func (r *reply) release() error {
 	return r.out.end(r.usage)
 }
 
-// settle returns what is left to say in an answer: its held text, the calls that pass, and a notice for each that does not.
-func (r *reply) settle(c *choice) delta {
+// finishChoice returns what is left to say in an answer: its held text, the calls that pass, and a notice for each that does not.
+func (r *reply) finishChoice(c *choice) delta {
 	var end delta
 	end.Content = judgeText(c.text.Rest(), r.request.tools, r.decide)
 	ids := map[string]bool{"": true}

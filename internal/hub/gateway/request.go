@@ -57,7 +57,7 @@ func parseRequest(body []byte) (*request, error) {
 
 // redact replaces the secrets in r. It returns how many, and the placeholders that the client does not know.
 func (r *request) redact(redactor *redact.Redactor) (count int, made map[string]int) {
-	var found passages
+	var found requestTexts
 	for _, message := range r.messages {
 		found.gather("", map[string]any(message), nil)
 	}
@@ -106,18 +106,18 @@ func placeholders(text string) iter.Seq[string] {
 	}
 }
 
-// passages are copies of the texts in a request, and the ways to put them back.
-type passages struct {
+// requestTexts are copies of the texts in a request, and the ways to put them back.
+type requestTexts struct {
 	texts, documents []*string
 	stores           []func()
 }
 
-func (p *passages) add(to *[]*string, text string, store func(string)) {
+func (p *requestTexts) add(to *[]*string, text string, store func(string)) {
 	*to, p.stores = append(*to, &text), append(p.stores, func() { store(text) })
 }
 
 // gather takes every string but ids, signatures and encoded media, which a change would only break.
-func (p *passages) gather(key string, value any, set func(any)) {
+func (p *requestTexts) gather(key string, value any, set func(any)) {
 	switch v := value.(type) {
 	case string:
 		switch key {

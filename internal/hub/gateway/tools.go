@@ -30,7 +30,7 @@ type review struct {
 	subjects []string
 }
 
-// call knows each tool by the names that ambit, opencode and their kin give it.
+// call judges one call. It recognises tools by the names that ambit, opencode and similar clients give them.
 func (r *review) call(name string, args object, depth int) error {
 	if name == "" || len(name) > 128 || strings.Trim(name, nameBytes) != "" {
 		return errors.New("that is not the name of a tool")
@@ -90,7 +90,7 @@ func (r *review) other(name string) error {
 	return r.namedDeny(name, strings.ToLower(mcpName(name)))
 }
 
-// namedDeny holds a tool's other spellings to the rules that were written for such a name.
+// namedDeny checks the other spellings of a tool's name, but only against rules that name a tool.
 func (r *review) namedDeny(spellings ...string) error {
 	for _, name := range spellings {
 		err := r.check([]effect.Effect{{Permission: effect.Permission(name), Resource: "*"}})
@@ -210,7 +210,7 @@ func (r *review) edit(args object) error {
 	return r.touch(effect.Edit, slices.Compact(names))
 }
 
-// patch takes a header for one however it is indented or cased, as the most lenient client would.
+// patch accepts a header in any indentation or case, as the most lenient client would.
 func (r *review) patch(args object) error {
 	texts, err := args.required("patchtext patch input")
 	if err != nil {

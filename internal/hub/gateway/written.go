@@ -11,7 +11,7 @@ import (
 
 const (
 	callOpen, callClose = "<tool_call>", "</tool_call>"
-	disarmedOpen        = "&lt;tool_call>"
+	escapedOpen         = "&lt;tool_call>"
 	unreadableText      = "\n[The hub withheld the rest of this answer: the tool calls written in it cannot be judged.]\n"
 )
 
@@ -29,7 +29,7 @@ func judgeText(held string, tools []model.Tool, decide func(model.Call) (model.C
 		if span.Broken {
 			continue
 		}
-		out.WriteString(disarm(held[done:span.Start]))
+		out.WriteString(escapeCallTags(held[done:span.Start]))
 		done = span.End
 		for _, call := range span.Calls {
 			call, notice := decide(call)
@@ -37,7 +37,7 @@ func judgeText(held string, tools []model.Tool, decide func(model.Call) (model.C
 				out.WriteString(notice)
 				continue
 			}
-			object := spell(call)
+			object := encodeCall(call)
 			passed[object] = true
 			if held[span.Start] != '{' {
 				object = callOpen + "\n" + object + "\n" + callClose
@@ -45,14 +45,14 @@ func judgeText(held string, tools []model.Tool, decide func(model.Call) (model.C
 			out.WriteString(object)
 		}
 	}
-	out.WriteString(disarm(held[done:]))
+	out.WriteString(escapeCallTags(held[done:]))
 	// Broken markup on both sides of a replaced call could join into a new one.
 	for _, span := range textcall.Find(out.String(), tools) {
 		if span.Unread {
 			return unreadableText
 		}
 		for _, call := range span.Calls {
-			if !passed[spell(call)] {
+			if !passed[encodeCall(call)] {
 				return unreadableText
 			}
 		}
@@ -60,10 +60,10 @@ func judgeText(held string, tools []model.Tool, decide func(model.Call) (model.C
 	return out.String()
 }
 
-func disarm(text string) string { return strings.ReplaceAll(text, callOpen, disarmedOpen) }
+func escapeCallTags(text string) string { return strings.ReplaceAll(text, callOpen, escapedOpen) }
 
-// spell writes a call as JSON. Marshal escapes "<", so no argument can end the block around it.
-func spell(call model.Call) string {
+// encodeCall writes a call as JSON. Marshal escapes "<", so no argument can end the block around it.
+func encodeCall(call model.Call) string {
 	data, _ := json.Marshal(struct { // The arguments of a call that passed are valid JSON.
 		Name      string          `json:"name"`
 		Arguments json.RawMessage `json:"arguments"`

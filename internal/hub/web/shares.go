@@ -14,7 +14,7 @@ type sharesPage struct {
 	More   bool
 }
 
-// Shares lists those that open. The hub knows neither their titles nor their keys.
+// Shares lists the active shares. The hub knows neither their titles nor their keys.
 func (s *Site) Shares(w http.ResponseWriter, r *route.Request) error {
 	const most = 500
 	shares, err := s.db.Shares(r.Context(), most+1)
@@ -24,7 +24,7 @@ func (s *Site) Shares(w http.ResponseWriter, r *route.Request) error {
 	return render(s, w, r, http.StatusOK, "shares", "Shares", sharesPage{shares[:min(most, len(shares))], len(shares) > most})
 }
 
-// RevokeShare takes the list's button.
+// RevokeShare handles the revoke button in the list of shares.
 func (s *Site) RevokeShare(w http.ResponseWriter, r *route.Request) error {
 	id := r.PathValue("id")
 	if err := s.db.RevokeShare(r.Context(), id); errors.Is(err, db.ErrNotFound) {

@@ -27,7 +27,7 @@ import (
 //go:embed templates/*.html style.css
 var files embed.FS
 
-const loginLasts = 12 * time.Hour
+const loginLifetime = 12 * time.Hour
 
 // A Site has a handler for each page.
 type Site struct {
@@ -94,7 +94,7 @@ func (s *Site) LoginForm(w http.ResponseWriter, r *route.Request) error {
 	return render(s, w, r, http.StatusOK, "login", "Log in", loginForm{Next: "/"})
 }
 
-// LogIn takes the form.
+// LogIn checks the submitted name and password, and sets the login cookie.
 func (s *Site) LogIn(w http.ResponseWriter, r *route.Request) error {
 	if err := r.ParseForm(); err != nil {
 		return fmt.Errorf("%w: %w", route.Refuse(hubapi.BadRequest, "the form cannot be read"), err)
@@ -103,7 +103,7 @@ func (s *Site) LogIn(w http.ResponseWriter, r *route.Request) error {
 	if err := s.hashing.Acquire(r.Context(), 1); err != nil {
 		return err
 	}
-	secret, err := s.db.LogIn(r.Context(), form.Name, r.PostForm.Get("password"), time.Now().Add(loginLasts))
+	secret, err := s.db.LogIn(r.Context(), form.Name, r.PostForm.Get("password"), time.Now().Add(loginLifetime))
 	s.hashing.Release(1)
 	if errors.Is(err, db.ErrNotFound) {
 		s.log.Warn("a login failed", "from", r.Address) // without the name, which may be a password in the wrong field
@@ -113,7 +113,7 @@ func (s *Site) LogIn(w http.ResponseWriter, r *route.Request) error {
 		return err
 	}
 	s.log.Info("logged in", "user", form.Name, "from", r.Address)
-	s.setCookie(w, secret, int(loginLasts.Seconds()))
+	s.setCookie(w, secret, int(loginLifetime.Seconds()))
 	w.Header().Set("Location", form.Next)
 	w.WriteHeader(http.StatusSeeOther)
 	return nil

@@ -38,7 +38,7 @@ type usage struct {
 	CacheWrite *int `json:"cache_creation_input_tokens"`
 }
 
-// A draft is a thought or a call on its way.
+// A draft is a thought or a call that is still arriving.
 type draft struct {
 	start           piece
 	body, signature strings.Builder

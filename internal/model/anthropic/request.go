@@ -80,7 +80,7 @@ func (c *Client) encode(req model.Request, d dialect, t model.Tuning) wire.Paylo
 		budget := min(max(cmp.Or(t.Budget, r.MaxTokens/2), leastBudget), r.MaxTokens-leastBudget)
 		r.Thinking = thinking{Type: t.Thinking, Budget: budget, Display: t.Summary}
 	}
-	// Thinking takes neither, and the newer models only one of the two.
+	// The API refuses temperature and top_p while thinking. Newer models accept only one of the two.
 	if !d.noSampling && cmp.Or(r.Thinking.Type, "disabled") == "disabled" {
 		if r.Temperature = req.Temperature; r.Temperature == nil {
 			r.TopP = req.TopP
@@ -92,7 +92,8 @@ func (c *Client) encode(req model.Request, d dialect, t model.Tuning) wire.Paylo
 	encodeStep := func(step []model.Message) any { return encodeMessages(step) }
 	earlier, rest := c.history.Split(struct{}{}, req.Messages, encodeStep)
 	latest := encodeMessages(rest)
-	if !d.noCache && len(req.Tools) > 0 { // a request with no tools is a last word, which nothing will extend
+	// A request with no tools ends its conversation, so nothing would read the cache.
+	if !d.noCache && len(req.Tools) > 0 {
 		markCache(r.System, latest)
 	}
 	return wire.Payload{Fields: r, List: "messages", Earlier: earlier, Latest: latest}

@@ -21,7 +21,7 @@ type fragment struct {
 	}
 }
 
-// A draft is a call on its way.
+// A draft is a call that is still arriving.
 type draft struct {
 	index     int
 	id, name  string
@@ -130,8 +130,8 @@ func (a *assembly) offered(name string) bool {
 	return slices.ContainsFunc(a.tools, func(t model.Tool) bool { return t.Name == name })
 }
 
-// whole returns the calls. Broken arguments are passed on, for the model to
-// hear of, unless the answer was cut and they may be only half of what it meant.
+// whole returns the calls. Broken arguments are kept, so that the model can be told of its mistake. If the answer was
+// cut off, they are dropped, because they may be only half of what the model meant.
 func (a *assembly) whole(cut bool) (calls []model.Call, signed []model.Thought) {
 	for _, d := range a.drafts {
 		if cut && !json.Valid(d.arguments) || d.name == "" && len(d.arguments) == 0 {

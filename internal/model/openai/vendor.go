@@ -63,7 +63,10 @@ func (d *details) add(pieces []detail) {
 		last := len(d.whole) - 1
 		if last < 0 || d.whole[last].Kind != p.Type || d.whole[last].Signature != "" {
 			const overhead = 128
-			d.whole, d.texts, d.size, last = append(d.whole, model.Thought{Kind: p.Type}), append(d.texts, nil), d.size+overhead, last+1
+			d.whole = append(d.whole, model.Thought{Kind: p.Type})
+			d.texts = append(d.texts, nil)
+			d.size += overhead
+			last++
 		}
 		t := &d.whole[last]
 		t.ID, t.Format, t.Signature = cmp.Or(t.ID, p.ID), cmp.Or(t.Format, p.Format), p.Signature+p.Data

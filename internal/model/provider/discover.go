@@ -142,7 +142,7 @@ func (s *server) survey(ctx context.Context) survey {
 		if i >= 0 {
 			m := &models[i]
 			m.Window, m.Loaded, m.OffHost, m.tools = cmp.Or(m.Window, o.Window), o.Loaded, m.OffHost || o.OffHost, o.tools
-		} else if !embeds(o.Model) {
+		} else if !isEmbeddingModel(o.Model) {
 			o.Provider, o.OffHost = s.id, o.OffHost || s.offHost
 			models = append(models, o)
 		}
@@ -180,8 +180,8 @@ func (s *server) offered(ctx context.Context) ([]Listing, error) {
 	return models, err
 }
 
-// embeds goes by the name, since most lists do not say which models cannot chat.
-func embeds(name string) bool {
+// isEmbeddingModel guesses from the name, since most lists do not say which models cannot chat.
+func isEmbeddingModel(name string) bool {
 	name = strings.ToLower(name)
 	return strings.Contains(name, "embed") || strings.Contains(name, "rerank")
 }
@@ -197,7 +197,7 @@ func (c *Catalog) choose(ctx context.Context) (*Model, error) {
 	for _, configured := range []bool{true, false} {
 		surveys := surveyHost(ctx, c.servers(configured, !configured))
 		surveys = slices.DeleteFunc(surveys, func(s survey) bool {
-			note := c.strangers(s)
+			note := c.otherUsersServer(s)
 			if note != "" {
 				notes = append(notes, note)
 			}
@@ -257,7 +257,7 @@ func (c *Catalog) best(ctx context.Context, surveys []survey) *Model {
 	var fallback *Model
 	for _, l := range candidates {
 		s, err := c.server(l.Provider, egress.Model)
-		if err != nil || l.OffHost || embeds(l.Model) || s.permits(l.Model) != nil {
+		if err != nil || l.OffHost || isEmbeddingModel(l.Model) || s.permits(l.Model) != nil {
 			continue
 		}
 		f, err := s.inspect(ctx, l.Model)

@@ -26,8 +26,8 @@ const (
 	showTimeout  = 15 * time.Second // Ollama reads the model's file
 )
 
-// A finding is what a server said of itself and of one model.
-type finding struct {
+// A probeResult is what a server said of itself and of one model.
+type probeResult struct {
 	adapter model.Client
 	window  int
 	details ollama.Details
@@ -36,7 +36,7 @@ type finding struct {
 	unsure bool
 }
 
-func (s *server) open(name string, f finding) *Model {
+func (s *server) open(name string, f probeResult) *Model {
 	m := &Model{
 		Ref: s.id + "/" + name, Endpoint: s.api.String(), Window: f.window, Output: s.models[name].Output,
 		OffHost: s.offHost || f.details.Remote || ollama.InCloud(s.served(name)),
@@ -47,7 +47,7 @@ func (s *server) open(name string, f finding) *Model {
 	}
 	adapter := f.adapter
 	if f.unsure {
-		adapter = &undecided{server: s, name: name, offHost: m.OffHost}
+		adapter = &lazyAdapter{server: s, name: name, offHost: m.OffHost}
 	}
 	m.Client = reliable.Wrap(reliable.WithImages(adapter, reliable.ImageRules{Blind: m.Blind, OffHost: m.OffHost}))
 	if price := s.models[name].Price; price != nil {
@@ -74,7 +74,7 @@ func down(err error) bool {
 }
 
 // inspect is probe, and refuses a model that is forwarded past the perimeter.
-func (s *server) inspect(ctx context.Context, name string) (finding, error) {
+func (s *server) inspect(ctx context.Context, name string) (probeResult, error) {
 	f, err := s.probe(ctx, name)
 	if err != nil {
 		return f, err
@@ -83,7 +83,7 @@ func (s *server) inspect(ctx context.Context, name string) (finding, error) {
 		f.adapter = reliable.WithToolsAsText(f.adapter)
 	}
 	f.onward = s.onward(ctx, name, f)
-	f.adapter = bounded{f.adapter, f.onward}
+	f.adapter = perimeterClient{f.adapter, f.onward}
 	if f.onward != nil {
 		f.details.Remote = true
 		err = s.admit(egress.WithOnward(ctx, *f.onward), fmt.Sprintf("the model %s/%s is forwarded to another host", s.id, name))
@@ -92,9 +92,9 @@ func (s *server) inspect(ctx context.Context, name string) (finding, error) {
 }
 
 // probe learns which API to use and the window, usually in one or two requests.
-func (s *server) probe(ctx context.Context, name string) (finding, error) {
+func (s *server) probe(ctx context.Context, name string) (probeResult, error) {
 	limits := s.models[name]
-	f := finding{window: limits.Context}
+	f := probeResult{window: limits.Context}
 	var props openai.Props
 	if !s.hosted {
 		probe, cancel := context.WithTimeout(ctx, probeTimeout)
@@ -134,7 +134,7 @@ func (s *server) probe(ctx context.Context, name string) (finding, error) {
 }
 
 // inspectOllama returns a usable finding even with an error.
-func (s *server) inspectOllama(ctx context.Context, name string, loaded []ollama.Entry) (finding, error) {
+func (s *server) inspectOllama(ctx context.Context, name string, loaded []ollama.Entry) (probeResult, error) {
 	ctx, cancel := context.WithTimeout(ctx, showTimeout)
 	defer cancel()
 	served, limits := s.served(name), s.models[name]
@@ -148,7 +148,7 @@ func (s *server) inspectOllama(ctx context.Context, name string, loaded []ollama
 		limits.Tuning = model.Tuning{}
 	}
 	adapter := ollama.New(s.root, model.Options{Model: served, Window: window, Output: limits.Output, Tuning: limits.Tuning})
-	return finding{adapter: adapter, window: window, details: details}, err
+	return probeResult{adapter: adapter, window: window, details: details}, err
 }
 
 func (s *server) listedWindow(ctx context.Context, served string) int {
@@ -172,9 +172,9 @@ func (s *server) listCompatible(ctx context.Context) ([]openai.Entry, error) {
 	return openai.List(ctx, s.api, "models")
 }
 
-// undecided stands for a server that did not answer when it was opened.
+// lazyAdapter stands for a server that did not answer when it was opened.
 // It asks again before each call, so that an Ollama that starts late is still used natively.
-type undecided struct {
+type lazyAdapter struct {
 	server  *server
 	name    string
 	offHost bool // what the user was told
@@ -183,7 +183,7 @@ type undecided struct {
 	decided model.Client
 }
 
-func (u *undecided) Stream(ctx context.Context, req model.Request, on func(model.Delta)) (model.Reply, error) {
+func (u *lazyAdapter) Stream(ctx context.Context, req model.Request, on func(model.Delta)) (model.Reply, error) {
 	adapter, err := u.adapter(ctx)
 	if err != nil {
 		return model.Reply{}, err
@@ -191,7 +191,7 @@ func (u *undecided) Stream(ctx context.Context, req model.Request, on func(model
 	return adapter.Stream(ctx, req, on)
 }
 
-func (u *undecided) adapter(ctx context.Context) (model.Client, error) {
+func (u *lazyAdapter) adapter(ctx context.Context) (model.Client, error) {
 	u.mu.Lock()
 	decided := u.decided
 	u.mu.Unlock()

@@ -37,8 +37,9 @@ func inAzure(u *url.URL) bool {
 		func(suffix string) bool { return strings.HasSuffix(u.Hostname(), suffix) })
 }
 
-// key returns the key for s, and what to say after a 401 if one was held back. A service's usual variable goes only to its
-// own address. Where a project sets the address, p is left with only the key and headers that the project itself gives.
+// key returns the key for s. If a key was held back, it also returns what to say after a 401. A service's usual
+// variable goes only to that service's own address. If a project sets the address, p keeps only the key and headers
+// that the project itself gives.
 func (c *Catalog) key(s *server, p *config.Provider, known preset) (key, withheld string, err error) {
 	stored, usual := c.keys[s.id], c.usualKey(known)
 	// Anyone can own an Azure resource, so there the address proves nothing.
@@ -79,11 +80,11 @@ func (c *Catalog) key(s *server, p *config.Provider, known preset) (key, withhel
 		return "", "", nil
 	}
 	next := fmt.Sprintf("Run `ambit auth login %s`, or set %s.", s.id, known.keyVars[0])
-	return "", "", c.keyless(s.id, configError(next, "provider %q has no key", s.id), next)
+	return "", "", c.explainMissingKey(s.id, configError(next, "provider %q has no key", s.id), next)
 }
 
-// keyless returns err, or a better one if the provider has a login that ambit cannot use.
-func (c *Catalog) keyless(id string, err error, next string) error {
+// explainMissingKey returns err, or a better one if the provider has a login that ambit cannot use.
+func (c *Catalog) explainMissingKey(id string, err error, next string) error {
 	if file := keys.OAuthLogin(c.cfg.Places, id); file != "" {
 		return configError("It needs an API key. "+next, "provider %q has only an OAuth login (in %s), which is opencode's own and ambit does not use", id, file)
 	}

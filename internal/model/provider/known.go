@@ -62,7 +62,8 @@ func presets() []preset {
 	}
 }
 
-// usualWindow is what a hosted model of that name has at least. A refusal teaches the agent a smaller one.
+// usualWindow is the smallest window that a hosted model of that name is known to have. If the real one is smaller, the
+// agent learns it from the server's refusal.
 func usualWindow(served string) int {
 	name := path.Base(served)
 	for _, family := range []struct {

@@ -14,7 +14,7 @@ import (
 	"ambit/internal/model/ollama"
 )
 
-// admit refuses what, a use of s, if it is outside the perimeter. It connects to nothing.
+// admit returns an error that starts with what if s is outside the perimeter. It connects to nothing.
 func (s *server) admit(ctx context.Context, what string) error {
 	err := s.dialer.Admit(ctx, s.purpose, s.api.Base)
 	if err == nil || ctx.Err() != nil {
@@ -25,7 +25,7 @@ func (s *server) admit(ctx context.Context, what string) error {
 
 // onward returns where an Ollama forwards a model to, or nil if it runs it itself.
 // The target is zero if the server does not say.
-func (s *server) onward(ctx context.Context, name string, f finding) *egress.Target {
+func (s *server) onward(ctx context.Context, name string, f probeResult) *egress.Target {
 	served := s.served(name)
 	// A server that did not describe the model may still list it as forwarded.
 	if f.details.Remote || f.unsure && len(s.dialer.Perimeter()) > 0 {
@@ -48,13 +48,13 @@ func (s *server) onward(ctx context.Context, name string, f finding) *egress.Tar
 	return nil
 }
 
-// bounded tells the dialer where a model's requests end up, and keeps a refusal from being retried as a fault of the network.
-type bounded struct {
+// perimeterClient tells the dialer where a model's requests end up, and keeps a refusal from being retried as a fault of the network.
+type perimeterClient struct {
 	model.Client
 	onward *egress.Target
 }
 
-func (b bounded) Stream(ctx context.Context, req model.Request, on func(model.Delta)) (model.Reply, error) {
+func (b perimeterClient) Stream(ctx context.Context, req model.Request, on func(model.Delta)) (model.Reply, error) {
 	if b.onward != nil {
 		ctx = egress.WithOnward(ctx, *b.onward)
 	}

@@ -24,8 +24,8 @@ const (
 	responsesAPI
 )
 
-// speech reads the name of the package that opencode would use. Without one, the preset decides.
-func speech(id, pkg string, known preset) (protocol, openai.Vendor, error) {
+// protocolForPackage reads the name of the package that opencode would use. Without one, the preset decides.
+func protocolForPackage(id, pkg string, known preset) (protocol, openai.Vendor, error) {
 	has := func(word string) bool { return strings.Contains(pkg, word) }
 	switch {
 	case pkg == "":
@@ -95,18 +95,18 @@ func (s *server) adapter(name string, window int) model.Client {
 // fallingBack uses Chat Completions with a server that is set up as OpenAI, but has no Responses API.
 type fallingBack struct {
 	first, second model.Client
-	fell          atomic.Bool
+	useSecond     atomic.Bool
 }
 
 func (f *fallingBack) Stream(ctx context.Context, req model.Request, on func(model.Delta)) (model.Reply, error) {
-	if !f.fell.Load() {
+	if !f.useSecond.Load() {
 		if reply, err := f.first.Stream(ctx, req, on); !NoSuchEndpoint(err) {
 			return reply, err
 		}
 	}
 	reply, err := f.second.Stream(ctx, req, on)
 	if err == nil {
-		f.fell.Store(true)
+		f.useSecond.Store(true)
 	}
 	return reply, err
 }

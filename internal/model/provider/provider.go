@@ -1,4 +1,10 @@
 // Package provider turns "provider/model", or nothing at all, into a client for a model.
+//
+// A [Catalog] knows the providers in the config and the presets, which need none. [Catalog.Open] works out the server's
+// address, key and API, asks it about the model, and returns a [Model] that is ready for use.
+//
+// If no model is named, only servers on this machine are considered. Every request goes through the egress dialer, so
+// the perimeter applies to it.
 package provider
 
 import (

@@ -43,7 +43,7 @@ func configError(next, format string, args ...any) error {
 	return hint.With(&ConfigError{fmt.Errorf(format, args...)}, next)
 }
 
-// server makes no request.
+// server works out a provider's address and key. It makes no request.
 func (c *Catalog) server(id string, purpose egress.Purpose) (*server, error) {
 	settings, configured := c.cfg.Providers[id]
 	known := c.preset(id)
@@ -58,7 +58,7 @@ func (c *Catalog) server(id string, purpose egress.Purpose) (*server, error) {
 	}
 	s := &server{id: id, cfg: c.cfg, dialer: c.dialer, purpose: purpose, models: settings.Models, configured: configured}
 	var err error
-	if s.protocol, s.vendor, err = speech(id, settings.Package, known); err != nil {
+	if s.protocol, s.vendor, err = protocolForPackage(id, settings.Package, known); err != nil {
 		return nil, err
 	}
 	address := cmp.Or(settings.BaseURL, known.baseURL)
@@ -116,7 +116,7 @@ func (c *Catalog) unknown(id string) error {
 		return configError(next, "provider %q has a stored key, but ambit has no address for it", id)
 	}
 	next += "\nThese need no address: " + strings.Join(ids, ", ") + "."
-	return c.keyless(id, configError(next, "unknown provider %q", id), next)
+	return c.explainMissingKey(id, configError(next, "unknown provider %q", id), next)
 }
 
 func parseBase(id, text string) (*url.URL, error) {

@@ -34,26 +34,28 @@ func CannotSee(cause error) error {
 // ErrTextOnly is the cause for a model that is known to take no images.
 var ErrTextOnly = errors.New("it takes only text")
 
-// WithImages leaves adapters only images that can be sent, all in the user's messages. The model is told of the rest.
+// WithImages passes on only the images that can be sent, and moves them all into user messages. The model is told of
+// each image that was left out.
 func WithImages(adapter model.Client, s ImageRules) model.Client {
-	return &seeing{next: adapter, ImageRules: s}
+	return &imageFilter{next: adapter, ImageRules: s}
 }
 
-type seeing struct {
+type imageFilter struct {
 	ImageRules
 	next    model.Client
 	refused sync.Map // by the address of an image's first byte
 }
 
-func (s *seeing) Stream(ctx context.Context, req model.Request, on func(model.Delta)) (model.Reply, error) {
+func (s *imageFilter) Stream(ctx context.Context, req model.Request, on func(model.Delta)) (model.Reply, error) {
 	if !slices.ContainsFunc(req.Messages, func(m model.Message) bool { return len(m.Images) > 0 }) {
 		return s.next.Stream(ctx, req, on)
 	}
 	shown, sent := s.arrange(req)
 	reply, err := s.next.Stream(ctx, shown, on)
+	const aboutImages = `(?i)image|\bvision|multi-?modal|mmproj|content.{0,20}must be a string`
 	refusal, ok := errors.AsType[*wire.ServerError](err)
 	if !ok || len(sent) == 0 || refusal.Status == http.StatusTooManyRequests ||
-		!regexp.MustCompile(`(?i)image|\bvision|multi-?modal|mmproj|content.{0,20}must be a string`).MatchString(refusal.Message) {
+		!regexp.MustCompile(aboutImages).MatchString(refusal.Message) {
 		return reply, err
 	}
 	if slices.ContainsFunc(sent, func(i model.Image) bool { return i.Required }) {
@@ -66,7 +68,7 @@ func (s *seeing) Stream(ctx context.Context, req model.Request, on func(model.De
 	return s.next.Stream(ctx, shown, on)
 }
 
-func (s *seeing) arrange(req model.Request) (_ model.Request, sent []model.Image) {
+func (s *imageFilter) arrange(req model.Request) (_ model.Request, sent []model.Image) {
 	messages, size := slices.Clone(req.Messages), 0
 	for i, m := range slices.Backward(messages) {
 		messages[i].Images = nil
@@ -79,7 +81,9 @@ func (s *seeing) arrange(req model.Request) (_ model.Request, sent []model.Image
 				messages[i].Text += "\n[You were not sent this image: " + why + ".]"
 				continue
 			}
-			messages[i].Images, sent, size = append(messages[i].Images, image), append(sent, image), size+len(image.Data)
+			messages[i].Images = append(messages[i].Images, image)
+			sent = append(sent, image)
+			size += len(image.Data)
 		}
 	}
 	// Most APIs take no image in a tool's result, so those follow the step's results.
@@ -98,7 +102,7 @@ func (s *seeing) arrange(req model.Request) (_ model.Request, sent []model.Image
 	return req, sent
 }
 
-func (s *seeing) withheld(role model.Role, image model.Image) string {
+func (s *imageFilter) withheld(role model.Role, image model.Image) string {
 	switch {
 	case len(image.Data) == 0:
 		return "it is empty"

@@ -1,4 +1,9 @@
 // Package reliable turns a bare adapter into a client that the agent can rely on, whatever the server.
+//
+// [Wrap] retries transient errors, repairs conversations that a server would reject, reads tool calls that were written
+// as text, separates reasoning from the answer, and simplifies tool schemas that a server refuses.
+//
+// [WithImages] and [WithToolsAsText] make up for what a model lacks. Apply them to the adapter before Wrap.
 package reliable
 
 import (
@@ -18,7 +23,7 @@ func Wrap(adapter model.Client) model.Client {
 	return retrying{completing{recovering{&thinking{next: &simplifying{next: adapter}}}}}
 }
 
-// completing keeps the promises of model.Reply that servers do not.
+// completing fills in what model.Reply promises and servers leave out, such as call ids and token counts.
 type completing struct{ next model.Client }
 
 func (c completing) Stream(ctx context.Context, req model.Request, on func(model.Delta)) (model.Reply, error) {
@@ -28,7 +33,7 @@ func (c completing) Stream(ctx context.Context, req model.Request, on func(model
 		return reply, err
 	}
 	completeCalls(reply.Calls, req.Messages)
-	if swallowed(req, reply) {
+	if serverDroppedCall(req, reply) {
 		reply.Lost = &model.LostCall{Why: "the server could not read it, so it may be bad JSON or name no real tool (" + toolNames(req.Tools) + ")"}
 	}
 	if len(reply.Calls) > 0 && reply.Finish != model.Length {
@@ -47,9 +52,9 @@ func (c completing) Stream(ctx context.Context, req model.Request, on func(model
 // shortestCall is fewer tokens than any tool call takes, and more than a model spends on saying nothing.
 const shortestCall = 12
 
-// swallowed reports a reply of which nothing arrived, though the model wrote a good deal.
+// serverDroppedCall reports a reply of which nothing arrived, though the model wrote a good deal.
 // Ollama drops a call that it cannot parse, or whose tool does not exist.
-func swallowed(req model.Request, r model.Reply) bool {
+func serverDroppedCall(req model.Request, r model.Reply) bool {
 	empty := r.Text == "" && r.Reasoning == "" && len(r.Calls)+len(r.Thoughts) == 0 && r.Lost == nil
 	return empty && len(req.Tools) > 0 && r.Usage.Output >= shortestCall && r.Finish != model.Length
 }
@@ -67,7 +72,7 @@ func repair(messages []model.Message) []model.Message {
 	if slices.ContainsFunc(messages, saysNothing) {
 		messages = slices.DeleteFunc(slices.Clone(messages), saysNothing)
 	}
-	if misnamed(messages) {
+	if hasUnsafeName(messages) {
 		messages = slices.Clone(messages)
 		for i := range messages {
 			m := &messages[i]
@@ -89,8 +94,8 @@ func saysNothing(m model.Message) bool {
 	return m.Role == model.Assistant && m.Text == "" && len(m.Calls) == 0
 }
 
-// misnamed reports whether a tool's name in messages is one that servers reject.
-func misnamed(messages []model.Message) bool {
+// hasUnsafeName reports whether a tool's name in messages is one that servers reject.
+func hasUnsafeName(messages []model.Message) bool {
 	last := "" // Most calls are to the tool before.
 	unsafe := func(c model.Call) bool {
 		if c.Name == last || c.Name == "" {

@@ -15,8 +15,9 @@ import (
 	"ambit/internal/text"
 )
 
-// singly is how many tools are simplified one by one. A server names one fault at a time, and there may be dozens.
-const singly = 2
+// maxSingleFixes is how many tools are simplified one by one before all are. A server names one fault at a time, and
+// there may be dozens.
+const maxSingleFixes = 2
 
 // simplifying answers a refusal of a tool's schema with a plainer one. Each vendor takes its own
 // part of JSON Schema, and one MCP tool outside that part would fail every request.
@@ -48,11 +49,12 @@ func (s *simplifying) Stream(ctx context.Context, req model.Request, on func(mod
 			}
 		}
 		refusal, ok := errors.AsType[*wire.ServerError](err)
-		if !ok || reply.Text+reply.Reasoning != "" || !regexp.MustCompile(`(?i)schema|function_declarations|tools\W.*parameters`).MatchString(refusal.Message) {
+		const aboutSchemas = `(?i)schema|function_declarations|tools\W.*parameters`
+		if !ok || reply.Text+reply.Reasoning != "" || !regexp.MustCompile(aboutSchemas).MatchString(refusal.Message) {
 			return reply, err
 		}
 		named := func(i int, name string) bool {
-			return refusals < singly && (strings.Contains(refusal.Message, fmt.Sprintf("tools.%d.", i)) || strings.Contains(refusal.Message, "function '"+name+"'"))
+			return refusals < maxSingleFixes && (strings.Contains(refusal.Message, fmt.Sprintf("tools.%d.", i)) || strings.Contains(refusal.Message, "function '"+name+"'"))
 		}
 		if !simplifyTools(named) && !simplifyTools(func(int, string) bool { return true }) {
 			return reply, err
@@ -71,7 +73,7 @@ type plainSchema struct {
 	Required    []string               `json:"required,omitempty"`
 }
 
-// keywords are those of a schema that have yet to find a place.
+// keywords are the parts of a schema that have not been moved into a plainSchema yet.
 type keywords = map[string]json.RawMessage
 
 // take removes a keyword and returns its value, if that is a T.

@@ -58,7 +58,7 @@ type splitState uint8
 const (
 	atStart splitState = iota
 	inThought
-	inDoubt // in text that a lone </think> may yet end
+	maybeThought // in text that a lone </think> may yet end
 	inText
 )
 
@@ -88,7 +88,7 @@ func (s *splitter) add(text string) {
 		if closed {
 			s.leaveBlock(headings(), rest)
 		}
-	case inDoubt:
+	case maybeThought:
 		s.watch(text)
 	case inText:
 		s.say(text)
@@ -117,7 +117,7 @@ func (s *splitter) begin(text string) {
 		s.tail = start
 		return
 	}
-	s.state = inDoubt
+	s.state = maybeThought
 	if s.afterBlock {
 		s.state = inText
 	}
@@ -149,7 +149,7 @@ func (s *splitter) watch(text string) {
 			return
 		}
 		if !s.quotes.Inside() && !mentions(s.text.String()) {
-			s.settle(after)
+			s.endLoneThought(after)
 			return
 		}
 		s.quotes.Add(thinkClose)
@@ -171,8 +171,9 @@ func mentions(before string) bool {
 	return strings.HasSuffix(words, ` "`) || strings.HasSuffix(words, " '") || last == "("
 }
 
-// settle takes the text so far for reasoning, unless the </think> after it has its pair or is inside a call.
-func (s *splitter) settle(rest string) {
+// endLoneThought treats the text so far as reasoning, unless the </think> after it has an opening tag or is inside a
+// call.
+func (s *splitter) endLoneThought(rest string) {
 	before := s.text.String()
 	inCall := slices.ContainsFunc(textcall.Find(before, s.tools), func(c textcall.Span) bool {
 		return c.Broken && !c.Quoted
@@ -215,7 +216,7 @@ func (s *splitter) think(text string) {
 
 func (s *splitter) say(text string) {
 	s.text.WriteString(text)
-	if s.shown < s.text.Len() && (s.state != inDoubt || !s.holding) {
+	if s.shown < s.text.Len() && (s.state != maybeThought || !s.holding) {
 		s.on(model.Delta{Text: s.text.String()[s.shown:]})
 		s.shown = s.text.Len()
 	}

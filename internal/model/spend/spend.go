@@ -43,7 +43,7 @@ func (t *Total) Add(m transcript.Message) {
 	}
 }
 
-// Dollars writes the cost for people, and never passes off a part for the whole.
+// Dollars formats the cost for people. If some calls have no price, it says so.
 func (t Total) Dollars() string {
 	amount := fmt.Sprintf("$%.2f", t.Cost)
 	if t.Cost > 0 && t.Cost < 1 {
@@ -97,11 +97,11 @@ type Ledger struct {
 	report       Report
 	models, days map[string]Total
 	tools        map[string]ToolRow
-	seen         map[stamp]string // the session that had it first
+	seen         map[messageKey]string // the session that had it first
 }
 
-// A stamp tells a message from every other but its copies in forks, whose ids differ.
-type stamp struct {
+// A messageKey identifies a message. Its copies in forks have other ids but the same key, so they are counted once.
+type messageKey struct {
 	created, completed int64
 	model              string
 	usage              model.Usage
@@ -109,14 +109,14 @@ type stamp struct {
 
 // NewLedger returns a Ledger that passes over what came before since.
 func NewLedger(since time.Time) *Ledger {
-	return &Ledger{since: since, models: map[string]Total{}, days: map[string]Total{}, tools: map[string]ToolRow{}, seen: map[stamp]string{}}
+	return &Ledger{since: since, models: map[string]Total{}, days: map[string]Total{}, tools: map[string]ToolRow{}, seen: map[messageKey]string{}}
 }
 
 // Add takes the messages of a session, which is a subagent's if it has a parent.
 func (l *Ledger) Add(id, parent string, messages []transcript.Message) {
 	before := l.report.Total.Calls
 	for _, m := range messages {
-		key := stamp{m.Created.UnixNano(), m.Completed.UnixNano(), m.Model, m.Usage}
+		key := messageKey{m.Created.UnixNano(), m.Completed.UnixNano(), m.Model, m.Usage}
 		if !isCall(m) || m.Created.Before(l.since) || cmp.Or(l.seen[key], id) != id {
 			continue
 		}

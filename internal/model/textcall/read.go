@@ -48,7 +48,7 @@ func Read(text string, req model.Request) Reading {
 		return lose(fmt.Sprintf("a reply may hold at most %d calls", wire.MaxCalls))
 	case repeats(calls, req):
 		// A call that ends the reply after a whole sentence was meant to run, even if it is a copy.
-		introduced := !leadsIn(lead) || strings.HasSuffix(strings.TrimSpace(lead), ":")
+		introduced := !endsSentence(lead) || strings.HasSuffix(strings.TrimSpace(lead), ":")
 		if (introduced || strings.TrimSpace(after.String()) != "") && copied(text, spans[len(spans)-1], req) {
 			return Reading{Text: text}
 		}
@@ -63,7 +63,7 @@ func Read(text string, req model.Request) Reading {
 		return lose("there is no tool of that name") // The reason goes into a user's turn, so it quotes nothing.
 	case strings.Trim(after.String(), " \t\r\n,;") != "":
 		return lose("other text follows it")
-	case !leadsIn(lead):
+	case !endsSentence(lead):
 		return lose("it is in the middle of a sentence")
 	}
 	return Reading{Text: lead, Calls: calls}
@@ -94,8 +94,8 @@ func readQuoted(text string, spans []Span, req model.Request) Reading {
 	return Reading{Text: text, Lost: lost}
 }
 
-// leadsIn reports whether a call after this text stands by itself. In a sentence it may be a quotation.
-func leadsIn(lead string) bool {
+// endsSentence reports whether a call after this text stands by itself. In a sentence it may be a quotation.
+func endsSentence(lead string) bool {
 	words := strings.TrimRight(lead, " \t")
 	last, _ := utf8.DecodeLastRuneInString(words)
 	return words == "" || strings.ContainsRune("\n.!?。！？：", last) || last == ':' && words == lead

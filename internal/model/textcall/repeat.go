@@ -24,7 +24,7 @@ func repeats(calls []model.Call, req model.Request) bool {
 			continue
 		}
 		shown := loose(m.Text)
-		if slices.ContainsFunc(calls, func(c model.Call) bool { return spelledIn(shown, c) }) {
+		if slices.ContainsFunc(calls, func(c model.Call) bool { return appearsIn(shown, c) }) {
 			return true
 		}
 	}
@@ -69,8 +69,8 @@ func holdsMarkup(text string, tools []model.Tool) bool {
 	return false
 }
 
-// spelledIn reports whether shown has the call's name and the start of each string in it.
-func spelledIn(shown string, call model.Call) bool {
+// appearsIn reports whether shown has the call's name and the start of each string in it.
+func appearsIn(shown string, call model.Call) bool {
 	const enough = 16 // strings, to keep the search quick
 	decoder := json.NewDecoder(strings.NewReader(call.Arguments))
 	if !strings.Contains(shown, loose(call.Name)) {

@@ -34,12 +34,12 @@ func startsCall(text string, atEdge bool, tools []model.Tool) match {
 	case first == '<':
 		found = startsTag(head)
 	case first == '{':
-		found = startsObject(squeeze(head), tools)
+		found = startsObject(withoutBlanks(head), tools)
 	case first == '[':
-		inner := squeeze(head[1:])
+		inner := withoutBlanks(head[1:])
 		found = max(begins(head, "[TOOL_CALLS]"), startsObject(inner, tools), startsName(inner, tools))
 	case atEdge && isWordByte(first):
-		found = startsName(squeeze(head), tools)
+		found = startsName(withoutBlanks(head), tools)
 	}
 	if found == maybe && len(head) == lookahead {
 		return yes
@@ -153,4 +153,4 @@ func isWordByte(b byte) bool {
 	return b == '_' || b == '-' || '0' <= b && b <= '9' || 'a' <= b && b <= 'z' || 'A' <= b && b <= 'Z'
 }
 
-func squeeze(text string) string { return strings.Join(strings.Fields(text), "") }
+func withoutBlanks(text string) string { return strings.Join(strings.Fields(text), "") }

@@ -51,10 +51,10 @@ func CheckReply(size, calls int) error {
 	return nil
 }
 
-// watched is a response body under the idle timeout and MaxStream. Only time
+// watchedBody is a response body under the idle timeout and MaxStream. Only time
 // spent waiting for the server counts, not time that the caller takes. Bytes alone
 // do not restart the timeout, because a proxy sends keep-alives for a model that is stuck.
-type watched struct {
+type watchedBody struct {
 	ctx      context.Context
 	cancel   context.CancelCauseFunc
 	body     io.ReadCloser
@@ -64,7 +64,7 @@ type watched struct {
 	total    int
 }
 
-func (w *watched) Read(p []byte) (int, error) {
+func (w *watchedBody) Read(p []byte) (int, error) {
 	if w.total > MaxStream {
 		w.cancel(tooLarge("a stream", MaxStream))
 		return 0, context.Cause(w.ctx)
@@ -81,12 +81,12 @@ func (w *watched) Read(p []byte) (int, error) {
 // A Body is a successful answer on its way.
 type Body struct {
 	endpoint Endpoint
-	source   *watched
+	source   *watchedBody
 	reader   *bufio.Reader
 	decoded  bool // it has shown itself to be a model server
 }
 
-func newBody(e Endpoint, source *watched) *Body {
+func newBody(e Endpoint, source *watchedBody) *Body {
 	return &Body{endpoint: e, source: source, reader: bufio.NewReader(source)}
 }
 
@@ -134,7 +134,7 @@ func (b *Body) Unmarshal(data []byte, v any) error {
 	case broken && (b.decoded || data[0] != '<' && bytes.Contains(data, []byte(`":`))):
 		return b.garbled(data)
 	}
-	return b.foreign(data)
+	return b.notModelServer(data)
 }
 
 func (b *Body) garbled(data []byte) error {
@@ -143,7 +143,7 @@ func (b *Body) garbled(data []byte) error {
 		"Check the server's log, and any proxy on the way to it.")}
 }
 
-func (b *Body) foreign(data []byte) error {
+func (b *Body) notModelServer(data []byte) error {
 	return hint.With(fmt.Errorf("%s did not answer as a model server does: %s", b.endpoint, b.endpoint.excerpt(string(data))),
 		b.endpoint.checkURL())
 }
@@ -163,7 +163,7 @@ func (b *Body) Decode(v any) error {
 	case len(data) > MaxLine:
 		return tooLarge("a document", MaxLine)
 	case json.Unmarshal(data, v) != nil:
-		return b.foreign(data)
+		return b.notModelServer(data)
 	}
 	return nil
 }
@@ -209,7 +209,7 @@ func (b *Body) Events() iter.Seq2[[]byte, error] {
 			case string(field) == "error": // older llama-server
 				pending, complete = fmt.Appendf(pending[:0], `{"error":%s}`+"\n", value), true
 			case bytes.HasPrefix(line, []byte("<")): // a web page
-				yield(nil, b.foreign(line))
+				yield(nil, b.notModelServer(line))
 				return
 			case len(field) > 0 && bytes.Contains(line, []byte(`{"`)): // to skip a damaged event would cut a piece out of a command
 				yield(nil, b.garbled(line))

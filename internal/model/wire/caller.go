@@ -8,7 +8,8 @@ import (
 	"ambit/internal/model"
 )
 
-// A Caller posts to one model, and learns from its refusals how to speak to it. D is an adapter's record of that.
+// A Caller posts to one model, and learns from its refusals which fields it accepts. D is the adapter's record of what
+// was learnt.
 type Caller[D any] struct {
 	Endpoint Endpoint
 	Path     string
@@ -18,8 +19,8 @@ type Caller[D any] struct {
 	stale   sync.Map // the signatures of thoughts that the server will not take back
 }
 
-// Post sends req as encode spells it, and again for as long as adapt finds something to change after a refusal.
-// The dialect is kept only if the server takes it.
+// Post encodes and sends req. After a refusal it sends it again, for as long as adapt changes something. The changed
+// dialect is kept only if the server accepts it.
 func (c *Caller[D]) Post(ctx context.Context, req model.Request, encode func(model.Request, D) any, adapt func(*D, error) bool) (*Body, error) {
 	var d D
 	c.Learn(func(known *D) { d = *known })

@@ -1,5 +1,11 @@
-// Package wire is the HTTP plumbing that the model adapters share: requests,
-// the idle timeout, bounded streams, and errors that name a next step.
+// Package wire is the HTTP code that the model adapters share: requests, the idle timeout, bounded streams, and errors
+// that name a next step.
+//
+// An [Endpoint] sends a request and returns a [Body]. The adapter must close it, and must call Progress whenever the
+// answer grows, or the idle timeout ends the request. A [Caller] remembers which optional fields a server refuses. A
+// [History] caches the encoding of earlier messages.
+//
+// This package does not retry a failure. It returns a [TransientError] where another attempt may succeed.
 package wire
 
 import (
@@ -75,7 +81,7 @@ func (e Endpoint) send(ctx context.Context, method, path string, payload io.Read
 		cancel(nil)
 		return nil, err
 	}
-	body := newBody(e, &watched{ctx: ctx, cancel: cancel, body: response.Body, watchdog: watchdog, idle: idle})
+	body := newBody(e, &watchedBody{ctx: ctx, cancel: cancel, body: response.Body, watchdog: watchdog, idle: idle})
 	if response.StatusCode/100 == 2 {
 		return body, nil
 	}

@@ -10,7 +10,8 @@ import (
 	"ambit/internal/text"
 )
 
-// openSteps is how many of a conversation's last steps are spelt anew each time, since an adapter may mark them.
+// openSteps is how many of a conversation's last steps are encoded again for each request, because an adapter may add
+// cache marks to them.
 const openSteps = 2
 
 // A History keeps the encoding of a conversation's earlier steps, so that a request costs only its new ones.
@@ -48,7 +49,8 @@ func (h *History[D]) Split(d D, messages []model.Message, encode func([]model.Me
 		}
 		step := messages[len(h.messages):end]
 		items, err := ItemsOf(encode(step))
-		if err != nil { // The caller meets it again, and reports it.
+		// The caller gets the same error when it encodes the rest, and reports it.
+		if err != nil {
 			break
 		}
 		h.messages, h.encoded = append(h.messages, step...), append(h.encoded, items...)
@@ -75,7 +77,7 @@ func (h *History[D]) keep(n int, messages []model.Message) {
 	}
 }
 
-// startsStep reports a reply of the model's that no adapter joins with what comes before it.
+// startsStep reports whether messages[i] is a reply of the model that no adapter merges with the message before it.
 func startsStep(messages []model.Message, i int) bool {
 	if i == 0 || i >= len(messages) {
 		return false

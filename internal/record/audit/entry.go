@@ -1,4 +1,14 @@
 // Package audit keeps the hash-chained record of what was proposed, decided and done.
+//
+// A record is one line of JSON. Its [Header] holds the hash of the previous record and the hash of its own body, which
+// is an [Entry]. A purge can therefore remove a body and leave the chain intact. The chain is split into files called
+// segments. A separate file, the anchor, names the last durable record, so that a shortened log is noticed.
+//
+// A [Log] writes records, and several processes may write at once. The caller must call [Log.Append] before it does
+// what the entry describes, and must not go on after an error. If the data folder is full or read-only, records wait in
+// a spare folder and join the chain later.
+//
+// [Records] reads the log, and [Verify] checks it.
 package audit
 
 // An Entry is the body of a record. Exactly one of its pointers is set.

@@ -12,7 +12,7 @@ import (
 
 const (
 	maxForwardedBody = 7 << 10 // with its header, within the 8 KiB that rsyslog takes by default
-	forwardPatience  = time.Second
+	forwardTimeout   = time.Second
 	forwardPause     = 5 * time.Second // after a failure, so that a stuck daemon does not slow each step
 )
 
@@ -62,7 +62,7 @@ func (f *Forwarder) deliver(message []byte) (err error) {
 			return err
 		}
 	}
-	err = f.conn.SetWriteDeadline(time.Now().Add(forwardPatience))
+	err = f.conn.SetWriteDeadline(time.Now().Add(forwardTimeout))
 	if err == nil {
 		_, err = f.conn.Write(message)
 	}

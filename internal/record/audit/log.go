@@ -56,7 +56,8 @@ func (o Options) warn(text string) {
 	}
 }
 
-// Open prepares to write to the log in dataDir, and reads none of its records. Commands use app.OpenLog, which obeys the config.
+// Open prepares to write to the log in dataDir, and reads none of its records. Commands use record.OpenLog, which obeys
+// the config.
 func Open(dataDir string, opts Options) (*Log, error) {
 	dir, err := filepath.Abs(dataDir)
 	if err != nil {
@@ -76,8 +77,8 @@ func Open(dataDir string, opts Options) (*Log, error) {
 // After an error none of them is in the log, and what they describe must not be done.
 func (l *Log) Append(entries ...Entry) error { return l.add(entries, true) }
 
-// Note adds entries without waiting for the disk. They outlast the
-// process at once, and a power cut after the next Append or Close.
+// Note adds entries without waiting for the disk. They survive a crash of the process at once. They survive a power cut
+// only after the next Append or Close.
 func (l *Log) Note(entries ...Entry) error { return l.add(entries, false) }
 
 // Close makes the notes durable, moves the records that wait into the chain if it can, and closes the log.

@@ -63,7 +63,8 @@ func Select(dataDir string, f Filter) (Selection, error) {
 		}
 		last = l.Seq
 		if l.rewritten {
-			if f.All { // the record that accounts for it is about to go
+			// The record of the earlier purge is purged too, so the new one must list this record.
+			if f.All {
 				s.records = s.records.add(l.Seq)
 			}
 			return true
@@ -95,7 +96,8 @@ func (f Filter) matches(l line, subagents map[string]bool) bool {
 	if parent := b.Parent + b.Start.Parent; f.Sessions[parent] || subagents[parent] {
 		subagents[b.Session] = true
 	}
-	if b.Purged || b.Lost != "" || b.Purges != nil && !f.All { // verifying depends on the last two
+	// Verify needs the records of losses and purges.
+	if b.Purged || b.Lost != "" || b.Purges != nil && !f.All {
 		return false
 	}
 	return f.All || f.Sessions[b.Session] || subagents[b.Session] || l.Time.Before(f.Before) && !f.Keep[b.Session]
@@ -168,7 +170,7 @@ func (l *Log) purgeSegment(first int64, s Selection) error {
 // NoRoom reports whether err is that of a full disk or quota.
 func NoRoom(err error) bool { return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) }
 
-// replacement returns what stands for a line after the purge, but for its closing "}\n", or nil if the line stays.
+// replacement returns the purged form of a line, without its closing "}\n". It returns nil if the line stays as it is.
 func (s Selection) replacement(text []byte) []byte {
 	l, err := parseLine(text)
 	switch {

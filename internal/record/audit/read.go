@@ -14,7 +14,7 @@ func Records(dataDir string, keys *seal.Keyring) iter.Seq2[Record, error] {
 	return func(yield func(Record, error) bool) { read(dataDir, keys, 0, nil, yield) }
 }
 
-// Starts is Records, but of most that are not a session's start it decodes only the header.
+// Starts is a faster Records for finding session starts. For most other records it decodes only the header.
 func Starts(dataDir string, keys *seal.Keyring) iter.Seq2[Record, error] {
 	return func(yield func(Record, error) bool) {
 		read(dataDir, keys, 0, func(body []byte) bool {
@@ -23,7 +23,7 @@ func Starts(dataDir string, keys *seal.Keyring) iter.Seq2[Record, error] {
 	}
 }
 
-// Family is Records, but of most that are not of the session or its subagents it decodes only the header.
+// Family is a faster Records for one session and its subagents. For most other records it decodes only the header.
 func Family(dataDir string, keys *seal.Keyring, session string) iter.Seq2[Record, error] {
 	return func(yield func(Record, error) bool) {
 		family := map[string]bool{session: true}
@@ -39,14 +39,15 @@ func Family(dataDir string, keys *seal.Keyring, session string) iter.Seq2[Record
 	}
 }
 
-// member returns the first string after opening, for ids, which need no escapes. No text can pass for an opening, as its quotes are escaped.
+// member returns the string that follows the first opening. It is only for ids, which have no escapes. Text in a value
+// cannot imitate an opening, because its quotes are escaped.
 func member(body []byte, opening string) string {
 	_, rest, _ := bytes.Cut(body, []byte(opening))
 	value, _, _ := bytes.Cut(rest, []byte(`"`))
 	return string(value)
 }
 
-// Recent is Records, without the older files where the newer ones hold n records that count.
+// Recent is Records, but it skips older files if the newer ones hold n records for which counts is true.
 func Recent(dataDir string, keys *seal.Keyring, n uint, counts func(Record) bool) iter.Seq2[Record, error] {
 	return func(yield func(Record, error) bool) {
 		for files := 1; ; files *= 2 {

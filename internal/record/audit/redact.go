@@ -18,10 +18,10 @@ func (l *Log) Secrets() Redactor { return l.opts.Secrets }
 // redacted returns a copy of e without its secrets, and their number. Who acted, and where, stays as it is.
 func (e Entry) redacted(r Redactor) (Entry, int) {
 	var texts, documents []*string
-	if p := own(&e.Proposal); p != nil {
+	if p := detach(&e.Proposal); p != nil {
 		texts, documents = append(texts, &p.Title, &p.Diff), append(documents, &p.Input)
 	}
-	if d := own(&e.Decision); d != nil {
+	if d := detach(&e.Decision); d != nil {
 		texts = append(texts, &d.Reason)
 		d.Always, d.Verdicts = slices.Clone(d.Always), slices.Clone(d.Verdicts)
 		for i := range d.Always {
@@ -31,7 +31,7 @@ func (e Entry) redacted(r Redactor) (Entry, int) {
 			texts = append(texts, &d.Verdicts[i].Resource, &d.Verdicts[i].Host, &d.Verdicts[i].Rule)
 		}
 	}
-	if a := own(&e.Activity); a != nil {
+	if a := detach(&e.Activity); a != nil {
 		for _, list := range []*[]string{&a.Programs, &a.Changing, &a.Changed, &a.Reached, &a.Signalled} {
 			*list = slices.Clone(*list)
 			for i := range *list {
@@ -39,20 +39,20 @@ func (e Entry) redacted(r Redactor) (Entry, int) {
 			}
 		}
 	}
-	if result := own(&e.Result); result != nil {
+	if result := detach(&e.Result); result != nil {
 		texts = append(texts, &result.Error, &result.Summary)
 	}
-	if event := own(&e.Event); event != nil {
+	if event := detach(&e.Event); event != nil {
 		texts = append(texts, &event.Detail)
 	}
-	if egress := own(&e.Egress); egress != nil {
+	if egress := detach(&e.Egress); egress != nil {
 		texts = append(texts, &egress.Destination)
 	}
 	return e, r.All(texts, documents)
 }
 
-// own points *p, unless it is nil, at a copy.
-func own[T any](p **T) *T {
+// detach replaces *p with a pointer to a copy, unless it is nil.
+func detach[T any](p **T) *T {
 	if *p != nil {
 		*p = new(**p)
 	}

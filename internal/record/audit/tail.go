@@ -84,7 +84,7 @@ func (l *Log) resume(anchor *os.File) (from mark, offset int64, err error) {
 		if len(segments) == 0 {
 			return beginning(), 0, l.setAnchor(anchor, beginning())
 		}
-		l.lose("the anchor was missing or damaged, so records may have been cut from the end")
+		l.noteLoss("the anchor was missing or damaged, so records may have been cut from the end")
 		first := segments[len(segments)-1]
 		return mark{seq: first - 1, hash: origin, segment: first}, 0, nil
 	}
@@ -120,11 +120,11 @@ func (l *Log) confirm(m mark) (end int64, found bool, err error) {
 	} else if !errors.Is(err, fs.ErrNotExist) {
 		return 0, false, err
 	}
-	l.lose(fmt.Sprintf("record %d was missing from %s or changed", m.seq, segmentName(m.segment)))
+	l.noteLoss(fmt.Sprintf("record %d was missing from %s or changed", m.seq, segmentName(m.segment)))
 	return 0, false, nil
 }
 
-func (l *Log) lose(what string) {
+func (l *Log) noteLoss(what string) {
 	if !slices.ContainsFunc(l.findings, func(b body) bool { return b.Lost == what }) {
 		l.findings = append(l.findings, body{Lost: what, Entry: Entry{Event: &Event{What: "audit.loss", Detail: what}}})
 	}

@@ -39,7 +39,7 @@ func waitingFiles(dirs []string) (files []string) {
 	return files
 }
 
-// backlog needs the lock of dirs.
+// backlog reads the records that wait in dirs. The caller holds the lock of dirs.
 func (l layout) backlog(dirs []string) (b backlog, err error) {
 	b.files = waitingFiles(dirs)
 	for _, file := range b.files {
@@ -60,12 +60,12 @@ func (l layout) backlog(dirs []string) (b backlog, err error) {
 	if len(b.files) > 1 {
 		slices.SortStableFunc(b.lines, func(x, y line) int { return x.Time.Compare(y.Time) })
 	}
-	b.lines, err = l.lacking(b.lines)
+	b.lines, err = l.notInChain(b.lines)
 	return b, err
 }
 
-// lacking returns those of lines that are not in the chain, each once.
-func (l layout) lacking(lines []line) ([]line, error) {
+// notInChain returns those of lines that are not in the chain, each once.
+func (l layout) notInChain(lines []line) ([]line, error) {
 	if len(lines) == 0 {
 		return nil, nil
 	}
@@ -122,10 +122,11 @@ func Waiting(dataDir string, keys *seal.Keyring) iter.Seq2[Record, error] {
 	}
 }
 
-// record writes to the chain, after any records that wait. If the disk will not have that, these wait too.
+// record writes to the chain, after any records that wait. If the disk is full or read-only, the new records wait too.
 func (l *Log) record(bodies [][]byte, durable bool) error {
 	var err error
-	if durable || !l.caughtUp { // a note does not pay for the look
+	// A note skips the check for waiting records, so that it stays cheap.
+	if durable || !l.caughtUp {
 		err = l.merge()
 	}
 	if err == nil {
@@ -158,7 +159,7 @@ func (l *Log) merge() error {
 			return err
 		}
 		for _, problem := range b.damaged {
-			l.lose(problem)
+			l.noteLoss(problem)
 		}
 		// Even with no lines this syncs what an earlier merge left.
 		if err := l.write(b.lines, true); err != nil {
@@ -210,7 +211,8 @@ func (l *Log) spill(bodies [][]byte, cause error) error {
 	return nil
 }
 
-// lastAnchored takes no lock, since the beginning is a safe answer.
+// lastAnchored returns the record that the anchor names. It takes no lock, because falling back to the beginning of the
+// log is safe.
 func (l layout) lastAnchored() mark {
 	f, err := os.Open(l.anchor())
 	if err != nil {

@@ -86,8 +86,8 @@ func (w *walker) walk() error {
 	return nil
 }
 
-// snapshot fixes the extent of the log between two writes, so that writers need not wait for the walk.
-// It opens the files, as a purge may replace them on the strength of a record past that extent.
+// snapshot notes where the log ends between two writes, so that writers need not wait for the walk. It opens the files
+// now, because a later purge may replace them, and the walk would not see the record that explains that purge.
 func (w *walker) snapshot() (segments []int64, lastSize int64, err error) {
 	lock, err := private.Shared(w.anchor(), private.Patience)
 	if errors.Is(err, fs.ErrNotExist) {

@@ -52,7 +52,7 @@ type foreignTime struct{ Created, Updated, Completed, Start, End instant }
 // An instant is milliseconds since 1970.
 type instant float64
 
-// time keeps out of the future, where a session would be the latest for ever.
+// time never returns a future time, because such a session would always be the latest.
 func (i instant) time() time.Time {
 	if i <= 0 {
 		return time.Time{}
@@ -184,7 +184,7 @@ func (in *Import) message(raw json.RawMessage) (transcript.Message, error) {
 	}
 	for i, raw := range parts {
 		if err := in.addPart(&m, raw); err != nil {
-			return m, fmt.Errorf("part %d: %w", i+1, plainly(err))
+			return m, fmt.Errorf("part %d: %w", i+1, rewordJSONError(err))
 		}
 	}
 	m.Summary = m.Summary && m.Error == "" // a summary that failed must not hide what came before

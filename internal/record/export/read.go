@@ -47,20 +47,20 @@ func Read(r io.Reader) (Import, error) {
 	}
 	for i := 0; err == nil && i < len(doc.Subagents); i++ {
 		if err = in.subagent(doc.Subagents[i]); err != nil {
-			err = fmt.Errorf("subagent %d: %w", i+1, plainly(err))
+			err = fmt.Errorf("subagent %d: %w", i+1, rewordJSONError(err))
 		}
 	}
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 		err = fmt.Errorf("it is not JSON: line %d: %w", 1+bytes.Count(data[:syntax.Offset], []byte("\n")), err)
 	}
 	if err != nil {
-		return Import{}, hint.With(plainly(err), howToExport)
+		return Import{}, hint.With(rewordJSONError(err), howToExport)
 	}
 	return in, nil
 }
 
-// plainly rewords an error that would name Go's types.
-func plainly(err error) error {
+// rewordJSONError rewords an error that would name Go's types.
+func rewordJSONError(err error) error {
 	wrong, ok := errors.AsType[*json.UnmarshalTypeError](err)
 	switch {
 	case !ok:
@@ -93,14 +93,15 @@ func (in *Import) session(doc foreignDocument) (Session, error) {
 	for _, limit := range doc.Info.Limits {
 		s.Info.Limits = append(s.Info.Limits, limit)
 	}
-	if doc.Info.Agent == "plan" { // the one choice that can only narrow
+	// Only the plan agent is kept, because it can only restrict the session.
+	if doc.Info.Agent == "plan" {
 		s.Info.Agent = doc.Info.Agent
 	}
 	ids := idSet{}
 	for i, raw := range doc.Messages {
 		m, err := in.message(raw)
 		if err != nil {
-			return s, fmt.Errorf("message %d: %w", i+1, plainly(err))
+			return s, fmt.Errorf("message %d: %w", i+1, rewordJSONError(err))
 		}
 		if m.Role == "" {
 			continue

@@ -55,7 +55,7 @@ func (w *htmlWriter) main(d Doc, title string) {
 	})
 }
 
-// A tag is the name of an element. Only constants convert to it unasked.
+// A tag is the name of an element. Only constants convert to it implicitly, so text cannot become a tag by accident.
 type tag string
 
 // An htmlWriter writes elements and escaped text, and leaves its errors to Flush.

@@ -184,7 +184,7 @@ func (rep *Report) call(r audit.Record) *step {
 	return rep.begin(r)
 }
 
-// refused reports whether the call was not let start.
+// refused reports whether the call was refused before it started.
 func (s *step) refused() bool {
 	return len(s.decisions) > 0 && !s.decisions[0].Decision.Allowed && s.result == nil
 }

@@ -74,7 +74,7 @@ func (rep *Report) partial() bool {
 	return len(rep.withheld) > 0 || !rep.Intact() || len(rep.starts) == 0 && rep.chain.purged > 0
 }
 
-// operator is exempt from redaction, as it is what the report is there to tell.
+// operator names who ran the session. It is not redacted, because the report exists to say that.
 func operator(s *audit.Start) page.Line {
 	from := page.Faint("with no SSH address on record")
 	if s.From != "" {
@@ -96,7 +96,7 @@ func enforcement(level string) page.Line {
 	return page.Line{page.Badge(tone, level), page.Text(meaning)}
 }
 
-func terms(s *audit.Start) page.Facts {
+func startFacts(s *audit.Start) page.Facts {
 	var sources page.Line
 	for _, name := range s.Sources {
 		sources = append(sources, page.Mono(name))
@@ -117,7 +117,8 @@ func modelFact(s *audit.Start) page.Fact {
 	return page.Fact{Name: "Model", Value: page.Line{page.Mono(s.Model), page.Badge(page.Caution, when(s.OffHost, "off-host"))}}
 }
 
-// facts gives all the terms that the session ran on, as a later start or a subagent may have had other ones than the first.
+// facts lists all the settings that the session ran with. A resumed session or a subagent may have had other settings
+// than the first start.
 func (rep *Report) facts() page.Facts {
 	from, to := rep.first.Time.Truncate(time.Second), rep.last.Time.Truncate(time.Second)
 	again := when(len(rep.starts) > 1, "(resumed "+english.Plural(len(rep.starts)-1, "time", "")+"; see the timeline)")
@@ -126,7 +127,7 @@ func (rep *Report) facts() page.Facts {
 		{Name: "Time", Value: page.Line{page.Text(stamp(from) + " to " + stamp(to)), page.Faint("(" + to.Sub(from).String() + ")")}},
 	}
 	for _, r := range rep.starts {
-		all = append(all, terms(r.Start)...)
+		all = append(all, startFacts(r.Start)...)
 	}
 	for _, s := range rep.steps {
 		if s.Start != nil {
@@ -170,7 +171,8 @@ func byStep(head string, steps []*step, names func(*step) []string) page.Table {
 }
 
 func (rep *Report) summary() []page.Block {
-	refused, unconfined := page.Table{Head: []string{"Step", "Call", "Why"}}, page.Table{Head: []string{"Step", "Call", "Allowed"}}
+	refused := page.Table{Head: []string{"Step", "Call", "Why"}}
+	unconfined := page.Table{Head: []string{"Step", "Call", "Allowed"}}
 	calls, omitted := 0, 0
 	for _, s := range rep.steps {
 		calls, omitted = max(calls, s.number), omitted+s.activity.Omitted
@@ -251,6 +253,11 @@ func (rep *Report) integrity(redacted bool) []page.Block {
 		}
 	}
 	head := rep.chain.head
+	purged := english.Plural(rep.chain.purged, "record", "") + " of the log, whose sessions can no longer be told"
+	redaction := "None: this report may hold secrets."
+	if redacted {
+		redaction = "Recognised secrets are replaced by placeholders."
+	}
 	numbers := fmt.Sprintf("numbered from %d to %d", rep.first.Seq, rep.last.Seq)
 	if rep.last.Seq == 0 {
 		numbers = "not all in the chain yet, as the data folder cannot be written"
@@ -259,8 +266,8 @@ func (rep *Report) integrity(redacted bool) []page.Block {
 		{Name: "Audit log", Value: state},
 		{Name: "Head", Value: page.Line{page.Mono(audit.Head{Seq: head.Seq, Hash: head.Hash}.String()).Unfiltered()}},
 		{Name: "This session", Value: page.Line{page.Text(english.Plural(rep.records, "record", "") + ", " + numbers)}},
-		{Name: "Purged", Value: page.Line{page.Text(when(rep.chain.purged > 0, english.Plural(rep.chain.purged, "record", "")+" of the log, whose sessions can no longer be told"))}},
-		{Name: "Redaction", Value: page.Line{page.Text(cmp.Or(when(redacted, "Recognised secrets are replaced by placeholders."), "None: this report may hold secrets."))}},
+		{Name: "Purged", Value: page.Line{page.Text(when(rep.chain.purged > 0, purged))}},
+		{Name: "Redaction", Value: page.Line{page.Text(redaction)}},
 	}, faults, page.Line{
 		page.Faint("Whoever controls the host can rewrite the whole log. Keep this head elsewhere, and"),
 		page.Mono("ambit audit verify --against HEAD"), page.Faint("will show if that happens later."),

@@ -25,7 +25,7 @@ func (rep *Report) timeline() []page.Block {
 			card = page.Card{Tone: page.Accent, Title: page.Line{page.Text(e.What), page.Faint(when(e.Person != "", "by "+e.Person))}}
 			card.Blocks = []page.Block{page.Code{Text: e.Detail, Limit: maxCode}}
 		case s.Session == rep.Session:
-			card = page.Card{Tone: page.Accent, Title: page.Line{page.Text("Resumed")}, Blocks: []page.Block{terms(s.Start)}}
+			card = page.Card{Tone: page.Accent, Title: page.Line{page.Text("Resumed")}, Blocks: []page.Block{startFacts(s.Start)}}
 		default:
 			card = page.Card{Tone: page.Accent, Title: page.Line{page.Text("Subagent " + s.Agent + " started")}}
 			card.Blocks = []page.Block{page.Facts{
@@ -76,7 +76,8 @@ func (s *step) card() page.Card {
 	}}
 	card.Blocks = []page.Block{page.Code{Text: cmp.Or(p.Title, p.Input), Limit: maxCode}}
 	if p.Diff != "" && (s.result == nil || s.result.Error != "") {
-		card.Blocks = append(card.Blocks, page.Line{page.Faint(cmp.Or(when(s.refused(), "Proposed, and not applied:"), "Proposed; it may not have been applied:"))})
+		caption := cmp.Or(when(s.refused(), "Proposed, and not applied:"), "Proposed; it may not have been applied:")
+		card.Blocks = append(card.Blocks, page.Line{page.Faint(caption)})
 	}
 	var facts page.Facts
 	for _, r := range s.decisions {

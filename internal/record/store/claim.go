@@ -80,7 +80,8 @@ func (s *Store) Claim(id string) (release func(), err error) {
 			return nil, busy(id, other)
 		}
 	}
-	// The name is a courtesy. The lock holds without it, as it must to delete sessions from a full disk.
+	// The owner's name is only for error messages. The lock works without it, so sessions can still be deleted from a
+	// full disk.
 	host, _ := os.Hostname()
 	_, _ = fmt.Fprintln(lock, os.Getpid(), host)
 	return release, nil

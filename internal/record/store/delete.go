@@ -105,7 +105,7 @@ func (s *Store) Erase(ctx context.Context, ids []string) error {
 	if err := s.EraseSpare(ctx, ids); err != nil {
 		return err
 	}
-	if s.inTrouble() { // sessions that never reached the data folder need no write there
+	if s.unwritable() { // sessions that never reached the data folder need no write there
 		held, err := s.held(ctx)
 		if err != nil || !slices.ContainsFunc(held, func(id string) bool { return slices.Contains(ids, id) }) {
 			return err
@@ -151,7 +151,7 @@ func (s *Store) eraseRows(ctx context.Context, id string) error {
 	return whole()
 }
 
-const strayInputs = "FROM inputs WHERE session NOT IN (SELECT id FROM sessions)"
+const orphanInputs = "FROM inputs WHERE session NOT IN (SELECT id FROM sessions)"
 
 // EraseOrphans removes the history of sessions that were never saved, and saved output that
 // belongs to no session and is older than before.
@@ -170,17 +170,17 @@ func (s *Store) EraseOrphans(ctx context.Context, before time.Time) error {
 			}
 		}
 	}
-	strays, err := readAll(ctx, s, func(s *Store) ([]string, error) {
-		return collect(ctx, s, scanOne[string], "SELECT DISTINCT session "+strayInputs)
+	orphans, err := readAll(ctx, s, func(s *Store) ([]string, error) {
+		return collect(ctx, s, scanOne[string], "SELECT DISTINCT session "+orphanInputs)
 	})
-	if err != nil || len(strays) == 0 && s.inTrouble() {
+	if err != nil || len(orphans) == 0 && s.unwritable() {
 		return err
 	}
 	s.routing.Lock()
 	defer s.routing.Unlock()
 	err = s.withSpares(ctx, func(spares []*Store) (err error) {
 		for _, one := range append(spares, s) {
-			erase := func(ctx context.Context) error { return one.exec(ctx, "DELETE "+strayInputs) }
+			erase := func(ctx context.Context) error { return one.exec(ctx, "DELETE "+orphanInputs) }
 			err = errors.Join(err, one.write(ctx, erase))
 		}
 		return err
@@ -194,24 +194,25 @@ func (s *Store) EraseOrphans(ctx context.Context, before time.Time) error {
 // ErrCannotWipe is Wipe's refusal.
 var ErrCannotWipe = errors.New("the database holds sessions or shares that must stay")
 
-// Wipe empties the database's files, which needs no free space, and from then on s keeps nothing. It refuses
-// unless doomed is all top-level sessions as they are now and none is shared, and waits for all other processes to close the store.
-func (s *Store) Wipe(ctx context.Context, doomed []Stub) error {
-	if !s.wal || s.inTrouble() { // only there does a lock show who has the file open
+// Wipe empties the database's files, which needs no free space. From then on s saves nothing. It refuses unless
+// toDelete lists every top-level session as it is now, and none is shared. It waits for all other processes to close
+// the store.
+func (s *Store) Wipe(ctx context.Context, toDelete []Stub) error {
+	if !s.wal || s.unwritable() { // only there does a lock show who has the file open
 		return ErrCannotWipe
 	}
-	if err := s.holdsOnly(ctx, doomed); err != nil {
+	if err := s.holdsOnly(ctx, toDelete); err != nil {
 		return err
 	}
 	_, err := read(s, func() (bool, error) {
 		_ = s.disconnect() // its last checkpoint may find no room
-		s.sole = true
+		s.exclusive = true
 		return true, s.connect(ctx, false)
 	})
 	if err != nil {
 		return err
 	}
-	if err := s.holdsOnly(ctx, doomed); err != nil { // now that nobody can add to it
+	if err := s.holdsOnly(ctx, toDelete); err != nil { // now that nobody can add to it
 		return err
 	}
 	_, err = read(s, func() (bool, error) {
@@ -228,13 +229,13 @@ func (s *Store) Wipe(ctx context.Context, doomed []Stub) error {
 	return err
 }
 
-func (s *Store) holdsOnly(ctx context.Context, doomed []Stub) error {
+func (s *Store) holdsOnly(ctx context.Context, toDelete []Stub) error {
 	stubs, err := s.Stubs(ctx)
 	shares, failure := s.Shares(ctx)
 	if err := errors.Join(err, failure); err != nil {
 		return err
 	}
-	if len(shares) > 0 || slices.ContainsFunc(stubs, func(stub Stub) bool { return stub.Parent == "" && !slices.Contains(doomed, stub) }) {
+	if len(shares) > 0 || slices.ContainsFunc(stubs, func(stub Stub) bool { return stub.Parent == "" && !slices.Contains(toDelete, stub) }) {
 		return ErrCannotWipe
 	}
 	return nil
@@ -242,7 +243,7 @@ func (s *Store) holdsOnly(ctx context.Context, doomed []Stub) error {
 
 // Shrink gives the room of deleted content back to the file system. It holds the rest in memory meanwhile.
 func (s *Store) Shrink(ctx context.Context) error {
-	if s.inTrouble() { // nothing was deleted from it
+	if s.unwritable() { // nothing was deleted from it
 		return nil
 	}
 	ctx = context.WithoutCancel(ctx)

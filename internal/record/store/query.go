@@ -10,13 +10,13 @@ import (
 	"ambit/internal/record/sqlite"
 )
 
-// read runs queries with the connection to themselves.
+// read runs queries while it holds the store's only connection.
 func read[T any](s *Store, queries func() (T, error)) (T, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.conn == nil {
 		var none T
-		if s.trouble == nil {
+		if s.writeErr == nil {
 			return none, s.explain(sql.ErrConnDone)
 		}
 		if err := s.connectToRead(context.Background()); err != nil {
@@ -40,7 +40,7 @@ func (s *Store) write(ctx context.Context, changes func(context.Context) error) 
 
 func (s *Store) writable() error {
 	if s.conn == nil {
-		return s.explain(cmp.Or(s.trouble, sql.ErrConnDone))
+		return s.explain(cmp.Or(s.writeErr, sql.ErrConnDone))
 	}
 	return nil
 }

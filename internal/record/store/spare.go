@@ -15,18 +15,18 @@ import (
 	"ambit/internal/record/sqlite"
 )
 
-// A session that the data folder cannot take is copied to a database in a spare folder, and goes on there. That copy
-// is the true one for every process, until one of them has moved it back and removed it. So a move can be repeated.
-// A spare database is open only while its folder is locked. Shares stay in the data folder.
+// If the data folder cannot be written, a session is copied to a database in a spare folder and continues there. Every
+// process uses that copy until one of them has moved it back and removed it, so an interrupted move can be repeated. A
+// spare database is open only while its folder is locked. Shares stay in the data folder.
 
-// settlePause follows a move back that failed though there seemed to be room.
-const settlePause = 2 * time.Second
+// moveBackPause follows a move back that failed though there seemed to be room.
+const moveBackPause = 2 * time.Second
 
 // OnSpill has warn told when sessions begin to go to a spare folder. It must not block.
 func (s *Store) OnSpill(warn func(text string)) { s.warn = warn }
 
-// sick reports whether err comes from the state of the disk.
-func (s *Store) sick(err error) bool {
+// isDiskFault reports whether err comes from the state of the disk.
+func (s *Store) isDiskFault(err error) bool {
 	return NoRoom(err) || private.Unwritable(err) || sqlite.Refused(err) && private.Unwritable(private.Room(s.dir))
 }
 
@@ -146,16 +146,16 @@ func firstOfEach[T any](items []T, key func(T) string) []T {
 	})
 }
 
-// change runs write on the database that holds a session. If its disk will not have that, the session moves.
-// The parent, if one is given, moves too.
+// change runs write on the database that holds a session. If that disk is full or read-only, the session moves to a
+// spare folder. The parent, if one is given, moves too.
 func (s *Store) change(ctx context.Context, id, parent string, write func(*Store) error) error {
 	ctx = context.WithoutCancel(ctx)
 	s.routing.Lock()
 	defer s.routing.Unlock()
 	var holder *Store
 	err := s.withSpares(ctx, func(spares []*Store) (err error) {
-		if time.Now().After(s.settleAt) {
-			s.settle(ctx, spares)
+		if time.Now().After(s.moveBackAt) {
+			s.moveBack(ctx, spares)
 		}
 		if holder, err = s.holder(ctx, spares, id); err != nil {
 			return err
@@ -163,19 +163,19 @@ func (s *Store) change(ctx context.Context, id, parent string, write func(*Store
 		return write(holder)
 	})
 	if err == nil && holder != s {
-		s.tellOf(holder.dir, errors.New("it has too little room"))
+		s.warnOfSpare(holder.dir, errors.New("it has too little room"))
 	}
-	if err == nil || s.inMemory() || !s.sick(err) {
+	if err == nil || s.inMemory() || !s.isDiskFault(err) {
 		return err
 	}
 	if holder == s {
-		s.setTrouble(err)
+		s.setWriteErr(err)
 	}
 	dir, failure := private.Spill(s.dir, func(dirs []string, dir string) error {
 		return s.inSpares(ctx, dirs, dir, func(spares []*Store) error {
 			target := spares[slices.IndexFunc(spares, func(spare *Store) bool { return spare.dir == dir })]
 			for _, id := range []string{parent, id} {
-				if err := s.bring(ctx, spares, target, id); err != nil {
+				if err := s.moveTo(ctx, spares, target, id); err != nil {
 					return err
 				}
 			}
@@ -185,7 +185,7 @@ func (s *Store) change(ctx context.Context, id, parent string, write func(*Store
 	if failure != nil {
 		return fmt.Errorf("%w, and %w", err, failure)
 	}
-	s.tellOf(dir, err)
+	s.warnOfSpare(dir, err)
 	return nil
 }
 
@@ -203,21 +203,21 @@ func (s *Store) saveDurably(ctx context.Context, id string, changes func(context
 	})
 }
 
-func (s *Store) tellOf(spare string, cause error) {
+func (s *Store) warnOfSpare(spare string, cause error) {
 	if s.warn != nil && spare != s.spare {
 		s.spare = spare
 		s.warn(private.SpillNotice(s.dir, spare, cause))
 	}
 }
 
-func (s *Store) setTrouble(err error) {
+func (s *Store) setWriteErr(err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.trouble = err
+	s.writeErr = err
 }
 
-// bring makes target the holder of a session.
-func (s *Store) bring(ctx context.Context, spares []*Store, target *Store, id string) error {
+// moveTo makes target the holder of a session.
+func (s *Store) moveTo(ctx context.Context, spares []*Store, target *Store, id string) error {
 	from, err := s.holder(ctx, spares, id)
 	if err != nil || from == target || id == "" {
 		return err
@@ -233,8 +233,8 @@ func (s *Store) bring(ctx context.Context, spares []*Store, target *Store, id st
 	return nil
 }
 
-// settleNow is settle for a store that is being opened or closed.
-func (s *Store) settleNow(ctx context.Context) {
+// moveBackNow is moveBack for a store that is being opened or closed.
+func (s *Store) moveBackNow(ctx context.Context) {
 	s.routing.Lock()
 	defer s.routing.Unlock()
 	if s.inMemory() {
@@ -245,16 +245,16 @@ func (s *Store) settleNow(ctx context.Context) {
 		dropStaleClaims(dirs)
 		return s.inSpares(ctx, dirs, "", func(spares []*Store) error {
 			if len(spares) > 0 {
-				s.settle(ctx, spares)
+				s.moveBack(ctx, spares)
 			}
 			return nil
 		})
 	})
 }
 
-// settle goes back to the data folder if there is room, with the sessions of spares.
-func (s *Store) settle(ctx context.Context, spares []*Store) {
-	if len(spares) == 0 && s.trouble == nil || s.wiped || private.Room(s.dir) != nil {
+// moveBack returns to the data folder if it has room, and takes the sessions of spares along.
+func (s *Store) moveBack(ctx context.Context, spares []*Store) {
+	if len(spares) == 0 && s.writeErr == nil || s.wiped || private.Room(s.dir) != nil {
 		return
 	}
 	err := s.reconnect(ctx)
@@ -264,7 +264,7 @@ func (s *Store) settle(ctx context.Context, spares []*Store) {
 		}
 	}
 	if err != nil {
-		s.settleAt = time.Now().Add(settlePause)
+		s.moveBackAt = time.Now().Add(moveBackPause)
 	}
 }
 

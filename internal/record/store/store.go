@@ -36,21 +36,22 @@ const (
 // A Store is safe for concurrent use. Its writes outlast a cancelled
 // context, because an interrupted turn is still to be saved.
 type Store struct {
-	dir  string
-	wal  bool
-	sole bool // it keeps other processes out, and so needs no file of shared memory
-	db   *sql.DB
-	keys *seal.Keyring
+	dir       string
+	wal       bool
+	exclusive bool // it keeps other processes out, and so needs no file of shared memory
+	db        *sql.DB
+	keys      *seal.Keyring
 
-	routing  sync.Mutex // held while a session's place is found and used; it comes before mu
-	settleAt time.Time  // when to try again to leave the spare folders
-	spare    string     // the spare folder that warn was last told of
-	warn     func(text string)
-	wiped    bool
+	routing    sync.Mutex // held while a session's place is found and used; it comes before mu
+	moveBackAt time.Time  // when to try again to leave the spare folders
+	spare      string     // the spare folder that warn was last told of
+	warn       func(text string)
+	wiped      bool
 
 	mu       sync.Mutex
-	trouble  error     // why the database is not written for now; it is set under both locks
-	conn     *sql.Conn // the only one, so that its pragmas hold; in trouble there may be none
+	writeErr error // why the database is not written for now; it is set under both locks
+	// conn is the only connection, so that its pragmas hold. It may be nil while writeErr is set.
+	conn     *sql.Conn
 	prepared map[string]*sql.Stmt
 }
 
@@ -74,11 +75,11 @@ func OpenSealed(ctx context.Context, dataDir string, keys *seal.Keyring) (*Store
 // There it keeps other processes waiting until it is closed.
 func OpenBriefly(ctx context.Context, dataDir string, keys *seal.Keyring) (*Store, error) {
 	s, err := OpenSealed(ctx, dataDir, keys)
-	if err != nil || !NoRoom(s.trouble) {
+	if err != nil || !NoRoom(s.writeErr) {
 		return s, err
 	}
-	s.sole = true
-	s.sole = s.reconnect(ctx) == nil
+	s.exclusive = true
+	s.exclusive = s.reconnect(ctx) == nil
 	return s, nil
 }
 
@@ -88,13 +89,13 @@ func open(ctx context.Context, dataDir string, networked func(dir string) bool) 
 		return nil, err
 	}
 	s := &Store{dir: dir, prepared: map[string]*sql.Stmt{}}
-	if s.trouble = s.connectToFolder(ctx, networked); s.trouble != nil && !s.sick(s.trouble) {
-		return nil, s.trouble
+	if s.writeErr = s.connectToFolder(ctx, networked); s.writeErr != nil && !s.isDiskFault(s.writeErr) {
+		return nil, s.writeErr
 	}
-	if err := unix.Access(dir, unix.W_OK); s.trouble == nil && private.Unwritable(err) {
-		s.trouble = err // SQLite has opened it for reading only
+	if err := unix.Access(dir, unix.W_OK); s.writeErr == nil && private.Unwritable(err) {
+		s.writeErr = err // SQLite has opened it for reading only
 	}
-	s.settleNow(ctx)
+	s.moveBackNow(ctx)
 	return s, nil
 }
 
@@ -116,7 +117,7 @@ func (s *Store) connect(ctx context.Context, networked bool) error {
 	// Only SQLite may open the file: closing any descriptor of it drops the process's locks.
 	info, err := os.Stat(s.path())
 	if errors.Is(err, fs.ErrNotExist) {
-		err = s.alone(func() error { return create(ctx, s.path(), !networked) })
+		err = s.exclusively(func() error { return create(ctx, s.path(), !networked) })
 	} else if err == nil && info.Mode().IsRegular() && info.Mode().Perm()&0o077 != 0 {
 		err = os.Chmod(s.path(), 0o600)
 	}
@@ -129,7 +130,7 @@ func (s *Store) connect(ctx context.Context, networked bool) error {
 	if s.conn, err = s.db.Conn(ctx); err != nil {
 		return err
 	}
-	if s.sole {
+	if s.exclusive {
 		if err := s.script(ctx, "PRAGMA locking_mode = EXCLUSIVE"); err != nil {
 			return err
 		}
@@ -137,7 +138,7 @@ func (s *Store) connect(ctx context.Context, networked bool) error {
 	if networked {
 		// WAL needs memory that all users of the file share. The change is never
 		// undone, as the file server itself sees the same folder as local.
-		if err := s.alone(func() error { return s.script(ctx, "PRAGMA journal_mode = DELETE") }); err != nil {
+		if err := s.exclusively(func() error { return s.script(ctx, "PRAGMA journal_mode = DELETE") }); err != nil {
 			return err
 		}
 	}
@@ -146,7 +147,7 @@ func (s *Store) connect(ctx context.Context, networked bool) error {
 		return err
 	}
 	if journal != "wal" && !networked {
-		if err := s.alone(func() error { return s.startAfresh(ctx, &journal) }); err != nil {
+		if err := s.exclusively(func() error { return s.initEmptied(ctx, &journal) }); err != nil {
 			return err
 		}
 	}
@@ -159,8 +160,8 @@ func (s *Store) connect(ctx context.Context, networked bool) error {
 	return s.migrate(ctx, migrations())
 }
 
-// startAfresh gives a database that Wipe has emptied the settings of a new one.
-func (s *Store) startAfresh(ctx context.Context, journal *string) error {
+// initEmptied gives a database that Wipe has emptied the settings of a new one.
+func (s *Store) initEmptied(ctx context.Context, journal *string) error {
 	var pages int
 	if err := s.conn.QueryRowContext(ctx, "PRAGMA page_count").Scan(&pages); err != nil {
 		return err
@@ -181,8 +182,9 @@ func (s *Store) usualSync() string {
 	return "PRAGMA synchronous = FULL"
 }
 
-// alone runs a step for which SQLite's own locks would fail a racing process instead of making it wait.
-func (s *Store) alone(step func() error) error {
+// exclusively runs a step under the store's lock file. For these steps SQLite's own locks would fail a racing process
+// instead of making it wait.
+func (s *Store) exclusively(step func() error) error {
 	lock, err := private.Exclusive(filepath.Join(s.dir, lockName), private.Patience)
 	if err != nil {
 		return err
@@ -193,15 +195,15 @@ func (s *Store) alone(step func() error) error {
 
 // Close closes the store.
 func (s *Store) Close() error {
-	s.settleNow(context.Background())
+	s.moveBackNow(context.Background())
 	s.routing.Lock()
 	defer s.routing.Unlock()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.trouble = nil // so that nothing connects again
-	if info, err := os.Stat(s.path() + "-wal"); err == nil && !s.inMemory() && !s.sole && info.Size() > 0 && info.Size() <= walBytes {
-		// The last connection to close checkpoints and syncs, unless it is read-only.
-		// So let one that is be the last. If that fails, closing is only slower.
+	s.writeErr = nil // so that nothing connects again
+	if info, err := os.Stat(s.path() + "-wal"); err == nil && !s.inMemory() && !s.exclusive && info.Size() > 0 && info.Size() <= walBytes {
+		// The last connection to close checkpoints and syncs, unless it is read-only. So a read-only one is opened and
+		// closed last. If that fails, closing is only slower.
 		if last, err := sqlite.Open(s.path(), 0, sqlite.ReadOnly); err == nil {
 			defer last.Close()
 			_, _ = last.Exec("PRAGMA user_version")

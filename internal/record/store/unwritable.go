@@ -10,21 +10,21 @@ import (
 	"ambit/internal/record/sqlite"
 )
 
-func (s *Store) inTrouble() bool {
+func (s *Store) unwritable() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.trouble != nil
+	return s.writeErr != nil
 }
 
-// reconnect ends the trouble, if it can. A connection that was made on a read-only disk would stay read-only.
+// reconnect tries to connect for writing again. A connection that was made on a read-only disk would stay read-only.
 func (s *Store) reconnect(ctx context.Context) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.trouble != nil {
+	if s.writeErr != nil {
 		_ = s.disconnect()
-		s.trouble = s.connectToFolder(ctx, onNetwork)
+		s.writeErr = s.connectToFolder(ctx, onNetwork)
 	}
-	return s.trouble
+	return s.writeErr
 }
 
 // connectToRead connects for a moment to a database that cannot be opened in the usual way.

@@ -16,9 +16,9 @@ const (
 	lastDynamic  = 65519
 )
 
-// strangers returns a note if a server that was only found belongs to another person on this host.
-// Any user can listen on a usual port, and would get the conversation with no secret replaced.
-func (c *Catalog) strangers(s survey) (note string) {
+// otherUsersServer returns a note if a discovered server belongs to another person on this host. Any user can listen on
+// a usual port, and would get the conversation with no secret replaced.
+func (c *Catalog) otherUsersServer(s survey) (note string) {
 	if s.server.configured || len(s.models) == 0 {
 		return ""
 	}

@@ -19,11 +19,11 @@ To call a tool, reply in this format and with no other text:
 // WithToolsAsText serves a model whose chat template has no place for tools. Ollama refuses tools for such a model.
 // llama-server drops them in silence, and the model then makes up an answer. So the tools go into the system
 // prompt, earlier calls and results go as text, and Wrap reads the calls out of the reply.
-func WithToolsAsText(adapter model.Client) model.Client { return describing{adapter} }
+func WithToolsAsText(adapter model.Client) model.Client { return toolsAsText{adapter} }
 
-type describing struct{ next model.Client }
+type toolsAsText struct{ next model.Client }
 
-func (d describing) Stream(ctx context.Context, req model.Request, on func(model.Delta)) (model.Reply, error) {
+func (d toolsAsText) Stream(ctx context.Context, req model.Request, on func(model.Delta)) (model.Reply, error) {
 	if len(req.Tools) > 0 {
 		var list strings.Builder
 		for _, t := range req.Tools {
