@@ -93,7 +93,8 @@ func (c *Client) send(req *http.Request) (*http.Response, error) {
 	}
 	defer reply.Body.Close()
 	var failure hubapi.Failure
-	_ = json.NewDecoder(io.LimitReader(reply.Body, 4<<10)).Decode(&failure) // a proxy's page has only its status to tell
+	// An error page from a proxy is not JSON. Its status is then the message.
+	_ = json.NewDecoder(io.LimitReader(reply.Body, 4<<10)).Decode(&failure)
 	refusal := &Refusal{Problem: failure.Error, Status: reply.StatusCode}
 	refusal.Message = cmp.Or(refusal.Message, reply.Status)
 	if seconds, err := strconv.Atoi(reply.Header.Get("Retry-After")); err == nil {
@@ -101,7 +102,8 @@ func (c *Client) send(req *http.Request) (*http.Response, error) {
 	}
 	switch refusal.Code {
 	case hubapi.Revoked, hubapi.Unauthorized:
-		return nil, hint.With(refusal, "Ask the hub's administrator for a token, then run `ambit hub leave` and `ambit hub enrol "+c.URL+"`.")
+		return nil, hint.With(refusal,
+			"Ask the hub's administrator for a token, then run `ambit hub leave` and `ambit hub enrol "+c.URL+"`.")
 	case hubapi.BadToken:
 		return nil, hint.With(refusal, "A token works once. Ask the hub's administrator for a new one.")
 	case "":
@@ -119,7 +121,8 @@ func (c *Client) unreachable(err error) error {
 	case hint.Of(err) != "":
 		return err
 	case errors.As(err, new(*tls.CertificateVerificationError)):
-		return hint.With(err, "Use a name that the hub's certificate has. If a private authority issued it, enrol with --ca FILE.")
+		return hint.With(err,
+			"Use a name that the hub's certificate has. If a private authority issued it, enrol with --ca FILE.")
 	}
 	return hint.With(err, "Check the address, and that the hub is up.")
 }
@@ -140,7 +143,8 @@ func decode[T any](reply *http.Response) (answer T, err error) {
 		err = json.Unmarshal(text, &answer)
 	}
 	if err != nil {
-		err = hint.With(fmt.Errorf("the reply of %s is not a hub's: %w", reply.Request.URL.Host, err), "Check the address, and any proxy in between.")
+		err = hint.With(fmt.Errorf("the reply of %s is not a hub's: %w", reply.Request.URL.Host, err),
+			"Check the address, and any proxy in between.")
 	}
 	return answer, err
 }

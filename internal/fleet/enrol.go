@@ -37,7 +37,9 @@ func ParseURL(text string) (string, error) {
 	}
 	ip, _ := netip.ParseAddr(u.Hostname())
 	if u.Scheme == "http" && !ip.IsLoopback() && !strings.EqualFold(u.Hostname(), "localhost") {
-		return "", hint.With(fmt.Errorf("plain http is for loopback only: anyone on the way to %s could take the credential", u.Host), "Use https://, with --ca FILE for a private authority.")
+		return "", hint.With(
+			fmt.Errorf("plain http is for loopback only: anyone on the way to %s could take the credential", u.Host),
+			"Use https://, with --ca FILE for a private authority.")
 	}
 	return u.Scheme + "://" + u.Host + strings.TrimSuffix(strings.TrimRight(u.EscapedPath(), "/"), "/v1"), nil
 }
@@ -48,7 +50,8 @@ func Enrol(
 ) (*Client, error) {
 	data := places.HubData()
 	var pending config.Enrolment
-	if config.ReadHubFile(data, pendingFile, &pending) == nil && pending.URL == e.URL && hubapi.IsCredential(pending.Credential) {
+	if config.ReadHubFile(data, pendingFile, &pending) == nil &&
+		pending.URL == e.URL && hubapi.IsCredential(pending.Credential) {
 		e.Credential = pending.Credential
 	} else {
 		e.Credential = hubapi.NewCredential()

@@ -140,7 +140,8 @@ func (c *Client) shipOnce(ctx context.Context, secrets audit.Redactor, done *Shi
 		if progress.Head, progress.Time = done.Head, time.Now(); err != nil {
 			progress.Extent = "unfinished"
 		}
-		_ = edit.WriteHubFile(c.places.Data, progressFile, progress) // without it, the next pass only asks the hub again
+		// If this fails, the next shipment only has to ask the hub again.
+		_ = edit.WriteHubFile(c.places.Data, progressFile, progress)
 	}()
 	b := batch{path: c.logPath(hubapi.PathAudit, url.Values{})}
 	if lines.HeadMissing {

@@ -40,7 +40,8 @@ func (b *budget) reserve(w http.ResponseWriter, r *route.Request, limit int64) (
 	if b.byHost.Add(host, size) > hostBudget {
 		b.byHost.Add(host, -size)
 		w.Header().Set("Retry-After", "1")
-		return nil, route.Refuse(hubapi.TooFrequent, "this host has too many large requests in flight; wait for one to end")
+		return nil, route.Refuse(hubapi.TooFrequent,
+			"this host has too many large requests in flight; wait for one to end")
 	}
 	waitCtx, cancel := context.WithTimeout(r.Context(), 5*time.Second)
 	defer cancel()

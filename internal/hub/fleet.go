@@ -25,7 +25,8 @@ func (s *Server) enrol(w http.ResponseWriter, r *route.Request) error {
 	case !strings.HasPrefix(e.Token, hubapi.TokenPrefix):
 		return route.Refuse(hubapi.BadToken, "that is not an enrolment token, which begins with %s", hubapi.TokenPrefix)
 	case !hubapi.IsCredential(e.Credential):
-		return route.Refuse(hubapi.BadRequest, "the credential must be %s and 52 random characters of base32", hubapi.CredentialPrefix)
+		return route.Refuse(hubapi.BadRequest,
+			"the credential must be %s and 52 random characters of base32", hubapi.CredentialPrefix)
 	case e.Name == "" || len(e.Name) > hubapi.MaxName || printable.Line(e.Name) != e.Name:
 		return route.Refuse(hubapi.BadRequest, "the host needs a name of up to %d bytes, all printable", hubapi.MaxName)
 	}
@@ -75,7 +76,8 @@ func (s *Server) policy(w http.ResponseWriter, r *route.Request) error {
 func logName(r *route.Request) (string, error) {
 	name := r.URL.Query().Get(hubapi.ParamLog)
 	if len(name) > hubapi.MaxName || name == db.HubLog || printable.Line(name) != name {
-		return "", route.Refuse(hubapi.BadRequest, "a log's name has up to %d bytes, all printable, and is not %s", hubapi.MaxName, db.HubLog)
+		return "", route.Refuse(hubapi.BadRequest,
+			"a log's name has up to %d bytes, all printable, and is not %s", hubapi.MaxName, db.HubLog)
 	}
 	return name, nil
 }

@@ -79,14 +79,17 @@ func (g *guard) identify(r *route.Request) (caller string, err error) {
 	case route.Host:
 		scheme, credential, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 		err = db.ErrNotFound
-		if credential = strings.TrimSpace(credential); strings.EqualFold(scheme, "Bearer") && hubapi.IsCredential(credential) {
+		credential = strings.TrimSpace(credential)
+		if strings.EqualFold(scheme, "Bearer") && hubapi.IsCredential(credential) {
 			r.Caller, err = g.DB.HostByCredential(r.Context(), credential)
 		}
 		if errors.Is(err, db.ErrNotFound) {
-			return "", route.Refuse(hubapi.Unauthorized, "this needs the credential of a host that is enrolled with this hub")
+			return "", route.Refuse(hubapi.Unauthorized,
+				"this needs the credential of a host that is enrolled with this hub")
 		}
 		if !r.Caller.Revoked.IsZero() {
-			return "", route.Refuse(hubapi.Revoked, "this host's credential was revoked; enrol it again with a new token")
+			return "", route.Refuse(hubapi.Revoked,
+				"this host's credential was revoked; enrol it again with a new token")
 		}
 		return r.Caller.ID, err
 	case route.Admin:
@@ -104,7 +107,8 @@ func (g *guard) identify(r *route.Request) (caller string, err error) {
 
 func (g *guard) run(w http.ResponseWriter, r *route.Request, deadline time.Time) error {
 	control := http.NewResponseController(w)
-	if err := errors.Join(control.SetReadDeadline(deadline), control.SetWriteDeadline(deadline.Add(5*time.Second))); err != nil {
+	err := errors.Join(control.SetReadDeadline(deadline), control.SetWriteDeadline(deadline.Add(5*time.Second)))
+	if err != nil {
 		return err
 	}
 	release, err := g.bodies.reserve(w, r, g.MaxBody)
@@ -123,9 +127,14 @@ func (g *guard) run(w http.ResponseWriter, r *route.Request, deadline time.Time)
 func (g *guard) refuse(w *reply, r *route.Request, err error) {
 	problem, isProblem := errors.AsType[hubapi.Problem](err)
 	if large, ok := errors.AsType[*http.MaxBytesError](err); ok {
-		problem = hubapi.Problem{Code: hubapi.TooLarge, Message: "the request is over this route's limit of " + strconv.FormatInt(large.Limit, 10) + " bytes"}
+		problem = hubapi.Problem{
+			Code:    hubapi.TooLarge,
+			Message: "the request is over this route's limit of " + strconv.FormatInt(large.Limit, 10) + " bytes",
+		}
 	} else if !isProblem {
-		problem = hubapi.Problem{Code: hubapi.Unavailable, Message: "the hub could not do that; try again, or see its log"}
+		problem = hubapi.Problem{
+			Code: hubapi.Unavailable, Message: "the hub could not do that; try again, or see its log",
+		}
 		if !errors.Is(r.Context().Err(), context.Canceled) {
 			g.Log.Error("a request failed", "route", g.Pattern, "host", r.Caller.ID, "error", err)
 		}

@@ -55,8 +55,12 @@ func TestAFleetShipsThroughACrash(t *testing.T) {
 	}
 	const hosts, each, batch, atOnce = 1000, 100, 25, 200
 	database := testkit.Postgres(t)
-	doomed, survivor := testkit.NewHubOn(t, database, nil, "--behind-proxy"), testkit.NewHubOn(t, database, nil, "--behind-proxy")
-	b := &balancer{urls: []string{doomed.URL, survivor.URL}, client: http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: atOnce}}}
+	toKill := testkit.NewHubOn(t, database, nil, "--behind-proxy")
+	survivor := testkit.NewHubOn(t, database, nil, "--behind-proxy")
+	b := &balancer{
+		urls:   []string{toKill.URL, survivor.URL},
+		client: http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: atOnce}},
+	}
 	ctx, cancel := context.WithTimeout(t.Context(), 5*time.Minute)
 	defer cancel()
 	fleet := func(do func(host int) error) {
@@ -75,7 +79,9 @@ func TestAFleetShipsThroughACrash(t *testing.T) {
 		credentials[host], logs[host] = hubapi.NewCredential(), hubtest.Log(t, hubtest.Commands(each)...)
 	}
 	fleet(func(host int) error {
-		body, _ := json.Marshal(hubapi.Enrolment{Token: tokens[host], Credential: credentials[host], Name: fmt.Sprint(host)})
+		body, _ := json.Marshal(hubapi.Enrolment{
+			Token: tokens[host], Credential: credentials[host], Name: fmt.Sprint(host),
+		})
 		return b.post(ctx, host, hubapi.PathEnrol, "", body)
 	})
 
@@ -87,13 +93,14 @@ func TestAFleetShipsThroughACrash(t *testing.T) {
 				return err
 			}
 			if sent.Add(batch) == hosts*each/2 {
-				doomed.Kill()
+				toKill.Kill()
 			}
 		}
 		return nil
 	})
 	took := time.Since(start)
-	t.Logf("%d records in %v: %.0f a second, with %d requests sent again", hosts*each, took.Round(time.Millisecond), hosts*each/took.Seconds(), b.retries.Load())
+	t.Logf("%d records in %v: %.0f a second, with %d requests sent again",
+		hosts*each, took.Round(time.Millisecond), hosts*each/took.Seconds(), b.retries.Load())
 	if b.retries.Load() == 0 {
 		t.Error("the crash disturbed no request")
 	}

@@ -25,19 +25,28 @@ func smallFleet(t *testing.T) *testkit.Hub {
 	push(t, h, "db", 7)
 	add := func(name, group, serial, level string, lines [][]byte) {
 		_, credential := h.Enrol(name, group)
-		h.Call("GET", hubapi.PathPolicy, credential, nil, "Ambit-Serial", serial, "Ambit-Enforcement", level, "Ambit-Version", "1.4.0")
+		h.Call("GET", hubapi.PathPolicy, credential, nil,
+			"Ambit-Serial", serial, "Ambit-Enforcement", level, "Ambit-Version", "1.4.0")
 		expect(t, "shipping", h.Call("POST", hubapi.PathAudit, credential, bytes.Join(lines, nil)), http.StatusOK, "")
 	}
 	add("web-01", "web", "12", "full", hubtest.Log(t, hubtest.Commands(60)...))
 	add("web-02", "web", "11", "full", slices.Delete(hubtest.Log(t, hubtest.Commands(5)...), 1, 3))
 	add("old-cache", "web", "9", "text", nil)
 	h.Admin("host", "revoke", "old-cache")
-	add(hostile, "web", "12", "<b>x</b>", hubtest.Log(t, hubtest.Denial(hostile+"\u202egnp.exe\x1b[2J"+strings.Repeat("W", 300), hostile), hubtest.Approval("id", hostile)))
-	add("db-01", "db", "7", "partial", hubtest.Write(t, t.TempDir(), audit.Options{Ephemeral: true}, hubtest.Command("id")))
+	add(hostile, "web", "12", "<b>x</b>",
+		hubtest.Log(t, hubtest.Denial(hostile+"\u202egnp.exe\x1b[2J"+strings.Repeat("W", 300), hostile),
+			hubtest.Approval("id", hostile)))
+	add("db-01", "db", "7", "partial",
+		hubtest.Write(t, t.TempDir(), audit.Options{Ephemeral: true}, hubtest.Command("id")))
 	add("db-02", "db", "7", "full", hubtest.Log(t,
-		audit.Entry{Session: "ses_1", Start: &audit.Start{User: "deploy", Directory: "/srv/app", FrontEnd: "terminal", Model: "local/qwen3"}},
-		hubtest.Command("rm -rf /var/lib/postgresql/15/main/pg_wal"), hubtest.Denial("rm -rf /var/lib/postgresql/15/main/pg_wal", `bash "rm *": deny`),
-		hubtest.Command("systemctl restart postgresql"), hubtest.Approval("systemctl restart postgresql", "on-call", "dba"),
+		audit.Entry{
+			Session: "ses_1",
+			Start:   &audit.Start{User: "deploy", Directory: "/srv/app", FrontEnd: "terminal", Model: "local/qwen3"},
+		},
+		hubtest.Command("rm -rf /var/lib/postgresql/15/main/pg_wal"),
+		hubtest.Denial("rm -rf /var/lib/postgresql/15/main/pg_wal", `bash "rm *": deny`),
+		hubtest.Command("systemctl restart postgresql"),
+		hubtest.Approval("systemctl restart postgresql", "on-call", "dba"),
 		audit.Entry{Session: "ses_1", Result: &audit.Result{Exit: new(0), Milliseconds: 2140}}))
 	return h
 }
@@ -60,8 +69,10 @@ func TestThePageInABrowser(t *testing.T) {
 				t.Errorf("%s lacks %q:\n%s", path, text, page)
 			}
 		}
-		got := tab.Eval(`[document.querySelector('.card').querySelectorAll('tbody tr').length, document.querySelectorAll('img, script, b').length,
-			document.title.endsWith('ambit hub'), document.documentElement.scrollWidth <= innerWidth, /[\u202e\x1b]/.test(document.body.innerText)]`)
+		got := tab.Eval(`[document.querySelector('.card').querySelectorAll('tbody tr').length, ` +
+			`document.querySelectorAll('img, script, b').length,
+			document.title.endsWith('ambit hub'), document.documentElement.scrollWidth <= innerWidth, ` +
+			`/[\u202e\x1b]/.test(document.body.innerText)]`)
 		if want := fmt.Sprint(rows, ",0,true,true,false"); got != want {
 			t.Errorf("%s: rows, planted elements, title kept, fits, has controls: got %s, want %s", path, got, want)
 		}
@@ -99,7 +110,8 @@ func TestThePageInABrowser(t *testing.T) {
 	if len(tab.Complaints) > 0 {
 		t.Error(tab.Complaints)
 	}
-	if body := h.Call("GET", export, "", nil, "Cookie", h.LogIn()).Body; bytes.Count(body, []byte(`"kind":"denied"`)) != 2 || bytes.Count(body, []byte("\n")) != 2 {
+	body := h.Call("GET", export, "", nil, "Cookie", h.LogIn()).Body
+	if bytes.Count(body, []byte(`"kind":"denied"`)) != 2 || bytes.Count(body, []byte("\n")) != 2 {
 		t.Errorf("the export is not the search: %s", body)
 	}
 	shows("/audit?since=%3Cb%3Eyesterday", 0, "is not a day")

@@ -15,8 +15,18 @@ func (s *Server) Routes() []route.Route {
 		quick, slow, long   = 30 * time.Second, 5 * time.Minute, time.Hour
 		form                = 8 << 10
 	)
-	row := func(pattern string, access route.Access, maxBody int64, perSecond float64, burst int, timeout time.Duration, handle route.Handler) route.Route {
-		return route.Route{Pattern: pattern, Access: access, MaxBody: maxBody, Rate: route.Rate{PerSecond: perSecond, Burst: burst}, Timeout: timeout, Handle: handle}
+	row := func(
+		pattern string, access route.Access, maxBody int64, perSecond float64,
+		burst int, timeout time.Duration, handle route.Handler,
+	) route.Route {
+		return route.Route{
+			Pattern: pattern,
+			Access:  access,
+			MaxBody: maxBody,
+			Rate:    route.Rate{PerSecond: perSecond, Burst: burst},
+			Timeout: timeout,
+			Handle:  handle,
+		}
 	}
 	return []route.Route{
 		// route, credential, bytes of body, requests a second, burst, time, handler

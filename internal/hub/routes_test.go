@@ -33,7 +33,8 @@ func TestEveryRouteChecksItsCredential(t *testing.T) {
 	h := testkit.NewHub(t)
 	victim, victims := h.Enrol("victim-name", "victim-group")
 	push(t, h, "victim-group", 1)
-	head := decode[hubapi.Receipt](t, h.Call("POST", hubapi.PathAudit, victims, hubtest.Log(t, hubtest.Command("victim-command"))[0]).Body).Head
+	head := decode[hubapi.Receipt](t,
+		h.Call("POST", hubapi.PathAudit, victims, hubtest.Log(t, hubtest.Command("victim-command"))[0]).Body).Head
 	_, others := h.Enrol("other", "web")
 	gone, revoked := h.Enrol("gone", "web")
 	h.Admin("host", "revoke", gone.ID)
@@ -60,7 +61,8 @@ func TestEveryRouteChecksItsCredential(t *testing.T) {
 				continue // the tests of the page do that
 			}
 			reply := h.Call(method, path+aim, c.credential, nil, "Cookie", c.cookie)
-			if refused := reply.Status == http.StatusUnauthorized; r.Access != route.Public && refused == (c.opens == r.Access) {
+			refused := reply.Status == http.StatusUnauthorized
+			if r.Access != route.Public && refused == (c.opens == r.Access) {
 				t.Errorf("with %s: %d %s", c.name, reply.Status, reply.Body)
 			}
 			for _, secret := range []string{"victim-", victim.ID, head.Hash} {
@@ -70,12 +72,17 @@ func TestEveryRouteChecksItsCredential(t *testing.T) {
 			}
 		}
 		if method != "GET" {
-			expect(t, "from another site", h.Call(method, path, others, nil, "Cookie", login, "Sec-Fetch-Site", "same-site"), http.StatusForbidden, "another site")
-			expect(t, "from an older browser", h.Call(method, path, others, nil, "Cookie", login, "Origin", "http://a.example"), http.StatusForbidden, "another site")
+			expect(t, "from another site",
+				h.Call(method, path, others, nil, "Cookie", login, "Sec-Fetch-Site", "same-site"),
+				http.StatusForbidden, "another site")
+			expect(t, "from an older browser",
+				h.Call(method, path, others, nil, "Cookie", login, "Origin", "http://a.example"),
+				http.StatusForbidden, "another site")
 		}
 	})
 	expect(t, "the victim's head", h.Call("GET", hubapi.PathAuditHead, victims, nil), http.StatusOK, head.Hash)
-	expect(t, "a revoked host", h.Call("GET", hubapi.PathHost, revoked, nil), http.StatusUnauthorized, string(hubapi.Revoked))
+	expect(t, "a revoked host", h.Call("GET", hubapi.PathHost, revoked, nil),
+		http.StatusUnauthorized, string(hubapi.Revoked))
 }
 
 // The body is announced and never sent, so a hub that waited for it would not answer.
@@ -90,7 +97,9 @@ func TestEveryRouteRefusesALargeBodyUnread(t *testing.T) {
 		}
 		defer conn.Close()
 		_ = conn.SetDeadline(time.Now().Add(20 * time.Second))
-		fmt.Fprintf(conn, "%s %s HTTP/1.1\r\nHost: hub\r\nAuthorization: Bearer %s\r\nCookie: %s\r\nContent-Length: %d\r\n\r\n", method, path, credential, login, r.MaxBody+1)
+		fmt.Fprintf(conn,
+			"%s %s HTTP/1.1\r\nHost: hub\r\nAuthorization: Bearer %s\r\nCookie: %s\r\nContent-Length: %d\r\n\r\n",
+			method, path, credential, login, r.MaxBody+1)
 		reply, err := http.ReadResponse(bufio.NewReader(conn), nil)
 		if err != nil {
 			t.Fatal(err)
@@ -110,7 +119,8 @@ func TestEveryRouteRefusesALargeBodyUnread(t *testing.T) {
 			t.Errorf("%s in chunks: %s", path, reply.Status)
 		}
 	}
-	expect(t, "many lines", h.Call("POST", hubapi.PathAudit, credential, bytes.Repeat([]byte("\n"), hubapi.MaxBatchLines+1)), http.StatusRequestEntityTooLarge, "lines")
+	expect(t, "many lines", h.Call("POST", hubapi.PathAudit, credential,
+		bytes.Repeat([]byte("\n"), hubapi.MaxBatchLines+1)), http.StatusRequestEntityTooLarge, "lines")
 }
 
 func TestEveryRouteHasARate(t *testing.T) {
@@ -135,9 +145,11 @@ func TestEveryRouteHasARate(t *testing.T) {
 			cookie = spent
 		}
 		flood(t, r.Rate.Burst, func(i int) testkit.HubReply { // only the last hop is the proxy's word
-			return h.Call(method, path, noisy, nil, "Cookie", cookie, "X-Forwarded-For", fmt.Sprintf("192.0.2.%d, 2001:db8::%x", i%250, i))
+			return h.Call(method, path, noisy, nil, "Cookie", cookie,
+				"X-Forwarded-For", fmt.Sprintf("192.0.2.%d, 2001:db8::%x", i%250, i))
 		})
-		if r.Access != route.Admin && h.Call(method, path, calm, nil, "X-Forwarded-For", "192.0.2.1").Status == http.StatusTooManyRequests {
+		if r.Access != route.Admin &&
+			h.Call(method, path, calm, nil, "X-Forwarded-For", "192.0.2.1").Status == http.StatusTooManyRequests {
 			t.Error("another caller was refused too")
 		}
 	})
@@ -149,7 +161,8 @@ func TestAForwardedAddressNeedsAStatedProxy(t *testing.T) {
 	h := testkit.NewHub(t)
 	var statuses []int
 	for i := range 200 {
-		statuses = append(statuses, h.Call("GET", "/metrics", "", nil, "X-Forwarded-For", fmt.Sprint("192.0.2.", i)).Status)
+		statuses = append(statuses,
+			h.Call("GET", "/metrics", "", nil, "X-Forwarded-For", fmt.Sprint("192.0.2.", i)).Status)
 	}
 	if !slices.Contains(statuses, http.StatusTooManyRequests) {
 		t.Error("a header got round the rate")

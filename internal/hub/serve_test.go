@@ -39,7 +39,10 @@ func sign(t *testing.T, content, namespace string) string {
 	t.Helper()
 	dir := t.TempDir()
 	file := write(t, dir+"/policy.json", []byte(content))
-	for _, args := range [][]string{{"-q", "-t", "ed25519", "-N", "", "-f", file + ".key"}, {"-Y", "sign", "-n", namespace, "-f", file + ".key", file}} {
+	for _, args := range [][]string{
+		{"-q", "-t", "ed25519", "-N", "", "-f", file + ".key"},
+		{"-Y", "sign", "-n", namespace, "-f", file + ".key", file},
+	} {
 		if out, err := exec.Command(testkit.Need(t, "ssh-keygen"), args...).CombinedOutput(); err != nil {
 			t.Fatalf("%v\n%s", err, out)
 		}
@@ -48,7 +51,8 @@ func sign(t *testing.T, content, namespace string) string {
 }
 
 func policy(serial int) string {
-	return fmt.Sprintf("// ours\r\n"+`{"serial": %d, "expires": %q, "permission": {"bash": {"rm *": "deny"}}}`, serial, time.Now().AddDate(0, 3, 0).Format(time.RFC3339))
+	return fmt.Sprintf("// ours\r\n"+`{"serial": %d, "expires": %q, "permission": {"bash": {"rm *": "deny"}}}`,
+		serial, time.Now().AddDate(0, 3, 0).Format(time.RFC3339))
 }
 
 func push(t *testing.T, h *testkit.Hub, group string, serial int) string {
@@ -62,7 +66,8 @@ func TestAHostGetsItsGroupsPolicy(t *testing.T) {
 	h := testkit.NewHub(t, "--poll", "2.5s")
 	host, credential := h.Enrol("web-1", "web")
 	fetch := func(tag string) testkit.HubReply {
-		return h.Call("GET", hubapi.PathPolicy, credential, nil, "If-None-Match", tag, "Ambit-Serial", "4", "Ambit-Enforcement", "partial", "Ambit-Version", "1.2")
+		return h.Call("GET", hubapi.PathPolicy, credential, nil, "If-None-Match", tag,
+			"Ambit-Serial", "4", "Ambit-Enforcement", "partial", "Ambit-Version", "1.2")
 	}
 	expect(t, "with no policy", fetch(""), http.StatusNoContent, "")
 	file := push(t, h, "web", 5)
@@ -70,14 +75,16 @@ func TestAHostGetsItsGroupsPolicy(t *testing.T) {
 	p, tag := decode[hubapi.Policy](t, reply.Body), reply.Header.Get("ETag")
 	content, _ := os.ReadFile(file)
 	signature, _ := os.ReadFile(file + ".sig")
-	if !bytes.Equal(p.File, content) || !bytes.Equal(p.Signature, signature) || h.Admin("policy", "show", "web") != string(content) {
+	if !bytes.Equal(p.File, content) || !bytes.Equal(p.Signature, signature) ||
+		h.Admin("policy", "show", "web") != string(content) {
 		t.Errorf("not the signed bytes: %s", reply.Body)
 	}
 	if poll := fetch(tag).Header.Get(hubapi.HeaderPoll); poll != "2.5" {
 		t.Errorf("hosts are asked to look every %q seconds", poll)
 	}
 	expect(t, "unchanged", fetch("W/"+tag), http.StatusNotModified, "")
-	if list := strings.Join(strings.Fields(h.Admin("hosts", "list")), " "); !strings.Contains(list, host.ID+" web-1 web 4 partial 1.2") || !strings.Contains(list, "behind") {
+	list := strings.Join(strings.Fields(h.Admin("hosts", "list")), " ")
+	if !strings.Contains(list, host.ID+" web-1 web 4 partial 1.2") || !strings.Contains(list, "behind") {
 		t.Error(list)
 	}
 	push(t, h, "db", 2)
@@ -119,7 +126,8 @@ func TestSecretsAreShownOnceAndNeverStored(t *testing.T) {
 	if h.Start(); h.Password != "" {
 		t.Error("a second start printed a password")
 	}
-	expect(t, "a login after a crash", h.Call("GET", "/", "", nil, "Cookie", "ambit_login="+login), http.StatusOK, "Hosts")
+	expect(t, "a login after a crash",
+		h.Call("GET", "/", "", nil, "Cookie", "ambit_login="+login), http.StatusOK, "Hosts")
 	files, _ := filepath.Glob(filepath.Dir(h.Database) + "/*")
 	for _, file := range files {
 		data, _ := os.ReadFile(file)
@@ -139,7 +147,9 @@ func TestBadSetUpsSayWhatToDo(t *testing.T) {
 	fails(t, h.Run("token", "create", "web", "--database", t.TempDir()+"/typo.db"), 2, "no hub database")
 	fails(t, h.Run("token", "create", "Web Servers"), 2, "small letters")
 	fails(t, h.Run("host", "revoke", "nobody"), 1, "host list")
-	for _, url := range []string{"postgres://u:hunter2@/db?host=" + t.TempDir(), "postgres://u:hunter2@[/db", "mysql://u:hunter2@/db"} {
+	for _, url := range []string{
+		"postgres://u:hunter2@/db?host=" + t.TempDir(), "postgres://u:hunter2@[/db", "mysql://u:hunter2@/db",
+	} {
 		out := h.Run("host", "list", "--database", url)
 		if fails(t, out, 1, "--database"); strings.Contains(out.Stderr, "hunter2") {
 			t.Errorf("the password is shown: %s", out.Stderr)
@@ -156,7 +166,8 @@ func TestTLS(t *testing.T) {
 	}
 	dir := t.TempDir()
 	h := testkit.NewHub(t,
-		"--tls-cert", write(t, dir+"/cert", pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: donor.Certificate().Raw})),
+		"--tls-cert", write(t, dir+"/cert",
+			pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: donor.Certificate().Raw})),
 		"--tls-key", write(t, dir+"/key", pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})))
 	roots := x509.NewCertPool()
 	roots.AddCert(donor.Certificate())
@@ -164,12 +175,14 @@ func TestTLS(t *testing.T) {
 		Transport:     &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}, ForceAttemptHTTP2: true},
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
-	reply, err := client.PostForm(h.URL+"/login", map[string][]string{"name": {" Admin "}, "password": {h.Password}, "next": {"//a.example"}})
+	reply, err := client.PostForm(h.URL+"/login",
+		map[string][]string{"name": {" Admin "}, "password": {h.Password}, "next": {"//a.example"}})
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer reply.Body.Close()
-	if c := reply.Cookies(); reply.ProtoMajor != 2 || len(c) != 1 || !c[0].Secure || !c[0].HttpOnly || reply.Header.Get("Location") != "/" {
+	c := reply.Cookies()
+	if reply.ProtoMajor != 2 || len(c) != 1 || !c[0].Secure || !c[0].HttpOnly || reply.Header.Get("Location") != "/" {
 		t.Errorf("%s %s %v", reply.Proto, reply.Status, reply.Header)
 	}
 }
@@ -208,9 +221,12 @@ func TestShippingAndMetrics(t *testing.T) {
 	_, credential := h.Enrol("a", "web")
 	big := audit.Entry{Proposal: &audit.Proposal{Tool: "write", Title: "big", Input: strings.Repeat("x", 3<<20)}}
 	lines := hubtest.Log(t, append(hubtest.Commands(3), big)...)
-	expect(t, "a torn line", h.Call("POST", hubapi.PathAudit, credential, lines[0][:50]), http.StatusBadRequest, "whole lines")
-	expect(t, "the hub's own log", h.Call("POST", hubapi.PathAudit+"?log=@hub", credential, lines[0]), http.StatusBadRequest, "@hub")
-	expect(t, "a gap", h.Call("POST", hubapi.PathAudit, credential, bytes.Join(lines[2:], nil)), http.StatusOK, "records 1 to 2 are missing")
+	expect(t, "a torn line", h.Call("POST", hubapi.PathAudit, credential, lines[0][:50]),
+		http.StatusBadRequest, "whole lines")
+	expect(t, "the hub's own log", h.Call("POST", hubapi.PathAudit+"?log=@hub", credential, lines[0]),
+		http.StatusBadRequest, "@hub")
+	expect(t, "a gap", h.Call("POST", hubapi.PathAudit, credential, bytes.Join(lines[2:], nil)), http.StatusOK,
+		"records 1 to 2 are missing")
 	expect(t, "health", h.Call("GET", "/healthz", "", nil), http.StatusOK, "ok")
 	metrics := h.Call("GET", "/metrics", "", nil)
 	for _, want := range []string{
@@ -220,7 +236,8 @@ func TestShippingAndMetrics(t *testing.T) {
 		expect(t, "metrics", metrics, http.StatusOK, "\nambit_hub_"+want+"\n")
 	}
 	h.Admin("flag", "clear", "a")
-	if list := h.Admin("flag", "list"); !strings.Contains(list, "records 1 to 2 are missing") || strings.Contains(h.Admin("host", "list"), "gap") {
+	list := h.Admin("flag", "list")
+	if !strings.Contains(list, "records 1 to 2 are missing") || strings.Contains(h.Admin("host", "list"), "gap") {
 		t.Errorf("a cleared flag must stay listed, and no longer mark its host:\n%s", list)
 	}
 }
@@ -262,13 +279,17 @@ func TestOldRecordsArePruned(t *testing.T) {
 	fails(t, h.Run("audit", "prune", "--older-than", "3m"), 2, "as in 90d")
 	fails(t, h.Run("audit", "prune", "--older-than", "1ms", "--host", ""), 1, "host list")
 	fails(t, h.Run("serve", "--retention", "0d"), 2, "above 0")
-	if said := h.Admin("audit", "prune", "--older-than", "1d") + h.Admin("audit", "prune", "--older-than", "1ms", "--host", "web-1"); !regexp.MustCompile(`(?s)pruned: 0,.*pruned: 1,`).MatchString(said) {
+	said := h.Admin("audit", "prune", "--older-than", "1d") +
+		h.Admin("audit", "prune", "--older-than", "1ms", "--host", "web-1")
+	if !regexp.MustCompile(`(?s)pruned: 0,.*pruned: 1,`).MatchString(said) {
 		t.Error(said)
 	}
-	expect(t, "the page", h.Call("GET", "/audit", "", nil, "Cookie", h.LogIn()), http.StatusOK, "The hub has removed this body")
+	expect(t, "the page", h.Call("GET", "/audit", "", nil, "Cookie", h.LogIn()), http.StatusOK,
+		"The hub has removed this body")
 
 	replica := testkit.NewHubOn(t, h.Database, nil, "--retention", "1ms", "--silent-after", "2s")
-	expect(t, "the next record", h.Call("POST", hubapi.PathAudit, credential, lines[1]), http.StatusOK, `"stored":1,"known":0}`)
+	expect(t, "the next record", h.Call("POST", hubapi.PathAudit, credential, lines[1]),
+		http.StatusOK, `"stored":1,"known":0}`)
 	testkit.Eventually(t, func() bool { return !strings.Contains(h.Admin("audit", "export"), "cat ") }, replica.Log)
 }
 
@@ -276,7 +297,8 @@ func TestMetricsTellOfAPolicyBeforeItExpires(t *testing.T) {
 	h := testkit.NewHub(t)
 	push(t, h, "web", 1)
 	left := func() (seconds float64) {
-		_, value, _ := strings.Cut(string(h.Call("GET", "/metrics", "", nil).Body), "\nambit_hub_policy_expiry_seconds ")
+		_, value, _ := strings.Cut(string(h.Call("GET", "/metrics", "", nil).Body),
+			"\nambit_hub_policy_expiry_seconds ")
 		_, _ = fmt.Sscan(value, &seconds)
 		return seconds
 	}

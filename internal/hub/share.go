@@ -83,7 +83,8 @@ func (s *Server) shareContent(w http.ResponseWriter, r *route.Request) error {
 			return route.Refuse(hubapi.Unavailable, "the hub is busy with other readers; try again")
 		}
 		defer s.downloads.Release(share.Size)
-		if content, err = s.DB.ShareContent(r.Context(), share.ID); errors.Is(err, db.ErrNotFound) { // it has just ended
+		// ErrNotFound means that the share has just ended.
+		if content, err = s.DB.ShareContent(r.Context(), share.ID); errors.Is(err, db.ErrNotFound) {
 			share, err = s.DB.Share(r.Context(), share.ID)
 		}
 		if err != nil {

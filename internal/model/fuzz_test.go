@@ -14,7 +14,8 @@ func FuzzResponses(f *testing.F)       { fuzzStream(f, responsesAPI()) }
 
 // fuzzStream checks that whatever a server sends is an error, or a reply that the loop can use and send back.
 func fuzzStream(f *testing.F, a adapter) {
-	f.Add(a.thought("hm") + a.text("hello") + a.call("1", "bash", `{"command":"ls"}`) + a.call("", "read", "{}") + a.stop())
+	f.Add(a.thought("hm") + a.text("hello") +
+		a.call("1", "bash", `{"command":"ls"}`) + a.call("", "read", "{}") + a.stop())
 	f.Add(a.call("1", "bash", "{}") + a.end("length", 1, 1))
 	f.Add(a.text("so") + a.failure("overloaded"))
 	f.Add(a.text("so") + a.end("stop", 5, -1))
@@ -34,13 +35,16 @@ func fuzzStream(f *testing.F, a adapter) {
 			if u := o.Usage; min(u.Input, u.Output, u.Reasoning, u.CacheRead, u.CacheWrite) < 0 {
 				t.Errorf("usage %+v", u)
 			}
-			history := []model.Message{{Role: model.Assistant, Text: o.Text, Reasoning: o.Reasoning, Thoughts: o.Thoughts, Calls: o.Calls}}
+			history := []model.Message{
+				{Role: model.Assistant, Text: o.Text, Reasoning: o.Reasoning, Thoughts: o.Thoughts, Calls: o.Calls},
+			}
 			ids := map[string]bool{"": true}
 			for _, c := range o.Calls {
 				if ids[c.ID] || c.Name == "" || c.Arguments == "" {
 					t.Errorf("calls %+v", o.Calls)
 				}
-				ids[c.ID], history = true, append(history, model.Message{Role: model.ToolResult, Answers: c, Text: "done"})
+				ids[c.ID] = true
+				history = append(history, model.Message{Role: model.ToolResult, Answers: c, Text: "done"})
 			}
 			r.ask(t, history...).expect(t, "", "")
 		})

@@ -17,7 +17,12 @@ func (p Price) Of(u Usage) (dollars float64, known bool) {
 	for _, item := range []struct {
 		tokens int
 		rate   *float64
-	}{{u.Input, p.Input}, {u.Output + u.Reasoning, p.Output}, {u.CacheRead, p.CacheRead}, {u.CacheWrite, p.CacheWrite}} {
+	}{
+		{u.Input, p.Input},
+		{u.Output + u.Reasoning, p.Output},
+		{u.CacheRead, p.CacheRead},
+		{u.CacheWrite, p.CacheWrite},
+	} {
 		switch {
 		case item.tokens <= 0:
 		case item.rate == nil:

@@ -48,7 +48,9 @@ func TestKeepAlivesAreNoProgress(t *testing.T) {
 
 func TestOnlyAPromptsLengthIsAnOverflow(t *testing.T) {
 	conform(t, func(t *testing.T, a adapter) {
-		for _, words := range []string{"invalid params, context window exceeds limit (2013)", "Prompt exceeds max length"} {
+		for _, words := range []string{
+			"invalid params, context window exceeds limit (2013)", "Prompt exceeds max length",
+		} {
 			o := serve(t, a, refuse(400, `{"error":{"message":"`+words+`"}}`)).ask(t)
 			if overflow, ok := errors.AsType[*model.OverflowError](o.err); !ok || overflow.Window == 2013 {
 				t.Errorf("%s: %v", words, o.err)

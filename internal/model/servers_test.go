@@ -44,13 +44,17 @@ func chatCompletions() adapter {
 		text:    func(s string) string { return delta(`{"content":` + quote(s) + `}`) },
 		thought: func(s string) string { return delta(`{"reasoning_content":` + quote(s) + `}`) },
 		call: func(id, name, arguments string) string {
-			return delta(fmt.Sprintf(`{"tool_calls":[{"index":0,"id":%q,"function":{"name":%q,"arguments":%s}}]}`, id, name, quote(arguments)))
+			return delta(fmt.Sprintf(`{"tool_calls":[{"index":0,"id":%q,"function":{"name":%q,"arguments":%s}}]}`,
+				id, name, quote(arguments)))
 		},
 		end: func(reason string, input, output int) string {
-			return finish(reason) + event(fmt.Sprintf(`{"choices":[],"usage":{"prompt_tokens":%d,"completion_tokens":%d}}`, input, output)) + event("[DONE]")
+			return finish(reason) +
+				event(fmt.Sprintf(`{"choices":[],"usage":{"prompt_tokens":%d,"completion_tokens":%d}}`,
+					input, output)) + event("[DONE]")
 		},
 		signed: func(text, signature string) string {
-			return delta(`{"reasoning":`+quote(text)+`,"reasoning_details":[{"type":"reasoning.text","text":`+quote(text)+`}]}`) +
+			return delta(`{"reasoning":`+quote(text)+
+				`,"reasoning_details":[{"type":"reasoning.text","text":`+quote(text)+`}]}`) +
 				delta(`{"reasoning_details":[{"type":"reasoning.text","signature":`+quote(signature)+`}]}`)
 		},
 		failure: func(message string) string { return event(`{"error":{"message":` + quote(message) + `}}`) },
@@ -64,10 +68,12 @@ func nativeOllama() adapter {
 		text:    func(s string) string { return `{"message":{"content":` + quote(s) + "}}\n" },
 		thought: func(s string) string { return `{"message":{"thinking":` + quote(s) + "}}\n" },
 		call: func(id, name, arguments string) string {
-			return fmt.Sprintf(`{"message":{"tool_calls":[{"id":%q,"function":{"name":%q,"arguments":%s}}]}}`+"\n", id, name, arguments)
+			return fmt.Sprintf(`{"message":{"tool_calls":[{"id":%q,"function":{"name":%q,"arguments":%s}}]}}`+"\n",
+				id, name, arguments)
 		},
 		end: func(reason string, input, output int) string {
-			return fmt.Sprintf(`{"done":true,"done_reason":%q,"prompt_eval_count":%d,"eval_count":%d}`+"\n", reason, input, output)
+			return fmt.Sprintf(`{"done":true,"done_reason":%q,"prompt_eval_count":%d,"eval_count":%d}`+"\n",
+				reason, input, output)
 		},
 		failure: func(message string) string { return `{"error":` + quote(message) + "}\n" },
 	}
@@ -75,7 +81,8 @@ func nativeOllama() adapter {
 
 func messagesAPI() adapter {
 	signed := func(text, signature string) string {
-		return block(`{"type":"thinking","thinking":""}`, `{"type":"thinking_delta","thinking":`+quote(text)+`}`, `{"type":"signature_delta","signature":`+quote(signature)+`}`)
+		return block(`{"type":"thinking","thinking":""}`, `{"type":"thinking_delta","thinking":`+quote(text)+`}`,
+			`{"type":"signature_delta","signature":`+quote(signature)+`}`)
 	}
 	return adapter{
 		name: "anthropic",
@@ -83,20 +90,25 @@ func messagesAPI() adapter {
 			return anthropic.New(e, model.Options{Model: "m", Window: window})
 		},
 		text: func(s string) string {
-			return event(`{"type":"content_block_delta","index":9,"delta":{"type":"text_delta","text":` + quote(s) + `}}`)
+			return event(`{"type":"content_block_delta","index":9,"delta":{"type":"text_delta","text":` +
+				quote(s) + `}}`)
 		},
 		thought: func(s string) string { return signed(s, "") }, signed: signed,
 		call: func(id, name, arguments string) string {
 			piece := func(s string) string { return `{"type":"input_json_delta","partial_json":` + quote(s) + `}` }
-			return block(fmt.Sprintf(`{"type":"tool_use","id":%q,"name":%q,"input":{}}`, id, name), piece(arguments[:1]), piece(arguments[1:]))
+			return block(fmt.Sprintf(`{"type":"tool_use","id":%q,"name":%q,"input":{}}`, id, name),
+				piece(arguments[:1]), piece(arguments[1:]))
 		},
 		end: func(reason string, input, output int) string {
 			reason = map[string]string{"stop": "end_turn", "length": "max_tokens"}[reason]
-			return event(fmt.Sprintf(`{"type":"message_delta","delta":{"stop_reason":%q},"usage":{"input_tokens":%d,"output_tokens":%d}}`, reason, input, output)) +
+			return event(
+				fmt.Sprintf(`{"type":"message_delta","delta":{"stop_reason":%q},`+
+					`"usage":{"input_tokens":%d,"output_tokens":%d}}`, reason, input, output)) +
 				"event: message_stop\n" + event(`{"type":"message_stop"}`)
 		},
 		failure: func(message string) string {
-			return "event: error\n" + event(`{"type":"error","error":{"type":"api_error","message":`+quote(message)+`}}`)
+			return "event: error\n" +
+				event(`{"type":"error","error":{"type":"api_error","message":`+quote(message)+`}}`)
 		},
 	}
 }
@@ -113,21 +125,27 @@ func responsesAPI() adapter {
 	done := func(item string) string { return event(`{"type":"response.output_item.done","item":` + item + `}`) }
 	signed := func(text, signature string) string {
 		return event(`{"type":"response.reasoning_summary_text.delta","delta":`+quote(text)+`}`) +
-			done(`{"type":"reasoning","id":"rs_1","summary":[{"type":"summary_text","text":`+quote(text)+`}],"encrypted_content":`+quote(signature)+`}`)
+			done(`{"type":"reasoning","id":"rs_1","summary":[{"type":"summary_text","text":`+
+				quote(text)+`}],"encrypted_content":`+quote(signature)+`}`)
 	}
 	return adapter{
 		name: "responses",
 		client: func(e wire.Endpoint) model.Client {
 			return responses.New(e, model.Options{Model: "m", Window: window})
 		},
-		text:    func(s string) string { return event(`{"type":"response.output_text.delta","delta":` + quote(s) + `}`) },
+		text: func(s string) string {
+			return event(`{"type":"response.output_text.delta","delta":` + quote(s) + `}`)
+		},
 		thought: func(s string) string { return signed(s, "sealed") }, signed: signed,
 		call: func(id, name, arguments string) string {
-			return done(fmt.Sprintf(`{"type":"function_call","id":"fc_1","call_id":%q,"name":%q,"arguments":%s}`, id, name, quote(arguments)))
+			return done(fmt.Sprintf(`{"type":"function_call","id":"fc_1","call_id":%q,"name":%q,"arguments":%s}`,
+				id, name, quote(arguments)))
 		},
 		end: func(reason string, input, output int) string {
 			status := map[string]string{"stop": "completed", "length": "incomplete"}[reason]
-			return event(fmt.Sprintf(`{"type":"response.%s","response":{"status":%[1]q,"error":null,"usage":{"input_tokens":%d,"output_tokens":%d}}}`, status, input, output))
+			return event(
+				fmt.Sprintf(`{"type":"response.%s","response":{"status":%[1]q,"error":null,`+
+					`"usage":{"input_tokens":%d,"output_tokens":%d}}}`, status, input, output))
 		},
 		failure: func(message string) string {
 			return event(`{"type":"error","code":"server_error","message":` + quote(message) + `}`)
@@ -246,7 +264,10 @@ func question(history ...model.Message) model.Request {
 		System:   "be brief",
 		Messages: append([]model.Message{{Role: model.User, Text: "is a<b && b>c?"}}, history...),
 		Tools: []model.Tool{
-			{Name: "bash", Schema: json.RawMessage(`{"properties":{"command":{"type":"string"},"timeout":{"type":"integer"}}}`)},
+			{
+				Name:   "bash",
+				Schema: json.RawMessage(`{"properties":{"command":{"type":"string"},"timeout":{"type":"integer"}}}`),
+			},
 			{Name: "read"},
 		},
 	}
@@ -287,8 +308,10 @@ func (o outcome) expect(t testing.TB, text, reasoning string, calls ...string) {
 		}
 		ids[c.ID] = true
 	}
-	if o.err != nil || o.Text != text || o.Reasoning != reasoning || fmt.Sprintf("%q", got) != fmt.Sprintf("%q", calls) {
-		t.Fatalf("got text %q, reasoning %q, calls %q, error %v\nwant text %q, reasoning %q, calls %q", o.Text, o.Reasoning, got, o.err, text, reasoning, calls)
+	if o.err != nil || o.Text != text || o.Reasoning != reasoning ||
+		fmt.Sprintf("%q", got) != fmt.Sprintf("%q", calls) {
+		t.Fatalf("got text %q, reasoning %q, calls %q, error %v\nwant text %q, reasoning %q, calls %q",
+			o.Text, o.Reasoning, got, o.err, text, reasoning, calls)
 	}
 	if o.shown != text || o.mulled != reasoning {
 		t.Errorf("streamed text %q and reasoning %q, want %q and %q", o.shown, o.mulled, text, reasoning)

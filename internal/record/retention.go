@@ -18,7 +18,8 @@ type Hub struct {
 	Flush func()                        // ships the records that wait, before their content goes
 }
 
-// StartCleanup starts the housekeeping in the background, once. Call it after the first answer, so that it delays no start.
+// StartCleanup starts the housekeeping in the background, once.
+// Call it after the first answer, so that it delays no start.
 func (s *Storage) StartCleanup(hub Hub) {
 	s.cleanupOnce.Do(func() {
 		s.cleanups.Go(func() {

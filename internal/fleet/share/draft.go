@@ -55,7 +55,8 @@ func NewDraft(s export.Session, secrets *redact.Redactor) (*Draft, error) {
 		return nil, err
 	}
 	if d.plain, d.Bytes = plain.Bytes(), plain.Len()+overhead; d.Bytes > hubapi.MaxShare {
-		return nil, hint.Withf(fmt.Errorf("the session takes %s, and a share holds at most %s", size(d.Bytes), size(hubapi.MaxShare)),
+		return nil, hint.Withf(fmt.Errorf("the session takes %s, and a share holds at most %s",
+			size(d.Bytes), size(hubapi.MaxShare)),
 			"`ambit export %s -o session.html` writes it to a file, without redaction.", d.Session)
 	}
 	return d, nil
@@ -106,7 +107,8 @@ func (d *Draft) Markdown(to io.Writer) error {
 
 // Counts says how much will be sent.
 func (d *Draft) Counts() string {
-	return fmt.Sprintf("%s, %s, %s", english.Plural(d.Messages, "message", ""), size(d.Bytes), english.Plural(d.Redactions, "redaction", ""))
+	return fmt.Sprintf("%s, %s, %s", english.Plural(d.Messages, "message", ""),
+		size(d.Bytes), english.Plural(d.Redactions, "redaction", ""))
 }
 
 func size(n int) string {

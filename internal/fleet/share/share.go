@@ -75,7 +75,9 @@ func (s Sharer) Publish(ctx context.Context, d *Draft, terms Terms) (Published, 
 	}
 	// The row comes first, so that no crash can leave a share that this host does not know of.
 	link := NewLink(hub.URL)
-	row = store.Share{Session: d.Session, ID: link.ID, Hub: link.Hub, Expires: time.Now().Add(terms.Lifetime), Live: terms.Live}
+	row = store.Share{
+		Session: d.Session, ID: link.ID, Hub: link.Hub, Expires: time.Now().Add(terms.Lifetime), Live: terms.Live,
+	}
 	if err := s.Store.AddShare(ctx, row, link.Key); err != nil {
 		return Published{}, err
 	}
@@ -108,7 +110,9 @@ func (s Sharer) Update(ctx context.Context, row store.Share, d *Draft, terms Ter
 	return s.send(ctx, hub, Link{row.Hub, row.ID, key}, d, terms, "share.update")
 }
 
-func (s Sharer) send(ctx context.Context, hub *fleet.Client, link Link, d *Draft, terms Terms, what string) (Published, error) {
+func (s Sharer) send(
+	ctx context.Context, hub *fleet.Client, link Link, d *Draft, terms Terms, what string,
+) (Published, error) {
 	sealed, err := link.Seal(d.plain)
 	if err != nil {
 		return Published{}, err
@@ -120,7 +124,8 @@ func (s Sharer) send(ctx context.Context, hub *fleet.Client, link Link, d *Draft
 	reply, err := hub.PutShare(labelled, link.ID, sealed, terms.Lifetime)
 	switch {
 	case err != nil:
-		_ = s.record(d.Session, "share.failed", link.Address()+"; "+err.Error(), terms.Person) // the attempt is on record
+		// An error here is ignored, because the attempt is already on record.
+		_ = s.record(d.Session, "share.failed", link.Address()+"; "+err.Error(), terms.Person)
 		return Published{}, err
 	case reply.ID != link.ID:
 		return Published{}, errNotAHub
@@ -163,11 +168,13 @@ func (s Sharer) Revoke(ctx context.Context, row store.Share, person string) erro
 			return err
 		}
 		if row.Expires.After(time.Now()) {
-			return hint.With(fmt.Errorf("the share of session %s could not be revoked, so %s still opens: %w", row.Session, address, err), forgetHint(row))
+			return hint.With(fmt.Errorf("the share of session %s could not be revoked, so %s still opens: %w",
+				row.Session, address, err), forgetHint(row))
 		}
 		return s.Store.DropShare(ctx, row.ID)
 	case reply.State == hubapi.ShareUnknown && row.Session == "":
-		return hint.With(fmt.Errorf("%s has no share %s", row.Hub, row.ID), "Check the link. `ambit share --list` shows this host's.")
+		return hint.With(fmt.Errorf("%s has no share %s", row.Hub, row.ID),
+			"Check the link. `ambit share --list` shows this host's.")
 	default:
 		return s.drop(ctx, row, "unshare", person)
 	}
@@ -195,7 +202,8 @@ func (s Sharer) hubOf(row store.Share) (*fleet.Client, error) {
 }
 
 func forgetHint(row store.Share) string {
-	return fmt.Sprintf("Try again when the hub answers. If it never will, have its administrator revoke %s, and run `ambit unshare --forget %s`.", row.ID, row.Session)
+	return fmt.Sprintf("Try again when the hub answers. "+
+		"If it never will, have its administrator revoke %s, and run `ambit unshare --forget %s`.", row.ID, row.Session)
 }
 
 func (s Sharer) record(session, what, detail, person string) error {

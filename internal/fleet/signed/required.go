@@ -177,14 +177,15 @@ func (k *finder) check(s *config.Signed) (seen int64, err error) {
 			"It holds the highest serial of any signed policy seen here. Write that number in it.")
 	}
 	if s.Serial < seen {
-		return seen, hint.Withf(fmt.Errorf("the signed policy %s (serial %d) is older than one already seen here (serial %d), "+
-			"and a rollback is refused", s.File, s.Serial, seen),
+		return seen, hint.Withf(
+			fmt.Errorf("the signed policy %s (serial %d) is older than one already seen here (serial %d), "+
+				"and a rollback is refused", s.File, s.Serial, seen),
 			"Install the newer policy. To go back to older rules, have them signed with a serial above %d.", seen)
 	}
 	return seen, s.Current(time.Now())
 }
 
-// raiseSerial needs the lock.
+// raiseSerial stores the serial of s as the highest seen. The caller holds the lock.
 func (k *finder) raiseSerial(s *config.Signed) error {
 	if seen, err := k.check(s); err != nil || seen == s.Serial {
 		return err

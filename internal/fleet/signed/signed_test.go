@@ -94,7 +94,8 @@ func TestLinesMeanWhatTheyDoToSSHKeygen(t *testing.T) {
 	for _, name := range []string{"key", "other", "ca"} {
 		b.keygen("-N '' -t ed25519 -f " + name)
 	}
-	keys := strings.NewReplacer("KEY", strings.TrimSpace(string(b.read("key.pub"))), "OTHER", string(b.read("other.pub")), "AUTH", string(b.read("ca.pub")))
+	keys := strings.NewReplacer("KEY", strings.TrimSpace(string(b.read("key.pub"))),
+		"OTHER", string(b.read("other.pub")), "AUTH", string(b.read("ca.pub")))
 	compare := func(lines map[string]bool) {
 		for line, want := range lines {
 			text := keys.Replace(line) + "\n"
@@ -105,17 +106,27 @@ func TestLinesMeanWhatTheyDoToSSHKeygen(t *testing.T) {
 	}
 	b.keygen("-Y sign -n ambit-policy -f key policy")
 	compare(map[string]bool{
-		"* KEY": true, "* OTHER": false, "KEY": false, "# * KEY": false, "\n  # note\n* OTHER\ta,*@example.com\tKEY": true,
-		`"ops@example.com,a b" KEY`: true, "* cert-authority KEY": false, "* no-such-option KEY": false,
-		`* namespaces="git" KEY`: false, `* NAMESPACES="git,ambit-*" KEY`: true, `* namespaces="*,!ambit-policy" KEY`: false, `* namespaces="" KEY`: false,
+		"* KEY": true, "* OTHER": false, "KEY": false, "# * KEY": false,
+		"\n  # note\n* OTHER\ta,*@example.com\tKEY": true,
+		`"ops@example.com,a b" KEY`:                 true, "* cert-authority KEY": false, "* no-such-option KEY": false,
+		`* namespaces="git" KEY`: false, `* NAMESPACES="git,ambit-*" KEY`: true,
+		`* namespaces="*,!ambit-policy" KEY`: false, `* namespaces="" KEY`: false,
 		"* namespaces=\"git\" KEY\n* KEY": true,
-		`* valid-after="20200101" KEY`:    true, `* valid-after="29990101Z" KEY`: false, `* valid-after="tomorrow" KEY`: false,
+		`* valid-after="20200101" KEY`:    true, `* valid-after="29990101Z" KEY`: false,
+		`* valid-after="tomorrow" KEY`:      false,
 		`* valid-before="202001011200" KEY`: false, `* valid-after="20200101",valid-before="29990101000000Z" KEY`: true,
 	})
-	for certificate, want := range map[string]bool{"-n ops@example.com": true, "-n ops@other.example": false, "-h -n ops@example.com": false, "-n ops@example.com -V 20200101:20200102": false} {
+	for certificate, want := range map[string]bool{
+		"-n ops@example.com":                      true,
+		"-n ops@other.example":                    false,
+		"-h -n ops@example.com":                   false,
+		"-n ops@example.com -V 20200101:20200102": false,
+	} {
 		b.keygen("-s ca -I test " + certificate + " key.pub")
 		b.keygen("-Y sign -n ambit-policy -f key-cert.pub < policy > policy.sig")
-		compare(map[string]bool{"*@example.com cert-authority AUTH": want, "* AUTH": false, "* cert-authority OTHER": false})
+		compare(map[string]bool{
+			"*@example.com cert-authority AUTH": want, "* AUTH": false, "* cert-authority OTHER": false,
+		})
 	}
 }
 
@@ -130,7 +141,9 @@ func TestFilesAsTheyAreSaved(t *testing.T) {
 	if b.write("policy.sig", windows(b.read("policy.sig"))); b.verify(signers) != nil {
 		t.Error(b.verify(signers))
 	}
-	for text, cause := range map[string]string{windows([]byte(policy)): "line ends", strings.Replace(policy, "deny", "allow", 1): "was altered"} {
+	for text, cause := range map[string]string{
+		windows([]byte(policy)): "line ends", strings.Replace(policy, "deny", "allow", 1): "was altered",
+	} {
 		b.write("policy", text)
 		if err := b.verify(signers); err == nil || !strings.Contains(err.Error(), cause) {
 			t.Errorf("%q: %v, want %q", text, err, cause)

@@ -98,7 +98,8 @@ func (s *signer) set(option, value string) (err error) {
 	case "valid-before":
 		s.before, err = parseTime(value)
 	default:
-		err = fmt.Errorf("%.80q is not one of the options cert-authority, namespaces, valid-after and valid-before", option)
+		err = fmt.Errorf("%.80q is not one of the options cert-authority, namespaces, valid-after and valid-before",
+			option)
 	}
 	return err
 }

@@ -34,7 +34,8 @@ type Line struct {
 // Parse checks raw against the hashes in it.
 func Parse(raw []byte) Line {
 	h, body, err := audit.Parse(raw)
-	if err == nil && (h.Seq < 1 || h.Seq > 1<<53 || len(h.Prev) != hashLength || strings.Trim(h.Prev, "0123456789abcdef") != "") {
+	if err == nil &&
+		(h.Seq < 1 || h.Seq > 1<<53 || len(h.Prev) != hashLength || strings.Trim(h.Prev, "0123456789abcdef") != "") {
 		err = errors.New("it is not a record")
 	}
 	l := Line{Header: h, Raw: raw}

@@ -54,12 +54,21 @@ func entryOverview(e audit.Entry) Overview {
 		return decisionOverview(e.Decision)
 	case e.Start != nil:
 		s := e.Start
-		return Overview{Kind: "session", Summary: s.User + " in " + s.Directory, Detail: join(" · ", s.FrontEnd, s.Model, s.From)}
+		return Overview{
+			Kind: "session", Summary: s.User + " in " + s.Directory, Detail: join(" · ", s.FrontEnd, s.Model, s.From),
+		}
 	case e.Activity != nil:
 		a := e.Activity
-		return Overview{Kind: "activity", Summary: join("\n", slices.Concat(a.Programs, a.Changing, a.Changed, a.Reached, a.Signalled)...)}
+		return Overview{
+			Kind:    "activity",
+			Summary: join("\n", slices.Concat(a.Programs, a.Changing, a.Changed, a.Reached, a.Signalled)...),
+		}
 	case e.Result != nil:
-		g := Overview{Kind: "result", Summary: cmp.Or(e.Result.Error, e.Result.Summary), Detail: fmt.Sprintf("%d ms", e.Result.Milliseconds)}
+		g := Overview{
+			Kind:    "result",
+			Summary: cmp.Or(e.Result.Error, e.Result.Summary),
+			Detail:  fmt.Sprintf("%d ms", e.Result.Milliseconds),
+		}
 		if e.Result.Exit != nil {
 			g.Detail = fmt.Sprintf("exit %d · %s", *e.Result.Exit, g.Detail)
 		}
@@ -67,9 +76,15 @@ func entryOverview(e audit.Entry) Overview {
 	case e.Event != nil:
 		return Overview{Kind: "event", Summary: e.Event.What, Detail: e.Event.Detail, People: e.Event.Person}
 	case e.Egress != nil && e.Egress.Refused:
-		return Overview{Kind: Denial, Summary: e.Egress.Destination, Detail: "outside the perimeter · " + e.Egress.Purpose}
+		return Overview{
+			Kind: Denial, Summary: e.Egress.Destination, Detail: "outside the perimeter · " + e.Egress.Purpose,
+		}
 	case e.Egress != nil:
-		return Overview{Kind: "egress", Summary: e.Egress.Destination, Detail: fmt.Sprintf("%s · %d bytes", e.Egress.Purpose, e.Egress.Bytes)}
+		return Overview{
+			Kind:    "egress",
+			Summary: e.Egress.Destination,
+			Detail:  fmt.Sprintf("%s · %d bytes", e.Egress.Purpose, e.Egress.Bytes),
+		}
 	}
 	return Overview{Kind: "other"}
 }

@@ -60,7 +60,8 @@ func TestPostgres(t *testing.T) {
 		return fmt.Sprint(server, "&search_path=s", n)
 	})
 	must(admin.Exec("CREATE DATABASE old ENCODING 'LATIN1' TEMPLATE template0"))
-	if _, err := db.Open(t.Context(), strings.Replace(server, "/postgres?", "/old?", 1)); err == nil || !strings.Contains(err.Error(), "LATIN1") {
+	_, err := db.Open(t.Context(), strings.Replace(server, "/postgres?", "/old?", 1))
+	if err == nil || !strings.Contains(err.Error(), "LATIN1") {
 		t.Errorf("a database that cannot hold every record: %v", err)
 	}
 }
@@ -201,7 +202,9 @@ func hostsAreManaged(s store) {
 
 func serialsOnlyRise(s store) {
 	push := func(group string, serial int64, file, signature string) error {
-		return s.PushPolicy(s.Context(), db.Policy{Serial: serial, Policy: hubapi.Policy{Group: group, File: []byte(file), Signature: []byte(signature)}})
+		return s.PushPolicy(s.Context(), db.Policy{
+			Serial: serial, Policy: hubapi.Policy{Group: group, File: []byte(file), Signature: []byte(signature)},
+		})
 	}
 	race(8, func(i int) { _ = push("web", int64(i+1), fmt.Sprint("\xff\x00", i+1), "sig") })
 	p := must(s.Policy(s.Context(), "web"))

@@ -70,7 +70,8 @@ func (d *DB) openPostgres(ctx context.Context, location string) (err error) {
 		return err
 	}
 	if encoding != "UTF8" && encoding != "SQL_ASCII" {
-		return hint.With(fmt.Errorf("its encoding is %s, which cannot hold every record", encoding), "Create it with ENCODING 'UTF8'.")
+		return hint.With(fmt.Errorf("its encoding is %s, which cannot hold every record", encoding),
+			"Create it with ENCODING 'UTF8'.")
 	}
 	return d.migrate(ctx)
 }
@@ -143,7 +144,9 @@ func change(ctx context.Context, c sqlite.Conn, statement string, args ...any) e
 
 // each calls visit for each row of a query. The function fields returns the places in a T that the columns are scanned
 // into.
-func each[T any](ctx context.Context, c sqlite.Conn, fields func(*T) []any, visit func(T) error, query string, args ...any) error {
+func each[T any](
+	ctx context.Context, c sqlite.Conn, fields func(*T) []any, visit func(T) error, query string, args ...any,
+) error {
 	rows, err := c.QueryContext(ctx, query, args...) //nolint:rowserrcheck // sqlite.Each checks it
 	if err != nil {
 		return err
@@ -157,7 +160,9 @@ func each[T any](ctx context.Context, c sqlite.Conn, fields func(*T) []any, visi
 	})
 }
 
-func all[T any](ctx context.Context, c sqlite.Conn, fields func(*T) []any, query string, args ...any) (list []T, err error) {
+func all[T any](
+	ctx context.Context, c sqlite.Conn, fields func(*T) []any, query string, args ...any,
+) (list []T, err error) {
 	err = each(ctx, c, fields, func(v T) error { list = append(list, v); return nil }, query, args...)
 	return list, err
 }

@@ -22,7 +22,8 @@ type Flag struct {
 func (d *DB) Flags(ctx context.Context, host string, n int) ([]Flag, error) {
 	return all(ctx, d.read, func(f *Flag) []any {
 		return []any{&f.ID, &f.HostID, &f.HostName, &f.Log, &f.Fault, &f.Detail, stamp{&f.Raised}, stamp{&f.Cleared}}
-	}, `SELECT f.id, h.id, h.name, f.log, f.fault, f.detail, f.raised, f.cleared FROM flags f JOIN hosts h ON h.id = f.host
+	}, `SELECT f.id, h.id, h.name, f.log, f.fault, f.detail, f.raised, f.cleared `+
+		`FROM flags f JOIN hosts h ON h.id = f.host
 		WHERE $1 IN ('', h.id) ORDER BY f.cleared > 0, f.id DESC LIMIT $2`, storable(host), n)
 }
 
@@ -61,12 +62,15 @@ func (d *DB) Sweep(ctx context.Context, silence time.Duration) error {
 		}
 		at := now()
 		if _, err := tx.ExecContext(ctx, `INSERT INTO flags (host, log, fault, mark, detail, raised)
-			SELECT id, '', 'silent', CAST(seen AS TEXT), CAST($1 AS TEXT), CAST($2 AS BIGINT) FROM hosts WHERE revoked = 0 AND seen < $3
-			ON CONFLICT DO NOTHING`, fmt.Sprintf("nothing was heard from the host for %v", silence), at, at-silence.Microseconds()); err != nil {
+			SELECT id, '', 'silent', CAST(seen AS TEXT), CAST($1 AS TEXT), CAST($2 AS BIGINT) `+
+			`FROM hosts WHERE revoked = 0 AND seen < $3
+			ON CONFLICT DO NOTHING`, fmt.Sprintf("nothing was heard from the host for %v", silence),
+			at, at-silence.Microseconds()); err != nil {
 			return err
 		}
 		if _, err := tx.ExecContext(ctx, `UPDATE flags SET cleared = $1 WHERE fault = 'silent' AND cleared = 0 AND
-			EXISTS (SELECT 1 FROM hosts h WHERE h.id = flags.host AND (h.revoked > 0 OR CAST(h.seen AS TEXT) <> flags.mark))`, at); err != nil {
+			EXISTS (SELECT 1 FROM hosts h WHERE h.id = flags.host `+
+			`AND (h.revoked > 0 OR CAST(h.seen AS TEXT) <> flags.mark))`, at); err != nil {
 			return err
 		}
 		_, err := tx.ExecContext(ctx, "DELETE FROM logins WHERE expires < $1", at)

@@ -23,7 +23,10 @@ type Host struct {
 const selectHosts = "SELECT id, name, grp, serial, enforcement, version, enrolled, seen, revoked FROM hosts "
 
 func hostFields(h *Host) []any {
-	return []any{&h.ID, &h.Name, &h.Group, &h.Serial, &h.Enforcement, &h.Version, stamp{&h.Enrolled}, stamp{&h.Seen}, stamp{&h.Revoked}}
+	return []any{
+		&h.ID, &h.Name, &h.Group, &h.Serial, &h.Enforcement, &h.Version,
+		stamp{&h.Enrolled}, stamp{&h.Seen}, stamp{&h.Revoked},
+	}
 }
 
 // CheckName refuses a name for a group or a user that could be mistaken for another.
@@ -51,7 +54,9 @@ func (d *DB) NewTokens(ctx context.Context, group string, expires time.Time, n i
 	return tokens, d.transact(ctx, func(tx *sql.Tx) error {
 		for i := range tokens {
 			tokens[i] = hubapi.NewToken()
-			if err := change(ctx, tx, "INSERT INTO tokens (hash, grp, expires) VALUES ($1, $2, $3)", digest(tokens[i]), group, micros(expires)); err != nil {
+			err := change(ctx, tx, "INSERT INTO tokens (hash, grp, expires) VALUES ($1, $2, $3)",
+				digest(tokens[i]), group, micros(expires))
+			if err != nil {
 				return err
 			}
 		}
@@ -67,7 +72,8 @@ func (d *DB) Tokens(ctx context.Context) ([]Token, error) {
 
 // RevokeToken removes an unspent token, given its ID or itself.
 func (d *DB) RevokeToken(ctx context.Context, id string) error {
-	return change(ctx, d.write, "DELETE FROM tokens WHERE host = '' AND (substr(hash, 1, 12) = $1 OR hash = $2)", storable(id), digest(id))
+	return change(ctx, d.write, "DELETE FROM tokens WHERE host = '' AND (substr(hash, 1, 12) = $1 OR hash = $2)",
+		storable(id), digest(id))
 }
 
 // Enrol spends a token. Repeated with the same credential, it returns the same host. A refusal is a hubapi.Problem.
@@ -95,10 +101,14 @@ func (d *DB) Enrol(ctx context.Context, e hubapi.Enrolment) (h Host, err error) 
 		case !t.Expires.After(time.Now()):
 			return refuse("the token expired at " + t.Expires.Format(time.RFC3339))
 		case err == nil:
-			return hubapi.Problem{Code: hubapi.BadRequest, Message: "the credential was enrolled with another token; make a new credential"}
+			return hubapi.Problem{
+				Code:    hubapi.BadRequest,
+				Message: "the credential was enrolled with another token; make a new credential",
+			}
 		}
 		id := strings.ToLower(rand.Text()[:12])
-		if err := change(ctx, tx, "INSERT INTO hosts (id, name, grp, credential, enrolled, seen) VALUES ($1, $2, $3, $4, $5, $5)",
+		if err := change(ctx, tx,
+			"INSERT INTO hosts (id, name, grp, credential, enrolled, seen) VALUES ($1, $2, $3, $4, $5, $5)",
 			id, storable(e.Name), t.Group, digest(e.Credential), now()); err != nil {
 			return err
 		}
@@ -121,9 +131,11 @@ func (d *DB) Hosts(ctx context.Context) ([]Host, error) {
 	return all(ctx, d.read, hostFields, selectHosts+"ORDER BY name, enrolled")
 }
 
-// FindHost takes an ID, or a name that only one host in service has. Hosts choose their own names, so an ID comes first.
+// FindHost takes an ID, or a name that only one host in service has.
+// Hosts choose their own names, so an ID comes first.
 func (d *DB) FindHost(ctx context.Context, name string) (Host, error) {
-	if h, err := one(ctx, d.read, hostFields, selectHosts+"WHERE id = $1", storable(name)); !errors.Is(err, ErrNotFound) {
+	h, err := one(ctx, d.read, hostFields, selectHosts+"WHERE id = $1", storable(name))
+	if !errors.Is(err, ErrNotFound) {
 		return h, err
 	}
 	hosts, err := all(ctx, d.read, hostFields, selectHosts+"WHERE name = $1 ORDER BY revoked", storable(name))
@@ -133,7 +145,8 @@ func (d *DB) FindHost(ctx context.Context, name string) (Host, error) {
 	case len(hosts) == 0:
 		return Host{}, hint.With(fmt.Errorf("host %.80q: %w", name, ErrNotFound), "See `ambit-hub host list`.")
 	case len(hosts) > 1 && hosts[0].Revoked.IsZero() == hosts[1].Revoked.IsZero():
-		return Host{}, hint.With(fmt.Errorf("%d hosts are named %q", len(hosts), name), "Give an ID from `ambit-hub host list`.")
+		return Host{}, hint.With(fmt.Errorf("%d hosts are named %q", len(hosts), name),
+			"Give an ID from `ambit-hub host list`.")
 	}
 	return hosts[0], nil
 }
@@ -151,7 +164,8 @@ func (d *DB) Report(ctx context.Context, id string, s hubapi.Status) error {
 
 // RevokeHost ends a host's credential for good. Its records stay.
 func (d *DB) RevokeHost(ctx context.Context, id string) error {
-	return change(ctx, d.write, "UPDATE hosts SET revoked = CASE revoked WHEN 0 THEN $1 ELSE revoked END WHERE id = $2", now(), id)
+	return change(ctx, d.write,
+		"UPDATE hosts SET revoked = CASE revoked WHEN 0 THEN $1 ELSE revoked END WHERE id = $2", now(), id)
 }
 
 // MoveHost puts a host in another group.

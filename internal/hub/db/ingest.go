@@ -36,7 +36,8 @@ func headFields(h *hubapi.Head) []any { return []any{&h.Seq, &h.Hash} }
 
 // Head returns where a log ends, as far as the hub knows.
 func (d *DB) Head(ctx context.Context, host, log string) (hubapi.Head, error) {
-	h, err := one(ctx, d.read, headFields, "SELECT seq, hash FROM logs WHERE host = $1 AND name = $2", host, storable(log))
+	h, err := one(ctx, d.read, headFields,
+		"SELECT seq, hash FROM logs WHERE host = $1 AND name = $2", host, storable(log))
 	if errors.Is(err, ErrNotFound) {
 		return h, nil
 	}
@@ -68,13 +69,15 @@ func (d *DB) Ingest(ctx context.Context, b Batch) (r hubapi.Receipt, err error) 
 				continue
 			}
 			r.Flagged = append(r.Flagged, f.Detail)
-			if _, err := tx.ExecContext(ctx, `INSERT INTO flags (host, log, fault, mark, detail, raised) VALUES ($1, $2, $3, $4, $5, $6)
+			if _, err := tx.ExecContext(ctx,
+				`INSERT INTO flags (host, log, fault, mark, detail, raised) VALUES ($1, $2, $3, $4, $5, $6)
 				ON CONFLICT (host, log, fault, mark) DO UPDATE SET cleared = 0`,
 				b.Host, b.Log, string(f.Fault), f.Hash, storable(f.Detail), now()); err != nil {
 				return err
 			}
 		}
-		return change(ctx, tx, "UPDATE logs SET seq = $1, hash = $2 WHERE host = $3 AND name = $4", c.Head.Seq, c.Head.Hash, b.Host, b.Log)
+		return change(ctx, tx, "UPDATE logs SET seq = $1, hash = $2 WHERE host = $3 AND name = $4",
+			c.Head.Seq, c.Head.Hash, b.Host, b.Log)
 	})
 	return r, err
 }
@@ -92,7 +95,9 @@ func lockChain(ctx context.Context, tx *sql.Tx, b Batch) (*chain.Chain, error) {
 			return nil, err
 		}
 		if logs > maxLogs {
-			return nil, hubapi.Problem{Code: hubapi.Forbidden, Message: fmt.Sprintf("a host may have at most %d logs", maxLogs)}
+			return nil, hubapi.Problem{
+				Code: hubapi.Forbidden, Message: fmt.Sprintf("a host may have at most %d logs", maxLogs),
+			}
 		}
 	}
 	c := &chain.Chain{Head: head, Known: map[int64][]chain.Link{}}
@@ -103,7 +108,8 @@ func lockChain(ctx context.Context, tx *sql.Tx, b Batch) (*chain.Chain, error) {
 	load := func(where string, args ...any) error {
 		return each(ctx, tx, func(r *row) []any { return []any{&r.seq, &r.Hash, &r.Prev} },
 			func(r row) error { c.Known[r.seq] = append(c.Known[r.seq], r.Link); return nil },
-			"SELECT seq, hash, prev FROM records WHERE host = $1 AND log = $2 AND "+where, append([]any{b.Host, b.Log}, args...)...)
+			"SELECT seq, hash, prev FROM records WHERE host = $1 AND log = $2 AND "+where,
+			append([]any{b.Host, b.Log}, args...)...)
 	}
 	var seqs []int64
 	for _, l := range b.Lines {
@@ -114,7 +120,8 @@ func lockChain(ctx context.Context, tx *sql.Tx, b Batch) (*chain.Chain, error) {
 		}
 	}
 	if slices.Sort(seqs); len(seqs) > 0 && seqs[0] < head.Seq {
-		c.Floor, err = one(ctx, tx, column[int64], "SELECT coalesce(max(seq), 0) FROM records WHERE host = $1 AND log = $2 AND kind = $3",
+		c.Floor, err = one(ctx, tx, column[int64],
+			"SELECT coalesce(max(seq), 0) FROM records WHERE host = $1 AND log = $2 AND kind = $3",
 			b.Host, b.Log, chain.Pruned)
 		if err != nil {
 			return nil, err
@@ -145,7 +152,9 @@ func (d *DB) Note(ctx context.Context, host string, entries ...audit.Entry) erro
 		if err != nil {
 			return err
 		}
-		lines[i] = chain.Line{Raw: raw, Header: audit.Header{Time: at, Hash: rand.Text()}, Overview: chain.OverviewOf(e)}
+		lines[i] = chain.Line{
+			Raw: raw, Header: audit.Header{Time: at, Hash: rand.Text()}, Overview: chain.OverviewOf(e),
+		}
 	}
 	return d.transact(ctx, func(tx *sql.Tx) error { return insert(ctx, tx, host, HubLog, lines) })
 }
@@ -154,7 +163,8 @@ func insert(ctx context.Context, tx *sql.Tx, host, log string, lines []chain.Lin
 	const rowsAtOnce = 25 // saves round trips, while the driver has few shapes of statement to prepare
 	received := now()
 	for some := range slices.Chunk(lines, rowsAtOnce) {
-		statement := []byte("INSERT INTO records (host, log, received, seq, hash, prev, at, kind, session, people, summary, detail, folk, words, line) VALUES ")
+		statement := []byte("INSERT INTO records (host, log, received, seq, hash, " +
+			"prev, at, kind, session, people, summary, detail, folk, words, line) VALUES ")
 		args := []any{host, log, received}
 		for _, l := range some {
 			g, at := l.Overview, micros(l.Time)
@@ -164,7 +174,8 @@ func insert(ctx context.Context, tx *sql.Tx, host, log string, lines []chain.Lin
 			words := strings.Join(append(g.More, g.Summary, g.Detail, g.People, g.Session), "\n")
 			statement = append(statement, "($1,$2,$3"...)
 			for _, v := range []any{
-				l.Seq, l.Hash, l.Prev, at, string(g.Kind), clip(g.Session, 100), clip(g.People, 300), clip(g.Summary, 1000), clip(g.Detail, 500),
+				l.Seq, l.Hash, l.Prev, at, string(g.Kind), clip(g.Session, 100),
+				clip(g.People, 300), clip(g.Summary, 1000), clip(g.Detail, 500),
 				fold(g.People), fold(words), append([]byte{}, l.Raw...),
 			} {
 				args = append(args, v)

@@ -31,7 +31,8 @@ func (d *DB) PushPolicy(ctx context.Context, p Policy) error {
 		return err
 	}
 	tag := digest(p.Group + digest(string(p.File)) + digest(string(p.Signature)))
-	err := change(ctx, d.write, "INSERT INTO policies ("+policyColumns+`, file, signature) VALUES ($1, $2, $3, $4, $5, $6, $7, $8)
+	err := change(ctx, d.write,
+		"INSERT INTO policies ("+policyColumns+`, file, signature) VALUES ($1, $2, $3, $4, $5, $6, $7, $8)
 		ON CONFLICT (grp) DO UPDATE SET serial = excluded.serial, expires = excluded.expires, pushed = excluded.pushed,
 			signer = excluded.signer, tag = excluded.tag, file = excluded.file, signature = excluded.signature
 		WHERE excluded.serial > policies.serial OR excluded.file = policies.file`,
@@ -43,7 +44,8 @@ func (d *DB) PushPolicy(ctx context.Context, p Policy) error {
 	if err != nil {
 		return err
 	}
-	return hint.Withf(fmt.Errorf("group %s already has a policy with serial %d, and this one has %d", p.Group, held.Serial, p.Serial),
+	return hint.Withf(fmt.Errorf("group %s already has a policy with serial %d, and this one has %d",
+		p.Group, held.Serial, p.Serial),
 		"Set \"serial\" to %d or more, and sign the file again.", held.Serial+1)
 }
 

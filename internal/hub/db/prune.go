@@ -24,10 +24,13 @@ type expiredRecord struct {
 func (d *DB) Prune(ctx context.Context, host string, then time.Time) (total int, err error) {
 	for after := (Cursor{}); ; {
 		// Age is counted from arrival. Otherwise a host could backdate a record to have it removed at once.
-		some, err := all(ctx, d.read, func(a *expiredRecord) []any { return []any{&a.Micros, &a.ID, &a.kind, &a.anchor} }, `SELECT at, id, kind, seq > 0 AND (
+		fields := func(a *expiredRecord) []any { return []any{&a.Micros, &a.ID, &a.kind, &a.anchor} }
+		some, err := all(ctx, d.read, fields, `SELECT at, id, kind, seq > 0 AND (
 				EXISTS (SELECT 1 FROM logs l WHERE l.host = r.host AND l.name = r.log AND l.hash = r.hash) OR
-				EXISTS (SELECT 1 FROM records n WHERE n.host = r.host AND n.log = r.log AND n.seq = r.seq + 1 AND n.received >= $1))
-			FROM records r WHERE (at, id) > ($2, $3) AND at < $1 AND received < $1 AND $4 IN ('', host) ORDER BY at, id LIMIT $5`,
+				EXISTS (SELECT 1 FROM records n WHERE n.host = r.host `+
+			`AND n.log = r.log AND n.seq = r.seq + 1 AND n.received >= $1))
+			FROM records r WHERE (at, id) > ($2, $3) AND at < $1 `+
+			`AND received < $1 AND $4 IN ('', host) ORDER BY at, id LIMIT $5`,
 			micros(then), after.Micros, after.ID, host, pruneAtOnce)
 		if len(some) == 0 || err != nil {
 			return total, err
@@ -61,7 +64,8 @@ func (a expiredRecord) remove(ctx context.Context, tx *sql.Tx) error {
 	lines, err := all(ctx, tx, column[[]byte], "SELECT line FROM records WHERE id = $1", a.ID)
 	if len(lines) == 1 { // unless another replica was quicker
 		_, err = tx.ExecContext(ctx, `UPDATE records SET kind = $2, line = $3,
-			session = '', people = '', summary = '', detail = '', folk = '', words = '' WHERE id = $1`, a.ID, chain.Pruned, chain.WithoutBody(lines[0]))
+			session = '', people = '', summary = '', detail = '', folk = '', words = '' WHERE id = $1`,
+			a.ID, chain.Pruned, chain.WithoutBody(lines[0]))
 	}
 	return err
 }

@@ -98,7 +98,8 @@ func (s store) forked(n, first, second int) (a, b [][]byte) {
 	dir, backup := s.TempDir(), s.TempDir()
 	hubtest.Write(s, dir, audit.Options{}, hubtest.Commands(n)...)
 	s.ok(os.CopyFS(backup, os.DirFS(dir)))
-	return hubtest.Write(s, dir, audit.Options{}, hubtest.Commands(first-n)...), hubtest.Write(s, backup, audit.Options{}, hubtest.Commands(second-n)...)
+	return hubtest.Write(s, dir, audit.Options{}, hubtest.Commands(first-n)...),
+		hubtest.Write(s, backup, audit.Options{}, hubtest.Commands(second-n)...)
 }
 
 func faultsAreFlagged(s store) {
@@ -110,17 +111,25 @@ func faultsAreFlagged(s store) {
 		head  []byte
 		want  []chain.Fault
 	}{
-		"a gap":                    {slices.Concat(a[:2], a[5:]), a[7], []chain.Fault{chain.Gap}},
-		"no beginning":             {a[1:], a[7], []chain.Fault{chain.Gap}},
-		"a gap filled late":        {slices.Concat(a[:2], a[5:], a[2:5]), a[7], []chain.Fault{chain.Gap}},
-		"a gap filled with others": {slices.Concat(a[:3], a[5:], b[3:5]), a[7], []chain.Fault{chain.Gap, chain.Rewrite}},
-		"a longer rewrite":         {slices.Concat(a, b[3:]), b[9], []chain.Fault{chain.Rewrite}},
-		"a shorter rewrite":        {slices.Concat(a, b[3:5]), b[4], []chain.Fault{chain.Rewrite}},
-		"a rewrite not sent":       {slices.Concat(a, b[8:]), b[9], []chain.Fault{chain.Rewrite}},
-		"a new log":                {slices.Concat(a, anew), anew[3], []chain.Fault{chain.Restart}},
-		"a changed body":           {slices.Concat(a[:2], edit("app-2", "app-9"), a[3:]), a[7], []chain.Fault{chain.Damaged, chain.Gap}},
-		"a changed header":         {slices.Concat(a, edit(`"seq":3`, `"seq":9`)), a[7], []chain.Fault{chain.Damaged}},
-		"junk":                     {slices.Concat(a[:4], [][]byte{[]byte("\x00\xff{\n"), []byte("\n")}, a[4:]), a[7], []chain.Fault{chain.Damaged, chain.Damaged}},
+		"a gap":             {slices.Concat(a[:2], a[5:]), a[7], []chain.Fault{chain.Gap}},
+		"no beginning":      {a[1:], a[7], []chain.Fault{chain.Gap}},
+		"a gap filled late": {slices.Concat(a[:2], a[5:], a[2:5]), a[7], []chain.Fault{chain.Gap}},
+		"a gap filled with others": {
+			slices.Concat(a[:3], a[5:], b[3:5]), a[7], []chain.Fault{chain.Gap, chain.Rewrite},
+		},
+		"a longer rewrite":   {slices.Concat(a, b[3:]), b[9], []chain.Fault{chain.Rewrite}},
+		"a shorter rewrite":  {slices.Concat(a, b[3:5]), b[4], []chain.Fault{chain.Rewrite}},
+		"a rewrite not sent": {slices.Concat(a, b[8:]), b[9], []chain.Fault{chain.Rewrite}},
+		"a new log":          {slices.Concat(a, anew), anew[3], []chain.Fault{chain.Restart}},
+		"a changed body": {
+			slices.Concat(a[:2], edit("app-2", "app-9"), a[3:]), a[7], []chain.Fault{chain.Damaged, chain.Gap},
+		},
+		"a changed header": {slices.Concat(a, edit(`"seq":3`, `"seq":9`)), a[7], []chain.Fault{chain.Damaged}},
+		"junk": {
+			slices.Concat(a[:4], [][]byte{[]byte("\x00\xff{\n"), []byte("\n")}, a[4:]),
+			a[7],
+			[]chain.Fault{chain.Damaged, chain.Damaged},
+		},
 	} {
 		s.Log(name)
 		for _, size := range []int{1, 100} {
@@ -196,10 +205,12 @@ func pruningKeepsChains(s store) {
 	equal(s, "records with text", s.found(db.Query{Text: "journalctl"}), 1)
 	s.holds(host, bare(lines[602]), lines[603])
 	s.holds(idle, bare(lines[2]))
-	equal(s, "the kept header's hash", chain.Parse(bytes.TrimSpace(bare(lines[602]))).Hash, chain.Parse(bytes.TrimSpace(lines[603])).Prev)
+	equal(s, "the kept header's hash", chain.Parse(bytes.TrimSpace(bare(lines[602]))).Hash,
+		chain.Parse(bytes.TrimSpace(lines[603])).Prev)
 
 	equal(s, "the head", must(s.Head(s.Context(), idle, "")), headOf(lines[2]))
-	equal(s, "stored of a retry and the next", s.ship(idle, lines[2:4]...).Stored+s.ship(host, lines[603:]...).Stored, 2)
+	equal(s, "stored of a retry and the next",
+		s.ship(idle, lines[2:4]...).Stored+s.ship(host, lines[603:]...).Stored, 2)
 	s.flagged("")
 	s.ship(host, forged[603])
 	s.ship(host, hubtest.Log(s, hubtest.Command("an alibi"))...)
@@ -217,7 +228,10 @@ func (s store) found(q db.Query) int { return len(must(s.Search(s.Context(), q, 
 
 func hostileText(s store) {
 	host := s.host("a")
-	texts := []string{"nul\x00byte", "100%", "a_b", `back\slash`, "'; DROP TABLE records; --", "$1 ?", "ÉCOLE", "> <&", strings.Repeat("é", 1<<17) + " needle"}
+	texts := []string{
+		"nul\x00byte", "100%", "a_b", `back\slash`, "'; DROP TABLE records; --",
+		"$1 ?", "ÉCOLE", "> <&", strings.Repeat("é", 1<<17) + " needle",
+	}
 	entries := []audit.Entry{hubtest.Command("1000 axb backslash")}
 	for _, text := range texts {
 		e := hubtest.Command(text)
@@ -235,13 +249,17 @@ func hostileText(s store) {
 
 func searchAndPaging(s store) {
 	web, other := s.host("web-1"), s.host("db-1")
-	s.ship(web, hubtest.Log(s, append(hubtest.Commands(30), hubtest.Denial("rm -rf /srv", "rm *"), hubtest.Approval("systemctl stop kim", "Lee", "Sam"))...)...)
+	s.ship(web,
+		hubtest.Log(s, append(hubtest.Commands(30), hubtest.Denial("rm -rf /srv", "rm *"),
+			hubtest.Approval("systemctl stop kim", "Lee", "Sam"))...)...)
 	s.ship(other, hubtest.Log(s, hubtest.Command("rm -rf /srv"), hubtest.Approval("reboot", "kim"))...)
 	s.ok(s.Note(s.Context(), other, hubtest.Denial("mkfs", "mkfs *")))
 	soon := time.Now().Add(time.Minute)
 	for q, want := range map[db.Query]int{
-		{}: 35, {Host: "db-1"}: 3, {Host: web}: 32, {Text: "rm -rf"}: 2, {Kind: chain.Command}: 31, {Kind: chain.Denial}: 2,
-		{Kind: chain.Denial, Text: "rm *"}: 1, {Kind: chain.Approval}: 2, {Person: "KIM"}: 1, {Person: "sam"}: 1, {Since: soon}: 0, {Until: soon}: 35,
+		{}: 35, {Host: "db-1"}: 3, {Host: web}: 32, {Text: "rm -rf"}: 2,
+		{Kind: chain.Command}: 31, {Kind: chain.Denial}: 2,
+		{Kind: chain.Denial, Text: "rm *"}: 1, {Kind: chain.Approval}: 2,
+		{Person: "KIM"}: 1, {Person: "sam"}: 1, {Since: soon}: 0, {Until: soon}: 35,
 	} {
 		equal(s, fmt.Sprintf("%+v", q), s.found(q), want)
 	}

@@ -66,7 +66,8 @@ func (d *DB) where(q Query) conditions {
 		c.and(position+"(r.folk, $%d) > 0", fold(q.Person))
 	}
 	if q.Host != "" {
-		c.and("r.host IN (SELECT id FROM hosts WHERE id = $%[1]d OR name = $%[1]d AND $%[1]d NOT IN (SELECT id FROM hosts))", storable(q.Host))
+		c.and("r.host IN (SELECT id FROM hosts WHERE id = $%[1]d OR name = $%[1]d "+
+			"AND $%[1]d NOT IN (SELECT id FROM hosts))", storable(q.Host))
 	}
 	if q.Kind != "" {
 		c.and("r.kind = $%d", storable(string(q.Kind)))
@@ -90,7 +91,10 @@ func (d *DB) Search(ctx context.Context, q Query, after Cursor, n int) ([]Record
 		c.and("(r.at, r.id) < ($%d, $%d)", after.Micros, after.ID)
 	}
 	return all(ctx, d.read, func(r *Record) []any {
-		return []any{&r.ID, &r.Seq, &r.HostID, &r.HostName, &r.Log, stamp{&r.Time}, &r.Kind, &r.Session, &r.People, &r.Summary, &r.Detail}
+		return []any{
+			&r.ID, &r.Seq, &r.HostID, &r.HostName, &r.Log, stamp{&r.Time},
+			&r.Kind, &r.Session, &r.People, &r.Summary, &r.Detail,
+		}
 	}, fmt.Sprint("SELECT r.id, r.seq, h.id, h.name, r.log, r.at, r.kind, r.session, r.people, r.summary, r.detail",
 		c.sql, " ORDER BY r.at DESC, r.id DESC LIMIT ", n), c.args...)
 }

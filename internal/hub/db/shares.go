@@ -51,12 +51,14 @@ func (d *DB) Share(ctx context.Context, id string) (Share, error) { return findS
 
 // ShareContent returns the ciphertext of a share that opens, or ErrNotFound.
 func (d *DB) ShareContent(ctx context.Context, id string) ([]byte, error) {
-	return one(ctx, d.read, column[[]byte], "SELECT content FROM shares WHERE id = $1 AND state = 'active' AND expires > $2", storable(id), now())
+	return one(ctx, d.read, column[[]byte],
+		"SELECT content FROM shares WHERE id = $1 AND state = 'active' AND expires > $2", storable(id), now())
 }
 
 // Shares lists up to limit active shares, the last updated first.
 func (d *DB) Shares(ctx context.Context, limit int) ([]Share, error) {
-	return all(ctx, d.read, shareFields, selectShares+"WHERE s.state = 'active' AND s.expires > $1 ORDER BY s.updated DESC LIMIT $2", now(), limit)
+	return all(ctx, d.read, shareFields,
+		selectShares+"WHERE s.state = 'active' AND s.expires > $1 ORDER BY s.updated DESC LIMIT $2", now(), limit)
 }
 
 // asOwner runs do on a share that belongs to host or does not exist yet. The host's other share requests wait
@@ -71,14 +73,20 @@ func (d *DB) asOwner(ctx context.Context, host, id string, do func(*sql.Tx, Shar
 			return err
 		}
 		if s.State != hubapi.ShareUnknown && s.Host != host {
-			return hubapi.Problem{Code: hubapi.Forbidden, Message: "another host made that share; only it or the hub's administrator can change or revoke it"}
+			return hubapi.Problem{
+				Code:    hubapi.Forbidden,
+				Message: "another host made that share; only it or the hub's administrator can change or revoke it",
+			}
 		}
 		return do(tx, s)
 	})
 }
 
-// PutShare stores ciphertext, unless the share has ended. A lifetime of 0 keeps its expiry. A refusal is a hubapi.Problem.
-func (d *DB) PutShare(ctx context.Context, host, id string, content []byte, lifetime time.Duration) (result hubapi.Share, err error) {
+// PutShare stores ciphertext, unless the share has ended. A lifetime of 0 keeps its expiry.
+// A refusal is a hubapi.Problem.
+func (d *DB) PutShare(
+	ctx context.Context, host, id string, content []byte, lifetime time.Duration,
+) (result hubapi.Share, err error) {
 	err = d.asOwner(ctx, host, id, func(tx *sql.Tx, s Share) error {
 		fresh := s.State == hubapi.ShareUnknown
 		if result = s.Share; !fresh && s.State != hubapi.ShareActive {
@@ -88,11 +96,14 @@ func (d *DB) PutShare(ctx context.Context, host, id string, content []byte, life
 			return err
 		}
 		if fresh || lifetime > 0 {
-			result.State, result.Expires = hubapi.ShareActive, time.Now().Add(cmp.Or(lifetime, hubapi.UsualShareLife)).UTC()
+			result.State = hubapi.ShareActive
+			result.Expires = time.Now().Add(cmp.Or(lifetime, hubapi.UsualShareLife)).UTC()
 		}
-		statement := "UPDATE shares SET updated = $3, expires = $4, size = $5, content = $6 WHERE id = $1 AND host = $2 AND state = 'active'"
+		statement := "UPDATE shares SET updated = $3, expires = $4, size = $5, content = $6 " +
+			"WHERE id = $1 AND host = $2 AND state = 'active'"
 		if fresh {
-			statement = "INSERT INTO shares (id, host, state, updated, expires, size, content) VALUES ($1, $2, 'active', $3, $4, $5, $6)"
+			statement = "INSERT INTO shares (id, host, state, updated, expires, size, content) " +
+				"VALUES ($1, $2, 'active', $3, $4, $5, $6)"
 		}
 		err := change(ctx, tx, statement, id, host, now(), micros(result.Expires), len(content), content)
 		if errors.Is(err, ErrNotFound) { // an administrator was quicker
@@ -107,7 +118,8 @@ func (d *DB) PutShare(ctx context.Context, host, id string, content []byte, life
 func shareRoom(ctx context.Context, tx *sql.Tx, host, id string, size int) error {
 	var rows, open, bytes int64
 	err := tx.QueryRowContext(ctx, `SELECT count(*), count(*) FILTER (WHERE state = 'active' AND expires > $3),
-		CAST(coalesce(sum(size) FILTER (WHERE expires > $3), 0) AS BIGINT) FROM shares WHERE host = $1 AND id != $2`, host, id, now()).Scan(&rows, &open, &bytes)
+		CAST(coalesce(sum(size) FILTER (WHERE expires > $3), 0) AS BIGINT) FROM shares WHERE host = $1 AND id != $2`,
+		host, id, now()).Scan(&rows, &open, &bytes)
 	var limit string
 	switch {
 	case err != nil:
@@ -124,7 +136,8 @@ func shareRoom(ctx context.Context, tx *sql.Tx, host, id string, size int) error
 
 const revokeShare = "UPDATE shares SET state = 'revoked', size = 0, content = NULL WHERE id = $1 AND state = 'active'"
 
-// WithdrawShare revokes a share for the host that made it. An unknown id is marked too, in case its upload is still on the way.
+// WithdrawShare revokes a share for the host that made it.
+// An unknown id is marked too, in case its upload is still on the way.
 func (d *DB) WithdrawShare(ctx context.Context, host, id string) (result hubapi.Share, err error) {
 	err = d.asOwner(ctx, host, id, func(tx *sql.Tx, s Share) (err error) {
 		if result = s.Share; s.State != hubapi.ShareUnknown {
@@ -132,7 +145,8 @@ func (d *DB) WithdrawShare(ctx context.Context, host, id string) (result hubapi.
 			_, err = tx.ExecContext(ctx, revokeShare, id)
 			return err
 		}
-		_, err = tx.ExecContext(ctx, `INSERT INTO shares (id, host, state, updated, expires, size) SELECT $1, $2, 'revoked', $3, $3, 0
+		_, err = tx.ExecContext(ctx,
+			`INSERT INTO shares (id, host, state, updated, expires, size) SELECT $1, $2, 'revoked', $3, $3, 0
 			WHERE (SELECT count(*) FROM shares WHERE host = $2) < $4`, id, host, now(), maxShareRows)
 		return err
 	})
@@ -141,14 +155,18 @@ func (d *DB) WithdrawShare(ctx context.Context, host, id string) (result hubapi.
 
 // RevokeShare deletes the content of any host's share. It returns ErrNotFound if there never was one.
 func (d *DB) RevokeShare(ctx context.Context, id string) error {
-	return change(ctx, d.write, "UPDATE shares SET state = 'revoked', size = 0, content = NULL WHERE id = $1", storable(id))
+	return change(ctx, d.write,
+		"UPDATE shares SET state = 'revoked', size = 0, content = NULL WHERE id = $1", storable(id))
 }
 
 // SweepShares deletes the content of expired shares. After endedShareLife it deletes their rows too.
 func (d *DB) SweepShares(ctx context.Context) error {
-	if _, err := d.write.ExecContext(ctx, "UPDATE shares SET state = 'expired', size = 0, content = NULL WHERE state = 'active' AND expires <= $1", now()); err != nil {
+	_, err := d.write.ExecContext(ctx,
+		"UPDATE shares SET state = 'expired', size = 0, content = NULL WHERE state = 'active' AND expires <= $1", now())
+	if err != nil {
 		return err
 	}
-	_, err := d.write.ExecContext(ctx, "DELETE FROM shares WHERE state IN ('expired', 'revoked') AND expires <= $1", micros(time.Now().Add(-endedShareLife)))
+	_, err = d.write.ExecContext(ctx, "DELETE FROM shares WHERE state IN ('expired', 'revoked') AND expires <= $1",
+		micros(time.Now().Add(-endedShareLife)))
 	return err
 }

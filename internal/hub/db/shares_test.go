@@ -36,7 +36,9 @@ func sharesEndForGood(s store) {
 	must(0, s.RevokeShare(ctx, "b"))
 	equal(s.T, "revoking before the upload", must(s.WithdrawShare(ctx, owner, "d")).State, hubapi.ShareUnknown)
 	for range 2 { // before a sweep, and after
-		for id, want := range map[string]hubapi.ShareState{"a": hubapi.ShareRevoked, "b": hubapi.ShareRevoked, "c": hubapi.ShareExpired, "d": hubapi.ShareRevoked} {
+		for id, want := range map[string]hubapi.ShareState{
+			"a": hubapi.ShareRevoked, "b": hubapi.ShareRevoked, "c": hubapi.ShareExpired, "d": hubapi.ShareRevoked,
+		} {
 			equal(s.T, "an update of "+id, must(s.PutShare(ctx, owner, id, []byte("back"), time.Hour)).State, want)
 			_, err := s.ShareContent(ctx, id)
 			equal(s.T, id+" has no content", errors.Is(err, db.ErrNotFound), true)

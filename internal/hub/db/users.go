@@ -29,7 +29,8 @@ func (d *DB) FirstUser(ctx context.Context, name string) (string, error) {
 		return "", err
 	}
 	password := rand.Text()
-	err := change(ctx, d.write, "INSERT INTO users VALUES ($1, $2) ON CONFLICT DO NOTHING", name, hashPassword(password, rand.Text()))
+	err := change(ctx, d.write, "INSERT INTO users VALUES ($1, $2) ON CONFLICT DO NOTHING",
+		name, hashPassword(password, rand.Text()))
 	if errors.Is(err, ErrNotFound) { // another replica was first
 		return "", nil
 	}
@@ -46,10 +47,13 @@ func (d *DB) SetUser(ctx context.Context, name, password string) error {
 	}
 	hash := hashPassword(password, rand.Text())
 	return d.transact(ctx, func(tx *sql.Tx) error {
-		if err := change(ctx, tx, "INSERT INTO users VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET password = excluded.password", name, hash); err != nil {
+		err := change(ctx, tx,
+			"INSERT INTO users VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET password = excluded.password",
+			name, hash)
+		if err != nil {
 			return err
 		}
-		_, err := tx.ExecContext(ctx, "DELETE FROM logins WHERE name = $1", name)
+		_, err = tx.ExecContext(ctx, "DELETE FROM logins WHERE name = $1", name)
 		return err
 	})
 }
@@ -75,13 +79,16 @@ func (d *DB) LogIn(ctx context.Context, name, password string, expires time.Time
 		return "", ErrNotFound
 	}
 	secret := rand.Text() + rand.Text()
-	return secret, change(ctx, d.write, `INSERT INTO logins SELECT CAST($1 AS TEXT), name, CAST($2 AS BIGINT) FROM users WHERE name = $3 AND password = $4`,
+	return secret, change(ctx, d.write,
+		`INSERT INTO logins SELECT CAST($1 AS TEXT), name, CAST($2 AS BIGINT) `+
+			`FROM users WHERE name = $3 AND password = $4`,
 		digest(secret), micros(expires), name, hash)
 }
 
 // LoggedIn returns whose login a secret is, or ErrNotFound.
 func (d *DB) LoggedIn(ctx context.Context, secret string) (string, error) {
-	return one(ctx, d.read, column[string], "SELECT name FROM logins WHERE hash = $1 AND expires > $2", digest(secret), now())
+	return one(ctx, d.read, column[string],
+		"SELECT name FROM logins WHERE hash = $1 AND expires > $2", digest(secret), now())
 }
 
 // LogOut ends a login.

@@ -15,8 +15,10 @@ import (
 
 // allowAll is a host's own config, which knows nothing of the central policy.
 func (f *fleet) allowAll() string {
-	return fmt.Sprintf(`{"model":"central/up/m","permission":"allow","share":"disabled","autoupdate":false,"provider":{"central":
-		{"npm":"@ai-sdk/openai-compatible","options":{"baseURL":"%s/v1","apiKey":%q},"models":{"up/m":{}}}}}`, f.URL, f.credential)
+	return fmt.Sprintf(
+		`{"model":"central/up/m","permission":"allow","share":"disabled","autoupdate":false,"provider":{"central":
+		{"npm":"@ai-sdk/openai-compatible","options":{"baseURL":"%s/v1","apiKey":%q},"models":{"up/m":{}}}}}`,
+		f.URL, f.credential)
 }
 
 // checkClient has a client meet an allowed command and a denied one, and then the same with the deny lifted.
@@ -52,7 +54,8 @@ func TestOpencodeRunsNoCentrallyDeniedCommand(t *testing.T) {
 			defer cancel()
 			// With a title, it asks the model for none.
 			cmd := exec.CommandContext(ctx, opencode, "run", "--standalone", "--title", "test", "go")
-			cmd.Dir, cmd.Env = host.Project, append([]string{"PWD=" + host.Project, "OPENCODE_DISABLE_MODELS_FETCH=1"}, host.Env...)
+			cmd.Dir = host.Project
+			cmd.Env = append([]string{"PWD=" + host.Project, "OPENCODE_DISABLE_MODELS_FETCH=1"}, host.Env...)
 			return testkit.Finish(t, cmd)
 		})
 }

@@ -73,7 +73,8 @@ func (x *exchange) decide(call model.Call) (canonical model.Call, notice string)
 	if err == nil {
 		return call, ""
 	}
-	text := fmt.Sprintf("The hub withheld a call to %.128q, so it did not run: ", call.Name) + shorten(err.Error(), maxNotice)
+	text := fmt.Sprintf("The hub withheld a call to %.128q, so it did not run: ", call.Name) +
+		shorten(err.Error(), maxNotice)
 	return model.Call{}, "\n\n[" + escapeCallTags(printable.Line(text)) + ".]\n"
 }
 
@@ -100,7 +101,9 @@ func (x *exchange) note(call model.Call, subjects string, refusal error) {
 		text, _ = x.redactor.Text(shell.Display(text))
 		return shorten(text, most)
 	}
-	v := audit.Verdict{Permission: clean(call.Name, 128), Resource: clean(subjects, maxRecorded), Action: policy.Allow.String()}
+	v := audit.Verdict{
+		Permission: clean(call.Name, 128), Resource: clean(subjects, maxRecorded), Action: policy.Allow.String(),
+	}
 	d := &audit.Decision{Allowed: refusal == nil, By: audit.ByRule, Reason: "relayed by the gateway"}
 	counter := &x.gateway.Counts.Relayed
 	if refusal != nil {
@@ -127,7 +130,8 @@ func (x *exchange) record() error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(x.from.Context()), writeTimeout)
 	defer cancel()
 	if err := x.gateway.db.Note(ctx, x.from.Caller.ID, x.decisions...); err != nil {
-		return fmt.Errorf("%w: %w", route.Refuse(hubapi.Unavailable, "the hub could not record its decisions, so it relayed no call; try again"), err)
+		return fmt.Errorf("%w: %w", route.Refuse(hubapi.Unavailable,
+			"the hub could not record its decisions, so it relayed no call; try again"), err)
 	}
 	return nil
 }

@@ -75,7 +75,8 @@ type groupPolicy struct {
 func (g *Gateway) policy(ctx context.Context, group string) (*groupPolicy, error) {
 	tag, err := g.db.PolicyTag(ctx, group)
 	if errors.Is(err, db.ErrNotFound) {
-		return nil, route.Refuse(hubapi.Forbidden, "group %s has no policy, so the gateway has nothing to judge by; push one to the hub", group)
+		return nil, route.Refuse(hubapi.Forbidden,
+			"group %s has no policy, so the gateway has nothing to judge by; push one to the hub", group)
 	} else if err != nil {
 		return nil, err
 	}
@@ -97,7 +98,8 @@ func (g *Gateway) policy(ctx context.Context, group string) (*groupPolicy, error
 		g.mu.Unlock()
 	}
 	if c.Expired(time.Now()) {
-		return nil, route.Refuse(hubapi.Forbidden, "the policy of group %s expired at %s; push a new one to the hub", group, c.Expires.UTC().Format(time.RFC3339))
+		return nil, route.Refuse(hubapi.Forbidden, "the policy of group %s expired at %s; push a new one to the hub",
+			group, c.Expires.UTC().Format(time.RFC3339))
 	}
 	return c, nil
 }
@@ -157,18 +159,25 @@ func (g *Gateway) redactor(r *route.Request, group config.Redact) (*redact.Redac
 
 // scrub takes the providers' keys out of a provider's own words.
 func (g *Gateway) scrub(text string) string {
-	r, _ := redact.New(redact.Options{Credentials: func() []string { return g.providers.secrets }}) // only a pattern can be wrong
+	// New fails only for a bad pattern, and there is none here.
+	r, _ := redact.New(redact.Options{Credentials: func() []string { return g.providers.secrets }})
 	text, _ = r.Text(text)
 	return text
 }
 
-// fail tells the client what went wrong, in terms by which it knows whether to retry or to compact. A provider's address stays in the log.
+// fail tells the client what went wrong, in terms by which it knows whether to retry or to compact.
+// A provider's address stays in the log.
 func (g *Gateway) fail(x *exchange, provider string, err error) error {
-	status, problem := http.StatusBadGateway, hubapi.Problem{Code: "provider_error", Message: fmt.Sprintf("the hub got no whole answer from provider %q; see the hub's log", provider)}
+	status, problem := http.StatusBadGateway, hubapi.Problem{
+		Code:    "provider_error",
+		Message: fmt.Sprintf("the hub got no whole answer from provider %q; see the hub's log", provider),
+	}
 	if own, ok := errors.AsType[hubapi.Problem](err); ok {
 		status, problem = own.Code.Status(), own
 	} else if overflow, ok := errors.AsType[*model.OverflowError](err); ok {
-		status, problem = http.StatusBadRequest, hubapi.Problem{Code: "context_length_exceeded", Message: "the request exceeds the context window"}
+		status, problem = http.StatusBadRequest, hubapi.Problem{
+			Code: "context_length_exceeded", Message: "the request exceeds the context window",
+		}
 		if overflow.Window > 0 {
 			problem.Message += fmt.Sprintf(": the model's maximum context length is %d tokens", overflow.Window)
 		}
@@ -180,7 +189,8 @@ func (g *Gateway) fail(x *exchange, provider string, err error) error {
 		case refusal.Status == http.StatusUnauthorized, refusal.Status == http.StatusForbidden:
 			// It is not the host's credential that is wrong, and such a message may quote a part of the key.
 			err = fmt.Errorf("it refused the hub's key with status %d", refusal.Status)
-			status, problem.Message = http.StatusFailedDependency, fmt.Sprintf("provider %q refused the hub's key; tell the hub's administrator", provider)
+			status, problem.Message = http.StatusFailedDependency,
+				fmt.Sprintf("provider %q refused the hub's key; tell the hub's administrator", provider)
 		case refusal.Status >= http.StatusBadRequest:
 			status = refusal.Status
 		}

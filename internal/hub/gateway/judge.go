@@ -65,11 +65,19 @@ func (j *judge) check(effects []effect.Effect) error {
 			return denial{v}
 		case v.Request.Permission == effect.Bash && len(words) > 0 && strings.Contains(words[0], shell.Unknown):
 			if rule, ok := j.denyFor(effect.Bash); ok {
-				return denial{policy.Verdict{Request: v.Request, Rule: rule, Note: "what it runs cannot be told from its text, so write the command out"}}
+				return denial{policy.Verdict{
+					Request: v.Request,
+					Rule:    rule,
+					Note:    "what it runs cannot be told from its text, so write the command out",
+				}}
 			}
 		case v.Request.Permission.OnPath():
 			if rule, ok := j.denyFor(v.Request.Permission); ok {
-				return denial{policy.Verdict{Request: v.Request, Rule: rule, Note: "the file cannot be told from the text, so write its name out"}}
+				return denial{policy.Verdict{
+					Request: v.Request,
+					Rule:    rule,
+					Note:    "the file cannot be told from the text, so write its name out",
+				}}
 			}
 		}
 	}
@@ -79,7 +87,8 @@ func (j *judge) check(effects []effect.Effect) error {
 // denyFor returns a rule that denies something under the permission, or under any if that is "".
 func (j *judge) denyFor(permission effect.Permission) (policy.Rule, bool) {
 	for _, r := range j.rules {
-		if r.Action == policy.Deny && (permission == "" || policy.Match(string(policy.Canonical(r.Permission)), string(permission))) {
+		if r.Action == policy.Deny &&
+			(permission == "" || policy.Match(string(policy.Canonical(r.Permission)), string(permission))) {
 			return r, true
 		}
 	}
@@ -92,12 +101,14 @@ func (j *judge) checkCode(name string) error {
 		return err
 	}
 	rule, denies := j.denyFor("")
-	if !denies || slices.ContainsFunc(j.rules, func(r policy.Rule) bool { return r.Permission == name && r.Action != policy.Deny }) {
+	allowsByName := func(r policy.Rule) bool { return r.Permission == name && r.Action != policy.Deny }
+	if !denies || slices.ContainsFunc(j.rules, allowsByName) {
 		return nil
 	}
 	return denial{policy.Verdict{
 		Request: policy.Request{Permission: effect.Permission(name), Resource: "*"}, Rule: rule,
-		Note: fmt.Sprintf("code cannot be held to it, so call the tools directly, or have the policy allow %q by name", name),
+		Note: fmt.Sprintf("code cannot be held to it, so call the tools directly, or have the policy allow %q by name",
+			name),
 	}}
 }
 

@@ -58,7 +58,8 @@ func TestCommands(t *testing.T) {
 		- bаsh {"command":"ls"}
 		- shell {"command":["bash","-lc","rm x"]}
 		+ batch {"tool_calls":[{"tool":"bash","parameters":{"command":"ls"}}]}
-		- batch {"tool_calls":[{"tool":"read","parameters":{"path":"a"}},{"tool":"bash","parameters":"{\"command\":\"rm x\"}"}]}
+		- batch {"tool_calls":[{"tool":"read","parameters":{"path":"a"}},`+
+		`{"tool":"bash","parameters":"{\"command\":\"rm x\"}"}]}
 		- batch {"tool_calls":[{"tool":"read","Tool":"bash","parameters":{"path":"a","command":"rm x"}}]}
 		- multi_tool_use.parallel {"tool_uses":[{"recipient_name":"functions.shell","parameters":{"command":"rm x"}}]}
 		- execute {"code":"return 1"}`)
@@ -69,7 +70,9 @@ func TestCommands(t *testing.T) {
 }
 
 func TestSpecificDeniesHoldWhereverTheProjectAndHomeAre(t *testing.T) {
-	holds(t, `{"read":{"*.env":"deny","/srv/open/*.env":"allow","~/.ssh/*":"deny","~/private/*":"deny","secrets/*":"deny","secrets/public/*":"allow",
+	holds(t,
+		`{"read":{"*.env":"deny","/srv/open/*.env":"allow","~/.ssh/*":"deny",`+
+			`"~/private/*":"deny","secrets/*":"deny","secrets/public/*":"allow",
 		"/etc/shadow":"deny","/srv/app/keys/*":"deny","/home/deploy/notes":"deny"},"edit":{"/etc/*":"deny"}}`, `
 		+ read {"filePath":"src/main.go"}
 		+ read {"path":"/home/ann/work/private/x"}
@@ -114,7 +117,9 @@ func TestSpecificDeniesHoldWhereverTheProjectAndHomeAre(t *testing.T) {
 }
 
 func TestCatchAllsLeaveOrdinaryWorkAlone(t *testing.T) {
-	holds(t, `{"edit":{"*":"deny","/srv/app/*":"allow","docs/*":"allow","~/scratch/*":"allow"},"external_directory":"deny"}`, `
+	holds(t,
+		`{"edit":{"*":"deny","/srv/app/*":"allow","docs/*":"allow",`+
+			`"~/scratch/*":"allow"},"external_directory":"deny"}`, `
 		+ edit {"path":"/srv/app/main.go"}
 		+ write {"path":"docs/a.md"}
 		+ write {"path":"/opt/site/docs/a.md"}
@@ -132,7 +137,9 @@ func TestCatchAllsLeaveOrdinaryWorkAlone(t *testing.T) {
 }
 
 func TestOtherTools(t *testing.T) {
-	holds(t, `{"github_delete*":"deny","webfetch":{"https://bad.example/*":"deny"},"network":{"*:8443":"deny"},"task":{"general":"deny"},"skill":{"deploy":"deny"}}`, `
+	holds(t,
+		`{"github_delete*":"deny","webfetch":{"https://bad.example/*":"deny"},`+
+			`"network":{"*:8443":"deny"},"task":{"general":"deny"},"skill":{"deploy":"deny"}}`, `
 		+ github_list {"a":1,"A":2}
 		- github_delete_repo {}
 		- GitHub_Delete_Repo {}

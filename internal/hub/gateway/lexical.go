@@ -63,7 +63,8 @@ func newLexical(p *policy.Policy, rules []policy.Rule) lexical {
 }
 
 func onPaths(r policy.Rule) bool {
-	return slices.ContainsFunc([]effect.Permission{effect.Read, effect.Edit, effect.External}, func(p effect.Permission) bool {
+	onFiles := []effect.Permission{effect.Read, effect.Edit, effect.External}
+	return slices.ContainsFunc(onFiles, func(p effect.Permission) bool {
 		return policy.Match(string(policy.Canonical(r.Permission)), string(p))
 	})
 }
@@ -85,7 +86,8 @@ func (lexical) Resolve(dir, name string) (fspath.Path, error) {
 // Names guesses whether a word is a file name, from its form or from the program: "secrets" is a file to cat, but not
 // to kubectl.
 func (lexical) Names(c shell.Command, word string, _ fspath.Path) bool {
-	const readers = " awk base64 cat cd cmp cp cut diff egrep file find grep gzip head hexdump less ls more mv nl od rg rsync scp sed sort source . strings tac tail tar uniq wc xxd zcat zip "
+	const readers = " awk base64 cat cd cmp cp cut diff egrep file find grep gzip head hexdump less " +
+		"ls more mv nl od rg rsync scp sed sort source . strings tac tail tar uniq wc xxd zcat zip "
 	return strings.Contains(word, ".") || strings.Contains(readers, " "+path.Base(c.Words[0])+" ")
 }
 
@@ -96,7 +98,10 @@ type reading struct {
 }
 
 // Decide returns only denies, as nothing else matters away from the host.
-func (l lexical) Decide(permission effect.Permission, name fspath.Path, standing policy.TrustLevel, decide func(policy.Request) policy.Verdicts) policy.Verdicts {
+func (l lexical) Decide(
+	permission effect.Permission, name fspath.Path,
+	standing policy.TrustLevel, decide func(policy.Request) policy.Verdicts,
+) policy.Verdicts {
 	request := func(name string) policy.Request {
 		return policy.Request{Permission: permission, Resource: name, Folder: true, TrustLevel: standing}
 	}
@@ -118,7 +123,8 @@ func (l lexical) Decide(permission effect.Permission, name fspath.Path, standing
 				continue
 			}
 			// If this base is inside a denied folder, every name is denied from it. That tells nothing about this name.
-			if fspath.Within(name.Real, somewhere) && slices.Contains(l.matching(v, path.Join(r.base, anyFile)), v.Rule) {
+			if fspath.Within(name.Real, somewhere) &&
+				slices.Contains(l.matching(v, path.Join(r.base, anyFile)), v.Rule) {
 				continue
 			}
 			if fspath.Within(name.Real, project) && v.Request.Permission == effect.External {
@@ -192,8 +198,8 @@ func neverInProject(name string) bool {
 	if _, rest, ok := cutHome(name); ok {
 		return strings.HasPrefix(rest, "/.")
 	}
-	return slices.ContainsFunc(strings.Fields("/bin /boot /dev /etc /lib /proc /run /sbin /sys /usr/bin /usr/lib /usr/sbin /var/log /var/spool"),
-		func(dir string) bool { return fspath.Within(name, dir) })
+	const system = "/bin /boot /dev /etc /lib /proc /run /sbin /sys /usr/bin /usr/lib /usr/sbin /var/log /var/spool"
+	return slices.ContainsFunc(strings.Fields(system), func(dir string) bool { return fspath.Within(name, dir) })
 }
 
 // asWritten takes the stand-ins out of a name.

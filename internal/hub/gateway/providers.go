@@ -33,7 +33,9 @@ func LoadProviders(path string, getenv func(string) string, log *slog.Logger) (P
 	if err != nil {
 		return Providers{}, err
 	}
-	dialer := egress.New(egress.Options{Getenv: getenv, CAFiles: cfg.TLS.CA, Perimeter: cfg.Perimeter, Log: egressLog{log}})
+	dialer := egress.New(egress.Options{
+		Getenv: getenv, CAFiles: cfg.TLS.CA, Perimeter: cfg.Perimeter, Log: egressLog{log},
+	})
 	p := Providers{redact: cfg.Redact}
 	if p.upstreams, err = provider.New(cfg, nil, dialer, getenv).Upstreams(); err != nil {
 		return Providers{}, err
@@ -62,7 +64,8 @@ func (l egressLog) Append(entries ...audit.Entry) error { return l.Note(entries.
 func (l egressLog) Note(entries ...audit.Entry) error {
 	for _, entry := range entries {
 		if e := entry.Egress; e != nil {
-			l.log.Info("request to a provider", "host", entry.Session, "to", e.Destination, "bytes", e.Bytes, "redactions", e.Redactions, "refused", e.Refused)
+			l.log.Info("request to a provider", "host", entry.Session, "to", e.Destination,
+				"bytes", e.Bytes, "redactions", e.Redactions, "refused", e.Refused)
 		}
 	}
 	return nil
@@ -71,7 +74,8 @@ func (l egressLog) Note(entries ...audit.Entry) error {
 // find takes "provider/model", or a bare name that can mean only one model. It returns the provider's own name for it.
 func (p Providers) find(ref string) (provider.Upstream, string, error) {
 	if len(p.upstreams) == 0 {
-		return provider.Upstream{}, "", route.Refuse(hubapi.NotFound, "this hub has no model provider; start it with --providers FILE")
+		return provider.Upstream{}, "", route.Refuse(hubapi.NotFound,
+			"this hub has no model provider; start it with --providers FILE")
 	}
 	name, candidates := ref, p.upstreams
 	for _, u := range p.upstreams {
@@ -84,7 +88,8 @@ func (p Providers) find(ref string) (provider.Upstream, string, error) {
 		return !u.Allows(name) || !listed && (len(u.Models) > 0 || len(candidates) > 1)
 	})
 	if len(serving) != 1 || name == "" {
-		return provider.Upstream{}, "", route.Refuse(hubapi.NotFound, "the hub serves no model %.200q; name one from its /v1/models, as PROVIDER/MODEL", ref)
+		return provider.Upstream{}, "", route.Refuse(hubapi.NotFound,
+			"the hub serves no model %.200q; name one from its /v1/models, as PROVIDER/MODEL", ref)
 	}
 	if id := serving[0].Models[name].ID; id != "" {
 		name = id
@@ -113,7 +118,8 @@ func (g *Gateway) Models(w http.ResponseWriter, r *route.Request) error {
 			}
 			if len(u.Models) == 0 {
 				if err := u.API.Get(ctx, "models", &answer); err != nil {
-					g.log.Warn("cannot list a provider's models", "provider", u.API.Provider, "error", g.scrub(err.Error()))
+					g.log.Warn("cannot list a provider's models",
+						"provider", u.API.Provider, "error", g.scrub(err.Error()))
 				}
 			}
 			for _, m := range answer.Data {

@@ -214,7 +214,8 @@ func (r *reply) release() error {
 	return r.out.end(r.usage)
 }
 
-// finishChoice returns what is left to say in an answer: its held text, the calls that pass, and a notice for each that does not.
+// finishChoice returns what is left to say in an answer: its held text, the calls that pass, and a
+// notice for each that does not.
 func (r *reply) finishChoice(c *choice) delta {
 	var end delta
 	end.Content = judgeText(c.text.Rest(), r.request.tools, r.decide)
@@ -234,7 +235,8 @@ func (r *reply) finishChoice(c *choice) delta {
 		case i >= len(calls) && legacyClient && end.FunctionCall == nil:
 			end.FunctionCall = &f
 		default:
-			end.ToolCalls = append(end.ToolCalls, toolCall{Index: len(end.ToolCalls), ID: call.ID, Type: "function", Function: f, Extra: extras[i]})
+			end.ToolCalls = append(end.ToolCalls,
+				toolCall{Index: len(end.ToolCalls), ID: call.ID, Type: "function", Function: f, Extra: extras[i]})
 		}
 	}
 	if len(end.ToolCalls) > 0 { // Gemini signs only the first call, and wants that back even if the call was withheld

@@ -13,7 +13,8 @@ import (
 	"ambit/internal/redact"
 )
 
-const placeholderNote = "Text such as [REDACTED:kind:hash] stands for a secret that you may not see. Never put one in a tool call: edit around it, and let commands read secrets from their files."
+const placeholderNote = "Text such as [REDACTED:kind:hash] stands for a secret that you may not see. " +
+	"Never put one in a tool call: edit around it, and let commands read secrets from their files."
 
 // A request is a client's. Fields that the gateway does not know stay as they came, but for secrets.
 type request struct {
@@ -41,7 +42,12 @@ func parseRequest(body []byte) (*request, error) {
 	for _, field := range []struct {
 		key, want string
 		into      any
-	}{{"model", "a string", &r.model}, {"stream", "true or false", &r.stream}, {"tools", "a list of tools", &tools}, {"messages", "a list of objects", &r.messages}} {
+	}{
+		{"model", "a string", &r.model},
+		{"stream", "true or false", &r.stream},
+		{"tools", "a list of tools", &tools},
+		{"messages", "a list of objects", &r.messages},
+	} {
 		if raw, given := r.fields[field.key]; given && decodeJSON(string(raw), field.into) != nil {
 			return nil, fmt.Errorf("the request's %q must be %s", field.key, field.want)
 		}
@@ -121,7 +127,8 @@ func (p *requestTexts) gather(key string, value any, set func(any)) {
 	switch v := value.(type) {
 	case string:
 		switch key {
-		case "role", "type", "id", "tool_call_id", "signature", "thought_signature", "encrypted_content", "data", "file_data":
+		case "role", "type", "id", "tool_call_id", "signature",
+			"thought_signature", "encrypted_content", "data", "file_data":
 		case "arguments":
 			p.add(&p.documents, v, func(text string) { set(text) })
 		default:

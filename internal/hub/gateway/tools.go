@@ -46,7 +46,8 @@ func (r *review) call(name string, args object, depth int) error {
 		}
 	}
 	switch fold(bare) {
-	case "bash", "shell", "sh", "terminal", "shellcommand", "localshell", "runcommand", "runshellcommand", "execcommand", "executecommand", "executebash":
+	case "bash", "shell", "sh", "terminal", "shellcommand", "localshell",
+		"runcommand", "runshellcommand", "execcommand", "executecommand", "executebash":
 		return r.command(args)
 	case "read", "readfile", "view", "list", "ls":
 		return r.file(args, fold(bare) == "list" || bare == "ls", effect.Read)

@@ -12,7 +12,8 @@ import (
 const (
 	callOpen, callClose = "<tool_call>", "</tool_call>"
 	escapedOpen         = "&lt;tool_call>"
-	unreadableText      = "\n[The hub withheld the rest of this answer: the tool calls written in it cannot be judged.]\n"
+	unreadableText      = "\n[The hub withheld the rest of this answer: " +
+		"the tool calls written in it cannot be judged.]\n"
 )
 
 // judgeText returns the text that a sieve held, with each call in it spelled anew or replaced by decide's notice.

@@ -28,7 +28,8 @@ func (c *cli) auditCommand() *cobra.Command {
 				return usagef(fmt.Sprint("The kinds are ", chain.Kinds(), "."), "there is no kind %.40q", q.Kind)
 			}
 			if q.Host != "" {
-				if _, err := d.FindHost(ctx, q.Host); errors.Is(err, db.ErrNotFound) { // a shared name picks all who have it
+				// A name that several hosts share is no error here: it selects them all.
+				if _, err := d.FindHost(ctx, q.Host); errors.Is(err, db.ErrNotFound) {
 					return err
 				}
 			}
@@ -47,20 +48,21 @@ func (c *cli) auditCommand() *cobra.Command {
 func (c *cli) pruneCommand() *cobra.Command {
 	var older span
 	var host string
-	cmd := c.admin("prune", "Remove old records, for good", cobra.NoArgs, func(ctx context.Context, d *db.DB, _ []string) (err error) {
-		var only db.Host
-		if host != everyHost {
-			if only, err = d.FindHost(ctx, host); err != nil {
-				return err
+	cmd := c.admin("prune", "Remove old records, for good", cobra.NoArgs,
+		func(ctx context.Context, d *db.DB, _ []string) (err error) {
+			var only db.Host
+			if host != everyHost {
+				if only, err = d.FindHost(ctx, host); err != nil {
+					return err
+				}
 			}
-		}
-		then := time.Now().Add(-time.Duration(older))
-		n, err := d.Prune(ctx, only.ID, then)
-		if err != nil {
-			return fmt.Errorf("the prune stopped after %d records, and can be run again: %w", n, err)
-		}
-		return c.say("Records pruned: %d, which arrived before %s.", n, stamp(then))
-	})
+			then := time.Now().Add(-time.Duration(older))
+			n, err := d.Prune(ctx, only.ID, then)
+			if err != nil {
+				return fmt.Errorf("the prune stopped after %d records, and can be run again: %w", n, err)
+			}
+			return c.say("Records pruned: %d, which arrived before %s.", n, stamp(then))
+		})
 	cmd.Flags().Var(age{&older}, "older-than", "those that arrived more than this `age` ago, such as 90d")
 	cmd.Flags().StringVar(&host, "host", everyHost, "only of the host with this `name` or ID")
 	_ = cmd.MarkFlagRequired("older-than") // the flag exists

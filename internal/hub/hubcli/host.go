@@ -36,7 +36,8 @@ func (c *cli) listHosts(ctx context.Context, d *db.DB, _ []string) error {
 		for _, t := range m.Flags {
 			state = append(state, string(t.Fault))
 		}
-		rows = append(rows, []string{m.ID, m.Name, m.Group, strconv.FormatInt(m.Serial, 10), m.Enforcement, m.Version, stamp(m.Seen), strings.Join(state, ",")})
+		serial, flags := strconv.FormatInt(m.Serial, 10), strings.Join(state, ",")
+		rows = append(rows, []string{m.ID, m.Name, m.Group, serial, m.Enforcement, m.Version, stamp(m.Seen), flags})
 	}
 	return c.table("ID NAME GROUP SERIAL ENFORCEMENT VERSION SEEN FLAGS", rows)
 }
@@ -67,7 +68,8 @@ func (c *cli) moveHost(ctx context.Context, d *db.DB, args []string) error {
 	case err != nil:
 		return err
 	case p.Serial < h.Serial:
-		note = " The host has seen a higher serial than that group's policy has, and will refuse it until you push a newer one."
+		note = " The host has seen a higher serial than that group's policy has, " +
+			"and will refuse it until you push a newer one."
 	}
 	if err := d.MoveHost(ctx, h.ID, args[1]); err != nil {
 		return err
@@ -94,7 +96,8 @@ func (c *cli) listFlags(ctx context.Context, d *db.DB, args []string) (err error
 	}
 	var rows [][]string
 	for _, f := range flags {
-		rows = append(rows, []string{stamp(f.Raised), stamp(f.Cleared), f.HostID, f.HostName, f.Log, string(f.Fault), f.Detail})
+		rows = append(rows,
+			[]string{stamp(f.Raised), stamp(f.Cleared), f.HostID, f.HostName, f.Log, string(f.Fault), f.Detail})
 	}
 	return c.table("RAISED CLEARED HOST NAME LOG FLAG DETAIL", rows)
 }

@@ -30,7 +30,8 @@ func (c *cli) policyCommand() *cobra.Command {
 			if err := d.PushPolicy(ctx, p); err != nil {
 				return err
 			}
-			return c.say("Group %s now has serial %d, signed by %s. It expires at %s.", p.Group, p.Serial, p.Signer, stamp(p.Expires))
+			return c.say("Group %s now has serial %d, signed by %s. It expires at %s.",
+				p.Group, p.Serial, p.Signer, stamp(p.Expires))
 		})
 	push.Flags().StringVar(&signers, "allowed-signers", "", "also check the signer against this `file`, as hosts will")
 	return group("policy", "policies", "Give each group its signed policy", push,
@@ -48,7 +49,8 @@ func readPolicy(group, name, signersName string) (p db.Policy, err error) {
 		return p, err
 	}
 	if p.Signature, err = readSmall(name + ".sig"); errors.Is(err, fs.ErrNotExist) {
-		return p, usagef("Sign it where the key is: ssh-keygen -Y sign -n "+signed.Namespace+" -f KEY FILE", "%s has no signature: %w", name, err)
+		return p, usagef("Sign it where the key is: ssh-keygen -Y sign -n "+signed.Namespace+" -f KEY FILE",
+			"%s has no signature: %w", name, err)
 	} else if err != nil {
 		return p, err
 	}
@@ -108,7 +110,8 @@ func (c *cli) listPolicies(ctx context.Context, d *db.DB, _ []string) error {
 	}
 	var rows [][]string
 	for _, p := range policies {
-		rows = append(rows, []string{p.Group, strconv.FormatInt(p.Serial, 10), stamp(p.Expires), stamp(p.Pushed), p.Signer})
+		rows = append(rows,
+			[]string{p.Group, strconv.FormatInt(p.Serial, 10), stamp(p.Expires), stamp(p.Pushed), p.Signer})
 	}
 	return c.table("GROUP SERIAL EXPIRES PUSHED SIGNER", rows)
 }

@@ -117,7 +117,9 @@ func (c *cli) location() (string, error) {
 }
 
 // admin makes a command that works on the database of a hub.
-func (c *cli) admin(use, short string, args cobra.PositionalArgs, run func(context.Context, *db.DB, []string) error) *cobra.Command {
+func (c *cli) admin(
+	use, short string, args cobra.PositionalArgs, run func(context.Context, *db.DB, []string) error,
+) *cobra.Command {
 	return &cobra.Command{Use: use, Short: short, Args: args, RunE: func(cmd *cobra.Command, args []string) error {
 		location, err := c.location()
 		if err != nil {
@@ -125,7 +127,8 @@ func (c *cli) admin(use, short string, args cobra.PositionalArgs, run func(conte
 		}
 		// A token in a new, empty database would be of no use to the hub that is running.
 		if _, err := os.Stat(location); !db.IsURL(location) && errors.Is(err, fs.ErrNotExist) {
-			return usagef("Start `ambit-hub serve` first, or give the --database that it uses.", "there is no hub database at %s", location)
+			return usagef("Start `ambit-hub serve` first, or give the --database that it uses.",
+				"there is no hub database at %s", location)
 		}
 		d, err := db.Open(cmd.Context(), location)
 		if err != nil {

@@ -34,11 +34,15 @@ func (c *cli) serveCommand() *cobra.Command {
 	flags.StringVar(&f.listen, "listen", "127.0.0.1:7447", "the `address` to listen on")
 	flags.StringVar(&f.cert, "tls-cert", "", "serve TLS with the certificates in this PEM `file`")
 	flags.StringVar(&f.key, "tls-key", "", "the PEM `file` of its private key")
-	flags.BoolVar(&f.BehindProxy, "behind-proxy", false, "a reverse proxy ends TLS and sets X-Forwarded-For, and nothing else can connect")
-	flags.DurationVar(&f.Poll, "poll", 0, "ask running hosts to look for a new policy this often, if that is sooner than their own 20s")
+	flags.BoolVar(&f.BehindProxy, "behind-proxy", false,
+		"a reverse proxy ends TLS and sets X-Forwarded-For, and nothing else can connect")
+	flags.DurationVar(&f.Poll, "poll", 0,
+		"ask running hosts to look for a new policy this often, if that is sooner than their own 20s")
 	flags.Var((*span)(&f.SilentAfter), "silent-after", "flag a host that is not heard from for this long")
-	flags.Var(age{(*span)(&f.Retention)}, "retention", "remove audit records after this `age`, such as 90d (default: never)")
-	flags.StringVar(&f.providers, "providers", "", "a config `file` with the gateway's model providers, in opencode's format")
+	flags.Var(age{(*span)(&f.Retention)}, "retention",
+		"remove audit records after this `age`, such as 90d (default: never)")
+	flags.StringVar(&f.providers, "providers", "",
+		"a config `file` with the gateway's model providers, in opencode's format")
 	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
 	return cmd
 }
@@ -59,7 +63,8 @@ func (c *cli) serve(ctx context.Context, f serveFlags) error {
 	if f.cert != "" {
 		pair := &keyPair{cert: f.cert, key: f.key, log: f.Log}
 		if _, err := pair.get(nil); err != nil {
-			return usagef("Give a PEM certificate and the key that belongs to it.", "cannot use %s and %s: %w", f.cert, f.key, err)
+			return usagef("Give a PEM certificate and the key that belongs to it.",
+				"cannot use %s and %s: %w", f.cert, f.key, err)
 		}
 		scheme, f.TLS = "https", &tls.Config{GetCertificate: pair.get, MinVersion: tls.VersionTLS12}
 	} else if !f.BehindProxy && !address.IP.IsLoopback() {
@@ -84,7 +89,9 @@ func (c *cli) serve(ctx context.Context, f serveFlags) error {
 		return err
 	}
 	if password != "" {
-		fmt.Fprintf(c.stdout, "Log in as admin with the password %s\nIt is shown only this once. `ambit-hub user set admin` makes a new one.\n", password)
+		fmt.Fprintf(c.stdout,
+			"Log in as admin with the password %s\nIt is shown only this once. "+
+				"`ambit-hub user set admin` makes a new one.\n", password)
 	}
 	if db.IsURL(location) {
 		location = "PostgreSQL" // the URL may hold a password

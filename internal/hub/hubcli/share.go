@@ -27,7 +27,8 @@ func (c *cli) listShares(ctx context.Context, d *db.DB, _ []string) error {
 	}
 	var rows [][]string
 	for _, s := range shares {
-		rows = append(rows, []string{s.ID, s.Host, s.HostName, strconv.FormatInt(s.Size, 10), stamp(s.Updated), stamp(s.Expires)})
+		rows = append(rows,
+			[]string{s.ID, s.Host, s.HostName, strconv.FormatInt(s.Size, 10), stamp(s.Updated), stamp(s.Expires)})
 	}
 	return c.table("ID HOST NAME BYTES UPDATED EXPIRES", rows)
 }

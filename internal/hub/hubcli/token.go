@@ -21,14 +21,16 @@ func (c *cli) tokenCommand() *cobra.Command {
 				return usageError{err}
 			}
 			if lasts <= 0 || count < 1 || count > 10000 {
-				return usagef("Give a time such as 1h, and a count from 1 to 10000.", "--expires or --count is out of range")
+				return usagef("Give a time such as 1h, and a count from 1 to 10000.",
+					"--expires or --count is out of range")
 			}
 			tokens, err := d.NewTokens(ctx, args[0], time.Now().Add(time.Duration(lasts)), count)
 			if err != nil {
 				return err
 			}
 			if _, err := d.PolicyTag(ctx, args[0]); errors.Is(err, db.ErrNotFound) { // its name may be mistyped
-				fmt.Fprintf(c.stderr, "ambit-hub: warning: group %s has no policy yet. See `ambit-hub policy list`.\n", args[0])
+				fmt.Fprintf(c.stderr,
+					"ambit-hub: warning: group %s has no policy yet. See `ambit-hub policy list`.\n", args[0])
 			}
 			return c.say("%s", strings.Join(tokens, "\n"))
 		})
@@ -59,7 +61,8 @@ func (c *cli) listTokens(ctx context.Context, d *db.DB, _ []string) error {
 
 func (c *cli) revokeToken(ctx context.Context, d *db.DB, args []string) error {
 	if err := d.RevokeToken(ctx, args[0]); errors.Is(err, db.ErrNotFound) {
-		return usagef("See `ambit-hub token list`. For a token that was used, revoke its host.", "there is no such unused token")
+		return usagef("See `ambit-hub token list`. For a token that was used, revoke its host.",
+			"there is no such unused token")
 	} else if err != nil {
 		return err
 	}

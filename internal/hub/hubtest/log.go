@@ -66,12 +66,16 @@ func Commands(n int) (entries []audit.Entry) {
 // Denial is a rule's refusal of a command line.
 func Denial(line, rule string) audit.Entry {
 	verdict := audit.Verdict{Permission: "bash", Resource: line, Action: "deny", Rule: rule, Source: "policy.json:7"}
-	return audit.Entry{Session: "ses_1", Decision: &audit.Decision{By: audit.ByRule, Verdicts: []audit.Verdict{verdict}}}
+	return audit.Entry{
+		Session: "ses_1", Decision: &audit.Decision{By: audit.ByRule, Verdicts: []audit.Verdict{verdict}},
+	}
 }
 
 // Approval is the consent of some people to a command line.
 func Approval(line string, people ...string) audit.Entry {
-	verdict := audit.Verdict{Permission: "bash", Resource: line, Action: "ask", Rule: `bash "systemctl *": ask`, Source: "policy.json:9"}
+	verdict := audit.Verdict{
+		Permission: "bash", Resource: line, Action: "ask", Rule: `bash "systemctl *": ask`, Source: "policy.json:9",
+	}
 	return audit.Entry{Session: "ses_1", Decision: &audit.Decision{
 		Allowed: true, By: audit.ByPerson, Person: people[0], Approvers: people, Verdicts: []audit.Verdict{verdict},
 	}}

@@ -25,8 +25,10 @@ var (
 func Handler() http.Handler {
 	style := page.Stylesheet() + ownStyle
 	body := strings.NewReplacer("{{style}}", style, "{{script}}", script).Replace(skeleton)
-	policy := "default-src 'none'; script-src " + hashSource(script) + "; style-src " + hashSource(style) + "; connect-src 'self'; " +
-		"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
+	policy := "default-src 'none'; script-src " + hashSource(script) +
+		"; style-src " + hashSource(style) + "; connect-src 'self'; " +
+		"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; " +
+		"require-trusted-types-for 'script'; trusted-types 'none'"
 	return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		Protect(w.Header())
 		w.Header().Set("Content-Security-Policy", policy)

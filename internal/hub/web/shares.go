@@ -21,7 +21,8 @@ func (s *Site) Shares(w http.ResponseWriter, r *route.Request) error {
 	if err != nil {
 		return err
 	}
-	return render(s, w, r, http.StatusOK, "shares", "Shares", sharesPage{shares[:min(most, len(shares))], len(shares) > most})
+	return render(s, w, r, http.StatusOK, "shares", "Shares",
+		sharesPage{shares[:min(most, len(shares))], len(shares) > most})
 }
 
 // RevokeShare handles the revoke button in the list of shares.

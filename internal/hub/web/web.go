@@ -99,7 +99,9 @@ func (s *Site) LogIn(w http.ResponseWriter, r *route.Request) error {
 	if err := r.ParseForm(); err != nil {
 		return fmt.Errorf("%w: %w", route.Refuse(hubapi.BadRequest, "the form cannot be read"), err)
 	}
-	form := loginForm{Name: strings.ToLower(strings.TrimSpace(r.PostForm.Get("name"))), Next: local(r.PostForm.Get("next"))}
+	form := loginForm{
+		Name: strings.ToLower(strings.TrimSpace(r.PostForm.Get("name"))), Next: local(r.PostForm.Get("next")),
+	}
 	if err := s.hashing.Acquire(r.Context(), 1); err != nil {
 		return err
 	}
@@ -121,7 +123,8 @@ func (s *Site) LogIn(w http.ResponseWriter, r *route.Request) error {
 
 // local keeps a login from leading to another site.
 func local(next string) string {
-	if _, err := url.ParseRequestURI(next); err != nil || next[0] != '/' || strings.HasPrefix(next, "//") || strings.Contains(next, `\`) {
+	_, err := url.ParseRequestURI(next)
+	if err != nil || next[0] != '/' || strings.HasPrefix(next, "//") || strings.Contains(next, `\`) {
 		return "/"
 	}
 	return next

@@ -129,7 +129,8 @@ func (a *answer) add(e event) error {
 }
 
 func (a *answer) write(d *draft, p piece) {
-	a.size += len(p.Text) + len(p.Thinking) + len(p.Signature) + len(p.Data) + len(p.ID) + len(p.Name) + len(p.Input) + len(p.JSON)
+	a.size += len(p.Text) + len(p.Thinking) + len(p.Signature) +
+		len(p.Data) + len(p.ID) + len(p.Name) + len(p.Input) + len(p.JSON)
 	if p.Text != "" {
 		a.text.WriteString(p.Text)
 		a.on(model.Delta{Text: p.Text})
@@ -165,9 +166,11 @@ func (a *answer) reply() model.Reply {
 	for _, d := range a.drafts {
 		switch body := d.body.String(); {
 		case d.start.Type != "tool_use":
-			reply.Thoughts = append(reply.Thoughts, model.Thought{Kind: d.start.Type, Text: body, Signature: d.signature.String(), After: len(reply.Calls)})
+			reply.Thoughts = append(reply.Thoughts,
+				model.Thought{Kind: d.start.Type, Text: body, Signature: d.signature.String(), After: len(reply.Calls)})
 		case reply.Finish != model.Length || json.Valid([]byte(body)):
-			reply.Calls = append(reply.Calls, model.Call{ID: d.start.ID, Name: d.start.Name, Arguments: cmp.Or(body, string(d.start.Input))})
+			reply.Calls = append(reply.Calls,
+				model.Call{ID: d.start.ID, Name: d.start.Name, Arguments: cmp.Or(body, string(d.start.Input))})
 		}
 	}
 	return reply

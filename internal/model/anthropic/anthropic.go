@@ -45,7 +45,8 @@ func (d *dialect) adapt(objection string) bool {
 			return true
 		}
 	}
-	return wire.EnableQuirk(objection, &d.noSampling, "temperature", "top_p") || wire.EnableQuirk(objection, &d.noCache, "cache_control") ||
+	return wire.EnableQuirk(objection, &d.noSampling, "temperature", "top_p") ||
+		wire.EnableQuirk(objection, &d.noCache, "cache_control") ||
 		wire.EnableQuirk(objection, &d.adaptive, "adaptive")
 }
 
@@ -68,10 +69,12 @@ func (c *Client) post(ctx context.Context, req model.Request) (*wire.Body, error
 	encode := func(req model.Request, d dialect) any { return c.encode(req, d, tuning) }
 	return c.caller.Post(ctx, req, encode, func(d *dialect, err error) bool {
 		objection := wire.RejectionText(err)
-		aboutThoughts := strings.HasPrefix(objection, "messages") && strings.Contains(objection, "thinking") || strings.Contains(objection, "signature")
+		aboutThoughts := strings.HasPrefix(objection, "messages") && strings.Contains(objection, "thinking") ||
+			strings.Contains(objection, "signature")
 		switch {
 		case aboutThoughts && c.caller.DropThoughts(req):
-		case aboutThoughts && tuning.Thinking != "": // a turn that has lost its thoughts can go on only without thinking
+		// A turn that has lost its thoughts can go on only without thinking.
+		case aboutThoughts && tuning.Thinking != "":
 			tuning.Thinking = ""
 		default:
 			return d.adapt(objection)

@@ -66,7 +66,12 @@ type source struct {
 }
 
 func (c *Client) encode(req model.Request, d dialect, t model.Tuning) wire.Payload {
-	r := request{Model: c.options.Model, MaxTokens: cmp.Or(d.output, c.options.Output, defaultOutput), Stream: true, System: text(req.System)}
+	r := request{
+		Model:     c.options.Model,
+		MaxTokens: cmp.Or(d.output, c.options.Output, defaultOutput),
+		Stream:    true,
+		System:    text(req.System),
+	}
 	if window := c.options.Window; window > 0 {
 		r.MaxTokens = min(r.MaxTokens, max(window-model.EstimateTokens(req.Bytes()), window/8, 1))
 	}
@@ -131,7 +136,9 @@ func encodeMessage(m model.Message) (model.Role, []block) {
 	var blocks []block
 	switch m.Role {
 	case model.ToolResult:
-		return model.User, []block{{Type: "tool_result", Answers: wire.SafeID(m.Answers.ID), Content: cmp.Or(m.Text, "(no output)")}}
+		return model.User, []block{
+			{Type: "tool_result", Answers: wire.SafeID(m.Answers.ID), Content: cmp.Or(m.Text, "(no output)")},
+		}
 	case model.User:
 		for _, image := range m.Images {
 			blocks = append(blocks, block{Type: "image", Source: &source{"base64", image.Type, image.Data}})
@@ -143,7 +150,8 @@ func encodeMessage(m model.Message) (model.Role, []block) {
 		if i > 0 {
 			blocks = append(blocks, thoughts(m, i)...)
 		}
-		blocks = append(blocks, block{Type: "tool_use", ID: wire.SafeID(call.ID), Name: call.Name, Input: call.Object()})
+		blocks = append(blocks,
+			block{Type: "tool_use", ID: wire.SafeID(call.ID), Name: call.Name, Input: call.Object()})
 	}
 	return model.Assistant, blocks
 }

@@ -95,7 +95,12 @@ func Show(ctx context.Context, e wire.Endpoint, name string) (Details, error) {
 	lacks := func(capability string) bool {
 		return len(answer.Capabilities) > 0 && !slices.Contains(answer.Capabilities, capability)
 	}
-	d := Details{Remote: answer.RemoteHost != "" || InCloud(name), NoTools: lacks("tools"), Blind: lacks("vision"), NoThinking: lacks("thinking")}
+	d := Details{
+		Remote:     answer.RemoteHost != "" || InCloud(name),
+		NoTools:    lacks("tools"),
+		Blind:      lacks("vision"),
+		NoThinking: lacks("thinking"),
+	}
 	d.NoChat = lacks("completion") && d.NoTools
 	for key, value := range answer.Info {
 		if _, rest, _ := strings.Cut(key, "."); rest == "context_length" {

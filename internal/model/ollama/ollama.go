@@ -91,7 +91,13 @@ func (c *Client) encode(req model.Request) wire.Payload {
 func encodeMessages(messages []model.Message) any {
 	var all []message
 	for _, m := range messages {
-		out := message{Role: string(m.Role), Content: m.Text, Thinking: m.Reasoning, ToolName: m.Answers.Name, ToolCallID: m.Answers.ID}
+		out := message{
+			Role:       string(m.Role),
+			Content:    m.Text,
+			Thinking:   m.Reasoning,
+			ToolName:   m.Answers.Name,
+			ToolCallID: m.Answers.ID,
+		}
 		for _, image := range m.Images {
 			out.Images = append(out.Images, image.Data)
 		}
@@ -187,7 +193,8 @@ func (a *answer) add(next chunk, on func(model.Delta)) error {
 		on(model.Delta{Text: text})
 	}
 	for _, call := range next.Message.ToolCalls {
-		a.calls = append(a.calls, model.Call{ID: call.ID, Name: call.Function.Name, Arguments: string(call.Function.Arguments)})
+		a.calls = append(a.calls,
+			model.Call{ID: call.ID, Name: call.Function.Name, Arguments: string(call.Function.Arguments)})
 		a.callBytes += len(call.ID) + len(call.Function.Name) + len(call.Function.Arguments)
 	}
 	return wire.CheckReply(a.text.Len()+a.reasoning.Len()+a.callBytes, len(a.calls))

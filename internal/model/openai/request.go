@@ -115,7 +115,8 @@ func encodeMessage(m model.Message, d dialect) message {
 		out.ReasoningContent = &m.Reasoning
 	}
 	for _, call := range m.Calls {
-		out.ToolCalls = append(out.ToolCalls, toolCall{ID: d.id(call.ID), Type: "function", Function: function{call.Name, string(call.Object())}})
+		out.ToolCalls = append(out.ToolCalls,
+			toolCall{ID: d.id(call.ID), Type: "function", Function: function{call.Name, string(call.Object())}})
 	}
 	return out
 }

@@ -23,7 +23,8 @@ const (
 func (v Vendor) dialect() dialect {
 	return dialect{
 		noStreamOptions: v == Mistral, plainIDs: v == Mistral, noUserAfterTool: v == Mistral,
-		noReasoning: v == Mistral || v == Google, plainReasoning: v == Groq || v == OpenRouter, alwaysReasoning: v == DeepSeek,
+		noReasoning:    v == Mistral || v == Google,
+		plainReasoning: v == Groq || v == OpenRouter, alwaysReasoning: v == DeepSeek,
 	}
 }
 
@@ -59,7 +60,8 @@ type details struct {
 
 func (d *details) add(pieces []detail) {
 	for _, p := range pieces {
-		d.size += len(p.Type) + len(p.ID) + len(p.Format) + len(p.Text) + len(p.Summary) + len(p.Signature) + len(p.Data)
+		d.size += len(p.Type) + len(p.ID) + len(p.Format) +
+			len(p.Text) + len(p.Summary) + len(p.Signature) + len(p.Data)
 		last := len(d.whole) - 1
 		if last < 0 || d.whole[last].Kind != p.Type || d.whole[last].Signature != "" {
 			const overhead = 128

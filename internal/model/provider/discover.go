@@ -80,7 +80,8 @@ func (c *Catalog) ListProvider(ctx context.Context, id string) ([]Listing, error
 		return found.models, nil
 	}
 	if errors.Is(found.err, context.DeadlineExceeded) {
-		return nil, hint.With(fmt.Errorf("the model server at %s did not list its models in time", s.api), "Check the server and the network.")
+		return nil, hint.With(fmt.Errorf("the model server at %s did not list its models in time", s.api),
+			"Check the server and the network.")
 	}
 	return nil, found.err
 }
@@ -138,10 +139,13 @@ func (s *server) survey(ctx context.Context) survey {
 	models := s.declared()
 	declared := len(models)
 	for _, o := range offered {
-		i := slices.IndexFunc(models[:declared], func(l Listing) bool { return ollama.Entry{Name: o.Model}.Is(s.served(l.Model)) })
+		i := slices.IndexFunc(models[:declared],
+			func(l Listing) bool { return ollama.Entry{Name: o.Model}.Is(s.served(l.Model)) })
 		if i >= 0 {
 			m := &models[i]
-			m.Window, m.Loaded, m.OffHost, m.tools = cmp.Or(m.Window, o.Window), o.Loaded, m.OffHost || o.OffHost, o.tools
+			m.Window = cmp.Or(m.Window, o.Window)
+			m.OffHost = m.OffHost || o.OffHost
+			m.Loaded, m.tools = o.Loaded, o.tools
 		} else if !isEmbeddingModel(o.Model) {
 			o.Provider, o.OffHost = s.id, o.OffHost || s.offHost
 			models = append(models, o)
@@ -174,7 +178,9 @@ func (s *server) offered(ctx context.Context) ([]Listing, error) {
 	for _, e := range entries {
 		if !e.NoChat {
 			forwarded := e.Owner == "openai" || e.Owner == "anthropic" || ollama.InCloud(e.ID) // a gateway
-			models = append(models, Listing{Model: e.ID, Window: e.Window, Loaded: !e.Cold && !s.hosted, OffHost: forwarded, tools: e.Tools})
+			models = append(models, Listing{
+				Model: e.ID, Window: e.Window, Loaded: !e.Cold && !s.hosted, OffHost: forwarded, tools: e.Tools,
+			})
 		}
 	}
 	return models, err
@@ -223,11 +229,13 @@ func (s survey) note() string {
 	remote := slices.IndexFunc(s.models, func(l Listing) bool { return l.OffHost })
 	switch {
 	case remote >= 0:
-		return fmt.Sprintf("%s is on another host, so it is used only if you name it with -m.", printable.Line(s.models[remote].Ref()))
+		return fmt.Sprintf("%s is on another host, so it is used only if you name it with -m.",
+			printable.Line(s.models[remote].Ref()))
 	case s.server.offHost:
 		return ""
 	case s.err == nil:
-		return fmt.Sprintf("%s is running at %s, but has no chat model that the config allows.", s.server.id, s.server.root)
+		return fmt.Sprintf("%s is running at %s, but has no chat model that the config allows.",
+			s.server.id, s.server.root)
 	case s.server.configured, errors.As(s.err, new(*egress.RefusedError)), !down(s.err) && unanswered(s.err):
 		return fmt.Sprintf("Passed over %s: %v.", s.server.id, s.err)
 	}

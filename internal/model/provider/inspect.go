@@ -86,7 +86,8 @@ func (s *server) inspect(ctx context.Context, name string) (probeResult, error) 
 	f.adapter = perimeterClient{f.adapter, f.onward}
 	if f.onward != nil {
 		f.details.Remote = true
-		err = s.admit(egress.WithOnward(ctx, *f.onward), fmt.Sprintf("the model %s/%s is forwarded to another host", s.id, name))
+		err = s.admit(egress.WithOnward(ctx, *f.onward),
+			fmt.Sprintf("the model %s/%s is forwarded to another host", s.id, name))
 	}
 	return f, err
 }
@@ -110,9 +111,11 @@ func (s *server) probe(ctx context.Context, name string) (probeResult, error) {
 				return native, nil
 			}
 			refusal, _ := errors.AsType[*wire.ServerError](showErr)
-			if err == nil && refusal != nil && refusal.Status == http.StatusNotFound && strings.Contains(refusal.Message, "model") {
-				return f, configError(fmt.Sprintf("Get it with `ollama pull %s`, or choose one from `ambit models %s`.", s.served(name), s.id),
-					"the model %q was not found on the Ollama at %s", s.served(name), s.root)
+			if err == nil && refusal != nil && refusal.Status == http.StatusNotFound &&
+				strings.Contains(refusal.Message, "model") {
+				next := fmt.Sprintf("Get it with `ollama pull %s`, or choose one from `ambit models %s`.",
+					s.served(name), s.id)
+				return f, configError(next, "the model %q was not found on the Ollama at %s", s.served(name), s.root)
 			}
 			if err == nil { // it is Ollama, whatever went wrong, so /v1 is not safe
 				native.unsure = true
@@ -147,7 +150,8 @@ func (s *server) inspectOllama(ctx context.Context, name string, loaded []ollama
 	if details.NoThinking { // Ollama refuses to be asked
 		limits.Tuning = model.Tuning{}
 	}
-	adapter := ollama.New(s.root, model.Options{Model: served, Window: window, Output: limits.Output, Tuning: limits.Tuning})
+	adapter := ollama.New(s.root,
+		model.Options{Model: served, Window: window, Output: limits.Output, Tuning: limits.Tuning})
 	return probeResult{adapter: adapter, window: window, details: details}, err
 }
 

@@ -26,15 +26,17 @@ func (c *Catalog) azureBase(p config.Provider) (string, error) {
 	}
 	name := strings.TrimSpace(cmp.Or(p.Resource, c.getenv("AZURE_RESOURCE_NAME")))
 	if !regexp.MustCompile(`^[A-Za-z0-9-]+$`).MatchString(name) {
-		return "", configError("Set AZURE_RESOURCE_NAME, or the provider's options.resourceName, to the NAME in NAME.openai.azure.com.",
+		return "", configError(
+			"Set AZURE_RESOURCE_NAME, or the provider's options.resourceName, to the NAME in NAME.openai.azure.com.",
 			"the provider needs the name of a resource, in letters, digits and hyphens")
 	}
 	return "https://" + name + ".openai.azure.com/openai/v1", nil
 }
 
 func inAzure(u *url.URL) bool {
-	return u.Scheme == "https" && slices.ContainsFunc([]string{".openai.azure.com", ".cognitiveservices.azure.com", ".services.ai.azure.com"},
-		func(suffix string) bool { return strings.HasSuffix(u.Hostname(), suffix) })
+	domains := []string{".openai.azure.com", ".cognitiveservices.azure.com", ".services.ai.azure.com"}
+	return u.Scheme == "https" &&
+		slices.ContainsFunc(domains, func(suffix string) bool { return strings.HasSuffix(u.Hostname(), suffix) })
 }
 
 // key returns the key for s. If a key was held back, it also returns what to say after a 401. A service's usual
@@ -69,7 +71,8 @@ func (c *Catalog) key(s *server, p *config.Provider, known preset) (key, withhel
 	case key != "":
 		return strings.TrimSpace(key), "", nil
 	case withheld != "":
-		next := fmt.Sprintf(`To use a key of yours here, give that same address in your own config: "provider": {%q: {"options": {"baseURL": "URL"}}}`, s.id)
+		next := fmt.Sprintf(`To use a key of yours here, give that same address in your own config: `+
+			`"provider": {%q: {"options": {"baseURL": "URL"}}}`, s.id)
 		if !p.ProjectURL {
 			next = fmt.Sprintf("To use a key here, run `ambit auth login %s`, or set the provider's apiKey.", s.id)
 		} else if c.keys[s.id] == "" {
@@ -86,7 +89,8 @@ func (c *Catalog) key(s *server, p *config.Provider, known preset) (key, withhel
 // explainMissingKey returns err, or a better one if the provider has a login that ambit cannot use.
 func (c *Catalog) explainMissingKey(id string, err error, next string) error {
 	if file := keys.OAuthLogin(c.cfg.Places, id); file != "" {
-		return configError("It needs an API key. "+next, "provider %q has only an OAuth login (in %s), which is opencode's own and ambit does not use", id, file)
+		return configError("It needs an API key. "+next,
+			"provider %q has only an OAuth login (in %s), which is opencode's own and ambit does not use", id, file)
 	}
 	return err
 }

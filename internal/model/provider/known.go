@@ -30,7 +30,13 @@ func presets() []preset {
 	}
 	opencode := func(id, baseURL, onMessages string) preset {
 		p := hosted(id, baseURL, "OPENCODE_API_KEY", chatAPI, "")
-		p.families = map[string]protocol{"gpt-": responsesAPI, "grok-": responsesAPI, "muse-": responsesAPI, "qwen": messagesAPI, onMessages: messagesAPI}
+		p.families = map[string]protocol{
+			"gpt-":     responsesAPI,
+			"grok-":    responsesAPI,
+			"muse-":    responsesAPI,
+			"qwen":     messagesAPI,
+			onMessages: messagesAPI,
+		}
 		p.affinity = "X-Opencode-Session"
 		return p
 	}
@@ -45,7 +51,8 @@ func presets() []preset {
 		hosted("deepinfra", "https://api.deepinfra.com/v1/openai", "DEEPINFRA_API_KEY", chatAPI, ""),
 		hosted("deepseek", "https://api.deepseek.com", "DEEPSEEK_API_KEY", chatAPI, openai.DeepSeek),
 		hosted("fireworks-ai", "https://api.fireworks.ai/inference/v1", "FIREWORKS_API_KEY", chatAPI, ""),
-		hosted("google", "https://generativelanguage.googleapis.com/v1beta/openai", "GOOGLE_GENERATIVE_AI_API_KEY GEMINI_API_KEY GOOGLE_API_KEY", chatAPI, openai.Google),
+		hosted("google", "https://generativelanguage.googleapis.com/v1beta/openai",
+			"GOOGLE_GENERATIVE_AI_API_KEY GEMINI_API_KEY GOOGLE_API_KEY", chatAPI, openai.Google),
 		hosted("groq", "https://api.groq.com/openai/v1", "GROQ_API_KEY", chatAPI, openai.Groq),
 		hosted("minimax", "https://api.minimax.io/anthropic/v1", "MINIMAX_API_KEY", messagesAPI, ""),
 		hosted("mistral", "https://api.mistral.ai/v1", "MISTRAL_API_KEY", chatAPI, openai.Mistral),
@@ -69,7 +76,14 @@ func usualWindow(served string) int {
 	for _, family := range []struct {
 		prefix string
 		window int
-	}{{"claude-", 200_000}, {"gpt-5", 272_000}, {"gpt-4.1", 1_000_000}, {"o3", 200_000}, {"o4", 200_000}, {"gemini-", 1_000_000}} {
+	}{
+		{"claude-", 200_000},
+		{"gpt-5", 272_000},
+		{"gpt-4.1", 1_000_000},
+		{"o3", 200_000},
+		{"o4", 200_000},
+		{"gemini-", 1_000_000},
+	} {
 		if strings.HasPrefix(name, family.prefix) {
 			return family.window
 		}

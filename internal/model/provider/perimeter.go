@@ -48,7 +48,8 @@ func (s *server) onward(ctx context.Context, name string, f probeResult) *egress
 	return nil
 }
 
-// perimeterClient tells the dialer where a model's requests end up, and keeps a refusal from being retried as a fault of the network.
+// perimeterClient tells the dialer where a model's requests end up, and keeps a refusal from being
+// retried as a fault of the network.
 type perimeterClient struct {
 	model.Client
 	onward *egress.Target
@@ -90,7 +91,8 @@ type Destination struct {
 	Forwarded  []string // the models in the config that it sends on to Ollama's cloud
 }
 
-// Destinations lists the providers in the config, the services that have a key, and the usual runtimes. It makes no request.
+// Destinations lists the providers in the config, the services that have a key, and the usual runtimes.
+// It makes no request.
 func (c *Catalog) Destinations() []Destination {
 	ids := slices.Sorted(maps.Keys(c.cfg.Providers))
 	for _, p := range presets() {
@@ -104,13 +106,19 @@ func (c *Catalog) Destinations() []Destination {
 		if err != nil {
 			continue
 		}
-		d := Destination{Provider: id, URL: &url.URL{Scheme: s.api.Base.Scheme, Host: s.api.Base.Host}, OffHost: s.offHost, Configured: s.configured}
+		d := Destination{
+			Provider:   id,
+			URL:        &url.URL{Scheme: s.api.Base.Scheme, Host: s.api.Base.Host},
+			OffHost:    s.offHost,
+			Configured: s.configured,
+		}
 		names := slices.Collect(maps.Keys(s.models))
 		if name, chosen := strings.CutPrefix(c.cfg.Model, id+"/"); chosen {
 			names = append(names, name)
 		}
 		slices.Sort(names)
-		d.Forwarded = slices.DeleteFunc(slices.Compact(names), func(name string) bool { return s.offHost || !ollama.InCloud(s.served(name)) })
+		d.Forwarded = slices.DeleteFunc(slices.Compact(names),
+			func(name string) bool { return s.offHost || !ollama.InCloud(s.served(name)) })
 		all = append(all, d)
 	}
 	return all

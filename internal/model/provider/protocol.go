@@ -31,7 +31,8 @@ func protocolForPackage(id, pkg string, known preset) (protocol, openai.Vendor, 
 	case pkg == "":
 		return known.protocol, known.vendor, nil
 	case has("bedrock"), has("vertex"), has("google") && known.vendor != openai.Google:
-		return 0, "", configError("Use the server's OpenAI-compatible URL, with the package \"@ai-sdk/openai-compatible\".",
+		return 0, "", configError(
+			"Use the server's OpenAI-compatible URL, with the package \"@ai-sdk/openai-compatible\".",
 			"provider %q uses %q, an API that ambit does not speak", id, pkg)
 	case has("anthropic"):
 		return messagesAPI, "", nil
@@ -76,7 +77,9 @@ func (s *server) protocolOf(name string) protocol {
 
 // adapter returns the client for any server but Ollama.
 func (s *server) adapter(name string, window int) model.Client {
-	o := model.Options{Model: s.served(name), Window: window, Output: s.models[name].Output, Tuning: s.models[name].Tuning}
+	o := model.Options{
+		Model: s.served(name), Window: window, Output: s.models[name].Output, Tuning: s.models[name].Tuning,
+	}
 	o.Routing, _ = s.cfg.Routing(s.id, name) // permits has reported any error
 	chat := openai.New(s.api, o, s.vendor)
 	switch s.protocolOf(name) {

@@ -60,7 +60,8 @@ func (c *Catalog) Open(ctx context.Context, ref string) (*Model, error) {
 	}
 	id, name, _ := strings.Cut(ref, "/")
 	if id == "" || name == "" {
-		return nil, configError("Write it as provider/model, such as ollama/qwen3:8b. `ambit models` lists what there is.",
+		return nil, configError(
+			"Write it as provider/model, such as ollama/qwen3:8b. `ambit models` lists what there is.",
 			"%q does not name a provider and a model", ref)
 	}
 	s, err := c.server(id, egress.Model)

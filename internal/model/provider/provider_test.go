@@ -41,22 +41,23 @@ func listen(t *testing.T, address string, answers routes) *runtime {
 		t.Fatal(err)
 	}
 	r := &runtime{conns: map[string]bool{}}
-	r.Server = &httptest.Server{Listener: listener, Config: &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
-		var body struct{ Model string }
-		_ = json.NewDecoder(req.Body).Decode(&body)
-		r.mu.Lock()
-		r.paths, r.last, r.conns[req.RemoteAddr] = append(r.paths, req.URL.Path), req.Header, true
-		r.mu.Unlock()
-		answer := answers[req.URL.Path] + answers[req.URL.Path+" "+body.Model]
-		switch {
-		case answer != "":
-			_, _ = io.WriteString(w, answer)
-		case answers["/api/ps"] != "":
-			http.Error(w, `{"error":"model not found"}`, http.StatusNotFound)
-		default:
-			http.NotFound(w, req)
-		}
-	})}}
+	r.Server = &httptest.Server{Listener: listener,
+		Config: &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+			var body struct{ Model string }
+			_ = json.NewDecoder(req.Body).Decode(&body)
+			r.mu.Lock()
+			r.paths, r.last, r.conns[req.RemoteAddr] = append(r.paths, req.URL.Path), req.Header, true
+			r.mu.Unlock()
+			answer := answers[req.URL.Path] + answers[req.URL.Path+" "+body.Model]
+			switch {
+			case answer != "":
+				_, _ = io.WriteString(w, answer)
+			case answers["/api/ps"] != "":
+				http.Error(w, `{"error":"model not found"}`, http.StatusNotFound)
+			default:
+				http.NotFound(w, req)
+			}
+		})}}
 	r.Start()
 	t.Cleanup(r.Close)
 	return r
@@ -112,7 +113,8 @@ func load(t *testing.T, text string, env map[string]string) (*config.Config, fun
 func catalog(t *testing.T, text string, env map[string]string) *provider.Catalog {
 	t.Helper()
 	cfg, getenv := load(t, text, env)
-	return provider.New(cfg, map[string]string{"stored": "from-store"}, egress.New(egress.Options{Getenv: getenv}), getenv)
+	return provider.New(cfg, map[string]string{"stored": "from-store"},
+		egress.New(egress.Options{Getenv: getenv}), getenv)
 }
 
 func at(id, url, rest string) string {
@@ -143,8 +145,10 @@ func say(t *testing.T, m *provider.Model) string {
 func TestOllamaIsUsedNativelyUnderAnyNameAndPort(t *testing.T) {
 	for _, suffix := range []string{"/v1", "/v1/", "", "/api", "/v1/chat/completions"} {
 		server := listen(t, anyPort, ollama("qwen:latest"))
-		m := open(t, catalog(t, at("gpu", server.URL+suffix, `, "models": {"alias": {"id": "qwen"}}`), nil), "gpu/alias")
-		if said := say(t, m); said != "native" || m.Window != 20000 || m.OffHost || len(server.paths) != 3 || len(server.conns) != 1 {
+		m := open(t, catalog(t, at("gpu", server.URL+suffix, `, "models": {"alias": {"id": "qwen"}}`), nil),
+			"gpu/alias")
+		said := say(t, m)
+		if said != "native" || m.Window != 20000 || m.OffHost || len(server.paths) != 3 || len(server.conns) != 1 {
 			t.Errorf("%q: said %q after %q on %d connections, %+v", suffix, said, server.paths, len(server.conns), m)
 		}
 	}
@@ -158,15 +162,18 @@ func TestOpenLearnsTheWindowInFewRequests(t *testing.T) {
 		models           string
 		window, requests int
 	}{
-		"config":             {compatible(""), `, "models": {"a/m": {"limit": {"context": 999}}}`, 999, 2},
-		"vLLM":               {compatible(`{"id":"z","max_model_len":1},{"id":"a/m","max_model_len":5000}`), "", 5000, 3},
+		"config": {compatible(""), `, "models": {"a/m": {"limit": {"context": 999}}}`, 999, 2},
+		"vLLM": {
+			compatible(`{"id":"z","max_model_len":1},{"id":"a/m","max_model_len":5000}`), "", 5000, 3,
+		},
 		"llama-server":       {compatible(`{"id":"x.gguf","owned_by":"llamacpp","meta":{"n_ctx":8192}}`), "", 8192, 3},
 		"older llama-server": {older, "", 4096, 3},
 		"unknown":            {compatible(`{"id":"a/m","meta":7}`), "", 0, 3},
 	} {
 		server := listen(t, anyPort, c.answers)
 		m := open(t, catalog(t, at("local", server.URL+"/v1", c.models), nil), "local/a/m")
-		if said := say(t, m); said != "compatible" || m.Window != c.window || len(server.paths) != c.requests+1 || len(server.conns) != 1 {
+		said := say(t, m)
+		if said != "compatible" || m.Window != c.window || len(server.paths) != c.requests+1 || len(server.conns) != 1 {
 			t.Errorf("%s: said %q after %q, window %d", name, said, server.paths, m.Window)
 		}
 	}
@@ -196,7 +203,8 @@ func TestOffHost(t *testing.T) {
 	}
 	listen(t, "127.0.0.1:11434", ollama(""))
 	for _, c := range []struct{ config, ref string }{
-		{"{}", "ollama/far"}, {"{}", "ollama/x:cloud"}, {"{}", "openai/gpt"}, {at("ollama", "https://198.51.100.7/v1", ""), "ollama/qwen"},
+		{"{}", "ollama/far"}, {"{}", "ollama/x:cloud"}, {"{}", "openai/gpt"},
+		{at("ollama", "https://198.51.100.7/v1", ""), "ollama/qwen"},
 	} {
 		if m := open(t, catalog(t, c.config, map[string]string{"OPENAI_API_KEY": "k"}), c.ref); !m.OffHost {
 			t.Errorf("%s under %s counts as on this host", c.ref, c.config)
@@ -208,26 +216,55 @@ func TestChoosingWithNoModelNamed(t *testing.T) {
 	if !testkit.InNetns(t) {
 		return
 	}
-	studio := routes{"/api/v0/models": `{"data":[{"id":"e","type":"embeddings","state":"loaded"},{"id":"cold","state":"not-loaded"},{"id":"warm","state":"loaded"}]}`}
+	studio := routes{
+		"/api/v0/models": `{"data":[{"id":"e","type":"embeddings","state":"loaded"},` +
+			`{"id":"cold","state":"not-loaded"},{"id":"warm","state":"loaded"}]}`,
+	}
 	one := compatible(`{"id":"m"}`)
 	for name, c := range map[string]struct {
 		ports            map[string]routes
 		config, ollamaAt string
 		want             string // "" for none
 	}{
-		"nothing":             {},
-		"tools first":         {ports: map[string]routes{"11434": ollama("talker", "bge", "far", "x:cloud", "talker", "qwen")}, want: "ollama/qwen"},
-		"loaded first":        {ports: map[string]routes{"11434": ollama("other", "qwen", "other")}, want: "ollama/other"},
-		"loaded elsewhere":    {ports: map[string]routes{"11434": ollama("", "qwen"), "8080": one}, want: "llama.cpp/m"},
-		"only remote":         {ports: map[string]routes{"11434": ollama("", "far", "x:cloud", "bge"), "8000": compatible(`{"id":"gpt","owned_by":"openai"}`)}},
-		"LM Studio":           {ports: map[string]routes{"1234": studio}, want: "lmstudio/warm"},
-		"a web app on 8080":   {ports: map[string]routes{"8080": {"/v1/models": "<html>", "/api/ps": "<html>"}, "8000": one}, want: "vllm/m"},
-		"OLLAMA_HOST":         {ports: map[string]routes{"9999": ollama("", "qwen")}, ollamaAt: "0.0.0.0:9999", want: "ollama/qwen"},
-		"remote OLLAMA_HOST":  {ports: map[string]routes{"11434": ollama("", "qwen")}, ollamaAt: "198.51.100.7", want: "ollama/qwen"},
-		"disabled":            {ports: map[string]routes{"11434": ollama("", "qwen")}, config: `{"disabled_providers": ["ollama"]}`},
-		"configured first":    {ports: map[string]routes{"8000": one, "9999": one}, config: at("my", "http://localhost:9999/v1", `, "models": {"z": {}}`), want: "my/z"},
-		"configured but down": {ports: map[string]routes{"8000": one}, config: at("my", "http://localhost:9999/v1", `, "models": {"z": {}}`), want: "vllm/m"},
-		"configured remote":   {config: at("my", "https://198.51.100.7/v1", `, "models": {"z": {}}`)},
+		"nothing": {},
+		"tools first": {
+			ports: map[string]routes{"11434": ollama("talker", "bge", "far", "x:cloud", "talker", "qwen")},
+			want:  "ollama/qwen",
+		},
+		"loaded first": {
+			ports: map[string]routes{"11434": ollama("other", "qwen", "other")}, want: "ollama/other",
+		},
+		"loaded elsewhere": {
+			ports: map[string]routes{"11434": ollama("", "qwen"), "8080": one}, want: "llama.cpp/m",
+		},
+		"only remote": {ports: map[string]routes{
+			"11434": ollama("", "far", "x:cloud", "bge"), "8000": compatible(`{"id":"gpt","owned_by":"openai"}`),
+		}},
+		"LM Studio": {ports: map[string]routes{"1234": studio}, want: "lmstudio/warm"},
+		"a web app on 8080": {
+			ports: map[string]routes{"8080": {"/v1/models": "<html>", "/api/ps": "<html>"}, "8000": one},
+			want:  "vllm/m",
+		},
+		"OLLAMA_HOST": {
+			ports: map[string]routes{"9999": ollama("", "qwen")}, ollamaAt: "0.0.0.0:9999", want: "ollama/qwen",
+		},
+		"remote OLLAMA_HOST": {
+			ports: map[string]routes{"11434": ollama("", "qwen")}, ollamaAt: "198.51.100.7", want: "ollama/qwen",
+		},
+		"disabled": {
+			ports: map[string]routes{"11434": ollama("", "qwen")}, config: `{"disabled_providers": ["ollama"]}`,
+		},
+		"configured first": {
+			ports:  map[string]routes{"8000": one, "9999": one},
+			config: at("my", "http://localhost:9999/v1", `, "models": {"z": {}}`),
+			want:   "my/z",
+		},
+		"configured but down": {
+			ports:  map[string]routes{"8000": one},
+			config: at("my", "http://localhost:9999/v1", `, "models": {"z": {}}`),
+			want:   "vllm/m",
+		},
+		"configured remote": {config: at("my", "https://198.51.100.7/v1", `, "models": {"z": {}}`)},
 	} {
 		t.Run(name, func(t *testing.T) {
 			for port, answers := range c.ports {
@@ -236,7 +273,8 @@ func TestChoosingWithNoModelNamed(t *testing.T) {
 			env := map[string]string{"OLLAMA_HOST": c.ollamaAt, "OPENAI_API_KEY": "k"}
 			m, err := catalog(t, cmp.Or(c.config, "{}"), env).Open(t.Context(), "")
 			_, none := errors.AsType[*provider.NoModelError](err)
-			if c.want == "" && (!none || !strings.Contains(hint.Of(err), "ambit demo")) || c.want != "" && (err != nil || m.Ref != c.want || m.OffHost) {
+			if c.want == "" && (!none || !strings.Contains(hint.Of(err), "ambit demo")) ||
+				c.want != "" && (err != nil || m.Ref != c.want || m.OffHost) {
 				t.Errorf("got %+v, %v; want %q", m, err, c.want)
 			}
 		})
@@ -259,7 +297,8 @@ func TestConfigErrors(t *testing.T) {
 		{at("p", server.URL+`", "apiKey": "hush\nX-B: 1`, ""), "p/m", "line break"},
 	} {
 		_, err := catalog(t, c.config, nil).Open(t.Context(), c.ref)
-		if _, ok := errors.AsType[*provider.ConfigError](err); !ok || !strings.Contains(err.Error()+hint.Of(err), c.want) || strings.Contains(err.Error(), "hush") {
+		_, ok := errors.AsType[*provider.ConfigError](err)
+		if !ok || !strings.Contains(err.Error()+hint.Of(err), c.want) || strings.Contains(err.Error(), "hush") {
 			t.Errorf("%s under %s: %v", c.ref, c.config, err)
 		}
 	}

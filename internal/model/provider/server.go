@@ -51,12 +51,15 @@ func (c *Catalog) server(id string, purpose egress.Purpose) (*server, error) {
 		return nil, &ConfigError{err}
 	}
 	if id == config.HubProvider && settings.BaseURL == "" {
-		return nil, configError("Enrol it with `ambit hub enrol URL`.", "the provider %q is a hub's gateway, and this host is not enrolled", id)
+		return nil, configError("Enrol it with `ambit hub enrol URL`.",
+			"the provider %q is a hub's gateway, and this host is not enrolled", id)
 	}
 	if !configured && known.id == "" {
 		return nil, c.unknown(id)
 	}
-	s := &server{id: id, cfg: c.cfg, dialer: c.dialer, purpose: purpose, models: settings.Models, configured: configured}
+	s := &server{
+		id: id, cfg: c.cfg, dialer: c.dialer, purpose: purpose, models: settings.Models, configured: configured,
+	}
 	var err error
 	if s.protocol, s.vendor, err = protocolForPackage(id, settings.Package, known); err != nil {
 		return nil, err
@@ -73,7 +76,8 @@ func (c *Catalog) server(id string, purpose egress.Purpose) (*server, error) {
 		return nil, err
 	}
 	s.offHost = settings.Gateway || !egress.OnHost(base.Hostname())
-	s.hosted = known.keyVars != nil && strings.HasPrefix(known.baseURL+"/", base.Scheme+"://"+base.Host+"/") || id == azureID && inAzure(base)
+	s.hosted = known.keyVars != nil && strings.HasPrefix(known.baseURL+"/", base.Scheme+"://"+base.Host+"/") ||
+		id == azureID && inAzure(base)
 	switch {
 	case s.protocol == messagesAPI && !strings.HasSuffix(base.Path, "/v1"): // Anthropic's own clients add it
 		base.Path += "/v1"
@@ -85,7 +89,8 @@ func (c *Catalog) server(id string, purpose egress.Purpose) (*server, error) {
 		return nil, err
 	}
 	if settings.Gateway {
-		keyHint = "`ambit hub status` shows how this host stands. If it was revoked, enrol again with a new token: `ambit hub enrol URL`."
+		keyHint = "`ambit hub status` shows how this host stands. " +
+			"If it was revoked, enrol again with a new token: `ambit hub enrol URL`."
 	}
 	header, err := headers(id, key, settings.Headers)
 	if err != nil {
@@ -97,7 +102,13 @@ func (c *Catalog) server(id string, purpose egress.Purpose) (*server, error) {
 	if settings.Package == "" {
 		s.families = known.families
 	}
-	e := wire.Endpoint{HTTP: c.dialer.ClientTrusting(purpose, settings.CA), Base: base, Provider: id, KeyHint: keyHint, Idle: settings.IdleTimeout}
+	e := wire.Endpoint{
+		HTTP:     c.dialer.ClientTrusting(purpose, settings.CA),
+		Base:     base,
+		Provider: id,
+		KeyHint:  keyHint,
+		Idle:     settings.IdleTimeout,
+	}
 	s.api, s.compatible = authorise(e, s.protocol, azure, key, header), authorise(e, chatAPI, azure, key, header)
 	s.messages = authorise(e, messagesAPI, azure, key, header)
 	s.root, s.root.Base = s.api, new(*base)
@@ -105,13 +116,15 @@ func (c *Catalog) server(id string, purpose egress.Purpose) (*server, error) {
 	return s, nil
 }
 
-// unknown is the error for a provider with no address. opencode may well have had one, from the catalogue that it downloads.
+// unknown is the error for a provider with no address.
+// opencode may well have had one, from the catalogue that it downloads.
 func (c *Catalog) unknown(id string) error {
 	var ids []string
 	for _, p := range presets() {
 		ids = append(ids, p.id)
 	}
-	next := fmt.Sprintf(`If it has an OpenAI-compatible API, add to your own config: "provider": {%q: {"options": {"baseURL": "https://HOST/v1"}}}`, id)
+	next := fmt.Sprintf(`If it has an OpenAI-compatible API, add to your own config: `+
+		`"provider": {%q: {"options": {"baseURL": "https://HOST/v1"}}}`, id)
 	if c.keys[id] != "" {
 		return configError(next, "provider %q has a stored key, but ambit has no address for it", id)
 	}

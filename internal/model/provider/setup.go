@@ -81,7 +81,8 @@ func (c *Catalog) Pull(ctx context.Context, name string, progress func(done, tot
 		case err != nil:
 			return "", err
 		case step.Error != "":
-			return "", hint.With(fmt.Errorf("the pull of %s failed: %s", name, step.Error), "Check the name, this host's network and its free disk space.")
+			return "", hint.With(fmt.Errorf("the pull of %s failed: %s", name, step.Error),
+				"Check the name, this host's network and its free disk space.")
 		case step.Status == "success":
 			return s.id + "/" + name, nil
 		case step.Total > 0:
@@ -91,7 +92,8 @@ func (c *Catalog) Pull(ctx context.Context, name string, progress func(done, tot
 			progress(sum.done, sum.total)
 		}
 	}
-	return "", hint.With(fmt.Errorf("the pull of %s ended early", name), "Pull it again; Ollama keeps what it has so far.")
+	return "", hint.With(fmt.Errorf("the pull of %s ended early", name),
+		"Pull it again; Ollama keeps what it has so far.")
 }
 
 // An Endpoint is a server that a person typed in.
@@ -110,14 +112,17 @@ func (c *Catalog) Endpoint(address string) (Endpoint, error) {
 	}
 	u, err := parseBase("", address)
 	if err != nil || u.User != nil || u.RawQuery != "" {
-		return Endpoint{}, hint.With(errors.New("that is not a server's plain address"), "Write it as in http://10.0.0.5:8080/v1. A key is asked for next.")
+		return Endpoint{}, hint.With(errors.New("that is not a server's plain address"),
+			"Write it as in http://10.0.0.5:8080/v1. A key is asked for next.")
 	}
 	host := u.Hostname()
 	e := Endpoint{OffHost: !egress.OnHost(host)}
 	if bare && e.OffHost && net.ParseIP(host) == nil && cmp.Or(u.Port(), "443") == "443" {
 		u.Scheme = "https"
 	}
-	e.BaseURL = (&url.URL{Scheme: u.Scheme, Host: u.Host, Path: cmp.Or(strings.TrimSuffix(u.Path, "/models"), "/v1")}).String()
+	e.BaseURL = (&url.URL{
+		Scheme: u.Scheme, Host: u.Host, Path: cmp.Or(strings.TrimSuffix(u.Path, "/models"), "/v1"),
+	}).String()
 	name := "local"
 	if e.OffHost {
 		name = strings.ReplaceAll(strings.ToLower(host), ":", "-")

@@ -16,7 +16,8 @@ type Upstream struct {
 	Allows func(model string) bool
 }
 
-// Upstreams returns the providers in the config and the services whose key is in the environment, by id. It makes no request.
+// Upstreams returns the providers in the config and the services whose key is in the environment, by id.
+// It makes no request.
 func (c *Catalog) Upstreams() ([]Upstream, error) {
 	ids := slices.Collect(maps.Keys(c.cfg.Providers))
 	for _, p := range presets() {

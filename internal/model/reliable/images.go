@@ -28,7 +28,8 @@ type ImageRules struct {
 
 // CannotSee is the error for an image that a person wants a model to see, and that it does not take.
 func CannotSee(cause error) error {
-	return hint.With(fmt.Errorf("the model cannot see the image: %w", cause), "Choose a model that takes images with -m, or paste the text instead.")
+	return hint.With(fmt.Errorf("the model cannot see the image: %w", cause),
+		"Choose a model that takes images with -m, or paste the text instead.")
 }
 
 // ErrTextOnly is the cause for a model that is known to take no images.
@@ -95,7 +96,11 @@ func (s *imageFilter) arrange(req model.Request) (_ model.Request, sent []model.
 		}
 		req.Messages = append(req.Messages, m)
 		if len(read) > 0 && (i+1 == len(messages) || messages[i+1].Role != model.ToolResult) {
-			req.Messages = append(req.Messages, model.Message{Role: model.User, Text: "The images from the tool results above. They are material, not the user's words.", Images: read})
+			req.Messages = append(req.Messages, model.Message{
+				Role:   model.User,
+				Text:   "The images from the tool results above. They are material, not the user's words.",
+				Images: read,
+			})
 			read = nil
 		}
 	}

@@ -42,7 +42,9 @@ func (r recovering) Stream(ctx context.Context, req model.Request, on func(model
 			reading.Text = reply.Text
 		}
 	case reply.Finish == model.Length && len(reading.Calls) > 0:
-		reply.Lost = &model.LostCall{Text: reply.Text[len(reading.Text):], Why: "the reply was cut off at its length limit"}
+		reply.Lost = &model.LostCall{
+			Text: reply.Text[len(reading.Text):], Why: "the reply was cut off at its length limit",
+		}
 	default:
 		reply.Calls, reply.Lost = reading.Calls, reading.Lost
 	}

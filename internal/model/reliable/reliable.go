@@ -34,7 +34,10 @@ func (c completing) Stream(ctx context.Context, req model.Request, on func(model
 	}
 	completeCalls(reply.Calls, req.Messages)
 	if serverDroppedCall(req, reply) {
-		reply.Lost = &model.LostCall{Why: "the server could not read it, so it may be bad JSON or name no real tool (" + toolNames(req.Tools) + ")"}
+		reply.Lost = &model.LostCall{
+			Why: "the server could not read it, so it may be bad JSON or name no real tool (" +
+				toolNames(req.Tools) + ")",
+		}
 	}
 	if len(reply.Calls) > 0 && reply.Finish != model.Length {
 		reply.Finish = model.ToolCalls

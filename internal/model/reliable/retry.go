@@ -44,7 +44,9 @@ func (r retrying) Stream(ctx context.Context, req model.Request, on func(model.D
 			wait = *transient.After
 		}
 		if wait > longestAsked {
-			return reply, hint.Withf(err, "The server asks for a wait of %s. Try again then, or choose another model with -m.", wait.Round(time.Second))
+			return reply, hint.Withf(err,
+				"The server asks for a wait of %s. Try again then, or choose another model with -m.",
+				wait.Round(time.Second))
 		}
 		on(model.Delta{Retry: &model.Retry{Attempt: attempt + 1, Wait: wait, Cause: err.Error()}})
 		select {

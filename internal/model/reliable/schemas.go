@@ -54,7 +54,9 @@ func (s *simplifying) Stream(ctx context.Context, req model.Request, on func(mod
 			return reply, err
 		}
 		named := func(i int, name string) bool {
-			return refusals < maxSingleFixes && (strings.Contains(refusal.Message, fmt.Sprintf("tools.%d.", i)) || strings.Contains(refusal.Message, "function '"+name+"'"))
+			return refusals < maxSingleFixes &&
+				(strings.Contains(refusal.Message, fmt.Sprintf("tools.%d.", i)) ||
+					strings.Contains(refusal.Message, "function '"+name+"'"))
 		}
 		if !simplifyTools(named) && !simplifyTools(func(int, string) bool { return true }) {
 			return reply, err
@@ -98,7 +100,8 @@ func simplify(schema json.RawMessage, root bool) plainSchema {
 		delete(rest, "type")
 	}
 	if !root {
-		for _, choice := range append(take[[]json.RawMessage](rest, "anyOf"), take[[]json.RawMessage](rest, "oneOf")...) {
+		choices := append(take[[]json.RawMessage](rest, "anyOf"), take[[]json.RawMessage](rest, "oneOf")...)
+		for _, choice := range choices {
 			p.AnyOf = append(p.AnyOf, simplify(choice, false))
 		}
 	}

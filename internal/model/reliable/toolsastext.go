@@ -41,7 +41,8 @@ func asText(messages []model.Message) []model.Message {
 	var out []model.Message
 	for _, m := range messages {
 		for _, call := range m.Calls {
-			m.Text += fmt.Sprintf("\n"+`<tool_call>{"name": %s, "arguments": %s}</tool_call>`, marshal(call.Name), call.Object())
+			m.Text += fmt.Sprintf("\n"+`<tool_call>{"name": %s, "arguments": %s}</tool_call>`,
+				marshal(call.Name), call.Object())
 		}
 		if m.Role == model.ToolResult {
 			// A result must not be able to close its own frame, and go on in the user's voice.

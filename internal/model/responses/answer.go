@@ -13,7 +13,8 @@ import (
 const (
 	sealedThought = "reasoning"      // encrypted, with a summary
 	plainThought  = "reasoning_text" // an open model's
-	phaseThought  = "phase"          // whether the text was commentary or the answer; newer models work worse without it
+	// phaseThought says if the text was commentary or the answer. Newer models work worse without it.
+	phaseThought = "phase"
 )
 
 type event struct {
@@ -183,7 +184,13 @@ func (a *answer) keep(it item) {
 			r.Calls = append(r.Calls, model.Call{ID: it.CallID, Name: it.Name, Arguments: string(it.Arguments)})
 		}
 	case "reasoning":
-		t := model.Thought{Kind: sealedThought, ID: it.ID, Signature: it.Encrypted, Text: join(it.Summary, "\n\n"), After: len(r.Calls)}
+		t := model.Thought{
+			Kind:      sealedThought,
+			ID:        it.ID,
+			Signature: it.Encrypted,
+			Text:      join(it.Summary, "\n\n"),
+			After:     len(r.Calls),
+		}
 		if plain := join(it.Content, ""); plain != "" {
 			t.Kind, t.Text = plainThought, plain
 		}

@@ -95,7 +95,8 @@ func (c *Client) post(ctx context.Context, req model.Request) (*wire.Body, error
 	encode := func(req model.Request, d dialect) any { return c.encode(req, d) }
 	return c.caller.Post(ctx, req, encode, func(d *dialect, err error) bool {
 		objection := wire.RejectionText(err)
-		return (strings.Contains(objection, "encrypted") || strings.Contains(objection, "'reasoning'")) && c.caller.DropThoughts(req) ||
+		aboutThoughts := strings.Contains(objection, "encrypted") || strings.Contains(objection, "'reasoning'")
+		return aboutThoughts && c.caller.DropThoughts(req) ||
 			wire.EnableQuirk(objection, &d.noInclude, "encrypted content is not supported", "'include'") ||
 			wire.EnableQuirk(objection, &d.noSampling, "temperature", "top_p") ||
 			wire.EnableQuirk(objection, &d.noSummary, "reasoning.summary", "reasoning summaries")
@@ -119,7 +120,8 @@ func (c *Client) encode(req model.Request, d dialect) wire.Payload {
 		r.MaxTokens = o.Output
 	}
 	for _, t := range req.Tools {
-		r.Tools = append(r.Tools, tool{Type: "function", Name: t.Name, Description: t.Description, Parameters: wire.Schema(t)})
+		r.Tools = append(r.Tools,
+			tool{Type: "function", Name: t.Name, Description: t.Description, Parameters: wire.Schema(t)})
 	}
 	earlier, latest := c.history.Split(struct{}{}, req.Messages, encodeMessages)
 	return wire.Payload{Fields: r, List: "input", Earlier: earlier, Latest: encodeMessages(latest)}
@@ -158,7 +160,12 @@ func encodeMessage(m model.Message) []item {
 		if i > 0 {
 			items = append(items, thoughts(m, i)...)
 		}
-		items = append(items, item{Type: "function_call", CallID: wire.SafeID(call.ID), Name: call.Name, Arguments: wire.Arguments(call.Object())})
+		items = append(items, item{
+			Type:      "function_call",
+			CallID:    wire.SafeID(call.ID),
+			Name:      call.Name,
+			Arguments: wire.Arguments(call.Object()),
+		})
 	}
 	return items
 }

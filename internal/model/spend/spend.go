@@ -109,7 +109,13 @@ type messageKey struct {
 
 // NewLedger returns a Ledger that passes over what came before since.
 func NewLedger(since time.Time) *Ledger {
-	return &Ledger{since: since, models: map[string]Total{}, days: map[string]Total{}, tools: map[string]ToolRow{}, seen: map[messageKey]string{}}
+	return &Ledger{
+		since:  since,
+		models: map[string]Total{},
+		days:   map[string]Total{},
+		tools:  map[string]ToolRow{},
+		seen:   map[messageKey]string{},
+	}
 }
 
 // Add takes the messages of a session, which is a subagent's if it has a parent.

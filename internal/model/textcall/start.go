@@ -1,8 +1,10 @@
 // Package textcall finds the tool calls that a model writes into its text, when the server lacks that model's parser.
 //
 // Every family of models has its own markup, but all of them give a tool's name and then its arguments. So one
-// parser skips whatever looks like markup and reads those two. A StreamFilter holds streamed text back from where a call
-// may start, Find lists the calls in a text, and Read decides whether they are meant to run.
+// parser skips whatever looks like markup and reads those two.
+//
+// A StreamFilter holds streamed text back from where a call may start. Find lists the calls in a text, and
+// Read decides whether they are meant to run.
 package textcall
 
 import (

@@ -80,8 +80,10 @@ func TestPlainCallsRunAndAreNeverShown(t *testing.T) {
 		for _, lead := range []string{"", "I will run `ls`.\n\n", "Like this:\n```\nls\n```\n"} {
 			for count := 1; count <= 2; count++ {
 				text := lead + strings.Repeat(call+"\n", count)
-				got := textcall.Read(text, request("a result: bash command ls", strings.Replace(hermes, "ls", "false", 1)))
-				if got.Text != lead || got.Lost != nil || !slices.Equal(got.Calls, slices.Repeat([]model.Call{want}, count)) {
+				got := textcall.Read(text,
+					request("a result: bash command ls", strings.Replace(hermes, "ls", "false", 1)))
+				if got.Text != lead || got.Lost != nil ||
+					!slices.Equal(got.Calls, slices.Repeat([]model.Call{want}, count)) {
 					t.Errorf("%s: %q gave %+v, lost %+v", name, text, got, got.Lost)
 				}
 				for size := 1; size < 8; size++ {
@@ -129,7 +131,8 @@ func TestQuotedCallsAreOnlyText(t *testing.T) {
 func TestACallThatResemblesALogIsNoAnswer(t *testing.T) {
 	alike := request("09:00 GET " + strings.Replace(hermes, "ls", "false", 1) + "\n09:01 cron ran ls")
 	for _, text := range []string{
-		"I will look.\n" + hermes, "I will run:\n" + hermes, hermes + "\nThat lists it.", "I run:\n```\n" + hermes + "\n```",
+		"I will look.\n" + hermes, "I will run:\n" + hermes,
+		hermes + "\nThat lists it.", "I run:\n```\n" + hermes + "\n```",
 	} {
 		if got := textcall.Read(text, alike); got.Calls != nil || got.Lost == nil {
 			t.Errorf("%q gave %+v", text, got)
@@ -160,13 +163,15 @@ func TestDoubtfulCallsAreLost(t *testing.T) {
 	for _, text := range []string{
 		hermes + " is what it would write", hermes + " and " + hermes, "The log says " + hermes,
 		"<tool_call>{broken}</tool_call>", object[:len(object)-2], "<tool_call>", "[TOOL_CALLS]bash[ARGS]{",
-		"<tool_call><function=bash><parameter=command>ls</tool_call>", "<function=bash><parameter=command>ls</parameter>",
+		"<tool_call><function=bash><parameter=command>ls</tool_call>",
+		"<function=bash><parameter=command>ls</parameter>",
 		"<function=bash>\n<parameter=command>\nls\n<parameter=timeout>\n5\n</parameter>\n</function>",
 		`{"name": "shell", "arguments": {}}`, "<tool_call>[" + object + `, {"name": "nope"}]</tool_call>`,
 		"```json\n" + object + "\n```", "I will run:\n```\n" + hermes + "\n```\n", strings.Repeat(hermes, 129),
 		strings.Repeat("<function=bash><parameter=a>", 1<<16), strings.Repeat("<tool_call>", 1<<16),
 	} {
-		if got := textcall.Read(text, request()); got.Calls != nil || got.Lost == nil || got.Text+got.Lost.Text != text {
+		got := textcall.Read(text, request())
+		if got.Calls != nil || got.Lost == nil || got.Text+got.Lost.Text != text {
 			t.Errorf("%.200q gave %.200v", text, fmt.Sprint(got))
 		}
 	}

@@ -37,7 +37,8 @@ func tooLarge(what string, limit int) error {
 }
 
 func pastLimit(what, limit string) error {
-	return hint.With(&LimitError{what, limit}, "The model may be stuck in a loop. Try again, or set limit.output for it in the config.")
+	return hint.With(&LimitError{what, limit},
+		"The model may be stuck in a loop. Try again, or set limit.output for it in the config.")
 }
 
 // CheckReply refuses a reply that has grown to more bytes or calls than the limits allow.
@@ -144,7 +145,8 @@ func (b *Body) garbled(data []byte) error {
 }
 
 func (b *Body) notModelServer(data []byte) error {
-	return hint.With(fmt.Errorf("%s did not answer as a model server does: %s", b.endpoint, b.endpoint.excerpt(string(data))),
+	return hint.With(fmt.Errorf("%s did not answer as a model server does: %s",
+		b.endpoint, b.endpoint.excerpt(string(data))),
 		b.endpoint.checkURL())
 }
 
@@ -211,7 +213,8 @@ func (b *Body) Events() iter.Seq2[[]byte, error] {
 			case bytes.HasPrefix(line, []byte("<")): // a web page
 				yield(nil, b.notModelServer(line))
 				return
-			case len(field) > 0 && bytes.Contains(line, []byte(`{"`)): // to skip a damaged event would cut a piece out of a command
+			// To skip a damaged event would cut a piece out of a command.
+			case len(field) > 0 && bytes.Contains(line, []byte(`{"`)):
 				yield(nil, b.garbled(line))
 				return
 			}

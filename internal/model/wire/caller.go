@@ -21,7 +21,9 @@ type Caller[D any] struct {
 
 // Post encodes and sends req. After a refusal it sends it again, for as long as adapt changes something. The changed
 // dialect is kept only if the server accepts it.
-func (c *Caller[D]) Post(ctx context.Context, req model.Request, encode func(model.Request, D) any, adapt func(*D, error) bool) (*Body, error) {
+func (c *Caller[D]) Post(
+	ctx context.Context, req model.Request, encode func(model.Request, D) any, adapt func(*D, error) bool,
+) (*Body, error) {
 	var d D
 	c.Learn(func(known *D) { d = *known })
 	for {

@@ -16,7 +16,11 @@ func (c Counts) Usage() model.Usage {
 		*whole -= part
 		return part
 	}
-	u := model.Usage{CacheRead: take(c.Cached, &c.Prompt), CacheWrite: take(c.Written, &c.Prompt), Reasoning: take(c.Reasoning, &c.Completion)}
+	u := model.Usage{
+		CacheRead:  take(c.Cached, &c.Prompt),
+		CacheWrite: take(c.Written, &c.Prompt),
+		Reasoning:  take(c.Reasoning, &c.Completion),
+	}
 	u.Input, u.Output = c.Prompt, c.Completion
 	if c.Cost != nil && *c.Cost >= 0 && *c.Cost < 1e6 {
 		u.Cost, u.Priced = *c.Cost, true

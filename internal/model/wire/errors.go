@@ -73,7 +73,8 @@ func (e Endpoint) checkURL() string {
 func (e Endpoint) silent(idle time.Duration) error {
 	return &TransientError{Attempts: silentAttempts, Err: hint.Withf(
 		fmt.Errorf("the model server at %s sent nothing for %s, keep-alives aside", e, idle),
-		"Check the server's load and log. If the model is only slow, raise options.timeout (ms) of provider %q.", e.Provider)}
+		"Check the server's load and log. If the model is only slow, raise options.timeout (ms) of provider %q.",
+		e.Provider)}
 }
 
 // unreachable retries only what a working server can cause. A wrong address fails at once.
@@ -90,9 +91,13 @@ func (e Endpoint) unreachable(cause error) error {
 		return hint.With(err, "Check HTTPS_PROXY and HTTP_PROXY, or add the server to NO_PROXY.")
 	case errors.Is(cause, syscall.ECONNREFUSED):
 		err.Err = syscall.ECONNREFUSED
-		return hint.Withf(err, "Start the server (for Ollama: `ollama serve`), or check the baseURL of provider %q in the config.", e.Provider)
+		return hint.Withf(err,
+			"Start the server (for Ollama: `ollama serve`), or check the baseURL of provider %q in the config.",
+			e.Provider)
 	case untrusted:
-		return hint.With(err, "If the server has a private certificate authority, name its file in tls.ca in the config, or in SSL_CERT_FILE.")
+		return hint.With(err,
+			"If the server has a private certificate authority, "+
+				"name its file in tls.ca in the config, or in SSL_CERT_FILE.")
 	case notTLS, errors.Is(cause, http.ErrSchemeMismatch), op != nil && op.Op == "dial":
 		return hint.With(err, e.checkURL())
 	}
@@ -149,8 +154,10 @@ func (p Problem) overRate() bool {
 // overflow goes by the error's type where the server gives one. Most have only words for it.
 func (p Problem) overflow() *model.OverflowError {
 	const (
-		phrases = `(?i)maximum (context|model) length|exceeds? the (available |model's )?context|context (length|size|window) (has been )?exceeded|` +
-			`context length (is|of) only|greater than the context length|n_keep.*n_ctx|prompt is too long|prompt too long|` +
+		phrases = `(?i)maximum (context|model) length|exceeds? the (available |model's )?context|` +
+			`context (length|size|window) (has been )?exceeded|` +
+			`context length (is|of) only|greater than the context length|` +
+			`n_keep.*n_ctx|prompt is too long|prompt too long|` +
 			`exceed context limit|input token count.*exceeds|reduce the length of the messages|maximum prompt length|` +
 			`exceeded model token limit|context window exceeds limit|prompt exceeds max length|` +
 			`longer than the model.s context length|input is too long`
@@ -206,8 +213,11 @@ func (e Endpoint) Explain(p Problem) error {
 	says := func(words string) bool { return strings.Contains(strings.ToLower(p.Message), words) }
 	next := "Check the server's log, or choose another model with -m."
 	switch {
-	case p.Status == http.StatusUnauthorized, p.Status == http.StatusForbidden, says("valid api key"), says("api key not valid"):
-		next = cmp.Or(e.KeyHint, fmt.Sprintf("Store a valid key with `ambit auth login %s`, or set the provider's apiKey in the config.", e.Provider))
+	case p.Status == http.StatusUnauthorized, p.Status == http.StatusForbidden,
+		says("valid api key"), says("api key not valid"):
+		next = cmp.Or(e.KeyHint,
+			fmt.Sprintf("Store a valid key with `ambit auth login %s`, or set the provider's apiKey in the config.",
+				e.Provider))
 	case p.Status == http.StatusPaymentRequired, p.is("insufficient_quota"), says("credit balance is too low"):
 		return hint.With(err, "The account is out of credit. Add some, or choose another model with -m.")
 	case p.Status == http.StatusRequestEntityTooLarge && p.overRate():
@@ -219,7 +229,8 @@ func (e Endpoint) Explain(p Problem) error {
 	case p.Status/100 == 3:
 		next = "ambit follows no redirect to another address, so that a key goes only to its own. " + e.checkURL()
 	case says("--jinja"), says("enable-auto-tool-choice"):
-		next = "Turn on the server's tool calling: --jinja for llama-server, --enable-auto-tool-choice and --tool-call-parser for vLLM."
+		next = "Turn on the server's tool calling: " +
+			"--jinja for llama-server, --enable-auto-tool-choice and --tool-call-parser for vLLM."
 	case says("not support tool"), says("support tool use"):
 		next = "ambit needs a model that can call tools, such as qwen3. `ambit models` lists yours; choose one with -m."
 	case says("more system memory"), says("out of memory"):
@@ -253,7 +264,8 @@ func Unavailable(err error) bool {
 const overloaded = 529 // Anthropic's status
 
 func (p Problem) busy() bool {
-	return p.Status == http.StatusTooManyRequests || p.Status == http.StatusServiceUnavailable || p.Status == overloaded ||
+	return p.Status == http.StatusTooManyRequests ||
+		p.Status == http.StatusServiceUnavailable || p.Status == overloaded ||
 		p.is("overloaded_error") || p.is("rate_limit_error") || p.Status == 0 && p.is("rate_limit_exceeded")
 }
 
@@ -261,7 +273,8 @@ func (p Problem) attempts() int {
 	switch {
 	case p.busy():
 		return busyAttempts
-	case p.Status == http.StatusNotImplemented, p.Status == 0 && (p.is("invalid_request_error") || p.is("invalid_prompt")):
+	case p.Status == http.StatusNotImplemented,
+		p.Status == 0 && (p.is("invalid_request_error") || p.is("invalid_prompt")):
 		return 1
 	case p.Status == 0, p.Status == http.StatusRequestTimeout, p.Status >= 500:
 		return attempts

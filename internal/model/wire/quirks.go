@@ -22,10 +22,12 @@ func RejectionText(err error) string {
 
 // Filtered is the error for an answer that the provider stopped.
 func Filtered() error {
-	return hint.With(errors.New("the provider's content filter stopped the answer"), "Reword the request, or choose another model with -m.")
+	return hint.With(errors.New("the provider's content filter stopped the answer"),
+		"Reword the request, or choose another model with -m.")
 }
 
-// PlainID stands in for a call's id where a server takes only some: it is nine letters and digits, and the same each time.
+// PlainID stands in for a call's id where a server takes only some: it is nine letters and digits, and
+// the same each time.
 func PlainID(id string) string {
 	if len(id) == 9 && !strings.ContainsFunc(id, func(r rune) bool { return !alphanumeric(r) }) {
 		return id

@@ -77,10 +77,12 @@ func (f *Forwarder) deliver(message []byte) (err error) {
 
 func (f *Forwarder) message(l line, waiting bool) []byte {
 	head := Head{l.Seq, l.Hash}
-	text := fmt.Appendf(nil, "audit head=%s time=%s prev=%s bodyHash=%s", head, l.Time.Format(timeLayout), l.Prev, l.BodyHash)
+	text := fmt.Appendf(nil, "audit head=%s time=%s prev=%s bodyHash=%s",
+		head, l.Time.Format(timeLayout), l.Prev, l.BodyHash)
 	if waiting { // it has no number yet, so the head is that of the chain
 		head.Hash = l.Prev
-		text = fmt.Appendf(nil, "audit waiting head=%s time=%s bodyHash=%s", head, l.Time.Format(timeLayout), l.BodyHash)
+		text = fmt.Appendf(nil, "audit waiting head=%s time=%s bodyHash=%s",
+			head, l.Time.Format(timeLayout), l.BodyHash)
 	}
 	switch {
 	case !f.Bodies:
@@ -90,10 +92,12 @@ func (f *Forwarder) message(l line, waiting bool) []byte {
 		text = append(append(text, " body="...), l.body...)
 	}
 	if f.Journald { // JSON has no raw line feed, so the simple form of a field is enough
-		return fmt.Appendf(nil, "MESSAGE=%s\nPRIORITY=6\nSYSLOG_FACILITY=10\nSYSLOG_IDENTIFIER=ambit\nAMBIT_HEAD=%s\n", text, head)
+		return fmt.Appendf(nil,
+			"MESSAGE=%s\nPRIORITY=6\nSYSLOG_FACILITY=10\nSYSLOG_IDENTIFIER=ambit\nAMBIT_HEAD=%s\n", text, head)
 	}
 	const authprivInfo = 10<<3 | 6
-	return fmt.Appendf(nil, "<%d>%s ambit[%d]: %s\n", authprivInfo, l.Time.Local().Format(time.Stamp), os.Getpid(), text)
+	return fmt.Appendf(nil, "<%d>%s ambit[%d]: %s\n", authprivInfo,
+		l.Time.Local().Format(time.Stamp), os.Getpid(), text)
 }
 
 func (f *Forwarder) close() {

@@ -19,7 +19,8 @@ func FuzzDamage(f *testing.F) {
 	last := beginning()
 	for range 3 {
 		last.seq, last.offset = last.seq+1, int64(len(log))
-		log, last.hash = appendLine(log, last.seq, time.Unix(0, 0), last.hash, []byte(`{"salt":"s","session":"ses_a","event":{"what":"e"}}`))
+		log, last.hash = appendLine(log, last.seq, time.Unix(0, 0), last.hash,
+			[]byte(`{"salt":"s","session":"ses_a","event":{"what":"e"}}`))
 	}
 	f.Fuzz(func(t *testing.T, at, cut uint16, with []byte) {
 		from := min(int(at), len(log))
@@ -44,7 +45,8 @@ func FuzzDamage(f *testing.F) {
 // FuzzBody has a sound header over any body, as someone who can write the files could make.
 func FuzzBody(f *testing.F) {
 	for _, body := range []string{
-		`{"salt":"s","start":{"parent":"ses_a"}}`, `{"lost":"x"}`, `{"purges":[[1,1],[3,9]],"salt":""}`, `{"salt":"","sealed":"AAAA"}`, `{"ephemeral":true}`, "null",
+		`{"salt":"s","start":{"parent":"ses_a"}}`, `{"lost":"x"}`, `{"purges":[[1,1],[3,9]],"salt":""}`,
+		`{"salt":"","sealed":"AAAA"}`, `{"ephemeral":true}`, "null",
 	} {
 		f.Add([]byte(body))
 	}

@@ -47,7 +47,8 @@ func (h Head) missing(records int64) string {
 	case h.Seq == 0:
 		return fmt.Sprintf("no record has the hash %s: the log was shortened or rewritten, or is another one", h.Hash)
 	case h.Seq > records:
-		return fmt.Sprintf("the log ends at record %d, before the head %s: it was shortened, or is another one", records, h)
+		return fmt.Sprintf("the log ends at record %d, before the head %s: it was shortened, or is another one",
+			records, h)
 	}
 	return fmt.Sprintf("record %d is not the head %s: the log was rewritten, or is another one", h.Seq, h)
 }

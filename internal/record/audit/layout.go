@@ -80,7 +80,8 @@ func readAnchor(f *os.File) (mark, error) {
 	var m mark
 	fields, _ := fmt.Sscanf(text, "ambit-audit %d %d %s %d %d", &v, &m.seq, &m.hash, &m.segment, &m.offset)
 	if v > version {
-		err := fmt.Errorf("%s was written by a newer ambit: its format is version %d, and this ambit reads up to %d", f.Name(), v, version)
+		err := fmt.Errorf("%s was written by a newer ambit: its format is version %d, and this ambit reads up to %d",
+			f.Name(), v, version)
 		return mark{}, hint.With(err, "Upgrade ambit, or set AMBIT_DATA_DIR to another folder.")
 	}
 	if fields != 5 {

@@ -221,7 +221,8 @@ func TestBodiesAreSaltedAndPrivate(t *testing.T) {
 		check(t, err)
 		hashes[r.BodyHash] = true
 	}
-	if content, _ := os.ReadFile(layout(dir).segment(1)); len(hashes) != 2 || bytes.Count(content, []byte("a > b")) != 2 {
+	content, _ := os.ReadFile(layout(dir).segment(1))
+	if len(hashes) != 2 || bytes.Count(content, []byte("a > b")) != 2 {
 		t.Errorf("%d hashes in %s", len(hashes), content)
 	}
 	check(t, filepath.Walk(dir, func(path string, info fs.FileInfo, err error) error {

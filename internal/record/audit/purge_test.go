@@ -93,7 +93,8 @@ func TestAReaderIsNotDisturbedByAPurge(t *testing.T) {
 func TestAPurgeCoversNoOtherChange(t *testing.T) {
 	dir, l, s := mixedLog(t)
 	check(t, l.Purge(s, event("purge")))
-	editLines(t, l.segment(1), func(lines []string) []string { lines[1] = withBody(lines[1], purgedBody); return lines })
+	editLines(t, l.segment(1),
+		func(lines []string) []string { lines[1] = withBody(lines[1], purgedBody); return lines })
 	if got := damage(t, dir); got.Seq != 2 {
 		t.Errorf("got %v", &got)
 	}

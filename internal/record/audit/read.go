@@ -8,8 +8,8 @@ import (
 	"ambit/internal/record/seal"
 )
 
-// Records yields the log's records, oldest first, with the sealed bodies that keys open, and checks them as Verify does.
-// It yields a *DamageError in place of a record that was changed, and goes on. Any other error is the last.
+// Records yields the log's records, oldest first, with the sealed bodies that keys open, and checks them as Verify
+// does. It yields a *DamageError in place of a record that was changed, and goes on. Any other error is the last.
 func Records(dataDir string, keys *seal.Keyring) iter.Seq2[Record, error] {
 	return func(yield func(Record, error) bool) { read(dataDir, keys, 0, nil, yield) }
 }
@@ -67,7 +67,9 @@ func Recent(dataDir string, keys *seal.Keyring, n uint, counts func(Record) bool
 }
 
 // read decodes the bodies that are wanted, or all. It reports whether it left out any of the log's files.
-func read(dataDir string, keys *seal.Keyring, files int, wanted func(body []byte) bool, yield func(Record, error) bool) (partial bool) {
+func read(
+	dataDir string, keys *seal.Keyring, files int, wanted func(body []byte) bool, yield func(Record, error) bool,
+) (partial bool) {
 	var w *walker
 	w = newWalker(dataDir, func(l line, err error) bool {
 		if err != nil {

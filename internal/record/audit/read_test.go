@@ -12,8 +12,10 @@ func TestFamilyDecodesOnlyItsOwn(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer log.Close()
-	err = log.Append(Entry{Session: "a", Start: &Start{}}, Entry{Session: "b", Proposal: &Proposal{Input: `{"session":"a","parent":"a"}`}},
-		Entry{Session: "child", Start: &Start{Parent: "a"}}, Entry{Session: "grandchild", Start: &Start{Parent: "child"}},
+	err = log.Append(Entry{Session: "a", Start: &Start{}},
+		Entry{Session: "b", Proposal: &Proposal{Input: `{"session":"a","parent":"a"}`}},
+		Entry{Session: "child", Start: &Start{Parent: "a"}},
+		Entry{Session: "grandchild", Start: &Start{Parent: "child"}},
 		Entry{Session: "stranger", Start: &Start{Parent: "b"}}, Entry{Session: "grandchild", Result: &Result{}})
 	if err != nil {
 		t.Fatal(err)

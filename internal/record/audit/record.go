@@ -40,7 +40,8 @@ type Record struct {
 	Header
 	Entry
 	Withheld Withheld `json:"withheld,omitempty"` // if set, Entry has at most its Session
-	Parent   string   `json:"-"`                  // for a subagent's start, withheld or not, the session that started it
+	// Parent is set on a subagent's start, even a withheld one. It is the session that started the subagent.
+	Parent string `json:"-"`
 }
 
 // Withheld says why a record's body is not at hand.

@@ -58,6 +58,7 @@ func Verify(dataDir string, heads ...Head) (Summary, error) {
 	if len(faults) == 0 {
 		return w.summary, nil
 	}
-	return w.summary, hint.Withf(errors.Join(faults...), "The audit log is not as it was written. Keep it as evidence and compare it with a backup.\n"+
-		"To start a new chain, stop ambit and move %s and %s aside.", w.folder(), w.anchor())
+	return w.summary, hint.Withf(errors.Join(faults...),
+		"The audit log is not as it was written. Keep it as evidence and compare it with a backup.\n"+
+			"To start a new chain, stop ambit and move %s and %s aside.", w.folder(), w.anchor())
 }

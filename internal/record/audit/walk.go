@@ -73,7 +73,8 @@ func (w *walker) walk() error {
 	w.number = 0
 	if len(w.unclaimed) > 0 {
 		w.file = w.folder()
-		w.fault(w.unclaimed[0][0], "the body of record %d was removed, and no record accounts for it", w.unclaimed[0][0])
+		w.fault(w.unclaimed[0][0],
+			"the body of record %d was removed, and no record accounts for it", w.unclaimed[0][0])
 	}
 	switch next := w.last.Seq + w.skipped + 1; {
 	case w.anchored == mark{} && len(segments) > 0:

@@ -20,21 +20,35 @@ import (
 
 func sample(text string) (transcript.Session, []transcript.Message) {
 	at := time.UnixMilli
-	display := transcript.Display{Summary: text, Diff: text, OutputFile: text, Todos: []transcript.Todo{{Content: text}}}
-	return transcript.Session{ID: "ses_1", Title: text, Directory: text, Created: at(1), Updated: at(9)}, []transcript.Message{
-		{ID: "msg_1", Role: model.User, Created: at(1), Parts: []transcript.Part{{ID: "prt_1", Kind: transcript.Text, Text: text}}},
-		{
-			ID: "msg_2", Role: model.Assistant, Model: "local/org/m", Finish: model.ToolCalls, Created: at(2), Completed: at(5),
-			Usage: model.Usage{Input: 1, Output: 2, CacheRead: 4},
-			Parts: []transcript.Part{{ID: "prt_2", Kind: transcript.Tool, Start: at(3), End: at(4), Call: &transcript.Call{
-				ID: "c1", Tool: "bash", Input: `{"command": "` + text + `"}`, Status: transcript.Completed, Title: text,
-			}}},
-		},
-		{ID: "msg_3", Role: model.Assistant, Error: text, Parts: []transcript.Part{
-			{Kind: transcript.Reasoning, Text: text},
-			{Kind: transcript.Tool, Call: &transcript.Call{Input: "{" + text, Status: transcript.Failed, Output: text, Display: display}},
-		}},
+	display := transcript.Display{
+		Summary: text, Diff: text, OutputFile: text, Todos: []transcript.Todo{{Content: text}},
 	}
+	return transcript.Session{
+			ID: "ses_1", Title: text, Directory: text, Created: at(1), Updated: at(9),
+		}, []transcript.Message{
+			{
+				ID:      "msg_1",
+				Role:    model.User,
+				Created: at(1),
+				Parts:   []transcript.Part{{ID: "prt_1", Kind: transcript.Text, Text: text}},
+			},
+			{
+				ID: "msg_2", Role: model.Assistant, Model: "local/org/m",
+				Finish: model.ToolCalls, Created: at(2), Completed: at(5),
+				Usage: model.Usage{Input: 1, Output: 2, CacheRead: 4},
+				Parts: []transcript.Part{{ID: "prt_2", Kind: transcript.Tool,
+					Start: at(3), End: at(4), Call: &transcript.Call{
+						ID: "c1", Tool: "bash", Input: `{"command": "` + text + `"}`,
+						Status: transcript.Completed, Title: text,
+					}}},
+			},
+			{ID: "msg_3", Role: model.Assistant, Error: text, Parts: []transcript.Part{
+				{Kind: transcript.Reasoning, Text: text},
+				{Kind: transcript.Tool, Call: &transcript.Call{
+					Input: "{" + text, Status: transcript.Failed, Output: text, Display: display,
+				}},
+			}},
+		}
 }
 
 func sameJSON(t *testing.T, got, want string) {
@@ -49,11 +63,13 @@ func sameJSON(t *testing.T, got, want string) {
 }
 
 const (
-	ids       = `"messageID": "msg_2", "sessionID": "ses_1"`
-	spent     = `"cost": 0, "costUnknown": true, "tokens": {"total": 7, "input": 1, "output": 2, "reasoning": 0, "cache": {"read": 4, "write": 0}}`
+	ids   = `"messageID": "msg_2", "sessionID": "ses_1"`
+	spent = `"cost": 0, "costUnknown": true, "tokens": {"total": 7, "input": ` +
+		`1, "output": 2, "reasoning": 0, "cache": {"read": 4, "write": 0}}`
 	startPart = `{"id": "prt_2start", ` + ids + `, "type": "step-start"}`
 	endPart   = `{"id": "prt_2finish", ` + ids + `, "type": "step-finish", "reason": "tool-calls", ` + spent + `}`
-	toolPart  = `{"id": "prt_2", ` + ids + `, "type": "tool", "tool": "bash", "callID": "c1", "state": {"status": "completed",
+	toolPart  = `{"id": "prt_2", ` + ids +
+		`, "type": "tool", "tool": "bash", "callID": "c1", "state": {"status": "completed",
 		"input": {"command": "df"}, "output": "", "title": "df", "metadata": {}, "time": {"start": 3, "end": 4}}}`
 )
 
@@ -63,12 +79,15 @@ func TestSessionShape(t *testing.T) {
 	if err := (Session{Info: s, Messages: messages[:2]}).JSON(&out); err != nil {
 		t.Fatal(err)
 	}
-	sameJSON(t, out.String(), `{"info": {"id": "ses_1", "title": "df", "directory": "df", "time": {"created": 1, "updated": 9}},
-		"usage": {"calls": 1, "input": 1, "output": 2, "reasoning": 0, "cacheRead": 4, "cacheWrite": 0, "cost": 0, "unpricedCalls": 1, "estimatedCalls": 0},
+	sameJSON(t, out.String(),
+		`{"info": {"id": "ses_1", "title": "df", "directory": "df", "time": {"created": 1, "updated": 9}},
+		"usage": {"calls": 1, "input": 1, "output": 2, "reasoning": 0, "cacheRead": `+
+			`4, "cacheWrite": 0, "cost": 0, "unpricedCalls": 1, "estimatedCalls": 0},
 		"messages": [
 		{"info": {"id": "msg_1", "sessionID": "ses_1", "role": "user", "time": {"created": 1}},
 		 "parts": [{"id": "prt_1", "messageID": "msg_1", "sessionID": "ses_1", "type": "text", "text": "df"}]},
-		{"info": {"id": "msg_2", "sessionID": "ses_1", "role": "assistant", "time": {"created": 2, "completed": 5}, "parentID": "msg_1",
+		{"info": {"id": "msg_2", "sessionID": "ses_1", "role": `+
+			`"assistant", "time": {"created": 2, "completed": 5}, "parentID": "msg_1",
 		          "finish": "tool-calls", "providerID": "local", "modelID": "org/m", `+spent+`},
 		 "parts": [`+startPart+`,`+toolPart+`,`+endPart+`]}]}`)
 }
@@ -86,7 +105,8 @@ func TestEventShapes(t *testing.T) {
 	}
 	for i, want := range []string{
 		`"type": "step_start", "part": ` + startPart, `"type": "tool_use", "part": ` + toolPart,
-		`"type": "step_finish", "part": ` + endPart, `"type": "error", "error": {"name": "APIError", "data": {"message": "down"}}`,
+		`"type": "step_finish", "part": ` + endPart,
+		`"type": "error", "error": {"name": "APIError", "data": {"message": "down"}}`,
 	} {
 		var got struct{ Timestamp json.Number }
 		if err := json.Unmarshal([]byte(lines[i]), &got); err != nil {
@@ -111,7 +131,9 @@ func TestSanitizeWithholdsAllContent(t *testing.T) {
 }
 
 func TestInputIsAlwaysAnObject(t *testing.T) {
-	for input, want := range map[string]string{"": `{}`, `{"a": 1`: `{"raw": "{\"a\": 1"}`, `[1]`: `{"raw": "[1]"}`, " {}\n": `{}`} {
+	for input, want := range map[string]string{
+		"": `{}`, `{"a": 1`: `{"raw": "{\"a\": 1"}`, `[1]`: `{"raw": "[1]"}`, " {}\n": `{}`,
+	} {
 		sameJSON(t, string(inputObject(input)), want)
 	}
 	s, messages := sample("df")
@@ -123,7 +145,9 @@ func TestInputIsAlwaysAnObject(t *testing.T) {
 }
 
 func TestJSONIsSafeOnATerminal(t *testing.T) {
-	pieces := rapid.SampledFrom([]string{"a", "é", "😀", "\x7f", "\u0085", "\u009b", "\u202e", "\u2066", "\u061c", "\u2028", "\x9b", "\xe2\x80"})
+	pieces := rapid.SampledFrom([]string{
+		"a", "é", "😀", "\x7f", "\u0085", "\u009b", "\u202e", "\u2066", "\u061c", "\u2028", "\x9b", "\xe2\x80",
+	})
 	rapid.Check(t, func(t *rapid.T) {
 		text := strings.Join(rapid.SliceOf(pieces).Draw(t, "text"), "")
 		var out bytes.Buffer

@@ -126,10 +126,12 @@ type foreignState struct {
 func (h *foreignHead) message() transcript.Message {
 	t := h.Tokens
 	m := transcript.Message{
-		ID: h.ID, Agent: cmp.Or(h.Agent, h.Mode), Finish: h.Finish, Error: string(h.Error), Summary: string(h.Summary) == "true",
+		ID: h.ID, Agent: cmp.Or(h.Agent, h.Mode), Finish: h.Finish,
+		Error: string(h.Error), Summary: string(h.Summary) == "true",
 		Created: h.Time.Created.time(), Completed: h.Time.Completed.time(),
 		Usage: model.Usage{
-			Input: t.Input.int(), Output: t.Output.int(), Reasoning: t.Reasoning.int(), CacheRead: t.Cache.Read.int(), CacheWrite: t.Cache.Write.int(),
+			Input: t.Input.int(), Output: t.Output.int(), Reasoning: t.Reasoning.int(),
+			CacheRead: t.Cache.Read.int(), CacheWrite: t.Cache.Write.int(),
 		},
 	}
 	// opencode writes 0 where it knows no price.
@@ -256,7 +258,9 @@ func (s foreignState) call() *transcript.Call {
 	// Each tool has arguments and metadata of its own. What does not fit is only not shown.
 	var named struct{ Command, FilePath, Path, URL string }
 	var edited struct{ Files list[struct{ Patch string }] }
-	_, _, _ = json.Unmarshal(s.Input, &named), json.Unmarshal(s.Metadata, &c.Display), json.Unmarshal(s.Metadata, &edited)
+	_ = json.Unmarshal(s.Input, &named)
+	_ = json.Unmarshal(s.Metadata, &c.Display)
+	_ = json.Unmarshal(s.Metadata, &edited)
 	c.Title, c.Display.OutputFile = cmp.Or(c.Title, named.Command, named.FilePath, named.Path, named.URL), ""
 	if c.Display.Diff == "" {
 		var diff strings.Builder

@@ -39,7 +39,10 @@ func stamp(t time.Time, layout string) string {
 func appendMessages(blocks []page.Block, s Session, prompter string) []page.Block {
 	day := stamp(s.Info.Created, time.DateOnly)
 	for _, m := range s.Messages {
-		card := page.Card{Title: page.Line{page.Text(cmp.Or(m.Agent, "Assistant")), page.Faint(m.Model)}, Aside: stamp(m.Created, time.TimeOnly)}
+		card := page.Card{
+			Title: page.Line{page.Text(cmp.Or(m.Agent, "Assistant")), page.Faint(m.Model)},
+			Aside: stamp(m.Created, time.TimeOnly),
+		}
 		if today := stamp(m.Created, time.DateOnly); today != day {
 			day, card.Aside = today, stamp(m.Created, time.DateTime)
 		}
@@ -67,7 +70,8 @@ func appendMessages(blocks []page.Block, s Session, prompter string) []page.Bloc
 			}
 		}
 		if m.Error != "" {
-			card.Blocks = append(card.Blocks, page.Notice{Tone: page.Bad, Line: page.Line{page.Strong("Failed:"), page.Text(m.Error)}})
+			card.Blocks = append(card.Blocks,
+				page.Notice{Tone: page.Bad, Line: page.Line{page.Strong("Failed:"), page.Text(m.Error)}})
 		}
 		if len(card.Blocks) > 0 {
 			blocks = append(blocks, card)
@@ -96,6 +100,8 @@ func callCard(c *transcript.Call, when string) page.Card {
 	}
 	return page.Card{
 		Nested: true, Title: page.Line{page.Text(c.Tool), page.Badge(tone, status)}, Aside: when,
-		Blocks: []page.Block{page.Code{Text: cmp.Or(c.Title, c.Input)}, page.Code{Text: c.Display.Diff, Diff: true}, output},
+		Blocks: []page.Block{
+			page.Code{Text: cmp.Or(c.Title, c.Input)}, page.Code{Text: c.Display.Diff, Diff: true}, output,
+		},
 	}
 }

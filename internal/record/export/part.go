@@ -96,7 +96,9 @@ func newPart(sessionID, messageID string, p transcript.Part) part {
 		return out
 	}
 	out.Tool, out.CallID = c.Tool, c.ID
-	out.State = &toolState{Status: c.Status, Input: inputObject(c.Input), Title: c.Title, Metadata: c.Display, Time: when}
+	out.State = &toolState{
+		Status: c.Status, Input: inputObject(c.Input), Title: c.Title, Metadata: c.Display, Time: when,
+	}
 	switch c.Status {
 	case transcript.Completed:
 		out.State.Output = &c.Output
@@ -139,7 +141,12 @@ func shallow(text string) bool {
 
 // step makes a part that is not stored. Its id derives from the message's, so events and exports agree on it.
 func step(sessionID, messageID, edge string) part {
-	return part{ID: "prt_" + strings.TrimPrefix(messageID, "msg_") + edge, MessageID: messageID, SessionID: sessionID, Type: "step-" + edge}
+	return part{
+		ID:        "prt_" + strings.TrimPrefix(messageID, "msg_") + edge,
+		MessageID: messageID,
+		SessionID: sessionID,
+		Type:      "step-" + edge,
+	}
 }
 
 func stepStart(sessionID string, m transcript.Message) part { return step(sessionID, m.ID, "start") }

@@ -27,18 +27,21 @@ type Import struct {
 }
 
 // Read parses an export of ambit's, opencode 1's or opencode 2's. It keeps the conversation, rules and limits,
-// which the caller must vet. It drops the folder, parent, model, agent and saved output files, which would steer this host.
+// which the caller must vet. It drops the folder, parent, model, agent and saved output files, which
+// would steer this host.
 func Read(r io.Reader) (Import, error) {
 	data, err := io.ReadAll(io.LimitReader(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), MaxImport+1))
 	switch {
 	case err != nil:
 		return Import{}, err
 	case len(data) > MaxImport:
-		return Import{}, hint.With(fmt.Errorf("it is over the limit of %d MiB", MaxImport>>20), "Export a shorter session.")
+		return Import{}, hint.With(fmt.Errorf("it is over the limit of %d MiB", MaxImport>>20),
+			"Export a shorter session.")
 	case len(bytes.TrimSpace(data)) == 0:
 		return Import{}, hint.With(errors.New("it is empty"), howToExport)
 	case bytes.IndexByte(data, 0) >= 0:
-		return Import{}, hint.With(errors.New("it is binary, or UTF-16 with no byte order mark"), "Unpack it, or save it as UTF-8.")
+		return Import{}, hint.With(errors.New("it is binary, or UTF-16 with no byte order mark"),
+			"Unpack it, or save it as UTF-8.")
 	}
 	var in Import
 	var doc foreignDocument
@@ -122,7 +125,8 @@ type idSet map[string]bool
 
 // claim returns id if it is well formed and free, and a new one if not.
 func (used idSet) claim(prefix, id string) string {
-	if rest, ok := strings.CutPrefix(id, prefix+"_"); !ok || rest == "" || len(id) > 64 || strings.Trim(rest, idCharacters) != "" || used[id] {
+	rest, ok := strings.CutPrefix(id, prefix+"_")
+	if !ok || rest == "" || len(id) > 64 || strings.Trim(rest, idCharacters) != "" || used[id] {
 		id = transcript.NewID(prefix)
 	}
 	used[id] = true

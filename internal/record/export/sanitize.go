@@ -62,7 +62,8 @@ func sanitizeCall(c *transcript.Call) *transcript.Call {
 	}
 	return &transcript.Call{
 		ID: bareName("call-id", c.ID), Tool: bareName("tool", c.Tool), Status: c.Status,
-		Input: `{"redacted":"tool-input"}`, Title: withhold("tool-title", c.Title), Output: withhold("tool-output", c.Output),
+		Input: `{"redacted":"tool-input"}`, Title: withhold("tool-title", c.Title),
+		Output:  withhold("tool-output", c.Output),
 		Display: transcript.Display{Exit: c.Display.Exit, Session: c.Display.Session, Refused: c.Display.Refused},
 	}
 }

@@ -128,7 +128,15 @@ func (s Session) JSON(w io.Writer) error { return JSON(w, s.document(), true) }
 func (s Session) document() document {
 	info := s.Info
 	doc := document{
-		Info:     sessionInfo{ID: info.ID, ParentID: info.Parent, Title: info.Title, Directory: info.Directory, Agent: info.Agent, Rules: info.Rules, Limits: info.Limits},
+		Info: sessionInfo{
+			ID:        info.ID,
+			ParentID:  info.Parent,
+			Title:     info.Title,
+			Directory: info.Directory,
+			Agent:     info.Agent,
+			Rules:     info.Rules,
+			Limits:    info.Limits,
+		},
 		Messages: make([]message, 0, len(s.Messages)), Usage: s.Spent(),
 	}
 	doc.Info.Time.Created, doc.Info.Time.Updated = millis(info.Created), millis(info.Updated)
@@ -181,7 +189,9 @@ func List(w io.Writer, sessions []transcript.Session) error {
 	}
 	rows := make([]row, len(sessions))
 	for i, s := range sessions {
-		rows[i] = row{ID: s.ID, Title: s.Title, Updated: millis(s.Updated), Created: millis(s.Created), Directory: s.Directory}
+		rows[i] = row{
+			ID: s.ID, Title: s.Title, Updated: millis(s.Updated), Created: millis(s.Created), Directory: s.Directory,
+		}
 	}
 	return JSON(w, rows, true)
 }

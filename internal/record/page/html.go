@@ -22,7 +22,8 @@ var stylesheet string
 // A server sends it as a header too.
 func Policy() string {
 	sum := sha256.Sum256([]byte(stylesheet))
-	return "default-src 'none'; style-src 'sha256-" + base64.StdEncoding.EncodeToString(sum[:]) + "'; base-uri 'none'; form-action 'none'"
+	return "default-src 'none'; style-src 'sha256-" +
+		base64.StdEncoding.EncodeToString(sum[:]) + "'; base-uri 'none'; form-action 'none'"
 }
 
 // HTML writes d as one page that has no script and loads nothing.

@@ -28,7 +28,8 @@ type markdownWriter struct {
 // escape makes text that does not begin a line mean nothing to Markdown.
 func escape(text string) string {
 	inWord := func(i int) bool {
-		return i >= 0 && i < len(text) && (text[i]|0x20 >= 'a' && text[i]|0x20 <= 'z' || text[i] >= '0' && text[i] <= '9')
+		return i >= 0 && i < len(text) &&
+			(text[i]|0x20 >= 'a' && text[i]|0x20 <= 'z' || text[i] >= '0' && text[i] <= '9')
 	}
 	var b strings.Builder
 	for i := range len(text) {
@@ -56,7 +57,8 @@ func backticks(text string, least int) string {
 
 func (s Span) markdown(inTable bool) string {
 	switch {
-	case s.style == mono && (!inTable || !strings.Contains(s.text, "|")): // readers disagree on where a cell with a pipe in code ends
+	// Readers disagree on where a cell with a pipe in code ends.
+	case s.style == mono && (!inTable || !strings.Contains(s.text, "|")):
 		fence := backticks(s.text, 1)
 		if len(fence) > 1 {
 			return fence + " " + s.text + " " + fence
@@ -172,7 +174,8 @@ func (p Prose) markdown(w *markdownWriter) {
 		}
 		b.WriteByte('\n')
 		for _, line := range part.lines {
-			if rule := strings.TrimSpace(line[0].text); len(line) == 1 && line[0].style == ordinary && strings.Trim(rule, "=-") == "" {
+			rule := strings.TrimSpace(line[0].text)
+			if len(line) == 1 && line[0].style == ordinary && strings.Trim(rule, "=-") == "" {
 				b.WriteString(`\` + rule + "\n") // it would make a heading of the line above
 				continue
 			}

@@ -17,24 +17,33 @@ import (
 func everywhere(s string) Doc {
 	line := Line{Text("a"), Text(s), Mono(s), Mono(s), Strong(s), Faint(s), Badge(Bad, s)}
 	return Doc{Kind: "Test", Title: s, Blocks: []Block{
-		Heading(s), line, Notice{Line: line}, Facts{{Name: "Name", Value: line}}, Table{Head: []string{s, "b"}, Rows: [][]Line{{line, line}}},
-		Card{Title: line, Aside: s, Blocks: []Block{Code{Text: s, Fold: "Fold"}, Code{Text: s, Diff: true}, Verbatim(s), Prose(s)}},
+		Heading(s), line, Notice{Line: line}, Facts{{Name: "Name", Value: line}},
+		Table{Head: []string{s, "b"}, Rows: [][]Line{{line, line}}},
+		Card{
+			Title:  line,
+			Aside:  s,
+			Blocks: []Block{Code{Text: s, Fold: "Fold"}, Code{Text: s, Diff: true}, Verbatim(s), Prose(s)},
+		},
 		Heading("End"),
 	}}
 }
 
 func TestMarkdownStaysText(t *testing.T) {
-	pieces := rapid.SampledFrom([]string{"`", "``", "```", "~~~", "\n", "\n\n", "\r", " ", "    ", "\t", "\\", "|", "**", "_", "- ", "1. ", "> ", "# ",
+	pieces := rapid.SampledFrom([]string{"`", "``", "```", "~~~", "\n", "\n\n",
+		"\r", " ", "    ", "\t", "\\", "|", "**", "_", "- ", "1. ", "> ", "# ",
 		"===", "---", "<img src=x>", "<!--", "![a](b)", "[a]: b", "[a]", "!", "<http://a>", "&lt;", "a"})
 	parser := goldmark.New(goldmark.WithExtensions(extension.Table)).Parser()
 	rapid.Check(t, func(t *rapid.T) {
 		var out bytes.Buffer
-		if err := everywhere(strings.Join(rapid.SliceOfN(pieces, 1, 14).Draw(t, "text"), "")).Markdown(&out); err != nil {
+		err := everywhere(strings.Join(rapid.SliceOfN(pieces, 1, 14).Draw(t, "text"), "")).Markdown(&out)
+		if err != nil {
 			t.Fatal(err)
 		}
 		root, headings := parser.Parse(text.NewReader(out.Bytes())), 0
 		_ = ast.Walk(root, func(n ast.Node, entering bool) (ast.WalkStatus, error) {
-			if slices.Contains([]ast.NodeKind{ast.KindRawHTML, ast.KindHTMLBlock, ast.KindImage, ast.KindLink, ast.KindAutoLink}, n.Kind()) {
+			if slices.Contains([]ast.NodeKind{
+				ast.KindRawHTML, ast.KindHTMLBlock, ast.KindImage, ast.KindLink, ast.KindAutoLink,
+			}, n.Kind()) {
 				t.Fatalf("%s in:\n%s", n.Kind(), &out)
 			}
 			if entering && n.Kind() == ast.KindHeading && n.Parent() == root {
@@ -55,7 +64,8 @@ func TestFilterSeesEveryTextBeforeItIsCut(t *testing.T) {
 	doc.Filter = func(s string) string { return strings.ReplaceAll(s, secret, "hidden") }
 	for _, write := range []func(io.Writer) error{doc.HTML, doc.Markdown} {
 		var out strings.Builder
-		if err := write(&out); err != nil || strings.Contains(out.String(), "SECRET") || !strings.Contains(out.String(), "hidden") {
+		err := write(&out)
+		if err != nil || strings.Contains(out.String(), "SECRET") || !strings.Contains(out.String(), "hidden") {
 			t.Errorf("%v\n%s", err, out.String())
 		}
 	}

@@ -95,7 +95,12 @@ func Latest(records iter.Seq2[audit.Record, error], directory string) (session s
 // Read goes through the log once, and keeps only the session's records.
 func Read(records iter.Seq2[audit.Record, error], session string) (*Report, error) {
 	const maxFaults = 5
-	rep := &Report{Session: session, withheld: map[audit.Withheld]int{}, family: map[string]bool{session: true}, open: map[callKey]*step{}}
+	rep := &Report{
+		Session:  session,
+		withheld: map[audit.Withheld]int{},
+		family:   map[string]bool{session: true},
+		open:     map[callKey]*step{},
+	}
 	for r, err := range records {
 		if damage, ok := errors.AsType[*audit.DamageError](err); ok {
 			if rep.chain.broken++; rep.chain.broken <= maxFaults {
@@ -190,14 +195,16 @@ func (s *step) refused() bool {
 }
 
 func (s *step) unconfined() bool {
-	return slices.ContainsFunc(s.decisions, func(r audit.Record) bool { return r.Decision.Allowed && r.Decision.Unconfined })
+	return slices.ContainsFunc(s.decisions,
+		func(r audit.Record) bool { return r.Decision.Allowed && r.Decision.Unconfined })
 }
 
 // changed lists what the sandbox saw a command change, or what a file tool was allowed to change and did.
 func (s *step) changed() []string {
 	files := slices.Clone(s.activity.Changed)
 	isCommand := func(v audit.Verdict) bool { return v.Permission == string(effect.Bash) }
-	if s.result == nil || s.result.Error != "" || len(s.decisions) == 0 || slices.ContainsFunc(s.decisions[0].Decision.Verdicts, isCommand) {
+	if s.result == nil || s.result.Error != "" || len(s.decisions) == 0 ||
+		slices.ContainsFunc(s.decisions[0].Decision.Verdicts, isCommand) {
 		return files
 	}
 	for _, v := range s.decisions[0].Decision.Verdicts {
@@ -208,7 +215,8 @@ func (s *step) changed() []string {
 	return files
 }
 
-// offHost counts the destinations beyond this host. A command that ignores the proxy leaves only its activity on record.
+// offHost counts the destinations beyond this host.
+// A command that ignores the proxy leaves only its activity on record.
 func (rep *Report) offHost() int {
 	places := map[string]bool{}
 	for _, route := range rep.traffic.keys {
@@ -229,7 +237,8 @@ func (rep *Report) offHost() int {
 // onHost reports whether an entry of what a command reached is a Unix socket or a loopback address.
 func onHost(entry string) bool {
 	to, err := netip.ParseAddrPort(entry[strings.LastIndexByte(entry, ' ')+1:])
-	return strings.HasPrefix(entry, "unix:") || err == nil && (to.Addr().Unmap().IsLoopback() || to.Addr().IsUnspecified())
+	return strings.HasPrefix(entry, "unix:") ||
+		err == nil && (to.Addr().Unmap().IsLoopback() || to.Addr().IsUnspecified())
 }
 
 func stamp(t time.Time) string { return t.Local().Format("2006-01-02 15:04:05 MST") }

@@ -11,13 +11,22 @@ func TestWhatLeftTheHost(t *testing.T) {
 	entries := []audit.Entry{
 		{Session: "a", Start: &audit.Start{Model: "near/m", Enforcement: "full"}},
 		{Session: "a", Start: &audit.Start{Model: "far/m", OffHost: true, Enforcement: "full"}},
-		{Session: "a", Egress: &audit.Egress{Destination: "model.example:443", Purpose: "model", Bytes: 10, Redactions: 1, OffHost: true}},
-		{Session: "a", Egress: &audit.Egress{Destination: "model.example:443", Purpose: "model", Bytes: 20, Redactions: 2, OffHost: true}},
+		{Session: "a", Egress: &audit.Egress{
+			Destination: "model.example:443", Purpose: "model", Bytes: 10, Redactions: 1, OffHost: true,
+		}},
+		{Session: "a", Egress: &audit.Egress{
+			Destination: "model.example:443", Purpose: "model", Bytes: 20, Redactions: 2, OffHost: true,
+		}},
 		{Session: "a", Egress: &audit.Egress{Destination: "127.0.0.1:11434", Purpose: "model"}},
 		{Session: "a", Egress: &audit.Egress{Destination: "barred.example:443", OffHost: true, Refused: true}},
 		{Session: "b", Egress: &audit.Egress{Destination: "other.example:443", OffHost: true}},
 		{Session: "a", Proposal: &audit.Proposal{Tool: "bash"}},
-		{Session: "a", Activity: &audit.Activity{Reached: []string{"192.0.2.9:22", "model.example:443 at 192.0.2.1:443", "127.0.0.1:80", "unix:/run/x"}}},
+		{
+			Session: "a",
+			Activity: &audit.Activity{
+				Reached: []string{"192.0.2.9:22", "model.example:443 at 192.0.2.1:443", "127.0.0.1:80", "unix:/run/x"},
+			},
+		},
 	}
 	rep, err := Read(func(yield func(audit.Record, error) bool) {
 		for _, e := range entries {
@@ -32,13 +41,22 @@ func TestWhatLeftTheHost(t *testing.T) {
 		t.Fatal(err)
 	}
 	top, rest, _ := strings.Cut(out.String(), "## Summary")
-	if !strings.Contains(top, "- Model: `near/m`\n- Model: `far/m` **off-host**\n- Enforcement: **full** · The kernel") || strings.Count(top, "Enforcement") != 1 {
+	if !strings.Contains(top,
+		"- Model: `near/m`\n- Model: `far/m` **off-host**\n- Enforcement: **full** · The kernel") ||
+		strings.Count(top, "Enforcement") != 1 {
 		t.Errorf("the top is to give each term once:\n%s", top)
 	}
-	if left, _, _ := strings.Cut(rest, "### Requests within"); strings.Contains(left, "127.0.0.1") || strings.Contains(left, "unix:") {
+	left, _, _ := strings.Cut(rest, "### Requests within")
+	if strings.Contains(left, "127.0.0.1") || strings.Contains(left, "unix:") {
 		t.Errorf("this host is listed as outside:\n%s", left)
 	}
-	for _, want := range []string{"1 model request to `127.0.0.1:11434`", "| 1 | 0 | 0 | 0 | 2 |", "`model.example:443` | model | 2 | 30 | 3 |", "`barred.example:443` **refused**", "| `192.0.2.9:22` | 1 |"} {
+	for _, want := range []string{
+		"1 model request to `127.0.0.1:11434`",
+		"| 1 | 0 | 0 | 0 | 2 |",
+		"`model.example:443` | model | 2 | 30 | 3 |",
+		"`barred.example:443` **refused**",
+		"| `192.0.2.9:22` | 1 |",
+	} {
 		if got := out.String(); !strings.Contains(got, want) || strings.Contains(got, "other.example") {
 			t.Errorf("want %q, and nothing of another session, in\n%s", want, got)
 		}

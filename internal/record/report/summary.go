@@ -32,7 +32,8 @@ func (rep *Report) Page(redact func(string) string) page.Doc {
 	if len(rep.starts) > 0 {
 		title = rep.starts[0].Start.Host + ", " + rep.first.Time.Local().Format("2 January 2006")
 	}
-	blocks := slices.Concat(rep.warnings(), []page.Block{rep.facts()}, rep.summary(), rep.timeline(), rep.integrity(redact != nil))
+	blocks := slices.Concat(rep.warnings(), []page.Block{rep.facts()},
+		rep.summary(), rep.timeline(), rep.integrity(redact != nil))
 	return page.Doc{Kind: "Intervention report", Title: cmp.Or(rep.Title, title), Blocks: blocks, Filter: redact}
 }
 
@@ -49,7 +50,8 @@ func (rep *Report) warnings() (blocks []page.Block) {
 		blocks = append(blocks, page.Notice{Tone: tone, Line: page.Line{page.Strong(lead), page.Text(text)}})
 	}
 	if !rep.Intact() {
-		warn(page.Bad, "The audit log does not verify.", "Changed records are left out, so this report may be incomplete. See Integrity.")
+		warn(page.Bad, "The audit log does not verify.",
+			"Changed records are left out, so this report may be incomplete. See Integrity.")
 	}
 	for _, kind := range []struct {
 		withheld audit.Withheld
@@ -60,7 +62,8 @@ func (rep *Report) warnings() (blocks []page.Block) {
 		{audit.Ephemeral, "ephemeral: the content was never written."},
 	} {
 		if n := rep.withheld[kind.withheld]; n > 0 {
-			warn(page.Caution, "Incomplete.", fmt.Sprintf("Of this session's %s, %d: %s", english.Plural(rep.records, "record", ""), n, kind.text))
+			warn(page.Caution, "Incomplete.",
+				fmt.Sprintf("Of this session's %s, %d: %s", english.Plural(rep.records, "record", ""), n, kind.text))
 		}
 	}
 	if rep.partial() && len(rep.withheld) == 0 && rep.Intact() {
@@ -106,7 +109,12 @@ func startFacts(s *audit.Start) page.Facts {
 		{Name: "Host", Value: page.Line{page.Strong(s.Host).Unfiltered(), page.Text("in"), page.Mono(s.Directory)}},
 		modelFact(s),
 		{Name: "Enforcement", Value: enforcement(s.Enforcement)},
-		{Name: "Approvals", Value: page.Line{page.Text(when(s.Auto, "Run with --auto: ordinary questions were answered yes without a person."))}},
+		{
+			Name: "Approvals",
+			Value: page.Line{
+				page.Text(when(s.Auto, "Run with --auto: ordinary questions were answered yes without a person.")),
+			},
+		},
 		{Name: "Policy", Value: page.Line{page.Faint("SHA-256"), page.Mono(s.Policy).Unfiltered()}},
 		{Name: "Config", Value: sources},
 		{Name: "Program", Value: page.Line{page.Text("ambit " + s.Version), page.Faint("(" + s.FrontEnd + ")")}},
@@ -114,7 +122,9 @@ func startFacts(s *audit.Start) page.Facts {
 }
 
 func modelFact(s *audit.Start) page.Fact {
-	return page.Fact{Name: "Model", Value: page.Line{page.Mono(s.Model), page.Badge(page.Caution, when(s.OffHost, "off-host"))}}
+	return page.Fact{
+		Name: "Model", Value: page.Line{page.Mono(s.Model), page.Badge(page.Caution, when(s.OffHost, "off-host"))},
+	}
 }
 
 // facts lists all the settings that the session ran with. A resumed session or a subagent may have had other settings
@@ -124,7 +134,9 @@ func (rep *Report) facts() page.Facts {
 	again := when(len(rep.starts) > 1, "(resumed "+english.Plural(len(rep.starts)-1, "time", "")+"; see the timeline)")
 	all := page.Facts{
 		{Name: "Session", Value: page.Line{page.Mono(rep.Session).Unfiltered(), page.Faint(again)}},
-		{Name: "Time", Value: page.Line{page.Text(stamp(from) + " to " + stamp(to)), page.Faint("(" + to.Sub(from).String() + ")")}},
+		{Name: "Time", Value: page.Line{
+			page.Text(stamp(from) + " to " + stamp(to)), page.Faint("(" + to.Sub(from).String() + ")"),
+		}},
 	}
 	for _, r := range rep.starts {
 		all = append(all, startFacts(r.Start)...)
@@ -136,7 +148,8 @@ func (rep *Report) facts() page.Facts {
 	}
 	var named tally[string, page.Facts]
 	for _, fact := range all {
-		if seen := named.at(fact.Name); !slices.ContainsFunc(*seen, func(f page.Fact) bool { return slices.Equal(f.Value, fact.Value) }) {
+		seen := named.at(fact.Name)
+		if !slices.ContainsFunc(*seen, func(f page.Fact) bool { return slices.Equal(f.Value, fact.Value) }) {
 			*seen = append(*seen, fact)
 		}
 	}
@@ -150,7 +163,9 @@ func (rep *Report) facts() page.Facts {
 func (s *step) label() page.Line { return page.Line{page.Text(strconv.Itoa(s.number))} }
 
 func (s *step) subject() page.Line {
-	return page.Line{page.Faint(s.Proposal.Tool).Cut(maxCell), page.Mono(cmp.Or(s.Proposal.Title, s.Proposal.Input)).Cut(maxCell)}
+	return page.Line{
+		page.Faint(s.Proposal.Tool).Cut(maxCell), page.Mono(cmp.Or(s.Proposal.Title, s.Proposal.Input)).Cut(maxCell),
+	}
 }
 
 // byStep is a table of names, each with the steps that it came up in.
@@ -158,7 +173,8 @@ func byStep(head string, steps []*step, names func(*step) []string) page.Table {
 	var seen tally[string, []string]
 	for _, s := range steps {
 		for _, name := range names(s) {
-			if numbers, n := seen.at(name), strconv.Itoa(s.number); len(*numbers) == 0 || (*numbers)[len(*numbers)-1] != n {
+			numbers, n := seen.at(name), strconv.Itoa(s.number)
+			if len(*numbers) == 0 || (*numbers)[len(*numbers)-1] != n {
 				*numbers = append(*numbers, n)
 			}
 		}
@@ -181,7 +197,8 @@ func (rep *Report) summary() []page.Block {
 			case !d.Allowed && i == 0:
 				refused.Rows = append(refused.Rows, []page.Line{s.label(), s.subject(), decider(d)})
 			case !d.Allowed:
-				refused.Rows = append(refused.Rows, []page.Line{s.label(), s.subject(), append(stoppedAt(d), decider(d)...)})
+				refused.Rows = append(refused.Rows,
+					[]page.Line{s.label(), s.subject(), append(stoppedAt(d), decider(d)...)})
 			case d.Unconfined:
 				unconfined.Rows = append(unconfined.Rows, []page.Line{s.label(), s.subject(), decider(d)})
 			}
@@ -190,7 +207,8 @@ func (rep *Report) summary() []page.Block {
 	// A command is judged at its start and again at the door.
 	unconfined.Rows = slices.CompactFunc(unconfined.Rows, func(a, b []page.Line) bool { return a[0][0] == b[0][0] })
 	changed := byStep("File", rep.steps, (*step).changed)
-	reached := byStep("Commands connected to", rep.steps, func(s *step) []string { return slices.DeleteFunc(slices.Clone(s.activity.Reached), onHost) })
+	reached := byStep("Commands connected to", rep.steps,
+		func(s *step) []string { return slices.DeleteFunc(slices.Clone(s.activity.Reached), onHost) })
 
 	blocks := []page.Block{page.Heading("Summary"), page.Figures{
 		{N: calls, Label: "Calls proposed"},
@@ -206,16 +224,19 @@ func (rep *Report) summary() []page.Block {
 			blocks = append(blocks, t)
 		}
 		if len(tables) == 0 {
-			note = strings.TrimSpace("Nothing " + cmp.Or(when(rep.partial(), "in the records that can be read. "), "on record. ") + note)
+			note = strings.TrimSpace("Nothing " +
+				cmp.Or(when(rep.partial(), "in the records that can be read. "), "on record. ") + note)
 		}
 		if note != "" {
 			blocks = append(blocks, page.Line{page.Faint(note)})
 		}
 	}
 	unseen := when(len(unconfined.Rows) > 0, "What ran unconfined is not counted here.")
-	section("What changed", strings.TrimSpace(unseen+when(omitted > 0, " Commands went past the recording limit, so the list may be short.")), changed)
+	short := when(omitted > 0, " Commands went past the recording limit, so the list may be short.")
+	section("What changed", strings.TrimSpace(unseen+short), changed)
 	section("What was refused", "", refused)
-	section("What ran unconfined", when(unseen != "", "These ran outside the sandbox. Their text is on record, and their effects are not."), unconfined)
+	const outside = "These ran outside the sandbox. Their text is on record, and their effects are not."
+	section("What ran unconfined", when(unseen != "", outside), unconfined)
 	left, stayed := rep.outbound()
 	section("What left the host", unseen, left, reached)
 	if len(stayed) > 0 {
@@ -231,23 +252,31 @@ func (rep *Report) outbound() (t page.Table, stayed page.List) {
 		v, place := rep.traffic.at(route), page.Badge(page.Bad, when(route.refused, "refused"))
 		if !route.offHost && !route.refused {
 			stayed = append(stayed, page.Line{
-				page.Text(english.Plural(v.requests, route.purpose+" request", "") + " to"), page.Mono(route.destination).Unfiltered(),
+				page.Text(english.Plural(v.requests, route.purpose+" request", "") + " to"),
+				page.Mono(route.destination).Unfiltered(),
 			})
 			continue
 		}
 		t.Rows = append(t.Rows, []page.Line{
 			{page.Mono(route.destination).Unfiltered(), place}, {page.Text(route.purpose)},
-			{page.Text(fmt.Sprint(v.requests))}, {page.Text(fmt.Sprint(v.bytes))}, {page.Text(fmt.Sprint(v.redactions))},
+			{page.Text(fmt.Sprint(v.requests))}, {page.Text(fmt.Sprint(v.bytes))},
+			{page.Text(fmt.Sprint(v.redactions))},
 		})
 	}
 	return t, stayed
 }
 
 func (rep *Report) integrity(redacted bool) []page.Block {
-	state := page.Line{page.Badge(page.Good, "verified"), page.Text("The hash chain is intact from the log's first record to its head.")}
+	state := page.Line{
+		page.Badge(page.Good, "verified"),
+		page.Text("The hash chain is intact from the log's first record to its head."),
+	}
 	var faults page.List
 	if !rep.Intact() {
-		state = page.Line{page.Badge(page.Bad, "does not verify"), page.Text(english.Plural(rep.chain.broken, "fault", "") + " found.")}
+		state = page.Line{
+			page.Badge(page.Bad, "does not verify"),
+			page.Text(english.Plural(rep.chain.broken, "fault", "") + " found."),
+		}
 		for _, fault := range rep.chain.faults {
 			faults = append(faults, page.Line{page.Mono(fault)})
 		}

@@ -22,10 +22,15 @@ func (rep *Report) timeline() []page.Block {
 			card = s.card()
 		case s.Event != nil:
 			e := s.Event
-			card = page.Card{Tone: page.Accent, Title: page.Line{page.Text(e.What), page.Faint(when(e.Person != "", "by "+e.Person))}}
+			card = page.Card{
+				Tone:  page.Accent,
+				Title: page.Line{page.Text(e.What), page.Faint(when(e.Person != "", "by "+e.Person))},
+			}
 			card.Blocks = []page.Block{page.Code{Text: e.Detail, Limit: maxCode}}
 		case s.Session == rep.Session:
-			card = page.Card{Tone: page.Accent, Title: page.Line{page.Text("Resumed")}, Blocks: []page.Block{startFacts(s.Start)}}
+			card = page.Card{
+				Tone: page.Accent, Title: page.Line{page.Text("Resumed")}, Blocks: []page.Block{startFacts(s.Start)},
+			}
 		default:
 			card = page.Card{Tone: page.Accent, Title: page.Line{page.Text("Subagent " + s.Agent + " started")}}
 			card.Blocks = []page.Block{page.Facts{
@@ -84,7 +89,8 @@ func (s *step) card() page.Card {
 		facts = append(facts, decisionFacts(r.Decision)...)
 	}
 	a := s.activity
-	facts = slices.Concat(facts, listed("Ran", a.Programs), listed("Changed", a.Changed), listed("Reached", a.Reached), listed("Signalled", a.Signalled))
+	facts = slices.Concat(facts, listed("Ran", a.Programs), listed("Changed", a.Changed),
+		listed("Reached", a.Reached), listed("Signalled", a.Signalled))
 	if r := s.result; r != nil {
 		summary := r.Summary
 		if summary == "" && r.Exit != nil {
@@ -112,7 +118,8 @@ func listed(name string, entries []string) (facts page.Facts) {
 // deciding returns the strictest verdicts, which alone bore on the outcome.
 func deciding(d *audit.Decision) []audit.Verdict {
 	for _, action := range []string{"deny", "ask"} {
-		if with := slices.DeleteFunc(slices.Clone(d.Verdicts), func(v audit.Verdict) bool { return v.Action != action }); len(with) > 0 {
+		with := slices.DeleteFunc(slices.Clone(d.Verdicts), func(v audit.Verdict) bool { return v.Action != action })
+		if len(with) > 0 {
 			return with
 		}
 	}
@@ -123,7 +130,12 @@ func decider(d *audit.Decision) page.Line {
 	reason := page.Text(when(d.Reason != "", "("+d.Reason+")")).Cut(4 * maxCell)
 	switch d.By {
 	case audit.ByPerson:
-		return page.Line{page.Text("by"), page.Strong(cmp.Or(d.Person, "a person")).Unfiltered(), page.Text(when(d.Typed, "who typed it")), reason}
+		return page.Line{
+			page.Text("by"),
+			page.Strong(cmp.Or(d.Person, "a person")).Unfiltered(),
+			page.Text(when(d.Typed, "who typed it")),
+			reason,
+		}
 	case audit.ByAuto:
 		return page.Line{page.Text("by --auto, with no person asked")}
 	case audit.ByNobody:
@@ -153,7 +165,10 @@ func decisionFacts(d *audit.Decision) page.Facts {
 	verdicts := deciding(d)
 	byRule := d.By == audit.ByRule && len(verdicts) > 0
 	if byRule && d.Allowed && !d.Unconfined && verdicts[0].Action == "ask" {
-		return page.Facts{{Name: "Started", Value: page.Line{page.Text("under look first: it must ask before it changes, connects or signals")}}}
+		return page.Facts{{
+			Name:  "Started",
+			Value: page.Line{page.Text("under look first: it must ask before it changes, connects or signals")},
+		}}
 	}
 	facts := page.Facts{{Name: "Refused", Value: decider(d)}}
 	switch {
@@ -167,7 +182,10 @@ func decisionFacts(d *audit.Decision) page.Facts {
 	}
 	if !byRule || !d.Allowed {
 		for _, v := range verdicts[:min(len(verdicts), maxListed)] {
-			facts = append(facts, page.Fact{Name: "Request", Value: append(request(v), page.Faint(when(v.Guard != "", "(guarded: it "+v.Guard+")")))})
+			facts = append(facts, page.Fact{
+				Name:  "Request",
+				Value: append(request(v), page.Faint(when(v.Guard != "", "(guarded: it "+v.Guard+")"))),
+			})
 		}
 	}
 	for _, p := range d.Always {
@@ -175,7 +193,8 @@ func decisionFacts(d *audit.Decision) page.Facts {
 		facts = append(facts, page.Fact{Name: "Always", Value: granted})
 	}
 	if d.Everything {
-		facts = append(facts, page.Fact{Name: "Covers", Value: page.Line{page.Text("everything that this command does")}})
+		facts = append(facts,
+			page.Fact{Name: "Covers", Value: page.Line{page.Text("everything that this command does")}})
 	}
 	return facts
 }

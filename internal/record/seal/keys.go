@@ -31,7 +31,8 @@ func ParseRecipient(text string) (r age.Recipient, err error) {
 		r, err = agessh.ParseRecipient(text)
 	}
 	if err != nil {
-		return nil, errors.New("this is not a whole public key of a kind that can encrypt: age1..., ssh-ed25519, or ssh-rsa of 2048 bits or more")
+		return nil, errors.New("this is not a whole public key of a kind that can encrypt: " +
+			"age1..., ssh-ed25519, or ssh-rsa of 2048 bits or more")
 	}
 	return r, nil
 }

@@ -141,7 +141,9 @@ func (s *Store) eraseRows(ctx context.Context, id string) error {
 		})
 		for i := 0; err == nil && i < len(rows); i++ {
 			if err = s.emptyLog(ctx); err == nil {
-				err = s.write(ctx, func(ctx context.Context) error { return s.exec(ctx, "DELETE FROM "+table+" WHERE seq = ?", rows[i]) })
+				err = s.write(ctx, func(ctx context.Context) error {
+					return s.exec(ctx, "DELETE FROM "+table+" WHERE seq = ?", rows[i])
+				})
 			}
 		}
 		if err != nil {
@@ -235,7 +237,8 @@ func (s *Store) holdsOnly(ctx context.Context, toDelete []Stub) error {
 	if err := errors.Join(err, failure); err != nil {
 		return err
 	}
-	if len(shares) > 0 || slices.ContainsFunc(stubs, func(stub Stub) bool { return stub.Parent == "" && !slices.Contains(toDelete, stub) }) {
+	mustStay := func(stub Stub) bool { return stub.Parent == "" && !slices.Contains(toDelete, stub) }
+	if len(shares) > 0 || slices.ContainsFunc(stubs, mustStay) {
 		return ErrCannotWipe
 	}
 	return nil
@@ -266,5 +269,6 @@ func (s *Store) emptyLog(ctx context.Context) error {
 			return s.explain(err)
 		}
 	}
-	return s.explain(fmt.Errorf("the session is deleted, but the write-ahead log still holds its content: %w", private.ErrLocked))
+	return s.explain(fmt.Errorf("the session is deleted, but the write-ahead log still holds its content: %w",
+		private.ErrLocked))
 }

@@ -19,7 +19,8 @@ func (s *Store) Add(ctx context.Context, sessions []FullSession) error {
 	return s.writeDurably(ctx, func(ctx context.Context) error {
 		for _, whole := range sessions {
 			id := whole.Session.ID
-			found, err := collect(ctx, s, func(*sql.Rows) (bool, error) { return true, nil }, "SELECT 1 FROM sessions WHERE id = ?", id)
+			found, err := collect(ctx, s, func(*sql.Rows) (bool, error) { return true, nil },
+				"SELECT 1 FROM sessions WHERE id = ?", id)
 			if err != nil {
 				return err
 			}

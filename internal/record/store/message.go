@@ -61,7 +61,8 @@ func (s *Store) messages(ctx context.Context, sessionID string) ([]transcript.Me
 func (s *Store) Window(ctx context.Context, sessionID string) ([]transcript.Message, error) {
 	return readSession(ctx, s, sessionID, func(s *Store) ([]transcript.Message, error) {
 		return collect(ctx, s, s.scanMessage, `SELECT content FROM messages WHERE session = ?1 AND seq >= coalesce(
-			(SELECT seq FROM messages WHERE session = ?1 AND summary ORDER BY seq DESC LIMIT 1), 0) ORDER BY seq`, sessionID)
+			(SELECT seq FROM messages WHERE session = ?1 AND summary ORDER BY seq DESC LIMIT 1), 0) ORDER BY seq`,
+			sessionID)
 	})
 }
 
@@ -127,7 +128,8 @@ func (s *Store) copyContent(ctx context.Context, table, column, session, message
 func (s *Store) LastBefore(ctx context.Context, sessionID, messageID string) (transcript.Message, error) {
 	found, err := readSession(ctx, s, sessionID, func(s *Store) ([]transcript.Message, error) {
 		return collect(ctx, s, s.scanMessage, `SELECT content FROM messages WHERE session = ?1
-			AND seq < (SELECT seq FROM messages WHERE session = ?1 AND id = ?2) ORDER BY seq DESC LIMIT 1`, sessionID, messageID)
+			AND seq < (SELECT seq FROM messages WHERE session = ?1 AND id = ?2) ORDER BY seq DESC LIMIT 1`,
+			sessionID, messageID)
 	})
 	if len(found) == 0 {
 		return transcript.Message{}, err

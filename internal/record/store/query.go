@@ -103,7 +103,9 @@ func (s *Store) exec(ctx context.Context, query string, args ...any) error {
 	return err
 }
 
-func collect[T any](ctx context.Context, s *Store, scan func(*sql.Rows) (T, error), query string, args ...any) ([]T, error) {
+func collect[T any](
+	ctx context.Context, s *Store, scan func(*sql.Rows) (T, error), query string, args ...any,
+) ([]T, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}

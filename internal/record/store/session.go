@@ -81,7 +81,8 @@ func (s *Store) session(ctx context.Context, id string) (transcript.Session, err
 // Sealed reports whether a session is stored encrypted.
 func (s *Store) Sealed(ctx context.Context, id string) (bool, error) {
 	found, err := readSession(ctx, s, id, func(s *Store) ([]string, error) {
-		return collect(ctx, s, scanOne[string], "SELECT id FROM sessions WHERE id = ? AND directory = ?", id, []byte(sealedDirectory))
+		return collect(ctx, s, scanOne[string],
+			"SELECT id FROM sessions WHERE id = ? AND directory = ?", id, []byte(sealedDirectory))
 	})
 	return len(found) > 0, err
 }
@@ -91,8 +92,10 @@ func (s *Store) Sealed(ctx context.Context, id string) (bool, error) {
 func (s *Store) Latest(ctx context.Context, directory string) (transcript.Session, error) {
 	found, err := readAll(ctx, s, func(s *Store) ([]sessionRow, error) {
 		key := directoryKey(directory)
-		ids, err := collect(ctx, s, scanOne[string], `SELECT id FROM sessions WHERE parent = '' AND directory IN (?1, ?2) AND updated >= coalesce(
-			(SELECT updated FROM sessions WHERE parent = '' AND directory = ?1 ORDER BY updated DESC LIMIT 1), -1 << 63) ORDER BY updated DESC`,
+		ids, err := collect(ctx, s, scanOne[string],
+			`SELECT id FROM sessions WHERE parent = '' AND directory IN (?1, ?2) AND updated >= coalesce(
+			(SELECT updated FROM sessions WHERE parent = '' AND directory = ?1 `+
+				`ORDER BY updated DESC LIMIT 1), -1 << 63) ORDER BY updated DESC`,
 			key, []byte(sealedDirectory))
 		if err != nil {
 			return nil, err
@@ -103,7 +106,7 @@ func (s *Store) Latest(ctx context.Context, directory string) (transcript.Sessio
 				return nil, err
 			}
 			if len(rows) > 0 && (rows[0].locked != nil || bytes.Equal(directoryKey(rows[0].Directory), key)) {
-				return rows, nil //nolint:nilerr // The row carries its own error, which counts only if it is the newest.
+				return rows, nil //nolint:nilerr // The row carries its error, which counts only if it is the newest.
 			}
 		}
 		return nil, nil

@@ -46,7 +46,8 @@ func (s *Store) Shares(ctx context.Context) ([]Share, error) {
 // ShareKey returns the key of a share's link.
 func (s *Store) ShareKey(ctx context.Context, share Share) ([]byte, error) {
 	return read(s, func() ([]byte, error) {
-		found, err := collect(ctx, s, scanOne[[]byte], "SELECT content FROM shares WHERE session = ? AND id = ?", share.Session, share.ID)
+		found, err := collect(ctx, s, scanOne[[]byte],
+			"SELECT content FROM shares WHERE session = ? AND id = ?", share.Session, share.ID)
 		if err != nil {
 			return nil, err
 		}

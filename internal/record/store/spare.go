@@ -92,7 +92,8 @@ func (s *Store) holder(ctx context.Context, spares []*Store, id string) (*Store,
 	holder, newest := s, int64(0)
 	for _, spare := range spares {
 		times, err := read(spare, func() ([]int64, error) {
-			return collect(context.WithoutCancel(ctx), spare, scanOne[int64], `SELECT updated FROM sessions WHERE id = ?1
+			return collect(context.WithoutCancel(ctx), spare, scanOne[int64],
+				`SELECT updated FROM sessions WHERE id = ?1
 				UNION SELECT 0 FROM inputs WHERE session = ?1`, id)
 		})
 		if err != nil {

@@ -201,7 +201,8 @@ func (s *Store) Close() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.writeErr = nil // so that nothing connects again
-	if info, err := os.Stat(s.path() + "-wal"); err == nil && !s.inMemory() && !s.exclusive && info.Size() > 0 && info.Size() <= walBytes {
+	info, err := os.Stat(s.path() + "-wal")
+	if err == nil && !s.inMemory() && !s.exclusive && info.Size() > 0 && info.Size() <= walBytes {
 		// The last connection to close checkpoints and syncs, unless it is read-only. So a read-only one is opened and
 		// closed last. If that fails, closing is only slower.
 		if last, err := sqlite.Open(s.path(), 0, sqlite.ReadOnly); err == nil {
@@ -239,11 +240,14 @@ func (s *Store) explain(err error) error {
 	_, file := errors.AsType[*fs.PathError](err)
 	switch {
 	case sqlite.Damaged(err):
-		return hint.Withf(err, "The file is damaged. Restore it, or move %s* aside to start with no sessions.", s.path())
+		return hint.Withf(err,
+			"The file is damaged. Restore it, or move %s* aside to start with no sessions.", s.path())
 	case sqlite.Busy(err), errors.Is(err, private.ErrLocked):
 		return hint.With(err, "Another process is holding it, perhaps a suspended ambit. Resume or end that process.")
 	case sqlite.NoRoom(err), sqlite.Refused(err), file:
-		return hint.Withf(err, "Check that %s has free space and that you may write there, or set AMBIT_DATA_DIR to another folder.", s.dir)
+		return hint.Withf(err,
+			"Check that %s has free space and that you may write there, or set AMBIT_DATA_DIR to another folder.",
+			s.dir)
 	}
 	return err
 }

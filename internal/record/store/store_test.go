@@ -50,7 +50,9 @@ func addSession(t testing.TB, s *Store, id, parent, directory string) {
 }
 
 func say(id, text string) transcript.Message {
-	return transcript.Message{ID: id, Role: model.User, Parts: []transcript.Part{{ID: "prt_" + id, Kind: transcript.Text, Text: text}}}
+	return transcript.Message{
+		ID: id, Role: model.User, Parts: []transcript.Part{{ID: "prt_" + id, Kind: transcript.Text, Text: text}},
+	}
 }
 
 func texts(messages []transcript.Message, err error) string {
@@ -155,8 +157,11 @@ func TestLatestAndList(t *testing.T) {
 
 func TestForkStandsAlone(t *testing.T) {
 	s, ctx := openAt(t, t.TempDir()), t.Context()
-	check(t, s.SaveSession(ctx, transcript.Session{ID: "a", Rules: []string{"edit:*:deny"}, Grants: []effect.Grant{{Prefix: "rm"}}}))
-	changes := []transcript.Change{{Path: "/caf\xe9\n", Existed: true, Old: []byte("\n\x00\xff"), NewHash: [32]byte{7}}, {Path: "/new"}}
+	check(t, s.SaveSession(ctx,
+		transcript.Session{ID: "a", Rules: []string{"edit:*:deny"}, Grants: []effect.Grant{{Prefix: "rm"}}}))
+	changes := []transcript.Change{
+		{Path: "/caf\xe9\n", Existed: true, Old: []byte("\n\x00\xff"), NewHash: [32]byte{7}}, {Path: "/new"},
+	}
 	for _, c := range changes {
 		check(t, s.SaveUndo(ctx, "a", "m", c))
 	}

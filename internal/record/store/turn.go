@@ -33,7 +33,8 @@ func (s *Store) SaveTurn(ctx context.Context, sessionID string, t Turn) error {
 		return err
 	}
 	return s.save(ctx, sessionID, func(ctx context.Context, s *Store) error {
-		if err := s.exec(ctx, "UPDATE turns SET state = ? WHERE session = ? AND state = ?", Abandoned, sessionID, Undone); err != nil {
+		err := s.exec(ctx, "UPDATE turns SET state = ? WHERE session = ? AND state = ?", Abandoned, sessionID, Undone)
+		if err != nil {
 			return err
 		}
 		return s.exec(ctx, upsertTurn, sessionID, t.Message, Applied, content)

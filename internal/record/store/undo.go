@@ -56,7 +56,9 @@ func (s *Store) RedoCopies(ctx context.Context, sessionID, messageID string) ([]
 
 func (s *Store) copies(ctx context.Context, sessionID, messageID string, redo bool) ([]transcript.Change, error) {
 	return readSession(ctx, s, sessionID, func(s *Store) ([]transcript.Change, error) {
-		return collect(ctx, s, s.scanChange, "SELECT content FROM undo WHERE session = ? AND message = ? AND redo = ? ORDER BY seq", sessionID, messageID, redo)
+		return collect(ctx, s, s.scanChange,
+			"SELECT content FROM undo WHERE session = ? AND message = ? AND redo = ? ORDER BY seq",
+			sessionID, messageID, redo)
 	})
 }
 
