@@ -24,6 +24,6 @@ func main() {
 		sandbox.ProbeMount(os.Args)
 		return
 	}
-	mounts.Guard(sandbox.AskMount)
+	mounts.EnableTimeouts(sandbox.AskMount)
 	os.Exit(cli.Main(os.Args[1:]))
 }

@@ -92,7 +92,7 @@ func (l *loader) findInstructions(set *instructionSet, p instructionPattern) err
 		project := p.origin.tier == projectTier || !filepath.IsAbs(pattern) && (slices.Contains(l.layout.project, dir) || dir == l.places.Dir)
 		base, rest := doublestar.SplitPattern(pattern)
 		base = filepath.Join(dir, base)
-		if err := fspath.Answers(base); err != nil {
+		if err := fspath.CheckMounts(base); err != nil {
 			return err
 		}
 		err := doublestar.GlobWalk(countedFS{os.DirFS(base), base, &set.entries}, rest, func(name string, _ fs.DirEntry) error {
@@ -126,7 +126,7 @@ func (c countedFS) ReadDir(name string) ([]fs.DirEntry, error) {
 	if *c.entries > maxEntries {
 		return nil, nil
 	}
-	if err := fspath.Answers(filepath.Join(c.base, name)); err != nil {
+	if err := fspath.CheckMounts(filepath.Join(c.base, name)); err != nil {
 		return nil, err
 	}
 	entries, err := fs.ReadDir(c.FS, name)

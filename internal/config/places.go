@@ -69,7 +69,7 @@ func locate(o Options) (Places, layout, error) {
 		{configHome + "/ambit", "XDG_CONFIG_HOME"}, {configHome + "/opencode", "XDG_CONFIG_HOME"},
 		{dataHome + "/ambit", "XDG_DATA_HOME"}, {named("AMBIT_DATA_DIR"), "AMBIT_DATA_DIR"},
 	} {
-		if err := fspath.Answers(needed.dir); err != nil {
+		if err := fspath.CheckMounts(needed.dir); err != nil {
 			err = fmt.Errorf("cannot reach %s: %w", needed.dir, err)
 			return Places{}, layout{}, hint.Withf(err, "Set %s to a local folder.", needed.variable)
 		}
@@ -126,7 +126,7 @@ func homeFolder(o Options) (string, error) {
 		}
 		home = account.HomeDir
 	}
-	if err := fspath.Answers(home); err != nil {
+	if err := fspath.CheckMounts(home); err != nil {
 		return "", hint.With(fmt.Errorf("cannot reach the home folder: %w", err), "Set HOME to a local folder.")
 	}
 	return fspath.Real(home), nil

@@ -13,7 +13,7 @@ import (
 
 // ExecOptions say what to run with no model, and under which rules.
 type ExecOptions struct {
-	tool.Typed
+	tool.TypedCommand
 	Agent  string
 	Rules  []string // --permission flags
 	Limits [][]string
@@ -38,7 +38,7 @@ func (m *Machine) Exec(ctx context.Context, o ExecOptions) (code int, err error)
 	}
 	shell := m.shells.open(call.Session, m.withoutSecrets())
 	defer shell.Runner.Close()
-	plan, err := shell.Exec(o.Typed, dir)
+	plan, err := shell.Exec(o.TypedCommand, dir)
 	if err != nil {
 		return 0, err
 	}

@@ -80,7 +80,7 @@ type Machine struct {
 
 // Open opens the data folder, and starts following the signed policy. The caller closes the Machine.
 func Open(ctx context.Context, cfg *config.Config, opts Options) (_ *Machine, err error) {
-	if err := sandbox.Conceal(); err != nil {
+	if err := sandbox.HideMemory(); err != nil {
 		return nil, fmt.Errorf("hiding ambit's memory from commands: %w", err)
 	}
 	go Sandbox(cfg.Sandbox) // the probe runs beside the rest of start-up

@@ -77,7 +77,7 @@ func (s serverStarter) launch(ctx context.Context, cfg config.MCPServer) (mcp.Pr
 	ours[1], theirs[1], failures[1] = os.Pipe()
 	ours[2], theirs[2], failures[2] = os.Pipe()
 	shell, started := s.machine.shells.open(call.Session, s.env(cfg)), make(chan struct{})
-	plan, err := shell.Exec(tool.Typed{
+	plan, err := shell.Exec(tool.TypedCommand{
 		Argv: cfg.Command, Stdio: theirs, Refused: func(string) {}, Started: func(*sandbox.Process) { close(started) },
 	}, dir)
 	defer closeAll(theirs)

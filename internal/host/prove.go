@@ -130,7 +130,7 @@ func (t trial) run(ctx context.Context, flags ...string) (string, error) {
 	defer output.Close()
 	shell := t.shells.open("", []string{"PATH=/usr/bin:/bin", "TMPDIR=" + dir.Real})
 	defer shell.Runner.Close()
-	plan, err := shell.Exec(tool.Typed{
+	plan, err := shell.Exec(tool.TypedCommand{
 		Argv: []string{shell.Path, "-c", ". ./trial; echo end", "trial", t.port}, Stdio: [3]*os.File{1: output},
 		Started: func(*sandbox.Process) {}, Refused: func(string) {},
 	}, dir)

@@ -18,8 +18,8 @@ func (r *Rules) follow(name string) string {
 		return resolved
 	}
 	path, err := fspath.Resolve("/", name)
-	if silent, ok := errors.AsType[*mounts.SilentError](err); ok {
-		mounts.Now().AskBeneath("/")
+	if silent, ok := errors.AsType[*mounts.UnresponsiveError](err); ok {
+		mounts.CurrentRemotes().AskBeneath("/")
 		r.unfollowed[name] = silent.Point
 	} else if err != nil {
 		path.Real = filepath.Clean(name)

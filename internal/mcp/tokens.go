@@ -72,7 +72,7 @@ func (t Tokens) change(edit func([]login) ([]login, error)) error {
 	if err := private.Mkdir(t.Dir); err != nil {
 		return err
 	}
-	lock, err := private.Exclusive(t.path()+".lock", private.Patience)
+	lock, err := private.Exclusive(t.path()+".lock", private.LockTimeout)
 	if err != nil {
 		return err
 	}

@@ -43,7 +43,7 @@ func (s *Storage) announceRecovery(data string) {
 	s.mu.Lock()
 	spilled := s.lastSpill != ""
 	s.mu.Unlock()
-	if spilled && len(private.Spares(data)) == 0 && private.Room(data) == nil {
+	if spilled && len(private.Spares(data)) == 0 && private.CheckSpace(data) == nil {
 		s.opts.Tell(data + " can be written again, and now holds all that waited.")
 	}
 }
@@ -52,5 +52,5 @@ func (s *Storage) announceRecovery(data string) {
 // folder.
 func lacksRoom(data string) bool {
 	_, err := os.Stat(data)
-	return (errors.Is(err, os.ErrNotExist) || private.Cramped(data)) && private.Unwritable(private.Room(data))
+	return (errors.Is(err, os.ErrNotExist) || private.LacksSpace(data)) && private.Unwritable(private.CheckSpace(data))
 }

@@ -155,7 +155,8 @@ func (p *pass) stampInputs() string {
 	for _, part := range p.line().parts {
 		for _, word := range append(part.Paths(site.Home), part.Words[:min(1, len(part.Words))]...) {
 			for _, place := range part.files(word, false) {
-				own := os.Geteuid() != 0 && fspath.Answers(place.Name) == nil && unix.Access(place.Name, unix.W_OK) == nil
+				own := os.Geteuid() != 0 && fspath.CheckMounts(place.Name) == nil &&
+					unix.Access(place.Name, unix.W_OK) == nil
 				if own || fspath.Within(place.Name, site.Root) || word == part.Script() || word == part.Words[0] {
 					files = append(files, place.Name)
 				}
@@ -170,7 +171,7 @@ func stamps(files []string) string {
 	var b strings.Builder
 	for _, name := range files {
 		var stat unix.Stat_t
-		if fspath.Answers(name) == nil && unix.Stat(name, &stat) == nil && stat.Mode&unix.S_IFMT == unix.S_IFREG {
+		if fspath.CheckMounts(name) == nil && unix.Stat(name, &stat) == nil && stat.Mode&unix.S_IFMT == unix.S_IFREG {
 			fmt.Fprintln(&b, name, stat.Ino, stat.Size, stat.Ctim)
 		}
 	}

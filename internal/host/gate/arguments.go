@@ -57,7 +57,7 @@ func (j *lineJudge) argument(c shell.Command, permission effect.Permission, word
 			continue
 		}
 		path, err := j.files.Resolve(dir, word)
-		if err != nil && !fspath.Silent(err) { // The command may be the one that unmounts it.
+		if err != nil && !fspath.IsUnresponsive(err) { // The command may be the one that unmounts it.
 			continue
 		}
 		// A bare word that names nothing is not plainly a path to read.

@@ -63,7 +63,8 @@ func (d *Delegate) Allows(a effect.Access) bool {
 func (d *Delegate) MovesPlainly(old, fresh fspath.Path) bool {
 	now := d.now.Load()
 	for _, dir := range []fspath.Path{old, fresh} {
-		if dir.Typed != dir.Real || !now.policy.IsOrdinaryFolder(dir.Real) || mounts.Involves(dir.Real) || nearHooks(dir.Real) {
+		if dir.Typed != dir.Real || !now.policy.IsOrdinaryFolder(dir.Real) ||
+			mounts.MayHaveOtherNames(dir.Real) || nearHooks(dir.Real) {
 			return false
 		}
 		// The name is two deep, so that only what holds for all beneath the folder holds for it.

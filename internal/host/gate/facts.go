@@ -27,7 +27,7 @@ type modes struct{ began time.Time }
 
 func (modes) Stat(name string) (policy.FileStat, bool) {
 	info, err := fspath.Lstat(name)
-	if fspath.Silent(err) { // It may be a private file, and the mount may be back in time for the read.
+	if fspath.IsUnresponsive(err) { // It may be a private file, and the mount may be back in time for the read.
 		return policy.FileStat{Mode: 0o600}, true
 	}
 	if err != nil {
@@ -42,7 +42,7 @@ func (modes) Mine(name string) bool {
 }
 
 func (m modes) Made(name string) bool {
-	return !m.began.IsZero() && m.Mine(name) && !fspath.Born(name).Before(m.began)
+	return !m.began.IsZero() && m.Mine(name) && !fspath.BirthTime(name).Before(m.began)
 }
 
 // ownProcess reports whether name is in the /proc entry of this process, by the id of any of its threads.

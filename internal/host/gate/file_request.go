@@ -13,7 +13,7 @@ import (
 func FileRequest(permission effect.Permission, path fspath.Path) policy.Request {
 	a := effect.Access{Permission: permission, Path: path}
 	if permission == effect.Edit {
-		if _, err := fspath.Lstat(path.Real); err != nil && !fspath.Silent(err) {
+		if _, err := fspath.Lstat(path.Real); err != nil && !fspath.IsUnresponsive(err) {
 			a.Operation = effect.Create
 		}
 	}

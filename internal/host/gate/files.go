@@ -25,7 +25,7 @@ func (disk) Resolve(dir, name string) (fspath.Path, error) { return fspath.Resol
 
 func (disk) Names(_ shell.Command, _ string, path fspath.Path) bool {
 	_, err := fspath.Lstat(path.Real)
-	return err == nil || fspath.Silent(err)
+	return err == nil || fspath.IsUnresponsive(err)
 }
 
 func (disk) Decide(permission effect.Permission, path fspath.Path, trust policy.TrustLevel, decide func(policy.Request) policy.Verdicts) policy.Verdicts {

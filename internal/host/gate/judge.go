@@ -158,8 +158,8 @@ func (j *lineJudge) redirect(r shell.Redirect) error {
 				continue
 			}
 			path, err := j.files.Resolve(dir, r.Target)
-			if fspath.Silent(err) {
-				err = hint.With(err, tool.SilentMountAdvice)
+			if fspath.IsUnresponsive(err) {
+				err = hint.With(err, tool.UnresponsiveMountAdvice)
 			}
 			if err != nil {
 				return fmt.Errorf("cannot tell where the redirection to %s leads: %w", r.Target, err)

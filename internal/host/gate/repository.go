@@ -31,7 +31,7 @@ func plantsAt(a effect.Access, began time.Time, known *repositories) bool {
 	name := a.Path.Real
 	inUse := func(git string) bool { return git == a.Repository || isRepository(git, began) }
 	if path.Base(name) == ".git" && a.Operation != effect.Create && !a.Path.Folder {
-		return fspath.Born(name).Before(began) // it says where a linked worktree's or a submodule's git folder is
+		return fspath.BirthTime(name).Before(began) // it says where a linked worktree's or a submodule's git folder is
 	}
 	if a.Operation == effect.Replace && inUse(name) {
 		return true
@@ -45,7 +45,7 @@ func plantsAt(a effect.Access, began time.Time, known *repositories) bool {
 			return true
 		}
 		// A git folder can be taken away and made anew, but the work tree that it serves is still the one in use.
-		if path.Base(dir) == ".git" && path.Dir(name) == dir+"/hooks" && fspath.Born(path.Dir(dir)).Before(began) {
+		if path.Base(dir) == ".git" && path.Dir(name) == dir+"/hooks" && fspath.BirthTime(path.Dir(dir)).Before(began) {
 			return true
 		}
 	}
@@ -167,7 +167,7 @@ func isRepository(dir string, began time.Time) bool {
 	for _, mark := range []string{"/HEAD", "/objects", "/refs", "/commondir"} {
 		if _, err := fspath.Lstat(dir + mark); err == nil {
 			marks++
-			old = old || fspath.Born(dir+mark).Before(began)
+			old = old || fspath.BirthTime(dir+mark).Before(began)
 		}
 	}
 	return marks >= 2 && old

@@ -54,7 +54,7 @@ func (s *callState) recall(v policy.Verdict) (a answered, known bool) {
 // fresh reports a file that is not there yet, or that has been made since the call began.
 func (s *callState) fresh(name string) bool {
 	_, err := fspath.Lstat(name)
-	return os.IsNotExist(err) || fspath.Born(name).After(s.Began)
+	return os.IsNotExist(err) || fspath.BirthTime(name).After(s.Began)
 }
 
 // foresaw reports whether v is about a command that the question showed, now that the shell has expanded it.

@@ -25,7 +25,7 @@ func newFloor(host Host, terms Terms, temp temporary) floor {
 	}
 	f := floor{confined: true, abi: host.Landlock, alone: !host.Supervise, offline: terms.Offline && !host.Supervise}
 	for _, name := range terms.Writable {
-		if fspath.Answers(name) != nil { // Landlock would have to open it.
+		if fspath.CheckMounts(name) != nil { // Landlock would have to open it.
 			continue
 		}
 		if host.Supervise { // making, replacing or removing it is a change to its folder

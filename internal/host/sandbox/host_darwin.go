@@ -18,8 +18,8 @@ func self() string {
 	return binary
 }
 
-// Conceal does nothing on macOS.
-func Conceal() error { return nil }
+// HideMemory does nothing on macOS.
+func HideMemory() error { return nil }
 
 func noExec(dir string) bool {
 	var fs unix.Statfs_t

@@ -18,8 +18,8 @@ const receiveFlags = unix.MSG_CMSG_CLOEXEC
 // self is this very binary, even if its file has been replaced.
 func self() string { return "/proc/self/exe" }
 
-// Conceal keeps other processes of the same user from reading this one's memory and environment.
-func Conceal() error { return unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0) }
+// HideMemory keeps other processes of the same user from reading this one's memory and environment.
+func HideMemory() error { return unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0) }
 
 func noExec(dir string) bool {
 	var fs unix.Statfs_t
@@ -68,7 +68,7 @@ func dropCapabilities() error {
 }
 
 func adoptOrphans() error {
-	if err := Conceal(); err != nil {
+	if err := HideMemory(); err != nil {
 		return err
 	}
 	return unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
@@ -105,7 +105,7 @@ func (j *job) launch(fork func() error) (_ family, err error) {
 			return nil, err
 		}
 	}
-	return b, b.Start(broker.Options{Gate: j, Scratch: j.Scratch, Keeper: private.Scratch(j.Temporary), Proxy: j.Proxy, Ambit: j.ambit, Stdio: j.files}, fork)
+	return b, b.Start(broker.Options{Gate: j, Scratch: j.Scratch, TempFolder: private.Scratch(j.Temporary), Proxy: j.Proxy, Ambit: j.ambit, Stdio: j.files}, fork)
 }
 
 // children are a family that no broker serves.

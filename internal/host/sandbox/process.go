@@ -129,7 +129,7 @@ func (p *Process) hearSpool(m message, files []*os.File) {
 func (p *Process) request(ctx context.Context, a effect.Access) error {
 	refusal := p.monitor.Request(ctx, a)
 	if refusal == nil && a.Permission == effect.Network && !a.Scratch {
-		p.scratch.Unwatched()
+		p.scratch.MarkUnwatched()
 	}
 	return refusal
 }

@@ -37,7 +37,7 @@ func TestMain(m *testing.M) {
 			os.Exit(1)
 		}
 	default:
-		must(sandbox.Conceal())
+		must(sandbox.HideMemory())
 		os.Exit(m.Run())
 	}
 }

@@ -116,7 +116,7 @@ func (r *Runner) start(c Command, m Monitor, terms Terms) (*Process, error) {
 		}
 	}
 	if !order.Features.Supervise {
-		p.scratch.Unwatched()
+		p.scratch.MarkUnwatched()
 	}
 	files, closeNull, err := order.place(c)
 	if err != nil {

@@ -42,8 +42,8 @@ func RunsShim(a effect.Access) bool {
 	return err == nil && a.Path.Real == binary
 }
 
-// ByDoor returns the argv of a confined command with the shim wherever its text calls the system's sudo, or its kin, by path.
-func (r *Runner) ByDoor(argv []string) []string {
+// RouteThroughDoor returns the argv of a confined command with the shim wherever its text calls the system's sudo, or its kin, by path.
+func (r *Runner) RouteThroughDoor(argv []string) []string {
 	return shell.Reroute(argv, func(path string) string {
 		temp, err := r.temporary() // an error is for Start to report
 		name := filepath.Base(path)

@@ -249,11 +249,11 @@ func (j *job) Allows(a effect.Access) bool { return j.delegate.Allows(a) }
 // MovesPlainly implements broker.Gate.
 func (j *job) MovesPlainly(old, fresh fspath.Path) bool { return j.delegate.MovesPlainly(old, fresh) }
 
-// Will implements broker.Gate.
-func (j *job) Will(file string) bool { return j.journal.announce(file) }
+// BeforeChange implements broker.Gate.
+func (j *job) BeforeChange(file string) bool { return j.journal.announce(file) }
 
-// Did implements broker.Gate.
-func (j *job) Did(a effect.Access) { j.journal.add(a) }
+// Record implements broker.Gate.
+func (j *job) Record(a effect.Access) { j.journal.add(a) }
 
 // Request implements broker.Gate.
 func (j *job) Request(a effect.Access) bool {

@@ -31,7 +31,7 @@ func temporaryPlaces(preferred, home string) []string {
 	places := []string{preferred, "/tmp", "/var/tmp", "/dev/shm", home + "/.cache", home}
 	places = append(places, "/run", fmt.Sprint("/run/user/", os.Geteuid()))
 	return slices.DeleteFunc(places, func(dir string) bool {
-		return !filepath.IsAbs(dir) || fspath.Answers(dir) != nil
+		return !filepath.IsAbs(dir) || fspath.CheckMounts(dir) != nil
 	})
 }
 
@@ -47,8 +47,8 @@ func Sweep(getenv func(string) string, tell func(notice string)) {
 // `go run` and many installers need. It looks at no more places than it must, as one may be a dead mount.
 func bestFirst(places []string) iter.Seq[string] {
 	return func(yield func(string) bool) {
-		unfit := func(dir string) bool { return private.Cramped(dir) || noExec(dir) }
-		for _, skip := range []func(string) bool{unfit, private.Cramped, func(string) bool { return false }} {
+		unfit := func(dir string) bool { return private.LacksSpace(dir) || noExec(dir) }
+		for _, skip := range []func(string) bool{unfit, private.LacksSpace, func(string) bool { return false }} {
 			for _, dir := range places {
 				if !skip(dir) && !yield(dir) {
 					return
@@ -75,10 +75,10 @@ func (r *Runner) temporary() (temporary, error) {
 	var old temporary
 	if len(r.made) > 0 {
 		old = r.made[len(r.made)-1]
-		if !private.Cramped(old.root) || r.opts.TempRoot != "" {
+		if !private.LacksSpace(old.root) || r.opts.TempRoot != "" {
 			return old, nil
 		}
-		if private.Cramped(TemporaryPlace(getenv)) || !old.light() {
+		if private.LacksSpace(TemporaryPlace(getenv)) || !old.light() {
 			return old, nil
 		}
 	}

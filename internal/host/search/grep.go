@@ -70,13 +70,13 @@ func (t Tree) Grep(ctx context.Context, p *Pattern, limit int) ([]Match, Skipped
 		matches            []Match
 		unreadable, binary int
 		damaged            []string
-		silent             []mounts.SilentError
+		silent             []mounts.UnresponsiveError
 		fileErr            error
 	)
 	for b := range ordered {
 		<-b.done
 		damaged = append(damaged, b.skipped.Damaged...)
-		silent = append(silent, b.skipped.Silent...)
+		silent = append(silent, b.skipped.Unresponsive...)
 		unreadable, binary, fileErr = unreadable+b.skipped.Unreadable, binary+b.skipped.Binary, b.err
 		if matches = append(matches, b.matches[:min(len(b.matches), limit-len(matches))]...); len(matches) == limit {
 			stop()

@@ -80,8 +80,8 @@ type Tree struct {
 
 // Skipped counts what a search passed over.
 type Skipped struct {
-	Damaged []string             // packed files that were searched only as far as they could be unpacked
-	Silent  []mounts.SilentError // mounts that did not answer
+	Damaged      []string                   // packed files that were searched only as far as they could be unpacked
+	Unresponsive []mounts.UnresponsiveError // mounts that did not answer
 
 	Refused     int // by Allows
 	Ignored     int
@@ -92,17 +92,17 @@ type Skipped struct {
 
 // unread counts n files that err kept from being read, or names the mount that is the cause.
 func (s *Skipped) unread(n int, err error) {
-	if silent, ok := errors.AsType[*mounts.SilentError](err); ok {
+	if silent, ok := errors.AsType[*mounts.UnresponsiveError](err); ok {
 		s.addSilent(*silent)
 	} else {
 		s.Unreadable += n
 	}
 }
 
-func (s *Skipped) addSilent(silent ...mounts.SilentError) {
+func (s *Skipped) addSilent(silent ...mounts.UnresponsiveError) {
 	for _, mount := range silent {
-		if !slices.Contains(s.Silent, mount) {
-			s.Silent = append(s.Silent, mount)
+		if !slices.Contains(s.Unresponsive, mount) {
+			s.Unresponsive = append(s.Unresponsive, mount)
 		}
 	}
 }
@@ -215,8 +215,8 @@ func (w *walker) folder(ctx context.Context, dir fspath.Path, entries []fs.DirEn
 			w.refuse(p)
 		default:
 			inside, err := list(p.Real)
-			if fspath.Silent(err) {
-				mounts.Now().AskBeneath(w.Start.Real)
+			if fspath.IsUnresponsive(err) {
+				mounts.CurrentRemotes().AskBeneath(w.Start.Real)
 			}
 			if err != nil {
 				w.skipped.unread(1, err)
@@ -233,7 +233,7 @@ func (w *walker) folder(ctx context.Context, dir fspath.Path, entries []fs.DirEn
 func (w *walker) refuse(p fspath.Path) {
 	if remote := mounts.Of(p.Real); remote.JustFailed() {
 		if err := remote.Check(); err != nil {
-			mounts.Now().AskBeneath(w.Start.Real)
+			mounts.CurrentRemotes().AskBeneath(w.Start.Real)
 			w.skipped.unread(1, err)
 			return
 		}

@@ -70,7 +70,7 @@ func (w *Workspace) Bash(shell *Shell, offer BashOffer) Tool {
 					}
 					command := sandbox.Command{Argv: shell.argv(args.Command), Dir: dir.Real, Env: []string{"PWD=" + dir.Real}, Unconfined: bool(args.Unconfined)}
 					if !command.Unconfined {
-						command.Argv = shell.Runner.ByDoor(command.Argv)
+						command.Argv = shell.Runner.RouteThroughDoor(command.Argv)
 					}
 					command.Argv = inPieces(command.Argv)
 					j, err := w.startJob(shell.Runner, command, args.Command, pass)

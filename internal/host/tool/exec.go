@@ -16,8 +16,8 @@ import (
 	"ambit/internal/policy/effect"
 )
 
-// A Typed is a command that a person gave as words, to run on their own streams.
-type Typed struct {
+// A TypedCommand is a command that a person gave as words, to run on their own streams.
+type TypedCommand struct {
 	Argv       []string
 	Unconfined bool
 	Stdio      [3]*os.File
@@ -27,7 +27,7 @@ type Typed struct {
 }
 
 // Exec plans c as a bash call in dir. Its Result has the exit code.
-func (s *Shell) Exec(c Typed, dir fspath.Path) (*Plan, error) {
+func (s *Shell) Exec(c TypedCommand, dir fspath.Path) (*Plan, error) {
 	words := make([]string, len(c.Argv))
 	for i, word := range c.Argv {
 		var err error
@@ -45,7 +45,7 @@ func (s *Shell) Exec(c Typed, dir fspath.Path) (*Plan, error) {
 		}
 		argv := c.Argv
 		if !c.Unconfined {
-			argv = s.Runner.ByDoor(argv)
+			argv = s.Runner.RouteThroughDoor(argv)
 		}
 		process, err := s.Runner.Start(sandbox.Command{
 			Argv: s.launcher(argv), Dir: dir.Real, Env: []string{"PWD=" + dir.Real},

@@ -48,8 +48,8 @@ func onlyLooking(run func(context.Context, Pass) (Result, error)) func(context.C
 	}
 }
 
-// SilentMountAdvice is the next step after a mount has not answered.
-const SilentMountAdvice = "Its server may be down, and a command that touches it will hang. " +
+// UnresponsiveMountAdvice is the next step after a mount has not answered.
+const UnresponsiveMountAdvice = "Its server may be down, and a command that touches it will hang. " +
 	"Work without it, or look into it with: cat /proc/mounts"
 
 // fileError says why an action on p failed, and what to do about it.
@@ -67,8 +67,8 @@ func (w *Workspace) fileError(action string, p fspath.Path, err error) error {
 	switch {
 	case errors.Is(err, safefile.ErrUnderWay):
 		next = "Read the file then, before you repeat the change"
-	case fspath.Silent(err):
-		next = "Nothing was changed. " + SilentMountAdvice
+	case fspath.IsUnresponsive(err):
+		next = "Nothing was changed. " + UnresponsiveMountAdvice
 	case kind == "folder":
 		next = "Name a file inside it"
 	case kind != "":

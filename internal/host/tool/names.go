@@ -119,7 +119,7 @@ func (w *Workspace) exists(name string) bool {
 	if name = fspath.ExpandHome(name, w.Home); !filepath.IsAbs(name) {
 		name = w.Dir + "/" + name
 	}
-	if fspath.Answers(name) != nil {
+	if fspath.CheckMounts(name) != nil {
 		return false
 	}
 	_, err := os.Lstat(name)

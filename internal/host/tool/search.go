@@ -146,7 +146,7 @@ func omissions(s search.Skipped) (notes []string) {
 	}
 	note(s.Refused, "path", "that the permission rules do not allow to be read")
 	note(s.Unreadable, "path", "that this user cannot read")
-	for _, mount := range s.Silent {
+	for _, mount := range s.Unresponsive {
 		notes = append(notes, fmt.Sprintf("(Left out: the %s mount at %s, which does not answer.)",
 			mount.Type, quoteName(mount.Point)))
 	}

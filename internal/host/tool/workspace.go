@@ -78,8 +78,8 @@ func (w *Workspace) resolveExact(name string) (fspath.Path, error) {
 		name = fspath.ExpandHome(name, w.Home)
 	}
 	p, err := fspath.Resolve(w.Dir, name)
-	if fspath.Silent(err) {
-		err = hint.With(fmt.Errorf("cannot reach %s: %w", quoteName(p.Typed), err), SilentMountAdvice)
+	if fspath.IsUnresponsive(err) {
+		err = hint.With(fmt.Errorf("cannot reach %s: %w", quoteName(p.Typed), err), UnresponsiveMountAdvice)
 	}
 	return p, err
 }

@@ -85,7 +85,7 @@ func (d *DB) openSQLite(ctx context.Context, path string) error {
 		return err
 	}
 	// The switch to WAL does not wait for other processes as a statement does.
-	lock, err := private.Exclusive(path+".lock", private.Patience)
+	lock, err := private.Exclusive(path+".lock", private.LockTimeout)
 	if err != nil {
 		return err
 	}
@@ -97,10 +97,10 @@ func (d *DB) openSQLite(ctx context.Context, path string) error {
 		sqlite.Pragma("journal_mode", "wal"), sqlite.Pragma("synchronous", "full"),
 		sqlite.Pragma("foreign_keys", "on"), sqlite.Pragma("secure_delete", "on"),
 	}
-	if d.write, err = sqlite.Open(path, private.Patience, options...); err != nil {
+	if d.write, err = sqlite.Open(path, private.LockTimeout, options...); err != nil {
 		return err
 	}
-	if d.read, err = sqlite.Open(path, private.Patience, options...); err != nil {
+	if d.read, err = sqlite.Open(path, private.LockTimeout, options...); err != nil {
 		return err
 	}
 	d.write.SetMaxOpenConns(1)

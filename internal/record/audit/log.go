@@ -189,10 +189,10 @@ func (l *Log) write(lines []line, durable bool) error {
 }
 
 func (l *Log) lock() (private.Lock, error) {
-	lock, err := private.Exclusive(l.anchor(), private.Patience)
+	lock, err := private.Exclusive(l.anchor(), private.LockTimeout)
 	if errors.Is(err, fs.ErrNotExist) { // the data folder was removed under this process
 		if err = private.Mkdir(l.folder()); err == nil {
-			return private.Exclusive(l.anchor(), private.Patience)
+			return private.Exclusive(l.anchor(), private.LockTimeout)
 		}
 	}
 	return lock, err

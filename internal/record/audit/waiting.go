@@ -150,7 +150,7 @@ func (l *Log) merge() error {
 	if time.Now().Before(l.mergeAt) {
 		return l.unmerged
 	}
-	if err := private.Room(data); err != nil {
+	if err := private.CheckSpace(data); err != nil {
 		return err
 	}
 	err := private.WithSpares(data, func(dirs []string) error {

@@ -90,12 +90,12 @@ func (w *walker) walk() error {
 // snapshot notes where the log ends between two writes, so that writers need not wait for the walk. It opens the files
 // now, because a later purge may replace them, and the walk would not see the record that explains that purge.
 func (w *walker) snapshot() (segments []int64, lastSize int64, err error) {
-	lock, err := private.Shared(w.anchor(), private.Patience)
+	lock, err := private.Shared(w.anchor(), private.LockTimeout)
 	if errors.Is(err, fs.ErrNotExist) {
 		if segments, err := w.segments(); err != nil || len(segments) == 0 {
 			return nil, 0, err
 		}
-		lock, err = private.Shared(w.anchor(), private.Patience) // the first writer may have just begun
+		lock, err = private.Shared(w.anchor(), private.LockTimeout) // the first writer may have just begun
 	}
 	if err == nil {
 		defer lock.Unlock()

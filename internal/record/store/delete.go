@@ -262,7 +262,7 @@ func (s *Store) emptyLog(ctx context.Context) error {
 		return err
 	}
 	// A checkpoint does not wait for another process's checkpoint to end.
-	for deadline := time.Now().Add(private.Patience); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
+	for deadline := time.Now().Add(private.LockTimeout); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
 		var busy, pages, moved int
 		err := s.conn.QueryRowContext(ctx, "PRAGMA wal_checkpoint(TRUNCATE)").Scan(&busy, &pages, &moved)
 		if err != nil || busy == 0 {

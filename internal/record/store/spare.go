@@ -27,7 +27,8 @@ func (s *Store) OnSpill(warn func(text string)) { s.warn = warn }
 
 // isDiskFault reports whether err comes from the state of the disk.
 func (s *Store) isDiskFault(err error) bool {
-	return NoRoom(err) || private.Unwritable(err) || sqlite.Refused(err) && private.Unwritable(private.Room(s.dir))
+	return NoRoom(err) || private.Unwritable(err) ||
+		sqlite.Refused(err) && private.Unwritable(private.CheckSpace(s.dir))
 }
 
 func openSpare(ctx context.Context, dir string, like *Store) (*Store, error) {
@@ -255,7 +256,7 @@ func (s *Store) moveBackNow(ctx context.Context) {
 
 // moveBack returns to the data folder if it has room, and takes the sessions of spares along.
 func (s *Store) moveBack(ctx context.Context, spares []*Store) {
-	if len(spares) == 0 && s.writeErr == nil || s.wiped || private.Room(s.dir) != nil {
+	if len(spares) == 0 && s.writeErr == nil || s.wiped || private.CheckSpace(s.dir) != nil {
 		return
 	}
 	err := s.reconnect(ctx)

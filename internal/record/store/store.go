@@ -124,7 +124,7 @@ func (s *Store) connect(ctx context.Context, networked bool) error {
 	if err != nil {
 		return err
 	}
-	if s.db, err = sqlite.Open(s.path(), private.Patience, sqlite.ReadWrite); err != nil {
+	if s.db, err = sqlite.Open(s.path(), private.LockTimeout, sqlite.ReadWrite); err != nil {
 		return err
 	}
 	if s.conn, err = s.db.Conn(ctx); err != nil {
@@ -185,7 +185,7 @@ func (s *Store) usualSync() string {
 // exclusively runs a step under the store's lock file. For these steps SQLite's own locks would fail a racing process
 // instead of making it wait.
 func (s *Store) exclusively(step func() error) error {
-	lock, err := private.Exclusive(filepath.Join(s.dir, lockName), private.Patience)
+	lock, err := private.Exclusive(filepath.Join(s.dir, lockName), private.LockTimeout)
 	if err != nil {
 		return err
 	}

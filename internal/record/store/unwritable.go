@@ -37,12 +37,12 @@ func (s *Store) connectToRead(ctx context.Context) error {
 	ways := [][]sqlite.Option{{sqlite.ReadOnly}, {sqlite.ReadWrite, exclusive}}
 	if log, err := os.Stat(s.path() + "-wal"); err != nil || log.Size() == 0 {
 		ways = append(ways, []sqlite.Option{sqlite.ReadOnly, sqlite.Immutable})
-	} else if errors.Is(private.Room(s.dir), syscall.EROFS) {
+	} else if errors.Is(private.CheckSpace(s.dir), syscall.EROFS) {
 		ways = append(ways, []sqlite.Option{sqlite.ReadOnly, sqlite.NoLocks, exclusive})
 	}
 	var err error
 	for _, way := range ways {
-		if s.db, err = sqlite.Open(s.path(), private.Patience, way...); err != nil {
+		if s.db, err = sqlite.Open(s.path(), private.LockTimeout, way...); err != nil {
 			return err
 		}
 		if s.conn, err = s.db.Conn(ctx); err == nil {

@@ -29,7 +29,7 @@ func (c *cli) dataFinding() (f finding, recordable bool) {
 	if _, err := os.Stat(data); errors.Is(err, fs.ErrNotExist) {
 		f.Detail += ", to be made at the first run"
 	}
-	trouble := private.Room(data)
+	trouble := private.CheckSpace(data)
 	if trouble != nil {
 		f.State, f.Detail = stateBroken, fmt.Sprintf("%s cannot be written: %v", data, trouble)
 		if !private.Unwritable(trouble) {
@@ -98,10 +98,10 @@ func (c *cli) temporaryFindings() []finding {
 	if !filepath.IsAbs(usual) {
 		usual = "/tmp"
 	}
-	if !private.Cramped(usual) {
+	if !private.LacksSpace(usual) {
 		return nil
 	}
-	if place := sandbox.TemporaryPlace(c.getenv); !private.Cramped(place) {
+	if place := sandbox.TemporaryPlace(c.getenv); !private.LacksSpace(place) {
 		return []finding{{Name: name, State: "moved", Detail: usual + " cannot take files, so commands use " + place}}
 	}
 	return []finding{{name, stateBroken, "no place for it has room", "Commands that need a file there fail."}}

@@ -140,7 +140,7 @@ func (c *cli) options() (config.Options, error) {
 		dir = here + "/" + dir
 	}
 	path, err := fspath.Resolve("/", dir)
-	if fspath.Silent(err) {
+	if fspath.IsUnresponsive(err) {
 		return config.Options{}, usagef("Start in another folder.", "cannot work in %s: %w", path.Typed, err)
 	}
 	if err != nil || !path.Folder {

@@ -6,8 +6,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Born is when a file was made, or the zero time if that is not known.
-func Born(name string) time.Time {
+// BirthTime is when a file was made, or the zero time if that is not known.
+func BirthTime(name string) time.Time {
 	var stat unix.Stat_t
 	if unix.Lstat(name, &stat) != nil {
 		return time.Time{}

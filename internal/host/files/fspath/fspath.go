@@ -26,7 +26,7 @@ type Path struct {
 
 // Resolve follows every link and ".." in name, which is relative to the absolute
 // folder dir. The file need not exist; a dangling link leads to its target.
-// With an error that is Silent, the Path is resolved as far as the mount, and as typed from there on.
+// With an error that is IsUnresponsive, the Path is resolved as far as the mount, and as typed from there on.
 func Resolve(dir, name string) (Path, error) {
 	if !filepath.IsAbs(name) {
 		name = dir + "/" + name
@@ -35,14 +35,14 @@ func Resolve(dir, name string) (Path, error) {
 		return Path{}, &fs.PathError{Op: "resolve", Path: name[:80] + "...", Err: syscall.ENAMETOOLONG}
 	}
 	p := Path{Typed: filepath.Clean(name), Real: "/", Folder: true}
-	remotes := mounts.Now()
+	remotes := mounts.CurrentRemotes()
 	for rest, links := name, 0; rest != ""; {
 		var part string
 		part, rest, _ = strings.Cut(rest, "/")
 		next := filepath.Join(p.Real, part)
 		remote := remotes.Of(next)
 		info, err := lstatOn(remote, next)
-		if Silent(err) {
+		if IsUnresponsive(err) {
 			return Path{Typed: p.Typed, Real: filepath.Join(next, rest)}, err
 		}
 		if err != nil && !unreachable(err) {
@@ -59,7 +59,7 @@ func Resolve(dir, name string) (Path, error) {
 			return Path{}, &fs.PathError{Op: "resolve", Path: name, Err: syscall.ELOOP}
 		}
 		target, err := mounts.Call(remote, func() (string, error) { return os.Readlink(next) }, nil)
-		if Silent(err) {
+		if IsUnresponsive(err) {
 			return Path{Typed: p.Typed, Real: filepath.Join(next, rest)}, err
 		}
 		if err != nil {
@@ -99,7 +99,7 @@ func unreachable(err error) bool {
 // Real is where the absolute path name leads, or name itself if that cannot be told.
 func Real(name string) string {
 	p, err := Resolve("/", name)
-	if err != nil && !Silent(err) {
+	if err != nil && !IsUnresponsive(err) {
 		return filepath.Clean(name)
 	}
 	return p.Real

@@ -12,9 +12,9 @@ import (
 	"ambit/internal/host/files/mounts"
 )
 
-// Silent reports whether err says that a mount does not answer. No function of this package waits long for one.
-func Silent(err error) bool {
-	_, silent := errors.AsType[*mounts.SilentError](err)
+// IsUnresponsive reports whether err says that a mount does not answer. No function of this package waits long for one.
+func IsUnresponsive(err error) bool {
+	_, silent := errors.AsType[*mounts.UnresponsiveError](err)
 	return silent
 }
 
@@ -27,18 +27,18 @@ func lstatOn(remote *mounts.Remote, name string) (fs.FileInfo, error) {
 
 // Stat is os.Stat.
 func Stat(name string) (fs.FileInfo, error) {
-	if err := Answers(name); err != nil {
+	if err := CheckMounts(name); err != nil {
 		return nil, err
 	}
 	return os.Stat(name)
 }
 
-// Answers returns an error if the way to the absolute path name leads over a mount that does not answer.
-func Answers(name string) error {
-	if len(mounts.Now()) == 0 || !filepath.IsAbs(name) {
+// CheckMounts returns an error if the way to the absolute path name leads over a mount that does not answer.
+func CheckMounts(name string) error {
+	if len(mounts.CurrentRemotes()) == 0 || !filepath.IsAbs(name) {
 		return nil
 	}
-	if _, err := Resolve("/", name); Silent(err) {
+	if _, err := Resolve("/", name); IsUnresponsive(err) {
 		return err
 	}
 	return nil

@@ -66,7 +66,7 @@ func (r Repository) Sources(configs ...string) []string {
 func LinkedHooks(folders ...string) []string {
 	var files []string
 	for _, folder := range folders {
-		if fspath.Answers(folder) != nil {
+		if fspath.CheckMounts(folder) != nil {
 			continue
 		}
 		entries, _ := os.ReadDir(folder)
@@ -145,7 +145,7 @@ func from(dir, name string) string {
 // It runs for each file that a command changes, so it makes as few system calls as it can.
 func read(name string) string {
 	var stat syscall.Stat_t
-	if fspath.Answers(name) != nil || syscall.Stat(name, &stat) != nil || stat.Mode&syscall.S_IFMT != syscall.S_IFREG {
+	if fspath.CheckMounts(name) != nil || syscall.Stat(name, &stat) != nil || stat.Mode&syscall.S_IFMT != syscall.S_IFREG {
 		return ""
 	}
 	fd, err := syscall.Open(name, syscall.O_RDONLY|syscall.O_NONBLOCK|syscall.O_CLOEXEC, 0)

@@ -37,18 +37,18 @@ func OtherNames(name string) []string {
 	return t.otherNames(name)
 }
 
-// Involves reports whether the folder, or anything in it, may have another name.
-func Involves(dir string) bool {
+// MayHaveOtherNames reports whether the folder, or anything in it, may have another name.
+func MayHaveOtherNames(dir string) bool {
 	t, _ := host().current()
 	return t.involves(dir)
 }
 
-// Guard makes this process give up on mounts that do not answer. Call it first of all. The function ask returns
+// EnableTimeouts makes this process give up on mounts that do not answer. Call it first of all. The function ask returns
 // once the mount at point has answered. A supervisor does not call it: there, a command waits as it would bare.
-func Guard(ask func(point string)) { host().ask.Store(&ask) }
+func EnableTimeouts(ask func(point string)) { host().ask.Store(&ask) }
 
-// Now returns the remote mounts, or none unless Guard was called. It costs one system call.
-func Now() Remotes {
+// CurrentRemotes returns the remote mounts, or none unless EnableTimeouts was called. It costs one system call.
+func CurrentRemotes() Remotes {
 	w := host()
 	if w.ask.Load() == nil {
 		return nil

@@ -20,10 +20,10 @@ const (
 	restTime   = 30 * time.Second // for which a call that hangs keeps others from being tried
 )
 
-// A SilentError says that a mount does not answer.
-type SilentError struct{ Point, Type string }
+// A UnresponsiveError says that a mount does not answer.
+type UnresponsiveError struct{ Point, Type string }
 
-func (e *SilentError) Error() string {
+func (e *UnresponsiveError) Error() string {
 	return fmt.Sprintf("the %s mount at %s does not answer", e.Type, e.Point)
 }
 
@@ -75,8 +75,8 @@ func (all Remotes) Of(name string) (found *Remote) {
 	return found
 }
 
-// Of is Now().Of.
-func Of(name string) *Remote { return Now().Of(name) }
+// Of is CurrentRemotes().Of.
+func Of(name string) *Remote { return CurrentRemotes().Of(name) }
 
 // AskBeneath asks all the mounts beneath dir at once, so that the waits for several dead ones do not add up.
 func (all Remotes) AskBeneath(dir string) {
@@ -107,7 +107,7 @@ func (r *Remote) inquire() *question {
 	return q
 }
 
-// Check returns a *SilentError unless the mount answers. Only the first caller waits for a dead one.
+// Check returns a *UnresponsiveError unless the mount answers. Only the first caller waits for a dead one.
 func (r *Remote) Check() error {
 	if r == nil {
 		return nil
@@ -134,7 +134,7 @@ func (r *Remote) silent() error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.failed = time.Now()
-	return &SilentError{r.point, r.fsType}
+	return &UnresponsiveError{r.point, r.fsType}
 }
 
 // JustFailed reports that a call has failed for the mount's silence a moment ago, so that what was learnt is in doubt.
@@ -147,7 +147,7 @@ func (r *Remote) JustFailed() bool {
 	return time.Since(r.failed) < trustTime
 }
 
-// Call returns what call does, or a *SilentError if r does not answer. In that case call may still be running, so it
+// Call returns what call does, or a *UnresponsiveError if r does not answer. In that case call may still be running, so it
 // must change nothing that the caller can see. If it then succeeds after all, discard gets its result, unless nil.
 func Call[T any](r *Remote, call func() (T, error), discard func(T)) (T, error) {
 	if r == nil {
@@ -156,8 +156,8 @@ func Call[T any](r *Remote, call func() (T, error), discard func(T)) (T, error) 
 	return await(context.Background(), r, callTime, call, discard)
 }
 
-// Work is Call for a job of many system calls, which may take as long as limit. It gives up when ctx ends, too.
-func Work(ctx context.Context, r *Remote, limit time.Duration, job func() error) error {
+// RunJob is Call for a job of many system calls, which may take as long as limit. It gives up when ctx ends, too.
+func RunJob(ctx context.Context, r *Remote, limit time.Duration, job func() error) error {
 	if r == nil {
 		return job()
 	}

@@ -10,8 +10,8 @@ import (
 
 // predates reports whether a file is older than the folder, or may be.
 func (s Scratch) predates(path string) bool {
-	began := fspath.Born(string(s))
-	return began.IsZero() || !fspath.Born(path).After(began)
+	began := fspath.BirthTime(string(s))
+	return began.IsZero() || !fspath.BirthTime(path).After(began)
 }
 
 func hasContent(path string) bool {

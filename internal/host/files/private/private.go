@@ -94,8 +94,8 @@ func Sync(path string) error {
 // ErrLocked means that another holder kept a lock for longer than the caller would wait.
 var ErrLocked = errors.New("locked by another process")
 
-// Patience is how long to wait for a lock that is only ever held for a moment.
-const Patience = 30 * time.Second
+// LockTimeout is how long to wait for a lock that is only ever held for a moment.
+const LockTimeout = 30 * time.Second
 
 // A Lock is a file that is locked until Unlock, or until the process ends.
 type Lock struct{ *os.File }

@@ -27,9 +27,9 @@ type noInodesError struct{}
 func (noInodesError) Error() string { return "no inodes left on device" }
 func (noInodesError) Unwrap() error { return syscall.ENOSPC }
 
-// Room says why files cannot be written in dir, which need not exist yet, or returns nil.
+// CheckSpace says why files cannot be written in dir, which need not exist yet, or returns nil.
 // It tries, as the figures of a disk show neither quotas nor what is reserved for root.
-func Room(dir string) error {
+func CheckSpace(dir string) error {
 	var disk unix.Statfs_t
 	for errors.Is(unix.Statfs(dir, &disk), fs.ErrNotExist) && dir != filepath.Dir(dir) {
 		dir = filepath.Dir(dir)
@@ -51,8 +51,8 @@ func Room(dir string) error {
 	return err
 }
 
-// Cramped is a quick look at whether dir is missing, read-only, or on a disk that is about full.
-func Cramped(dir string) bool {
+// LacksSpace is a quick look at whether dir is missing, read-only, or on a disk that is about full.
+func LacksSpace(dir string) bool {
 	var disk unix.Statfs_t
 	if unix.Statfs(dir, &disk) != nil || unix.Access(dir, unix.W_OK) != nil {
 		return true

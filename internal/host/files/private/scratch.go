@@ -57,9 +57,9 @@ func (s Scratch) Use() (release func()) {
 	return func() {}
 }
 
-// Unwatched notes that a command may move or destroy data unseen: it has no supervisor, or it can ask a server to.
+// MarkUnwatched notes that a command may move or destroy data unseen: it has no supervisor, or it can ask a server to.
 // Any file here may then be the last copy of something.
-func (s Scratch) Unwatched() {
+func (s Scratch) MarkUnwatched() {
 	if s != "" {
 		_ = os.WriteFile(s.path("unwatched"), nil, 0o600)
 	}
@@ -68,23 +68,23 @@ func (s Scratch) Unwatched() {
 // Empty reports whether commands have nothing in the folder.
 func (s Scratch) Empty() bool { return s == "" || empty(s.Temp()) }
 
-// Removing notes that a file elsewhere is about to be removed. A copy of it here is then the only one.
-func (s Scratch) Removing(path string) {
+// NoteRemoval notes that a file elsewhere is about to be removed. A copy of it here is then the only one.
+func (s Scratch) NoteRemoval(path string) {
 	if s != "" && !empty(s.Temp()) {
 		s.note(append(traits(path), s.loss(path)...))
 	}
 }
 
-// Overwriting notes that the content of a file elsewhere may be about to go. Its name does not count as a trait,
+// NoteOverwrite notes that the content of a file elsewhere may be about to go. Its name does not count as a trait,
 // because the new content is often prepared here under that name.
-func (s Scratch) Overwriting(path string) {
+func (s Scratch) NoteOverwrite(path string) {
 	if s != "" && !empty(s.Temp()) && s.predates(path) {
 		s.note(append(traits(path)[1:], s.loss(path)...))
 	}
 }
 
-// MovingIn notes that a file or a tree is about to be renamed into the folder.
-func (s Scratch) MovingIn(path string) {
+// NoteMoveIn notes that a file or a tree is about to be renamed into the folder.
+func (s Scratch) NoteMoveIn(path string) {
 	var all []string
 	_ = filepath.WalkDir(path, func(name string, _ fs.DirEntry, _ error) error {
 		all = append(all, traits(name)...)
@@ -101,7 +101,7 @@ func (s Scratch) note(traits []string) {
 		err = cmp.Or(err, f.Close())
 	}
 	if err != nil {
-		s.Unwatched()
+		s.MarkUnwatched()
 	}
 }
 
@@ -138,7 +138,7 @@ type arrivals struct {
 }
 
 func (s Scratch) arrivals() arrivals {
-	a := arrivals{departed: map[string]bool{}, began: fspath.Born(string(s)), unwatched: s.has("unwatched")}
+	a := arrivals{departed: map[string]bool{}, began: fspath.BirthTime(string(s)), unwatched: s.has("unwatched")}
 	if f, err := os.Open(s.path("departed")); err == nil {
 		defer f.Close()
 		for lines := bufio.NewScanner(f); lines.Scan(); {
@@ -162,7 +162,7 @@ func (a arrivals) includes(path string) bool {
 	if folder && !empty(path) { // Each thing in it is looked at.
 		return false
 	}
-	born := fspath.Born(path)
+	born := fspath.BirthTime(path)
 	if !born.IsZero() && born.Before(a.began) && (folder || st.Nlink == 1 || a.unwatched) {
 		return true
 	}

@@ -99,7 +99,7 @@ func WithSpares(data string, use func(dirs []string) error) error {
 			}
 			return os.OpenFile(dir, os.O_RDONLY|syscall.O_DIRECTORY|syscall.O_NOFOLLOW, 0)
 		}
-		held, err := lock(open, syscall.LOCK_EX, Patience)
+		held, err := lock(open, syscall.LOCK_EX, LockTimeout)
 		if errors.Is(err, fs.ErrNotExist) {
 			continue
 		}
@@ -141,7 +141,7 @@ func Spill(data string, write func(dirs []string, target string) error) (string,
 	for _, place := range sparePlaces() {
 		err := errGone
 		// Another process may remove the folder, as an empty one, before it is locked.
-		for tries := 0; tries < 20 && errors.Is(err, errGone) && !Cramped(place); tries++ {
+		for tries := 0; tries < 20 && errors.Is(err, errGone) && !LacksSpace(place); tries++ {
 			target := makeSpare(place, data)
 			if err = try(target); err == nil || errors.Is(err, ErrLocked) {
 				return target, err
@@ -170,7 +170,7 @@ func taken(dir string) bool {
 // SparePlace is where the next records would go if data could not be written, or "". It leaves nothing there.
 func SparePlace(data string) string {
 	for _, place := range slices.Concat(Spares(data), sparePlaces()) {
-		if !Cramped(place) && (place == sharedMemory || !taken(place+"/"+spareName(data))) {
+		if !LacksSpace(place) && (place == sharedMemory || !taken(place+"/"+spareName(data))) {
 			return place
 		}
 	}
@@ -190,7 +190,7 @@ func SpillNotice(data, spare string, cause error) string {
 	if errno, ok := errors.AsType[syscall.Errno](cause); ok {
 		cause = errno
 	}
-	if plainer := Room(data); Unwritable(plainer) {
+	if plainer := CheckSpace(data); Unwritable(plainer) {
 		cause = plainer
 	}
 	return fmt.Sprintf("%s cannot be written: %v. Sessions and audit records wait in %s, and move back when it can.",

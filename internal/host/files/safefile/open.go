@@ -57,7 +57,7 @@ type Dir struct {
 func OpenDir(name string) (*Dir, error) {
 	f, err := fspath.Open(name, unix.O_RDONLY|unix.O_DIRECTORY, 0)
 	if err == nil {
-		return &Dir{f, int(f.Fd()), mounts.Now()}, nil
+		return &Dir{f, int(f.Fd()), mounts.CurrentRemotes()}, nil
 	}
 	if !errors.Is(err, fs.ErrPermission) || name == filepath.Dir(name) {
 		return nil, err

@@ -32,7 +32,7 @@ func (r Rescue) overwrite(path string, old *File, from, data []byte, commit func
 	}
 	var copies string
 	if r != "" && private.Mkdir(string(r)) == nil {
-		if busy, err := private.Shared(string(r), private.Patience); err == nil {
+		if busy, err := private.Shared(string(r), private.LockTimeout); err == nil {
 			defer busy.Unlock()
 			_ = private.Sync(filepath.Dir(string(r)))
 			copies, _ = saveCopies(string(r), path, from, data) // The second place gives the error.

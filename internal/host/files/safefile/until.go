@@ -46,7 +46,7 @@ func (r Rescue) WriteUntil(ctx context.Context, name string, from Content, data 
 		return nil
 	}
 	var outcome error
-	err := mounts.Work(ctx, mounts.Of(name), writeTime, func() error {
+	err := mounts.RunJob(ctx, mounts.Of(name), writeTime, func() error {
 		outcome = r.write(name, from, data, stillWanted, commit)
 		stage.CompareAndSwap(committed, finished)
 		return outcome

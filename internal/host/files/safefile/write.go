@@ -43,7 +43,7 @@ func (r Rescue) write(name string, from Content, data []byte, ready, commit func
 	if !from.Exists {
 		if _, err := fspath.Lstat(name); err == nil {
 			return ErrChanged
-		} else if fspath.Silent(err) {
+		} else if fspath.IsUnresponsive(err) {
 			return err
 		}
 		if err := ready(); err != nil {

@@ -26,22 +26,22 @@ type Gate interface {
 	MovesPlainly(old, fresh fspath.Path) bool
 	// Request waits for the gate itself.
 	Request(effect.Access) bool
-	// Will comes before a change to a file, and reports whether that can be put on record.
-	Will(file string) bool
-	// Did notes an access that has happened.
-	Did(effect.Access)
+	// BeforeChange comes before a change to a file, and reports whether that can be put on record.
+	BeforeChange(file string) bool
+	// Record notes an access that has happened.
+	Record(effect.Access)
 	// Door returns a socket on which to ask ambit to run sudo.
 	Door() (int, error)
 }
 
 // Options describe one command's boundary.
 type Options struct {
-	Gate    Gate
-	Scratch string          // the command's temporary folder
-	Keeper  private.Scratch // is told of what may be moved there
-	Proxy   string          // the "ip:port" of ambit's proxy
-	Ambit   int             // ambit's process id
-	Stdio   []*os.File
+	Gate       Gate
+	Scratch    string          // the command's temporary folder
+	TempFolder private.Scratch // is told of what may be moved there
+	Proxy      string          // the "ip:port" of ambit's proxy
+	Ambit      int             // ambit's process id
+	Stdio      []*os.File
 }
 
 // A Broker serves one command and its descendants.

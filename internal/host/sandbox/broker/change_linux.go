@@ -129,14 +129,14 @@ func (c *call) recorder(t *target) func() {
 	if !c.forRecord(t) {
 		return func() {}
 	}
-	return func() { c.Gate.Did(effect.Access{Permission: effect.Edit, Path: t.path, Operation: t.edit()}) }
+	return func() { c.Gate.Record(effect.Access{Permission: effect.Edit, Path: t.path, Operation: t.edit()}) }
 }
 
 func (c *call) forRecord(t *target) bool { return !t.nameless && !c.scratch(t) && !t.keepsNothing() }
 
 // announce fails if a change to t would leave no record.
 func (c *call) announce(t *target) error {
-	if c.forRecord(t) && !c.Gate.Will(t.path.Real) {
+	if c.forRecord(t) && !c.Gate.BeforeChange(t.path.Real) {
 		return unix.EIO
 	}
 	return nil

@@ -36,7 +36,7 @@ func (c *call) exec(p place, argv uint64, flags int) reply {
 	if err := c.needInterpreter(t, a.Args); err != nil {
 		return failed(err)
 	}
-	c.Gate.Did(a)
+	c.Gate.Record(a)
 	return reply{proceed: true}
 }
 

@@ -14,7 +14,7 @@ func (c *call) mayHoldCopies() bool {
 	if time.Now().Before(c.scratchEmpty) {
 		return false
 	}
-	if !c.Keeper.Empty() {
+	if !c.TempFolder.Empty() {
 		return true
 	}
 	c.scratchEmpty = time.Now().Add(2 * time.Millisecond)
@@ -24,14 +24,14 @@ func (c *call) mayHoldCopies() bool {
 // keepCopies is called before t is removed, so that a copy in the temporary folder outlasts the session.
 func (c *call) keepCopies(t *target) {
 	if !c.scratch(t) && c.mayHoldCopies() {
-		c.patiently(func() { c.Keeper.Removing(t.path.Real) })
+		c.patiently(func() { c.TempFolder.NoteRemoval(t.path.Real) })
 	}
 }
 
 // keepBackups is called before t's content may be overwritten, for the same reason.
 func (c *call) keepBackups(t *target) {
 	if t.is(unix.S_IFREG) && t.stat.Blocks > 0 && !c.scratch(t) && !c.made.has(t) && c.mayHoldCopies() {
-		c.patiently(func() { c.Keeper.Overwriting(t.path.Real) })
+		c.patiently(func() { c.TempFolder.NoteOverwrite(t.path.Real) })
 	}
 }
 
@@ -44,6 +44,6 @@ func (c *call) keepMoved(old, fresh *target, flags uint) {
 		old, fresh = fresh, old
 	}
 	if fspath.Within(fresh.path.Real, c.Scratch) && !fspath.Within(old.path.Real, c.Scratch) {
-		c.patiently(func() { c.Keeper.MovingIn(old.path.Real) })
+		c.patiently(func() { c.TempFolder.NoteMoveIn(old.path.Real) })
 	}
 }

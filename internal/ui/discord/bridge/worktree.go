@@ -107,7 +107,7 @@ func (g *gitRun) git(ctx context.Context, args ...string) (string, error) {
 		output <- strings.TrimSpace(string(data))
 	}()
 	o := g.options
-	o.Typed = tool.Typed{
+	o.TypedCommand = tool.TypedCommand{
 		Argv: append([]string{"git"}, args...), Stdio: [3]*os.File{nil, w, w}, Started: func(*sandbox.Process) {},
 		Refused: func(text string) { g.t.out.line("⨯ " + g.t.plain(text, maxTitle)) },
 	}

@@ -70,7 +70,7 @@ func Open(dataDir string) (*DB, error) {
 		return nil, err
 	}
 	// A rollback journal, unlike a write-ahead log, keeps no copy of deleted text and is safe on NFS.
-	d.db, err = sqlite.Open(d.path, private.Patience, sqlite.ReadWrite,
+	d.db, err = sqlite.Open(d.path, private.LockTimeout, sqlite.ReadWrite,
 		sqlite.Pragma("secure_delete", "on"), sqlite.Pragma("journal_mode", "truncate"))
 	if err != nil {
 		return nil, err
