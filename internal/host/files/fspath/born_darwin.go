@@ -6,7 +6,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// BirthTime is when a file was made, or the zero time if that is not known.
+// BirthTime returns when a file was made, or the zero time if that is not known.
 func BirthTime(name string) time.Time {
 	var stat unix.Stat_t
 	if unix.Lstat(name, &stat) != nil {

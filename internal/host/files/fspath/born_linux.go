@@ -8,7 +8,7 @@ import (
 	"ambit/internal/host/files/mounts"
 )
 
-// BirthTime is when a file was made, or the zero time if that is not known.
+// BirthTime returns when a file was made, or the zero time if that is not known.
 func BirthTime(name string) time.Time {
 	stat, err := mounts.Call(mounts.Of(name), func() (stat unix.Statx_t, err error) {
 		err = unix.Statx(unix.AT_FDCWD, name, unix.AT_SYMLINK_NOFOLLOW, unix.STATX_BTIME, &stat)

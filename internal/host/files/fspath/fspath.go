@@ -1,4 +1,10 @@
 // Package fspath finds where a path really leads, and opens that very file.
+//
+// Resolve turns a name into a Path, which holds both the name as typed and the real name without links. The caller has
+// the Path judged, and then passes its Real name to Open. Open follows no link, so a link that appears in between
+// cannot lead to another file.
+//
+// No function here waits long for a mount whose server has gone. It returns an error for which IsUnresponsive is true.
 package fspath
 
 import (
@@ -24,9 +30,9 @@ type Path struct {
 	Folder bool   // Real is a folder
 }
 
-// Resolve follows every link and ".." in name, which is relative to the absolute
-// folder dir. The file need not exist; a dangling link leads to its target.
-// With an error that is IsUnresponsive, the Path is resolved as far as the mount, and as typed from there on.
+// Resolve follows every link and ".." in name, which is relative to the absolute folder dir. The file need not exist;
+// a dangling link leads to its target. If a mount does not answer, Resolve returns an error and also a Path, which is
+// resolved as far as that mount and is as typed from there on.
 func Resolve(dir, name string) (Path, error) {
 	if !filepath.IsAbs(name) {
 		name = dir + "/" + name
@@ -87,11 +93,11 @@ func Resolve(dir, name string) (Path, error) {
 	return p, nil
 }
 
-// plainNames reports whether a relative path only leads down.
+// plainNames reports whether a relative path has no "..".
 func plainNames(path string) bool { return !strings.Contains("/"+path+"/", "/../") }
 
-// unreachable reports errors after which the name stands as it is. That is
-// safe because Open follows no link.
+// unreachable reports whether err means that a part of a name cannot be looked at. Resolve keeps such a part as it was
+// typed, which is safe because Open follows no link.
 func unreachable(err error) bool {
 	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.ENOTDIR)
 }
@@ -112,7 +118,7 @@ func Open(name string, flag int, perm fs.FileMode) (*os.File, error) {
 	if flag&(os.O_CREATE|os.O_TRUNC) == 0 {
 		return mounts.Call(mounts.Of(name), call, func(f *os.File) { _ = f.Close() })
 	}
-	// A change must not be left behind, to happen later.
+	// An open that creates or empties a file must not be abandoned, because it could then take effect later.
 	if err := mounts.Of(name).Check(); err != nil {
 		return nil, err
 	}

@@ -11,7 +11,8 @@ import (
 func linkedTree(t *testing.T) string {
 	dir := Real(t.TempDir())
 	err := errors.Join(os.MkdirAll(dir+"/a/b", 0o755), os.WriteFile(dir+"/a/f", nil, 0o644),
-		os.Symlink("a/b", dir+"/deep"), os.Symlink(dir+"/a/f", dir+"/file"), os.Symlink("a/new", dir+"/dangling"), os.Symlink("loop", dir+"/loop"))
+		os.Symlink("a/b", dir+"/deep"), os.Symlink(dir+"/a/f", dir+"/file"), os.Symlink("a/new", dir+"/dangling"),
+		os.Symlink("loop", dir+"/loop"))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -42,7 +43,10 @@ func TestResolve(t *testing.T) {
 
 func followsNoLink(t *testing.T, open func(name string, flag int, perm uint32) (int, error)) {
 	dir := linkedTree(t)
-	for name, opens := range map[string]bool{"/": true, dir + "/a/f": true, dir + "/file": false, dir + "/deep": false, dir + "/deep/x": false, dir + "/dangling": false} {
+	for name, opens := range map[string]bool{
+		"/": true, dir + "/a/f": true, dir + "/file": false, dir + "/deep": false, dir + "/deep/x": false,
+		dir + "/dangling": false,
+	} {
 		flag := os.O_RDONLY
 		if !opens {
 			flag |= os.O_CREATE
@@ -60,12 +64,16 @@ func followsNoLink(t *testing.T, open func(name string, flag int, perm uint32) (
 func TestOpenFollowsNoLink(t *testing.T) { followsNoLink(t, openNoLinks) }
 
 func TestNames(t *testing.T) {
-	for name, want := range map[string]string{"~": "/h", "~/a": "/h/a", "$HOME/a": "/h/a", "${HOME}": "/h", "~bob": "~bob", "$HOMES": "$HOMES"} {
+	for name, want := range map[string]string{
+		"~": "/h", "~/a": "/h/a", "$HOME/a": "/h/a", "${HOME}": "/h", "~bob": "~bob", "$HOMES": "$HOMES",
+	} {
 		if got := ExpandHome(name, "/h"); got != want {
 			t.Errorf("ExpandHome(%q) = %q", name, got)
 		}
 	}
-	for dir, want := range map[string]bool{"/": true, "/ab": true, "/ab/c": true, "/a": false, "/ab/c/d": false, "": false} {
+	for dir, want := range map[string]bool{
+		"/": true, "/ab": true, "/ab/c": true, "/a": false, "/ab/c/d": false, "": false,
+	} {
 		if Within("/ab/c", dir) != want {
 			t.Errorf("Within(/ab/c, %q) is not %v", dir, want)
 		}

@@ -12,7 +12,7 @@ import (
 	"ambit/internal/host/files/mounts"
 )
 
-// IsUnresponsive reports whether err says that a mount does not answer. No function of this package waits long for one.
+// IsUnresponsive reports whether err says that a mount does not answer.
 func IsUnresponsive(err error) bool {
 	_, silent := errors.AsType[*mounts.UnresponsiveError](err)
 	return silent
@@ -33,7 +33,7 @@ func Stat(name string) (fs.FileInfo, error) {
 	return os.Stat(name)
 }
 
-// CheckMounts returns an error if the way to the absolute path name leads over a mount that does not answer.
+// CheckMounts returns an error if the absolute path name leads through a mount that does not answer.
 func CheckMounts(name string) error {
 	if len(mounts.CurrentRemotes()) == 0 || !filepath.IsAbs(name) {
 		return nil

@@ -32,7 +32,7 @@ func Foreign(name string) bool {
 	return false
 }
 
-// processOf returns the folder of the process, if link is named as one of these links is. Otherwise it returns "".
+// processOf returns /proc/PID if link is that process's root, cwd, exe, fd/N or map_files/N. Otherwise it returns "".
 func processOf(link string) string {
 	dir, base := filepath.Dir(link), filepath.Base(link)
 	switch folder := filepath.Base(dir); {
@@ -47,7 +47,7 @@ func processOf(link string) string {
 	return dir
 }
 
-// A processView is the files that are reached through one such link.
+// A processView resolves names through one of a process's links in /proc, such as /proc/PID/root.
 type processView struct {
 	process string // /proc/PID
 	link    string
@@ -73,7 +73,8 @@ func (v processView) follow(rest string) (name string, foreign bool, err error) 
 		if rest = text + "/" + rest; !filepath.IsAbs(text) {
 			continue
 		}
-		// The process would go on from its own root, but the kernel goes on from ours. The two must agree.
+		// The process would resolve this absolute link from its own root, but the kernel resolves it from ours. Both
+		// must lead to the same file.
 		root, _ := os.Readlink(v.process + "/root")
 		if root != "/" || onProc(v.link+"/"+inner) {
 			return "", false, errTwoMeanings
@@ -100,7 +101,7 @@ func (v processView) shared(inner string) bool {
 		if theirErr != nil || ourErr != nil || !os.SameFile(theirs, ours) {
 			return false
 		}
-		// One folder can hold different files for the two, if something is mounted beneath it.
+		// The same folder can show different files to the process and to us, if something is mounted beneath it.
 		return inner != asked || !ours.IsDir() || v.sameMounts()
 	}
 }

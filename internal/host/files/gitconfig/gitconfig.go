@@ -9,15 +9,16 @@ import (
 	"sync"
 )
 
-// harmless are the keys that everyday commands write, as "section.key". A list
-// of the dangerous ones would go stale with each release of git.
+// harmless lists the keys that everyday commands write, as "section.key". We list the safe keys because a list of the
+// dangerous ones would go stale with each release of git.
 const harmless = `
 	core.repositoryformatversion core.filemode core.bare core.logallrefupdates core.symlinks core.ignorecase
 	core.precomposeunicode core.autocrlf core.eol core.sparsecheckout core.sparsecheckoutcone core.sharedrepository
 	extensions.objectformat extensions.refstorage extensions.worktreeconfig extensions.relativeworktrees
 	user.name user.email init.defaultbranch pull.rebase pull.ff push.default push.autosetupremote fetch.prune gc.auto
 	branch.remote branch.pushremote branch.merge branch.rebase branch.description
-	remote.url remote.pushurl remote.fetch remote.push remote.mirror remote.tagopt remote.promisor remote.partialclonefilter
+remote.url remote.pushurl remote.fetch remote.push remote.mirror remote.tagopt remote.promisor ` +
+	`remote.partialclonefilter
 	submodule.url submodule.active submodule.branch`
 
 var (
@@ -28,7 +29,7 @@ var (
 // Inert reports whether after differs from before only in harmless keys.
 func Inert(before, after []byte) bool { return slices.Equal(residue(before), residue(after)) }
 
-// residue lists, each under its header, the lines that are not plainly harmless.
+// residue returns the lines that are not known to be harmless, each prefixed with its section header.
 func residue(config []byte) []string {
 	var lines []string
 	heading, section, continued := "", "", false
@@ -41,9 +42,10 @@ func residue(config []byte) []string {
 		case plain && header().MatchString(line):
 			heading, section = line, header().FindStringSubmatch(line)[1]
 		case plain && m != nil && slices.Contains(strings.Fields(harmless), strings.ToLower(section+"."+m[1])) &&
-			!strings.Contains(m[2], "::") && !strings.HasPrefix(m[2], "-"): // "ext::" and the like name a helper program
+			!strings.Contains(m[2], "::") && !strings.HasPrefix(m[2], "-"): // A value like "ext::" names a program.
 		default:
-			if lines = append(lines, heading+raw); strings.Contains(line, "[") && !strings.Contains(line, "=") || strings.HasPrefix(line, "[") {
+			lines = append(lines, heading+raw)
+			if strings.Contains(line, "[") && !strings.Contains(line, "=") || strings.HasPrefix(line, "[") {
 				heading, section = line, "" // a header in some other form, under which nothing is known to be harmless
 			}
 		}

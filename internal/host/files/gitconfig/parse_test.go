@@ -11,7 +11,8 @@ import (
 func TestParseAgreesWithGit(t *testing.T) {
 	git, file := testkit.Need(t, "git"), t.TempDir()+"/config"
 	for _, config := range []string{
-		"[core]\n\thooksPath = a b  # why\n", "\ufeff[CORE] HOOKSPATH=a\r\n", "[core]\nbare\nhookspath = \" a;#\" b ; c",
+		"[core]\n\thooksPath = a b  # why\n", "\ufeff[CORE] HOOKSPATH=a\r\n",
+		"[core]\nbare\nhookspath = \" a;#\" b ; c",
 		"[core]\nhooksPath = a\\\n b\\t\\\"\\\\\n", "[a \"]\\\"\"] x = 1\n[core]hooksPath=a\n",
 		"[a.b]\n# c \\\n[core]\nhooksPath=a\n", "[core]\nx = y\\\nhooksPath = no\nhooksPath = a\n",
 	} {

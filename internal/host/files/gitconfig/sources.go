@@ -97,13 +97,13 @@ func (s *search) follow(config string, depth int) {
 		switch {
 		case name == "":
 		case e.key == "path" && (e.section == "include" || e.section == "includeif"):
-			// Not filepath.Dir, which would take ".." before the links in front of it.
+			// Do not use filepath.Dir here. It would remove ".." before the links in front of it are resolved.
 			name = from(config[:strings.LastIndexByte(config, '/')], name)
 			if s.add(name) && depth < maxDepth {
 				s.follow(name, depth+1)
 			}
 		case e.key == "hookspath" && e.section == "core":
-			// The hooks of a push start in the git folder, and all others at the top.
+			// Git runs the hooks of a push in the git folder, and all other hooks at the top of the work tree.
 			for _, start := range append([]string{s.Top}, s.GitDirs...) {
 				s.addHooks(from(start, name))
 			}
@@ -117,7 +117,7 @@ func (s *search) addHooks(folder string) {
 		s.add(folder)
 		return
 	}
-	// The folder holds much else, as "." does.
+	// The folder holds more than hooks, as "." does, so only the files with a hook's name are added.
 	for hook := range strings.FieldsSeq(hookNames) {
 		s.add(folder + "/" + hook)
 	}
@@ -145,7 +145,8 @@ func from(dir, name string) string {
 // It runs for each file that a command changes, so it makes as few system calls as it can.
 func read(name string) string {
 	var stat syscall.Stat_t
-	if fspath.CheckMounts(name) != nil || syscall.Stat(name, &stat) != nil || stat.Mode&syscall.S_IFMT != syscall.S_IFREG {
+	if fspath.CheckMounts(name) != nil || syscall.Stat(name, &stat) != nil ||
+		stat.Mode&syscall.S_IFMT != syscall.S_IFREG {
 		return ""
 	}
 	fd, err := syscall.Open(name, syscall.O_RDONLY|syscall.O_NONBLOCK|syscall.O_CLOEXEC, 0)

@@ -1,6 +1,11 @@
-// Package mounts finds the other names that mounts give a file. A bind mount shows one folder in two
-// places, and a rule that names one of them must hold in both. It also keeps a mount whose server
-// has gone from stopping this process.
+// Package mounts solves two problems that mounts cause.
+//
+// A bind mount shows one folder in two places, and a rule that names one of them must hold in both. OtherNames finds
+// the other paths to a file.
+//
+// A system call on a network or FUSE mount hangs if the server has gone. A Remote stands for such a mount, and Call
+// runs a function on it with a time limit. The program must call EnableTimeouts at its start. A function that times
+// out may still be running, so it must change nothing that its caller can see.
 package mounts
 
 import (
@@ -94,7 +99,7 @@ func (t *table) names(file folder) iter.Seq2[string, *mount] {
 	}
 }
 
-// involves reports whether anything in dir, or dir itself, may have another name.
+// involves reports whether dir, or anything in it, may have another name.
 func (t *table) involves(dir string) bool {
 	own := (*mount)(nil)
 	if t != nil {
@@ -105,7 +110,8 @@ func (t *table) involves(dir string) bool {
 	}
 	inside := path.Join(own.shows.path, strings.TrimPrefix(dir, own.point)) + "/"
 	for _, m := range t.at {
-		if strings.HasPrefix(m.point, dir+"/") || m.shows.device == own.shows.device && strings.HasPrefix(m.shows.path, inside) {
+		showsInside := m.shows.device == own.shows.device && strings.HasPrefix(m.shows.path, inside)
+		if strings.HasPrefix(m.point, dir+"/") || showsInside {
 			return true
 		}
 	}
@@ -113,7 +119,7 @@ func (t *table) involves(dir string) bool {
 }
 
 func (t *table) otherNames(name string) []string {
-	// Containers hide files by mounting /dev/null on them, which does not make it one of those files.
+	// Containers hide a file by mounting /dev/null on it. That must not make /dev/null count as the hidden file.
 	if t == nil || path.Dir(name) == "/dev" {
 		return nil
 	}

@@ -25,7 +25,7 @@ type watcher struct {
 }
 
 var host = sync.OnceValue(func() *watcher {
-	// Not os.Open: the runtime's poller would take the reports.
+	// Do not use os.Open here. Go's poller would consume the kernel's reports of changes.
 	fd, _ := unix.Open("/proc/self/mountinfo", unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	return &watcher{changes: fd}
 })
@@ -43,8 +43,9 @@ func MayHaveOtherNames(dir string) bool {
 	return t.involves(dir)
 }
 
-// EnableTimeouts makes this process give up on mounts that do not answer. Call it first of all. The function ask returns
-// once the mount at point has answered. A supervisor does not call it: there, a command waits as it would bare.
+// EnableTimeouts makes this process give up on mounts that do not answer. Call it before anything else. The function
+// ask must return once the mount at point has answered. A supervisor does not call EnableTimeouts, so that a command
+// waits as it would without the sandbox.
 func EnableTimeouts(ask func(point string)) { host().ask.Store(&ask) }
 
 // CurrentRemotes returns the remote mounts, or none unless EnableTimeouts was called. It costs one system call.

@@ -9,18 +9,18 @@ import (
 	"time"
 )
 
-// A system call on a mount whose server has gone does not return, and nothing can take it back. So such a call is
-// made on a goroutine that can be left behind. On FUSE, a thread that waits so even keeps its process from ending.
-// So another process asks the mount first.
+// A system call on a mount whose server has gone does not return, and cannot be cancelled. So such a call runs on a
+// goroutine that can be abandoned. On FUSE, a waiting thread even keeps its process from ending, so a separate process
+// checks the mount first.
 
 const (
-	answerTime = 3 * time.Second  // for a mount to show that it is alive
-	callTime   = 10 * time.Second // for one system call on a mount that is
-	trustTime  = time.Second      // for which an answer stands
-	restTime   = 30 * time.Second // for which a call that hangs keeps others from being tried
+	answerTime = 3 * time.Second  // A mount has this long to show that it is alive.
+	callTime   = 10 * time.Second // One system call on a live mount may take this long.
+	trustTime  = time.Second      // After an answer, a mount counts as alive for this long.
+	restTime   = 30 * time.Second // After a call hangs, no other is tried for this long.
 )
 
-// A UnresponsiveError says that a mount does not answer.
+// An UnresponsiveError says that a mount does not answer.
 type UnresponsiveError struct{ Point, Type string }
 
 func (e *UnresponsiveError) Error() string {
@@ -42,13 +42,13 @@ type server struct {
 
 	mu       sync.Mutex
 	answered time.Time
-	question *question // the one that is open, if any
-	hanging  int       // calls that were given up and have not returned
+	probe    *probe // the one that is running, if any
+	hanging  int    // calls that were given up and have not returned
 	gaveUp   time.Time
 	failed   time.Time // when a caller was last told that it is silent
 }
 
-type question struct {
+type probe struct {
 	deadline time.Time
 	answered chan struct{}
 }
@@ -82,32 +82,33 @@ func Of(name string) *Remote { return CurrentRemotes().Of(name) }
 func (all Remotes) AskBeneath(dir string) {
 	for point, r := range all {
 		if strings.HasPrefix(point, strings.TrimSuffix(dir, "/")+"/") {
-			r.inquire()
+			r.startProbe()
 		}
 	}
 }
 
-// inquire returns the open question, or nil if none is needed.
-func (r *Remote) inquire() *question {
+// startProbe checks in the background whether the mount answers. It returns the probe that is running, or nil if none
+// is needed.
+func (r *Remote) startProbe() *probe {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	// To ask an automounter would make it mount.
-	if r.question != nil || r.fsType == "autofs" || time.Since(r.answered) < trustTime {
-		return r.question
+	// An automounter is never probed, because that would make it mount.
+	if r.probe != nil || r.fsType == "autofs" || time.Since(r.answered) < trustTime {
+		return r.probe
 	}
-	q := &question{time.Now().Add(answerTime), make(chan struct{})}
-	r.question = q
+	q := &probe{time.Now().Add(answerTime), make(chan struct{})}
+	r.probe = q
 	go func() {
 		r.ask(r.point)
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		r.question, r.answered = nil, time.Now()
+		r.probe, r.answered = nil, time.Now()
 		close(q.answered)
 	}()
 	return q
 }
 
-// Check returns a *UnresponsiveError unless the mount answers. Only the first caller waits for a dead one.
+// Check returns an *UnresponsiveError unless the mount answers. Only the first caller waits for a dead mount.
 func (r *Remote) Check() error {
 	if r == nil {
 		return nil
@@ -116,9 +117,9 @@ func (r *Remote) Check() error {
 	resting := r.hanging > 0 && time.Since(r.gaveUp) < restTime
 	r.mu.Unlock()
 	if resting {
-		return r.silent()
+		return r.unresponsive()
 	}
-	q := r.inquire()
+	q := r.startProbe()
 	if q == nil {
 		return nil
 	}
@@ -126,18 +127,19 @@ func (r *Remote) Check() error {
 	case <-q.answered:
 		return nil
 	case <-time.After(time.Until(q.deadline)):
-		return r.silent()
+		return r.unresponsive()
 	}
 }
 
-func (r *Remote) silent() error {
+func (r *Remote) unresponsive() error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.failed = time.Now()
 	return &UnresponsiveError{r.point, r.fsType}
 }
 
-// JustFailed reports that a call has failed for the mount's silence a moment ago, so that what was learnt is in doubt.
+// JustFailed reports whether a call failed a moment ago because the mount did not answer. What the caller has just
+// learnt about files there may then be wrong.
 func (r *Remote) JustFailed() bool {
 	if r == nil {
 		return false
@@ -147,8 +149,9 @@ func (r *Remote) JustFailed() bool {
 	return time.Since(r.failed) < trustTime
 }
 
-// Call returns what call does, or a *UnresponsiveError if r does not answer. In that case call may still be running, so it
-// must change nothing that the caller can see. If it then succeeds after all, discard gets its result, unless nil.
+// Call returns the result of call, or an *UnresponsiveError if r does not answer. In that case call may still be
+// running, so it must change nothing that the caller can see. If it succeeds later, its result goes to discard, which
+// may be nil.
 func Call[T any](r *Remote, call func() (T, error), discard func(T)) (T, error) {
 	if r == nil {
 		return call()
@@ -165,7 +168,9 @@ func RunJob(ctx context.Context, r *Remote, limit time.Duration, job func() erro
 	return err
 }
 
-func await[T any](ctx context.Context, r *Remote, limit time.Duration, call func() (T, error), discard func(T)) (T, error) {
+func await[T any](
+	ctx context.Context, r *Remote, limit time.Duration, call func() (T, error), discard func(T),
+) (T, error) {
 	var none, result T
 	if err := r.Check(); err != nil {
 		return none, err
@@ -199,15 +204,15 @@ func (r *Remote) wait(ctx context.Context, done <-chan struct{}, deadline time.T
 			return ctx.Err()
 		case <-time.After(trustTime):
 		}
-		if q := r.inquire(); time.Now().After(deadline) || q != nil && time.Now().After(q.deadline) {
-			r.leave(done)
-			return r.silent()
+		if q := r.startProbe(); time.Now().After(deadline) || q != nil && time.Now().After(q.deadline) {
+			r.abandon(done)
+			return r.unresponsive()
 		}
 	}
 }
 
-// leave counts a call as hanging until it is done.
-func (s *server) leave(done <-chan struct{}) {
+// abandon counts a call as hanging until done is closed.
+func (s *server) abandon(done <-chan struct{}) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.hanging++
@@ -236,7 +241,7 @@ func (r *Remote) Release(call func()) {
 	}
 }
 
-// Interruptible returns what look does, or leaves it behind when ctx ends. So look must have no effect.
+// Interruptible returns the result of look, or abandons it when ctx ends. So look must change nothing.
 func Interruptible[T any](ctx context.Context, look func() (T, error)) (T, error) {
 	var none, result T
 	var err error

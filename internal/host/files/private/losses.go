@@ -8,7 +8,7 @@ import (
 	"ambit/internal/host/files/fspath"
 )
 
-// predates reports whether a file is older than the folder, or may be.
+// predates reports whether a file is older than the Scratch folder. It is also true if that cannot be told.
 func (s Scratch) predates(path string) bool {
 	began := fspath.BirthTime(string(s))
 	return began.IsZero() || !fspath.BirthTime(path).After(began)
@@ -19,8 +19,9 @@ func hasContent(path string) bool {
 	return err == nil && info.Mode().IsRegular() && info.Size() > 0
 }
 
-// loss returns the line that notes a file's loss, or none for a file that is empty or of this session.
-// Whatever is here by then may hold that file in another form, as after `tar czf $TMPDIR/d.tgz d; rm -r d`.
+// loss returns the line which records that a file is being destroyed. It returns none for a file that is empty or was
+// made in this session. Any file that is in the Scratch folder at that time may hold the lost file in another form, as
+// after `tar czf $TMPDIR/d.tgz d; rm -r d`.
 func (s Scratch) loss(path string) []string {
 	if !hasContent(path) || !s.predates(path) {
 		return nil

@@ -42,7 +42,7 @@ func NewMemory(getenv func(string) string) Memory {
 	return Memory{}
 }
 
-// Remove removes the folder, but for files that commands moved there, of which it tells.
+// Remove removes the folder, except for files that commands moved there. It passes a notice about those to tell.
 func (m Memory) Remove(tell func(notice string)) {
 	if m.Dir == "" {
 		return
@@ -51,7 +51,7 @@ func (m Memory) Remove(tell func(notice string)) {
 	emptyMemory(m.Dir, func(s Scratch) { s.Release(tell) })
 }
 
-// ClearMemory is Remove for the folder of a process that was killed. The next sweep tells of what was kept.
+// ClearMemory is Remove for the folder of a process that was killed. The next sweep reports any files that are kept.
 func ClearMemory(dir string) {
 	if lock, err := Exclusive(dir+"/lock", time.Second); err == nil {
 		defer lock.Unlock()

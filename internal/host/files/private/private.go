@@ -1,4 +1,3 @@
-// Package private makes the folders, files and locks of the data folder, for their owner alone whatever the umask.
 package private
 
 import (

@@ -19,7 +19,10 @@ func removeTree(parent int, name, path string, keep func(path string) bool) (kep
 	if keep(path) {
 		return true
 	}
-	if unix.Unlinkat(parent, name, 0) == nil || !errors.Is(unix.Unlinkat(parent, name, unix.AT_REMOVEDIR), fs.ErrExist) {
+	if unix.Unlinkat(parent, name, 0) == nil {
+		return false
+	}
+	if !errors.Is(unix.Unlinkat(parent, name, unix.AT_REMOVEDIR), fs.ErrExist) {
 		return false
 	}
 	var before unix.Stat_t

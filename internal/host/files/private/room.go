@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// With less than this, the next few writes would fill the disk again.
+// A disk with less free space than this counts as full, because the next few writes would fill it.
 const (
 	leastBytes  = 256 << 10
 	leastInodes = 12
@@ -27,8 +27,8 @@ type noInodesError struct{}
 func (noInodesError) Error() string { return "no inodes left on device" }
 func (noInodesError) Unwrap() error { return syscall.ENOSPC }
 
-// CheckSpace says why files cannot be written in dir, which need not exist yet, or returns nil.
-// It tries, as the figures of a disk show neither quotas nor what is reserved for root.
+// CheckSpace returns the reason why files cannot be written in dir, or nil. The folder need not exist yet. It writes a
+// test file, because a disk's free-space figures show neither quotas nor the space reserved for root.
 func CheckSpace(dir string) error {
 	var disk unix.Statfs_t
 	for errors.Is(unix.Statfs(dir, &disk), fs.ErrNotExist) && dir != filepath.Dir(dir) {
@@ -51,7 +51,7 @@ func CheckSpace(dir string) error {
 	return err
 }
 
-// LacksSpace is a quick look at whether dir is missing, read-only, or on a disk that is about full.
+// LacksSpace quickly estimates whether dir is missing, read-only, or on a disk that is nearly full.
 func LacksSpace(dir string) bool {
 	var disk unix.Statfs_t
 	if unix.Statfs(dir, &disk) != nil || unix.Access(dir, unix.W_OK) != nil {
@@ -60,5 +60,5 @@ func LacksSpace(dir string) bool {
 	return fewInodes(&disk) || disk.Blocks > 0 && disk.Bavail*uint64(disk.Bsize) < 4*leastBytes
 }
 
-// fewInodes is false for a file system that does not count them.
+// fewInodes reports whether a disk is almost out of inodes. It is false for a file system that does not count them.
 func fewInodes(disk *unix.Statfs_t) bool { return disk.Files > 0 && disk.Ffree < leastInodes }

@@ -47,7 +47,8 @@ func (s Scratch) has(name string) bool {
 	return err == nil
 }
 
-// Use keeps the folder from being cleared until release is called. A copy must not go while mv is still at work.
+// Use keeps the folder from being cleared until release is called. Otherwise a copy could be removed while mv is still
+// at work.
 func (s Scratch) Use() (release func()) {
 	if s != "" {
 		if lock, err := Shared(s.Bin(), 0); err == nil {
@@ -93,7 +94,8 @@ func (s Scratch) NoteMoveIn(path string) {
 	s.note(all)
 }
 
-// note never fails, because removing files is how a full disk is mended.
+// note appends lines to the file "departed". It never fails, because a command must be able to remove files when the
+// disk is full.
 func (s Scratch) note(traits []string) {
 	f, err := os.OpenFile(s.path("departed"), os.O_WRONLY|os.O_CREATE|os.O_APPEND|syscall.O_NOFOLLOW, 0o600)
 	if err == nil {
@@ -105,8 +107,9 @@ func (s Scratch) note(traits []string) {
 	}
 }
 
-// traits are what a copy of a file is known by: its name if it is changed, and its content if it is renamed.
-// Only the start counts, as a log grows between its copy and its removal.
+// traits returns hashes of a file's name and content. The name identifies a copy that was edited, and the content
+// identifies one that was renamed. Only the start of the content counts, because a log grows between its copy and its
+// removal.
 func traits(path string) []string {
 	found := []string{trait("name", filepath.Base(path))}
 	info, err := os.Lstat(path)
@@ -166,7 +169,8 @@ func (a arrivals) includes(path string) bool {
 	if !born.IsZero() && born.Before(a.began) && (folder || st.Nlink == 1 || a.unwatched) {
 		return true
 	}
-	// Across file systems mv makes a copy, and gives it the original's time. So does tar, so this is a last resort.
+	// Across file systems, mv makes a copy and gives it the original's time. So does tar, so this test is used only if
+	// a command ran unwatched.
 	if a.unwatched && time.Unix(st.Mtim.Unix()).Before(cmp.Or(born, time.Unix(st.Ctim.Unix()))) {
 		return true
 	}
@@ -176,13 +180,13 @@ func (a arrivals) includes(path string) bool {
 	return len(a.departed) > 0 && slices.ContainsFunc(traitsOfCopy(path), func(t string) bool { return a.departed[t] })
 }
 
-// traitsOfCopy adds the name that a file had before it became app.log.gz.
+// traitsOfCopy is traits plus the name without its last extension, so that app.log.gz counts as a copy of app.log.
 func traitsOfCopy(path string) []string {
 	name := filepath.Base(path)
 	return append(traits(path), trait("name", strings.TrimSuffix(name, filepath.Ext(name))))
 }
 
-// Clear removes the folder, or all in it but what was moved there. It reports whether there is any of that.
+// Clear removes the folder, except for files that were moved there. It reports whether it kept any.
 func (s Scratch) Clear() (kept bool) {
 	if s == "" {
 		return false
@@ -193,7 +197,7 @@ func (s Scratch) Clear() (kept bool) {
 		defer held.Unlock()
 	}
 	moved := s.arrivals()
-	if s.has("kept") { // It is looked at second, because Release makes it before it removes the notes.
+	if s.has("kept") { // Check this after reading the notes: Release makes it before it removes them.
 		return true
 	}
 	keep := func(path string) bool { return path != s.Temp() && moved.includes(path) }

@@ -23,12 +23,14 @@ const sparePrefix = "ambit-spare-"
 // That means listing the place, which would be slow in a crowded /tmp.
 const sharedMemory = "/dev/shm"
 
-// sparePlaces begins with what outlasts a restart, and ends with what a logout may clear.
+// sparePlaces lists where a spare folder may be. Places that survive a restart come first, and those that a logout may
+// clear come last.
 func sparePlaces() []string {
 	return []string{"/var/tmp", "/run", "/tmp", sharedMemory, fmt.Sprint("/run/user/", os.Geteuid())}
 }
 
-// SparePatterns match every spare folder. Whoever could make one could add to the audit log.
+// SparePatterns returns patterns that match every spare folder. They must be protected, because whoever could make
+// such a folder could add to the audit log.
 func SparePatterns() (patterns []string) {
 	for _, place := range sparePlaces() {
 		patterns = append(patterns, fspath.Real(place)+"/"+sparePrefix+"*")
@@ -50,8 +52,7 @@ func spareName(data string) string {
 	return fmt.Sprintf("%s%d-%x", sparePrefix, os.Geteuid(), sum[:8])
 }
 
-// trusted reports whether info is of a folder that only this user can have filled, in a place where no other can
-// swap it.
+// trusted reports whether only this user can have filled the folder, and no other user can replace it.
 func trusted(dir string, info fs.FileInfo) bool {
 	if !info.IsDir() || info.Mode().Perm()&0o077 != 0 || int(info.Sys().(*syscall.Stat_t).Uid) != os.Geteuid() {
 		return false
@@ -151,7 +152,7 @@ func Spill(data string, write func(dirs []string, target string) error) (string,
 	return "", errors.Join(ErrNoSpare, failure)
 }
 
-// makeSpare leaves it to WithSpares to find out whether it has worked.
+// makeSpare tries to make a spare folder and returns its name. WithSpares finds out later whether that worked.
 func makeSpare(place, data string) string {
 	dir := place + "/" + spareName(data)
 	if place == sharedMemory && taken(dir) {
@@ -185,7 +186,7 @@ func DescribeSpare(dir string) string {
 	return dir
 }
 
-// SpillNotice tells that cause keeps data from being written, and that spare stands in.
+// SpillNotice tells the user why the data folder cannot be written, and which spare folder is used instead.
 func SpillNotice(data, spare string, cause error) string {
 	if errno, ok := errors.AsType[syscall.Errno](cause); ok {
 		cause = errno

@@ -12,8 +12,8 @@ const maxAttribute = 64 << 10 // the kernel's limit on a value, and on the list 
 
 func (f *File) mode() uint32 { return uint32(f.stat.Mode) & 0o7777 } //nolint:unconvert // 16 bits on macOS
 
-// imitate gives f the owner, extended attributes (ACL and label among them) and mode of old.
-func (f *File) imitate(old *File) error {
+// copyMetadata gives f the owner, mode and extended attributes of old. The attributes include the ACL and the label.
+func (f *File) copyMetadata(old *File) error {
 	if err := unix.Fchown(f.fd, int(old.stat.Uid), int(old.stat.Gid)); err != nil {
 		return err
 	}

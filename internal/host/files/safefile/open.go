@@ -1,5 +1,9 @@
-// Package safefile reads and replaces regular files by their real names. It
-// follows no link, never waits on a pipe or device, and leaves no file half written.
+// Package safefile reads and replaces regular files by their real names, as package fspath resolves them. It follows
+// no link, never waits on a pipe or device, and leaves no file half written.
+//
+// Load returns a file's Content. Write takes that Content back together with the new data, and fails with ErrChanged
+// if the file has changed in between. A Rescue is a folder that keeps both versions during a write that a crash could
+// damage. A program that uses one should call its Check method when it starts.
 package safefile
 
 import (
@@ -18,7 +22,8 @@ import (
 	"ambit/internal/host/files/mounts"
 )
 
-// remoteBlock is the most that one read asks of a remote mount, so that a slow link does not pass for a dead one.
+// remoteBlock is the most bytes that one read asks of a remote mount. A larger read over a slow link could time out,
+// and look like a dead mount.
 const remoteBlock = 128 << 10
 
 // ErrTooLarge is Load's error for a file past the limit.
@@ -90,7 +95,8 @@ func (d *Dir) remote(name string) *mounts.Remote {
 
 func (d *Dir) openListed(name string, flag int) (*File, error) {
 	remote := d.remote(name)
-	f, err := mounts.Call(remote, func() (*File, error) { return d.openRegular(name, flag) }, func(f *File) { _ = f.Close() })
+	open := func() (*File, error) { return d.openRegular(name, flag) }
+	f, err := mounts.Call(remote, open, func(f *File) { _ = f.Close() })
 	if err == nil {
 		f.remote = remote
 	}
@@ -113,7 +119,7 @@ func (d *Dir) openRegular(name string, flag int) (*File, error) {
 	return f, nil
 }
 
-// open looks before it opens, since just opening some devices sets them off.
+// open checks the file's type before it opens it, because just opening some devices has an effect.
 func (d *Dir) open(name string, flag int) (*File, error) {
 	st, err := mounts.Call(d.remote(name), func() (st unix.Stat_t, err error) {
 		err = unix.Fstatat(d.fd, name, &st, unix.AT_SYMLINK_NOFOLLOW)
@@ -166,7 +172,7 @@ func Open(name string) (*File, error) {
 // Size is the length that the file claimed when it was opened: 0 for most of /proc.
 func (f *File) Size() int64 { return f.stat.Size }
 
-// Read takes a file that has nothing more for now to have ended.
+// Read implements io.Reader. If the file has nothing more to give for now, Read returns io.EOF and does not wait.
 func (f *File) Read(p []byte) (int, error) {
 	n, err := f.readInto(p, func(b []byte) (int, error) { return unix.Read(f.fd, b) })
 	if errors.Is(err, unix.EAGAIN) || err == nil && n == 0 && len(p) > 0 {
@@ -175,7 +181,8 @@ func (f *File) Read(p []byte) (int, error) {
 	return max(n, 0), err
 }
 
-// readInto gives a read that may be left behind a buffer of its own.
+// readInto reads into p. On a remote mount it reads through a separate buffer, because an abandoned read could write
+// to p later.
 func (f *File) readInto(p []byte, read func([]byte) (int, error)) (int, error) {
 	if f.remote == nil {
 		return uninterrupted(func() (int, error) { return read(p) })

@@ -88,8 +88,8 @@ func dropCopies(dir string) {
 	private.RemoveTree(dir)
 }
 
-// Check tells of each file that a crash may have left half written, and removes the copies of those that are whole.
-// It mends nothing, because a torn file cannot be told from one that somebody has edited since.
+// Check reports each file that a crash may have left half written, and removes the saved copies of those that are
+// whole. It repairs nothing, because a damaged file looks the same as one that somebody has edited since.
 func (r Rescue) Check(tell func(notice string)) {
 	folder, err := os.Open(string(r))
 	if err != nil {

@@ -13,12 +13,12 @@ import (
 // writeTime bounds a write to a remote mount that still shows signs of life.
 const writeTime = 2 * time.Minute
 
-// ErrUnderWay says that a mount fell silent in the last steps of a write, which nothing can take back.
+// ErrUnderWay says that a mount stopped answering in the last steps of a write, which cannot be cancelled.
 var ErrUnderWay = errors.New("the write had begun, and may be finished when the mount answers again")
 
 var errGivenUp = errors.New("the write was given up")
 
-// The stages of a write. It leaves the first only once.
+// These are the stages of a write. It leaves the stage preparing only once.
 const (
 	preparing int32 = iota
 	committed

@@ -38,7 +38,7 @@ func Write(name string, from Content, data []byte, ready func() error) error {
 	return Rescue("").WriteUntil(context.Background(), name, from, data, ready)
 }
 
-// write calls commit before each step that could be the first to show. Its error ends the write.
+// write calls commit before each step that could make the first visible change. An error from commit ends the write.
 func (r Rescue) write(name string, from Content, data []byte, ready, commit func() error) error {
 	if !from.Exists {
 		if _, err := fspath.Lstat(name); err == nil {
@@ -107,7 +107,7 @@ func create(name string, data []byte, commit func() error) error {
 		}
 		return commit()
 	}
-	if err := d.appear(base, 0o666, fill); !errors.Is(err, errNoUnnamed) {
+	if err := d.createUnnamed(base, 0o666, fill); !errors.Is(err, errNoUnnamed) {
 		d.sync()
 		return err
 	}
@@ -142,10 +142,11 @@ func makeDirs(name string, commit func() error) (*Dir, error) {
 	return OpenDir(name)
 }
 
-// withTemp lends use a file in d that fill has written, whose name no "*.conf" would pick up.
+// withTemp makes a temporary file in d, has fill write it, passes its name to use, and removes it. The name is one
+// that no pattern such as "*.conf" would match.
 func (d *Dir) withTemp(perm uint32, fill func(*File) error, use func(name string) error) error {
 	name := ".ambit-" + rand.Text()[:12] + ".tmp"
-	err := d.appear(name, perm, fill)
+	err := d.createUnnamed(name, perm, fill)
 	if errors.Is(err, errNoUnnamed) {
 		var fd int
 		if fd, err = d.openat(name, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL, perm); err != nil {
@@ -170,8 +171,9 @@ func (d *Dir) sync() {
 	}
 }
 
-// rewriteAside changes old in place. A crash can tear such a write, so a durable twin with the new content stands in
-// under the file's name until the write is over. If no twin can, nothing has changed and done is false.
+// rewriteAside changes old in place. A crash could leave such a write half done, so a durable copy with the new
+// content (the twin) takes the file's name until the write is over. If that is not possible, nothing has changed and
+// done is false.
 func (d *Dir) rewriteAside(name string, old *File, from, data []byte, commit func() error) (done bool, err error) {
 	if old.stat.Nlink != 1 {
 		return false, nil
@@ -182,7 +184,7 @@ func (d *Dir) rewriteAside(name string, old *File, from, data []byte, commit fun
 			return err
 		}
 		// This is no error yet: on FUSE it can fail for an unnamed file, and work on the second try, with a name.
-		alike = twin.imitate(old) == nil
+		alike = twin.copyMetadata(old) == nil
 		return commit()
 	}, func(twinName string) error {
 		if !alike {
@@ -201,7 +203,8 @@ func (d *Dir) rewriteAside(name string, old *File, from, data []byte, commit fun
 	return done, err
 }
 
-// overwriteAside writes old while it has the name aside and twin has its name, and then gives it its name back.
+// overwriteAside writes old while it is under the temporary name aside, and twin is under the real name. Then it swaps
+// the two names back.
 func (d *Dir) overwriteAside(name, aside string, twin *unix.Stat_t, old *File, from, data []byte) error {
 	err := ErrChanged
 	if d.holds(aside, &old.stat) {

@@ -7,8 +7,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// appear names a new file only once fill has written it, so that a crash leaves no part of it behind.
-func (d *Dir) appear(name string, perm uint32, fill func(*File) error) error {
+// createUnnamed has fill write a new file, and only then gives it a name, so that a crash leaves no partial file.
+func (d *Dir) createUnnamed(name string, perm uint32, fill func(*File) error) error {
 	fd, err := d.openat(".", unix.O_WRONLY|unix.O_TMPFILE, perm)
 	if err != nil {
 		return errNoUnnamed // as on NFS; any other cause is met again with a name

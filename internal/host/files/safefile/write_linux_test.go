@@ -29,7 +29,8 @@ func oldFile(t *testing.T, dir string) string {
 	return name
 }
 
-// write returns Write's error, after checking that the file holds the new text or the old, and that nothing is left beside it.
+// write returns Write's error, after checking that the file holds the new text or the old, and that nothing is left
+// beside it.
 func write(t *testing.T, name, text string) error {
 	t.Helper()
 	from, err := safefile.Load(name, 1<<20)
@@ -61,7 +62,8 @@ func TestWriteKeepsTheInodeAndMetadata(t *testing.T) {
 	labelled := unix.Setxattr(name, "user.note", []byte("kept"), 0) == nil
 	before := stat(t, name)
 	must(t, write(t, name, "new"))
-	if after := stat(t, name); after.Ino != before.Ino || after.Mode != before.Mode || after.Uid != before.Uid || after.Gid != before.Gid {
+	after := stat(t, name)
+	if after.Ino != before.Ino || after.Mode != before.Mode || after.Uid != before.Uid || after.Gid != before.Gid {
 		t.Errorf("before %+v\nafter %+v", before, after)
 	}
 	if n, err := unix.Getxattr(name, "user.note", nil); labelled && n != len("kept") {
@@ -104,7 +106,8 @@ func TestModesAreHonoured(t *testing.T) {
 	dir := fspath.Real(t.TempDir())
 	defer unix.Umask(unix.Umask(0o027))
 	must(t, write(t, dir+"/a/b/f", "new"))
-	if file, folder := stat(t, dir+"/a/b/f").Mode&0o777, stat(t, dir+"/a").Mode&0o777; file != 0o640 || folder != 0o750 {
+	file, folder := stat(t, dir+"/a/b/f").Mode&0o777, stat(t, dir+"/a").Mode&0o777
+	if file != 0o640 || folder != 0o750 {
 		t.Errorf("modes %o and %o", file, folder)
 	}
 	name := oldFile(t, dir)

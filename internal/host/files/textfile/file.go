@@ -57,7 +57,7 @@ func Parse(data []byte) (*File, error) {
 // Normalize gives s the line ends of a File's Text.
 func Normalize(s string) string { return strings.ReplaceAll(s, "\r\n", "\n") }
 
-// mostlyLegacy tells a Latin-1 file from a UTF-8 file with a few stray bytes.
+// mostlyLegacy reports whether b is more likely Latin-1 than UTF-8 with a few stray bytes.
 func mostlyLegacy(b []byte) bool {
 	if utf8.Valid(b) {
 		return false
@@ -134,7 +134,7 @@ func unified(name, text string, edits []Edit) (string, error) {
 	return udiff.ToUnified(name, name, text, edits, udiff.DefaultContextLines)
 }
 
-// narrow drops from both ends of e what it leaves as it was.
+// narrow trims from both ends of e the text that it does not change.
 func narrow(text string, e Edit) Edit {
 	for e.New != "" {
 		_, first := utf8.DecodeRuneInString(e.New)
@@ -203,7 +203,8 @@ func (s *splicer) splice(e Edit) error {
 		case s.legacy:
 			b, ok := charmap.Windows1252.EncodeRune(r)
 			if !ok {
-				return fmt.Errorf("the file is not UTF-8, and its 8-bit encoding has no %q; use other characters, or convert it first with iconv", r)
+				return fmt.Errorf("the file is not UTF-8, and its 8-bit encoding has no %q; "+
+					"use other characters, or convert it first with iconv", r)
 			}
 			s.out = append(s.out, b)
 		default:

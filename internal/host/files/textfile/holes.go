@@ -135,7 +135,8 @@ func (h *HoleReader) sniff(text []byte) {
 	}
 }
 
-// binary reports whether what has been read, which may be all, has NULs that are no holes in a text.
+// binary reports whether the input so far has NULs that cannot be holes in a text. The argument says whether the input
+// has ended.
 func (h *HoleReader) binary(ended bool) bool {
 	switch {
 	case !h.hasNUL:
