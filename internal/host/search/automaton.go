@@ -9,7 +9,7 @@ import (
 	"ambit/internal/host/files/textfile"
 )
 
-// A state is an offset in an automaton's table. Zero is a step not worked out yet.
+// A state is an offset in an automaton's table. Zero stands for a step that has not been computed yet.
 type state int32
 
 const (
@@ -21,8 +21,8 @@ const (
 	maxCache = 2 << 20 // bytes, after which an automaton starts afresh
 )
 
-// An automaton is a DFA, built as the text calls for it. Package regexp has
-// none: it is ten times slower, and cannot take a line in pieces.
+// An automaton is a DFA whose states are built when the text first needs them. Package regexp has no DFA: it is ten
+// times slower, and cannot take a line in pieces.
 type automaton struct {
 	prog   *syntax.Prog
 	table  []state // by state and ASCII byte
@@ -39,7 +39,7 @@ type wideStep struct {
 	r    rune
 }
 
-// threads is what a state stands for.
+// threads is the set of positions in the program that one state stands for.
 type threads struct {
 	waiting  string // instruction numbers, two bytes each
 	previous rune   // of the same kind as the last character, for ^ and \b
@@ -118,7 +118,8 @@ func (a *automaton) step(s state, r rune) state {
 	return next
 }
 
-// derive runs t's threads, and a new one since a match may begin anywhere, over r.
+// derive computes the state that follows t on the character r. It also starts a new thread, because a match may begin
+// anywhere.
 func (a *automaton) derive(t threads, r rune) state {
 	clear(a.seen)
 	around := syntax.EmptyOpContext(t.previous, r)

@@ -41,7 +41,8 @@ func BenchmarkAgainstRipgrep(b *testing.B) {
 			var ours, theirs time.Duration
 			for b.Loop() {
 				began := time.Now()
-				out, _ := exec.Command(rg, "--no-config", "--hidden", "-n", c.expr, c.path).Output() // it exits 1 for no match
+				// ripgrep exits with 1 if nothing matches, so the error is ignored.
+				out, _ := exec.Command(rg, "--no-config", "--hidden", "-n", c.expr, c.path).Output()
 				theirs, began = theirs+time.Since(began), time.Now()
 				p, err := Compile(c.expr)
 				if err != nil {
@@ -64,8 +65,10 @@ func writeLog(b *testing.B) string {
 	var text []byte
 	random := rand.New(rand.NewPCG(1, 2))
 	for i := range 40_000 {
-		text = fmt.Appendf(text, "2026-03-04T10:%02d:%02dZ INFO api[%d]: request served method=GET path=/v1/orders/%x status=%d took=%dms\n",
-			i/60%60, i%60, random.IntN(9999), random.Uint32(), []int{200, 200, 200, 304, 404}[random.IntN(5)], random.IntN(900))
+		text = fmt.Appendf(text, "2026-03-04T10:%02d:%02dZ INFO api[%d]: "+
+			"request served method=GET path=/v1/orders/%x status=%d took=%dms\n",
+			i/60%60, i%60, random.IntN(9999), random.Uint32(), []int{200, 200, 200, 304, 404}[random.IntN(5)],
+			random.IntN(900))
 	}
 	text = append(text, "FATAL connection refused: request storage status=503 Out of memory took=30000ms\n"...)
 	name := filepath.Join(b.TempDir(), "app.log")

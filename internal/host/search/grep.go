@@ -70,13 +70,13 @@ func (t Tree) Grep(ctx context.Context, p *Pattern, limit int) ([]Match, Skipped
 		matches            []Match
 		unreadable, binary int
 		damaged            []string
-		silent             []mounts.UnresponsiveError
+		unresponsive       []mounts.UnresponsiveError
 		fileErr            error
 	)
 	for b := range ordered {
 		<-b.done
 		damaged = append(damaged, b.skipped.Damaged...)
-		silent = append(silent, b.skipped.Unresponsive...)
+		unresponsive = append(unresponsive, b.skipped.Unresponsive...)
 		unreadable, binary, fileErr = unreadable+b.skipped.Unreadable, binary+b.skipped.Binary, b.err
 		if matches = append(matches, b.matches[:min(len(b.matches), limit-len(matches))]...); len(matches) == limit {
 			stop()
@@ -85,7 +85,7 @@ func (t Tree) Grep(ctx context.Context, p *Pattern, limit int) ([]Match, Skipped
 	wg.Wait()
 	walked.Unreadable, walked.Binary = walked.Unreadable+unreadable, binary
 	walked.Damaged = damaged
-	walked.addSilent(silent...)
+	walked.addUnresponsive(unresponsive...)
 	switch {
 	case len(matches) == limit:
 		return matches, walked, nil
@@ -159,7 +159,9 @@ func (b *batch) search(ctx context.Context, s *scanner, limit int, from origin) 
 	}
 }
 
-func (s *scanner) file(ctx context.Context, f *safefile.File, name string, from origin, limit int) (matches []Match, err error) {
+func (s *scanner) file(
+	ctx context.Context, f *safefile.File, name string, from origin, limit int,
+) (matches []Match, err error) {
 	if !textfile.Zipped(name) && f.Size() >= minPart && !f.HasHole() {
 		if starts := split(f, f.Size(), int(min(f.Size()/minPart, int64(workers())))); len(starts) > 1 {
 			return scanParts(ctx, s.pattern, f, starts, limit)

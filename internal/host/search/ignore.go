@@ -67,7 +67,8 @@ func parseIgnores(r io.Reader) []ignoreRule {
 		if strings.ContainsAny(line, "{}:") {
 			line = dialect.Replace(line)
 		}
-		if rule.glob = newGlob(strings.TrimPrefix(line, "/"), strings.Contains(line, "/")); doublestar.ValidatePattern(rule.pattern) {
+		rule.glob = newGlob(strings.TrimPrefix(line, "/"), strings.Contains(line, "/"))
+		if doublestar.ValidatePattern(rule.pattern) {
 			rules = append(rules, rule)
 		}
 	}

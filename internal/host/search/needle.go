@@ -12,8 +12,8 @@ const (
 	highBits   = 0x8080808080808080
 )
 
-// A needle looks for a literal by the two of its bytes that are rarest in the
-// text at hand. bytes.Index goes by the first, which in a log may be on every line.
+// A needle finds a literal by the two of its bytes that are rarest in the text being searched. bytes.Index looks for
+// the first byte, which in a log may be on every line.
 type needle struct {
 	literal
 	first, second int  // indexes in text of the rarest bytes

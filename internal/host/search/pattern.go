@@ -17,7 +17,7 @@ const (
 	maxNeedles = 12 // past this, one pass of the automaton is cheaper
 )
 
-// Secrets sees what surrounds a match, since the excerpt may not show a secret in it for one.
+// Secrets is shown the text around a match, because an excerpt alone may not show that a value in it is a secret.
 type Secrets interface {
 	Learn(text string)
 	// Whole narrows text[from:to] so that it cuts no secret.
@@ -44,7 +44,8 @@ func Compile(expr string) (*Pattern, error) {
 	}
 	re, err := syntax.Parse(expr, syntax.Perl)
 	if err != nil {
-		return nil, fmt.Errorf(`%w; put \ before a character to match it as it is, and use no look-around or back-reference`, err)
+		return nil, fmt.Errorf(`%w; put \ before a character to match it as it is, `+
+			`and use no look-around or back-reference`, err)
 	}
 	re = re.Simplify()
 	prog, err := syntax.Compile(re)
@@ -52,7 +53,8 @@ func Compile(expr string) (*Pattern, error) {
 		return nil, fmt.Errorf("the pattern needs more than %d states; use smaller repeat counts", maxProgram)
 	}
 	literals := required(re)
-	if slices.ContainsFunc(literals, func(l literal) bool { return strings.Contains(l.text, "\n") }) && len(literals) == 1 {
+	hasBreak := func(l literal) bool { return strings.Contains(l.text, "\n") }
+	if slices.ContainsFunc(literals, hasBreak) && len(literals) == 1 {
 		return nil, fmt.Errorf("%q has a line break, and lines are matched one at a time; search for one line", expr)
 	}
 	// Two ASCII letters have a third case: the Kelvin sign and the long s.

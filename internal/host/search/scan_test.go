@@ -43,9 +43,13 @@ func TestScannerAgreesWithRegexp(t *testing.T) {
 		_ = seed.Value.Set("1")
 	}
 	atoms := rapid.SampledFrom([]string{
-		"a", "ab", "abk", "B", "k", "é", "世", ".", ".*", "^", "$", `\b`, `\B`, `\w+`, `[^a]`, " ", "|", "(a|bk)", "(ab)?", "a{2,3}", "(?i)", "(?s:.)",
+		"a", "ab", "abk", "B", "k", "é", "世", ".", ".*", "^", "$", `\b`, `\B`, `\w+`, `[^a]`, " ", "|", "(a|bk)",
+		"(ab)?", "a{2,3}", "(?i)", "(?s:.)",
 	})
-	pieces := rapid.SampledFrom([]string{"a", "ab", "b", "B", "k", "K", "\u212a", "é", "É", "\xe9", "世", " ", "\n", "\r\n", "\r", strings.Repeat("z", 33)})
+	pieces := rapid.SampledFrom([]string{
+		"a", "ab", "b", "B", "k", "K", "\u212a", "é", "É", "\xe9", "世", " ", "\n", "\r\n", "\r",
+		strings.Repeat("z", 33),
+	})
 	rapid.Check(t, func(t *rapid.T) {
 		text := strings.Join(rapid.SliceOfN(pieces, 20, 200).Draw(t, "text"), "")
 		for range 20 {

@@ -56,7 +56,8 @@ func scanParts(ctx context.Context, p *Pattern, r io.ReaderAt, starts []int64, l
 		wg.Go(func() {
 			defer close(pt.done)
 			s := newScanner(p)
-			pt.err = s.scan(ctx, io.NewSectionReader(r, start, end-start), partOfText, func(line int64, text string) bool {
+			section := io.NewSectionReader(r, start, end-start)
+			pt.err = s.scan(ctx, section, partOfText, func(line int64, text string) bool {
 				pt.matches = append(pt.matches, Match{Line: line, Text: text})
 				return len(pt.matches) < limit
 			})

@@ -1,4 +1,8 @@
-// Package search finds files by name and lines by content, as git would see the tree.
+// Package search finds files by name and lines by content, and skips what git would ignore.
+//
+// A Tree names the place to search. Its Walk method lists the files, and its Grep method matches a Pattern against
+// their lines. The caller must set Tree.Allows, which is asked before anything is entered, named or opened. Both
+// methods return a Skipped, which the caller should report so that a partial result is not taken for a whole one.
 package search
 
 import (
@@ -92,15 +96,15 @@ type Skipped struct {
 
 // unread counts n files that err kept from being read, or names the mount that is the cause.
 func (s *Skipped) unread(n int, err error) {
-	if silent, ok := errors.AsType[*mounts.UnresponsiveError](err); ok {
-		s.addSilent(*silent)
+	if unresponsive, ok := errors.AsType[*mounts.UnresponsiveError](err); ok {
+		s.addUnresponsive(*unresponsive)
 	} else {
 		s.Unreadable += n
 	}
 }
 
-func (s *Skipped) addSilent(silent ...mounts.UnresponsiveError) {
-	for _, mount := range silent {
+func (s *Skipped) addUnresponsive(unresponsive ...mounts.UnresponsiveError) {
+	for _, mount := range unresponsive {
 		if !slices.Contains(s.Unresponsive, mount) {
 			s.Unresponsive = append(s.Unresponsive, mount)
 		}
@@ -203,7 +207,7 @@ func (w *walker) folder(ctx context.Context, dir fspath.Path, entries []fs.DirEn
 		name := entry.Name()
 		p := fspath.Path{Typed: typedDir + name, Real: realDir + name, Folder: entry.IsDir()}
 		switch {
-		case name == ".git", p.Folder && (depth == 0 || w.kernels(p.Real)):
+		case name == ".git", p.Folder && (depth == 0 || w.inKernelTree(p.Real)):
 		case !p.Folder && !w.Filter.takes(p.Real[start:], name):
 		case ig.hide(p.Real, name, p.Folder):
 			w.skipped.Ignored++
@@ -229,7 +233,8 @@ func (w *walker) folder(ctx context.Context, dir fspath.Path, entries []fs.DirEn
 	return nil
 }
 
-// refuse counts a path that may not be read. On a silent mount, any file may be a private one, and is refused.
+// refuse counts a path that may not be read. If its mount does not answer, the mount is reported as the cause: every
+// file there is refused, because any of them could be private.
 func (w *walker) refuse(p fspath.Path) {
 	if remote := mounts.Of(p.Real); remote.JustFailed() {
 		if err := remote.Check(); err != nil {
@@ -241,8 +246,8 @@ func (w *walker) refuse(p fspath.Path) {
 	w.skipped.Refused++
 }
 
-// kernels reports whether name lies in one of the kernel's trees, and the walk began outside it.
-func (w *walker) kernels(name string) bool {
+// inKernelTree reports whether name lies in /proc, /sys or /dev, and the walk began outside that tree.
+func (w *walker) inKernelTree(name string) bool {
 	for _, top := range [...]string{"/proc", "/sys", "/dev"} {
 		if fspath.Within(name, top) {
 			return !fspath.Within(w.Start.Real, top)
@@ -263,7 +268,7 @@ func (w *walker) file(p fspath.Path, kind fs.FileMode) (more bool) {
 			return true
 		}
 		p.Real = target.Real
-		if info, err := fspath.Lstat(p.Real); err == nil && !w.kernels(p.Real) {
+		if info, err := fspath.Lstat(p.Real); err == nil && !w.inKernelTree(p.Real) {
 			kind = info.Mode()
 		}
 	}

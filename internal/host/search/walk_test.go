@@ -27,13 +27,16 @@ func TestIgnoresAgreeWithGit(t *testing.T) {
 	}
 	git(root, "init", "-q")
 	files := map[string]string{
-		".gitignore":        "\ufeff*.log\r\n!keep.log\r\n# note\n/top\nbuild/\ndoc/*.tmp\n**/x/y\nin/**\n!in/kept\n\\#hash\n\\!bang\nspace\\ \npad  \n{a,b}\nv[[:digit:]]\nw[!0]\nm/**/n\n[bad\n",
+		".gitignore": "\ufeff*.log\r\n!keep.log\r\n# note\n/top\nbuild/\ndoc/*.tmp\n**/x/y\n" +
+			"in/**\n!in/kept\n\\#hash\n\\!bang\nspace\\ \npad  \n{a,b}\nv[[:digit:]]\nw[!0]\nm/**/n\n[bad\n",
 		"sub/.gitignore":    "!again.log\n/local\n",
 		".git/info/exclude": "mine\n",
 	}
 	for _, name := range []string{
-		"a.log", "keep.log", "again.log", "top", "build/f", "f/build", "doc/a.tmp", "doc/d/a.tmp", "x/y", "q/x/y/z", "in/f", "in/kept", "#hash", "!bang",
-		"space ", "space", "pad", "{a,b}", "a", "v1", "vx", "w0", "w1", "m/n", "m/o/p/n", "local", "mine", ".dot", "# note", "[bad",
+		"a.log", "keep.log", "again.log", "top", "build/f", "f/build", "doc/a.tmp", "doc/d/a.tmp", "x/y", "q/x/y/z",
+		"in/f", "in/kept", "#hash", "!bang",
+		"space ", "space", "pad", "{a,b}", "a", "v1", "vx", "w0", "w1", "m/n", "m/o/p/n", "local", "mine", ".dot",
+		"# note", "[bad",
 	} {
 		files[name], files["sub/"+name] = "", ""
 	}
@@ -66,7 +69,8 @@ func TestKernelTreesAreNotEnteredFromAbove(t *testing.T) {
 		asked = append(asked, p.Real)
 		return p.Real == "/"
 	}}
-	if _, err := tree.Walk(t.Context(), func(Entry) bool { return true }); err != nil || !slices.Contains(asked, "/usr") {
+	_, err := tree.Walk(t.Context(), func(Entry) bool { return true })
+	if err != nil || !slices.Contains(asked, "/usr") {
 		t.Fatal(asked, err)
 	}
 	for _, name := range []string{"/proc", "/sys", "/dev"} {
