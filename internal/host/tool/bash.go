@@ -17,10 +17,10 @@ import (
 
 const (
 	defaultTimeout = 2 * time.Minute
-	// A command's output may trail its exit, and its children may need a moment to follow it.
-	settling = 50 * time.Millisecond
-	// A job that fails at once should say so in the same step.
-	firstLook = 300 * time.Millisecond
+	// Output may arrive just after a command exits, and its children may need a moment to exit too.
+	exitGrace = 50 * time.Millisecond
+	// A background call waits this long, so that a job that fails at once is reported in the same step.
+	backgroundWait = 300 * time.Millisecond
 )
 
 // A Shell runs one session's command lines, and keeps those that go on in the background.
@@ -68,7 +68,12 @@ func (w *Workspace) Bash(shell *Shell, offer BashOffer) Tool {
 					if !dir.Folder {
 						return Result{}, fmt.Errorf("the workdir %s is not a folder", quoteName(dir.Typed))
 					}
-					command := sandbox.Command{Argv: shell.argv(args.Command), Dir: dir.Real, Env: []string{"PWD=" + dir.Real}, Unconfined: bool(args.Unconfined)}
+					command := sandbox.Command{
+						Argv:       shell.argv(args.Command),
+						Dir:        dir.Real,
+						Env:        []string{"PWD=" + dir.Real},
+						Unconfined: bool(args.Unconfined),
+					}
 					if !command.Unconfined {
 						command.Argv = shell.Runner.RouteThroughDoor(command.Argv)
 					}
@@ -78,7 +83,7 @@ func (w *Workspace) Bash(shell *Shell, offer BashOffer) Tool {
 						return Result{}, err
 					}
 					j.offer = offer
-					return shell.attend(ctx, j, args)
+					return shell.waitFor(ctx, j, args)
 				},
 			}, nil
 		},
@@ -92,7 +97,8 @@ func (s *Shell) argv(line string) []string {
 	return []string{s.Path, "-c", line}
 }
 
-// inPieces has the shell join a line that is longer than the kernel lets one argument be, which is 128 KB.
+// inPieces splits a long line into several arguments, which the shell joins again. The kernel limits one argument to
+// 128 KB.
 func inPieces(argv []string) []string {
 	const most = 120 << 10
 	last := len(argv) - 1
@@ -112,15 +118,16 @@ func inPieces(argv []string) []string {
 	return slices.Concat(argv[:last], []string{script + `"`}, pieces)
 }
 
-// attend waits for a command as long as its call does, and leaves what is still running as a job.
-func (s *Shell) attend(ctx context.Context, j *job, args bashArguments) (Result, error) {
+// waitFor waits until a command exits or its call's time is up. What is still running then becomes a job.
+func (s *Shell) waitFor(ctx context.Context, j *job, args bashArguments) (Result, error) {
 	timeout := cmp.Or(time.Duration(max(args.Timeout, 0))*time.Millisecond, defaultTimeout)
 	if args.Background {
-		timeout = firstLook
+		timeout = backgroundWait
 	}
 	exited, err := j.await(ctx, timeout)
 	if !exited && err == nil && !bool(args.Background) {
-		err = fmt.Errorf("the command was stopped after %s; give a longer timeout (in milliseconds), or run it in the background", timeout)
+		err = fmt.Errorf("the command was stopped after %s; "+
+			"give a longer timeout (in milliseconds), or run it in the background", timeout)
 	}
 	if err != nil {
 		j.process.Stop()

@@ -21,7 +21,7 @@ type BashOffer struct {
 	MaySudo func(words []string) bool
 }
 
-// A WayOut is how the policy lets a command run that the sandbox gets in the way of.
+// A WayOut is how the policy lets a command run when the sandbox keeps it from working.
 type WayOut uint8
 
 // The ways out.
@@ -31,8 +31,8 @@ const (
 	RunUnconfined
 )
 
-// Advice may become a turn of the user's, so it repeats only names and lines that have no room for prose or for
-// another command: a program with options, paths and numbers, and perhaps a grep for one word.
+// Advice may be sent to the model as a message from the user. So it repeats only names and lines that cannot hide
+// prose or another command: a program with options, paths and numbers, and perhaps a grep for one word.
 var (
 	plainName = regexp.MustCompile(`^[\w.-]{1,32}$`)
 	plainLine = regexp.MustCompile(`^[\w.-]+( [-+/:\d][\w./:=,+-]*)*( \| grep( -\w+)? ['"]?[\w.:-]+['"]?)?$`)

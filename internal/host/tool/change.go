@@ -24,7 +24,7 @@ type revision struct {
 	diff   string
 	report string // for the model
 	whole  bool   // the model wrote all of it, so has in effect read it
-	own    bool   // and no secret was put back into it
+	own    bool   // the model wrote all of it, and no secret was put back into it
 }
 
 // A change is a call of write or edit on its way from preview to disk.
@@ -54,8 +54,9 @@ func (c *change) preview() (string, error) {
 	if err == nil {
 		return c.next.diff, nil
 	}
-	// Why an edit does not fit tells what the file holds, so the model learns it only once it may read the file.
-	if _, read := c.w.sight(c.path.Real); !read && c.verb == "edit" && c.old.Exists && c.w.secrecy(c.path) == Asked {
+	// The reason why an edit does not fit reveals the file's content. So the model is told only once it may read the
+	// file.
+	if _, read := c.w.seenFile(c.path.Real); !read && c.verb == "edit" && c.old.Exists && c.w.secrecy(c.path) == Asked {
 		c.failure = err
 		return "This edit does not fit the file, and changes nothing. If it is allowed, the model is told why.\n", nil
 	}
@@ -70,7 +71,7 @@ func (c *change) prepare() (err error) {
 	if c.old, err = safefile.Load(c.path.Real, maxEditable); err != nil {
 		return err
 	}
-	if seen, ok := c.w.sight(c.path.Real); ok && c.old.Exists && seen.version != sha256.Sum256(c.old.Data) {
+	if seen, ok := c.w.seenFile(c.path.Real); ok && c.old.Exists && seen.version != sha256.Sum256(c.old.Data) {
 		return fmt.Errorf("%w, since you last read it", safefile.ErrChanged)
 	}
 	next, err := c.revise(c.old)

@@ -29,7 +29,8 @@ func Decode(arguments json.RawMessage, into any) error {
 		}
 		name := wrong.Field[strings.LastIndexByte(wrong.Field, '.')+1:]
 		name = strings.ToLower(name[:1]) + name[1:] // a field with no tag has its Go name
-		return fmt.Errorf("the argument %q must be %s, not %s; call the tool again", name, describe(wrong.Type), wrong.Value)
+		return fmt.Errorf("the argument %q must be %s, not %s; call the tool again",
+			name, describe(wrong.Type), wrong.Value)
 	}
 	return fmt.Errorf("the arguments are not valid JSON (%w); call the tool again with one JSON object", err)
 }

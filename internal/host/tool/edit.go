@@ -20,7 +20,8 @@ var editDescription string
 // Edit is the tool that replaces text in a file.
 func (w *View) Edit() Tool {
 	const schema = `{"type":"object","properties":{"filePath":{"type":"string"},"oldString":{"type":"string"},` +
-		`"newString":{"type":"string"},"replaceAll":{"type":"boolean"}},"required":["filePath","oldString","newString"]}`
+		`"newString":{"type":"string"},"replaceAll":{"type":"boolean"}},` +
+		`"required":["filePath","oldString","newString"]}`
 	return Tool{Tool: function("edit", editDescription, schema), Permission: effect.Edit, Plan: w.planEdit}
 }
 
@@ -48,9 +49,12 @@ func (w *View) planEdit(arguments json.RawMessage) (*Plan, error) {
 	if to == nil {
 		return nil, missing("newString")
 	}
-	r := replacement{textfile.Normalize(string(*from)), textfile.Normalize(string(*to)), bool(args.All || args.SnakeAll)}
+	r := replacement{
+		textfile.Normalize(string(*from)), textfile.Normalize(string(*to)), bool(args.All || args.SnakeAll),
+	}
 	if r.from == r.to {
-		return nil, errors.New("oldString and newString are the same, line ends aside, so there is nothing to change; to convert line ends, use bash")
+		return nil, errors.New("oldString and newString are the same, line ends aside, " +
+			"so there is nothing to change; to convert line ends, use bash")
 	}
 	name := w.printed(p.Typed)
 	c := &change{w: w, verb: "edit", path: p, revise: func(old safefile.Content) (*revision, error) {

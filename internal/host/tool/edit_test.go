@@ -16,18 +16,33 @@ func TestEdit(t *testing.T) {
 		all              bool
 		after, refusal   string
 	}{
-		"plain":          {before: "a\nb\n", from: "b", to: "c", after: "a\nc\n"},
-		"all":            {before: "a a\na", from: "a", to: "aa", all: true, after: "aa aa\naa"},
-		"CRLF":           {before: "a\r\nb", from: "a\nb", to: "a\nx\nb\ny", after: "a\r\nx\r\nb\r\ny"},
-		"mixed ends":     {before: "a\r\nb\nc\r\nd\n", from: "a\nb\nc\nd", to: "A\nB\nc\nD", after: "A\r\nB\nc\r\nD\n"},
-		"mark":           {before: "\ufeffa\n", from: "a", to: "b", after: "\ufeffb\n"},
-		"UTF-16":         {before: "\xff\xfea\x00\r\x00\n\x00", from: "a", to: "é\nb", after: "\xff\xfe\xe9\x00\r\x00\n\x00b\x00\r\x00\n\x00"},
+		"plain":      {before: "a\nb\n", from: "b", to: "c", after: "a\nc\n"},
+		"all":        {before: "a a\na", from: "a", to: "aa", all: true, after: "aa aa\naa"},
+		"CRLF":       {before: "a\r\nb", from: "a\nb", to: "a\nx\nb\ny", after: "a\r\nx\r\nb\r\ny"},
+		"mixed ends": {before: "a\r\nb\nc\r\nd\n", from: "a\nb\nc\nd", to: "A\nB\nc\nD", after: "A\r\nB\nc\r\nD\n"},
+		"mark":       {before: "\ufeffa\n", from: "a", to: "b", after: "\ufeffb\n"},
+		"UTF-16": {
+			before: "\xff\xfea\x00\r\x00\n\x00",
+			from:   "a",
+			to:     "é\nb",
+			after:  "\xff\xfe\xe9\x00\r\x00\n\x00b\x00\r\x00\n\x00",
+		},
 		"Latin-1":        {before: "caf\xe9=1 \x81\n", from: "café=1", to: "thé=2", after: "th\xe9=2 \x81\n"},
 		"stray byte":     {before: "éé\xff=1\n", from: "ÿ=1", to: "ÿ=世", after: "éé\xff=世\n"},
 		"trailing blank": {before: "a  \nb\n", from: "a\nb\n", to: "a\nc\n", after: "a  \nc\n"},
-		"shifted":        {before: "x:\n  a:\n    b: 1\n", from: "a:\n  b: 1", to: "a:\n  b: 1\n  c: 2", after: "x:\n  a:\n    b: 1\n    c: 2\n"},
-		"tabs":           {before: "f {\n\ta\n}\n", from: "f {\n    a\n}", to: "f {\n    if {\n        a\n}", after: "f {\n\tif {\n\t\ta\n}\n"},
-		"into empty":     {from: "", to: "a", after: "a"},
+		"shifted": {
+			before: "x:\n  a:\n    b: 1\n",
+			from:   "a:\n  b: 1",
+			to:     "a:\n  b: 1\n  c: 2",
+			after:  "x:\n  a:\n    b: 1\n    c: 2\n",
+		},
+		"tabs": {
+			before: "f {\n\ta\n}\n",
+			from:   "f {\n    a\n}",
+			to:     "f {\n    if {\n        a\n}",
+			after:  "f {\n\tif {\n\t\ta\n}\n",
+		},
+		"into empty": {from: "", to: "a", after: "a"},
 
 		"escaped twice":       {before: "a\nb\n", from: `a\nb`, to: `a\n\tc \"x\\n\"`, after: "a\n\tc \"x\\n\"\n"},
 		"only old escaped":    {before: "a\nb\n", from: `a\nb`, to: "a\n'\\n'", after: "a\n'\\n'\n"},
@@ -40,24 +55,32 @@ func TestEdit(t *testing.T) {
 		"several":           {before: "a\nb\na\n", from: "a", to: "c", refusal: "lines 1, 3"},
 		"overlapping":       {before: "a\na\na\n", from: "a\na", to: "c", refusal: "lines 1, 2"},
 		"several, respaced": {before: " a\nb\n  a\n", from: "a ", to: "c", refusal: "lines 1, 3"},
-		"other structure":   {before: "a:\n  b: 1\n", from: "a:\nb: 1", to: "a:\nb: 2", refusal: "other indentation at line 1"},
-		"absent":            {before: "x\na\nb\n", from: "a\nc", to: "d", refusal: "first line is at line 2"},
-		"only blanks":       {before: "a\n\nb\n", from: "  ", to: "d", refusal: "not found"},
-		"empty oldString":   {before: "a", from: "", to: "d", refusal: "is empty"},
-		"same":              {before: "a", from: "a", to: "a", refusal: "the same"},
-		"binary":            {before: "a\x00", from: "a", to: "b", refusal: "binary"},
-		"grows too far":     {before: strings.Repeat("a", 9000), from: "a", to: strings.Repeat("b", 9000), all: true, refusal: "16 MiB"},
+		"other structure": {
+			before: "a:\n  b: 1\n", from: "a:\nb: 1", to: "a:\nb: 2", refusal: "other indentation at line 1",
+		},
+		"absent":          {before: "x\na\nb\n", from: "a\nc", to: "d", refusal: "first line is at line 2"},
+		"only blanks":     {before: "a\n\nb\n", from: "  ", to: "d", refusal: "not found"},
+		"empty oldString": {before: "a", from: "", to: "d", refusal: "is empty"},
+		"same":            {before: "a", from: "a", to: "a", refusal: "the same"},
+		"binary":          {before: "a\x00", from: "a", to: "b", refusal: "binary"},
+		"grows too far": {
+			before: strings.Repeat("a", 9000), from: "a", to: strings.Repeat("b", 9000), all: true,
+			refusal: "16 MiB",
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			d := newDesk(t, map[string]string{"f": c.before})
-			got := d.call(d.Edit(), fields{"filePath": "f", "oldString": c.from, "newString": c.to, "replaceAll": c.all})
+			got := d.call(d.Edit(), fields{
+				"filePath": "f", "oldString": c.from, "newString": c.to, "replaceAll": c.all,
+			})
 			if c.refusal != "" {
 				d.says(got, "error:", c.refusal)
 				d.holds("f", c.before)
 				return
 			}
 			d.holds("f", c.after)
-			if len(d.undo) != 1 || string(d.undo[0].Old) != c.before || !d.undo[0].Existed || d.undo[0].NewHash != sha256.Sum256([]byte(c.after)) {
+			if len(d.undo) != 1 || string(d.undo[0].Old) != c.before || !d.undo[0].Existed ||
+				d.undo[0].NewHash != sha256.Sum256([]byte(c.after)) {
 				t.Errorf("%s; undo holds %+v", got, d.undo)
 			}
 		})
@@ -103,7 +126,8 @@ func TestPreviewIsWhatRuns(t *testing.T) {
 	d := newDesk(t, map[string]string{"f": "a\nb\n"})
 	args := fields{"filePath": "f", "oldString": "b", "newString": "c"}
 	plan := d.plan(d.Edit(), args)
-	if len(plan.Effects) != 2 || plan.Effects[0].Permission != effect.Edit || plan.Effects[1].Permission != effect.Read {
+	if len(plan.Effects) != 2 || plan.Effects[0].Permission != effect.Edit ||
+		plan.Effects[1].Permission != effect.Read {
 		t.Errorf("effects: %v", plan.Effects)
 	}
 	diff, err := plan.Preview()

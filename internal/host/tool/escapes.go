@@ -31,8 +31,8 @@ func occurs(text, part string) bool {
 	return strings.Contains(text, part) || strings.Contains(bare(text), bare(part))
 }
 
-// unescape is not sure of its result if an escape may belong to the text itself:
-// one that JSON does not have, or a line break or tab between quotes.
+// unescape removes one level of JSON escapes. The result is not sure if an escape may belong to the text itself: one
+// that JSON does not have, or a line break or tab between quotes.
 func unescape(s string) (text string, sure bool) {
 	var out strings.Builder
 	var quote byte

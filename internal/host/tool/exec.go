@@ -23,7 +23,7 @@ type TypedCommand struct {
 	Stdio      [3]*os.File
 	Extra      map[int]*os.File // further descriptors, by their numbers
 	Started    func(*sandbox.Process)
-	Refused    func(text string) // told each effect that the gate stops, at once, and last of any caveat
+	Refused    func(text string) // is told at once of each refused effect, and at the end of any caveat
 }
 
 // Exec plans c as a bash call in dir. Its Result has the exit code.
@@ -50,7 +50,7 @@ func (s *Shell) Exec(c TypedCommand, dir fspath.Path) (*Plan, error) {
 		process, err := s.Runner.Start(sandbox.Command{
 			Argv: s.launcher(argv), Dir: dir.Real, Env: []string{"PWD=" + dir.Real},
 			Stdio: c.Stdio, Extra: c.Extra, Unconfined: c.Unconfined,
-		}, tellingMonitor{pass.Monitor(), pass, c.Refused})
+		}, reportingMonitor{pass.Monitor(), pass, c.Refused})
 		if err != nil {
 			return Result{}, err
 		}
@@ -107,14 +107,14 @@ func (s *Shell) launcher(argv []string) []string {
 	return append([]string{s.Path, "-c", `exec "$@"`, "ambit"}, argv...)
 }
 
-// A tellingMonitor reports a refusal before the command learns of it.
-type tellingMonitor struct {
+// A reportingMonitor reports a refusal before the command learns of it.
+type reportingMonitor struct {
 	sandbox.Monitor
 	pass Pass
 	tell func(string)
 }
 
-func (m tellingMonitor) Request(ctx context.Context, a effect.Access) error {
+func (m reportingMonitor) Request(ctx context.Context, a effect.Access) error {
 	err := m.Monitor.Request(ctx, a)
 	refusals, _ := m.pass.Stopped()
 	for _, text := range refusals {

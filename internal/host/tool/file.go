@@ -41,7 +41,8 @@ func (w *Workspace) resolveFile(a fileArgument) (fspath.Path, error) {
 	return w.Resolve(string(name))
 }
 
-// onlyLooking lets an interrupt end a call that changes nothing at once, even while it waits in the kernel.
+// onlyLooking wraps a call that changes nothing, so that an interrupt ends it at once, even while it waits in the
+// kernel.
 func onlyLooking(run func(context.Context, Pass) (Result, error)) func(context.Context, Pass) (Result, error) {
 	return func(ctx context.Context, pass Pass) (Result, error) {
 		return mounts.Interruptible(ctx, func() (Result, error) { return run(ctx, pass) })

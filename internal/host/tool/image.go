@@ -30,5 +30,9 @@ func readImage(f *safefile.File) (Result, error) {
 		return Result{}, err
 	}
 	summary := fmt.Sprintf("%s, %s", image.Type, byteSize(int64(len(data))))
-	return Result{Output: "(An image: " + summary + ".)", Images: []model.Image{image}, Display: transcript.Display{Summary: summary}}, nil
+	return Result{
+		Output:  "(An image: " + summary + ".)",
+		Images:  []model.Image{image},
+		Display: transcript.Display{Summary: summary},
+	}, nil
 }

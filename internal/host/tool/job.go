@@ -32,9 +32,9 @@ type job struct {
 	workspace *Workspace
 	drained   chan struct{} // closed at the end of its output
 
-	mu       sync.Mutex
-	output   *Output
-	attended bool // its call is still running, so people watch its output
+	mu         sync.Mutex
+	output     *Output
+	foreground bool // its call is still running, so people watch its output
 }
 
 func (w *Workspace) startJob(runner *sandbox.Runner, command sandbox.Command, title string, pass Pass) (*job, error) {
@@ -43,7 +43,10 @@ func (w *Workspace) startJob(runner *sandbox.Runner, command sandbox.Command, ti
 		return nil, err
 	}
 	command.Stdio[1], command.Stdio[2] = writer, writer
-	j := &job{title: title, pass: pass, workspace: w, drained: make(chan struct{}), output: w.NewOutput(), attended: true}
+	j := &job{
+		title: title, pass: pass, workspace: w, drained: make(chan struct{}), output: w.NewOutput(),
+		foreground: true,
+	}
 	j.process, err = runner.Start(command, pass.Monitor())
 	_ = writer.Close()
 	if err != nil {
@@ -61,7 +64,7 @@ func (w *Workspace) startJob(runner *sandbox.Runner, command sandbox.Command, ti
 func (j *job) Write(p []byte) (int, error) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	if j.attended {
+	if j.foreground {
 		j.pass.Progress(string(p))
 	}
 	return j.output.Write(p)
@@ -86,7 +89,7 @@ func (j *job) await(ctx context.Context, timeout time.Duration) (bool, error) {
 func (j *job) drain() {
 	select {
 	case <-j.process.Gone():
-	case <-time.After(settling):
+	case <-time.After(exitGrace):
 		return
 	}
 	select {
@@ -110,7 +113,7 @@ func (j *job) running() bool { return !closed(j.process.Gone()) }
 func (j *job) report(withExit bool) (result Result, err error) {
 	j.mu.Lock()
 	output := j.output
-	j.output, j.attended = j.workspace.NewOutput(), false
+	j.output, j.foreground = j.workspace.NewOutput(), false
 	if j.running() && !closed(j.drained) {
 		held := output.withhold()
 		j.output.before = output.recent()
@@ -184,9 +187,11 @@ func (j *job) state() string {
 // HasJobs reports whether a command has outlived its call.
 func (s *Shell) HasJobs() bool { return len(s.jobs.all()) > 0 }
 
-// Job reads and stops background jobs. It makes no request: they are this session's own, and were judged when they started.
+// Job is the tool that reads and stops background jobs. It asks the gate nothing, because the jobs are this session's
+// own and were judged when they started.
 func (s *Shell) Job() Tool {
-	const schema = `{"type":"object","properties":{"id":{"type":"integer"},"wait":{"type":"integer","description":"ms to wait for it to end"},"stop":{"type":"boolean"}}}`
+	const schema = `{"type":"object","properties":{"id":{"type":"integer"},` +
+		`"wait":{"type":"integer","description":"ms to wait for it to end"},"stop":{"type":"boolean"}}}`
 	return Tool{
 		Tool: function("job", jobDescription, schema), Permission: effect.Bash,
 		Plan: func(arguments json.RawMessage) (*Plan, error) {
@@ -198,7 +203,7 @@ func (s *Shell) Job() Tool {
 				return nil, err
 			}
 			plan := &Plan{Title: "list", Run: func(ctx context.Context, _ Pass) (Result, error) {
-				return s.visit(ctx, int(args.ID), time.Duration(args.Wait)*time.Millisecond, bool(args.Stop))
+				return s.inspectJob(ctx, int(args.ID), time.Duration(args.Wait)*time.Millisecond, bool(args.Stop))
 			}}
 			if args.ID != 0 {
 				if plan.Title = fmt.Sprint("read ", args.ID); args.Stop {
@@ -210,7 +215,7 @@ func (s *Shell) Job() Tool {
 	}
 }
 
-func (s *Shell) visit(ctx context.Context, id int, wait time.Duration, stop bool) (Result, error) {
+func (s *Shell) inspectJob(ctx context.Context, id int, wait time.Duration, stop bool) (Result, error) {
 	all := s.jobs.all()
 	i := slices.IndexFunc(all, func(j *job) bool { return j.id == id })
 	if i < 0 {

@@ -44,7 +44,8 @@ func openLines(ctx context.Context, name string, source io.Reader, size int64) (
 		binary = bytes.ContainsFunc(head, func(r rune) bool { return 0 < r && r < '\t' })
 	}
 	if binary {
-		return nil, fmt.Errorf("%w (%s). Look at it with bash: file, strings, xzcat or xxd", textfile.ErrBinary, byteSize(size))
+		return nil, fmt.Errorf("%w (%s). Look at it with bash: file, strings, xzcat or xxd",
+			textfile.ErrBinary, byteSize(size))
 	}
 	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, err

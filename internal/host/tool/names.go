@@ -99,7 +99,7 @@ func unescapeBytes(text string) string {
 	return string(b)
 }
 
-// fileName returns the name that a tool or a command has printed so.
+// fileName returns the real name of a file, given the form in which a tool or a command printed it.
 func (w *Workspace) fileName(printed string) (string, error) {
 	if name, quoted := unquoteName(printed); quoted {
 		return name, nil

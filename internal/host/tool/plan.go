@@ -21,7 +21,11 @@ var (
 // PlanEnter switches the session to the plan agent.
 func PlanEnter(enter func(context.Context) error) Tool {
 	return Tool{
-		Tool:       model.Tool{Name: "plan_enter", Description: planEnterDescription, Schema: json.RawMessage(`{"type":"object","properties":{}}`)},
+		Tool: model.Tool{
+			Name:        "plan_enter",
+			Description: planEnterDescription,
+			Schema:      json.RawMessage(`{"type":"object","properties":{}}`),
+		},
 		Permission: effect.PlanEnter,
 		Plan: func(json.RawMessage) (*Plan, error) {
 			return &Plan{
@@ -58,10 +62,15 @@ func PlanExit(interview Interviewer, leave func(context.Context) error) Tool {
 					if err != nil {
 						return Result{}, err
 					}
-					result := Result{Output: "The user did not approve the plan, so you are still in plan mode. They said: " + strings.Join(answers, ", ")}
+					result := Result{
+						Output: "The user did not approve the plan, so you are still in plan mode. " +
+							"They said: " + strings.Join(answers, ", "),
+					}
 					result.Display.Summary = "not approved"
-					if len(answers) == 1 && slices.Contains([]string{"approve", "y", "yes"}, strings.ToLower(answers[0])) {
-						result.Output, result.Display.Summary = "The user approved the plan, and plan mode is over. Carry it out.", "approved"
+					approvals := []string{"approve", "y", "yes"}
+					if len(answers) == 1 && slices.Contains(approvals, strings.ToLower(answers[0])) {
+						result.Output = "The user approved the plan, and plan mode is over. Carry it out."
+						result.Display.Summary = "approved"
 						err = leave(ctx)
 					}
 					return result, err

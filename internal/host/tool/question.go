@@ -46,7 +46,11 @@ type Interviewer func(ctx context.Context, q Query) ([]string, error)
 
 // Question lets the model ask the user.
 func Question(interview Interviewer) Tool {
-	const schema = `{"type":"object","properties":{"questions":{"type":"array","items":{"type":"object","properties":{"question":{"type":"string"},"header":{"type":"string"},"options":{"type":"array","items":{"type":"object","properties":{"label":{"type":"string"},"description":{"type":"string"}},"required":["label"]}},"multiple":{"type":"boolean"}},"required":["question"]}}},"required":["questions"]}`
+	const schema = `{"type":"object","properties":{"questions":{"type":"array","items":{"type":"object",` +
+		`"properties":{"question":{"type":"string"},"header":{"type":"string"},` +
+		`"options":{"type":"array","items":{"type":"object",` +
+		`"properties":{"label":{"type":"string"},"description":{"type":"string"}},"required":["label"]}},` +
+		`"multiple":{"type":"boolean"}},"required":["question"]}}},"required":["questions"]}`
 	return Tool{
 		Tool:       model.Tool{Name: "question", Description: questionDescription, Schema: json.RawMessage(schema)},
 		Permission: effect.Question,
@@ -55,10 +59,11 @@ func Question(interview Interviewer) Tool {
 			if err := Decode(arguments, &args); err != nil {
 				return nil, err
 			}
-			if n := len(args.Questions); n == 0 || n > maxOptions || slices.ContainsFunc(args.Questions, func(q Query) bool {
-				return q.Question == "" || len(q.Options) > maxOptions
-			}) {
-				return nil, fmt.Errorf(`give 1 to %d "questions", each with a "question" and at most %[1]d "options"`, maxOptions)
+			n := len(args.Questions)
+			invalid := func(q Query) bool { return q.Question == "" || len(q.Options) > maxOptions }
+			if n == 0 || n > maxOptions || slices.ContainsFunc(args.Questions, invalid) {
+				return nil, fmt.Errorf(`give 1 to %d "questions", each with a "question" and at most %[1]d "options"`,
+					maxOptions)
 			}
 			return &Plan{
 				Title:   args.Questions[0].Question,

@@ -57,7 +57,8 @@ func (w *View) planRead(arguments json.RawMessage) (*Plan, error) {
 		result, err := read(ctx, p, w.newPage(int64(args.Offset), int(args.Limit)))
 		if errors.Is(err, fs.ErrNotExist) {
 			if near := w.nearNames(p, pass); near != "" {
-				return Result{}, fmt.Errorf("cannot read %s: %w. Did you mean %s?", w.printed(p.Typed), syscall.ENOENT, near)
+				return Result{}, fmt.Errorf("cannot read %s: %w. Did you mean %s?",
+					w.printed(p.Typed), syscall.ENOENT, near)
 			}
 		}
 		if err != nil {
@@ -158,7 +159,8 @@ func (w *Workspace) nearNames(p fspath.Path, pass Pass) string {
 	budget := 10_000
 	_ = fspath.List(dir.Real, func(entry fs.DirEntry) bool { // without a listing there is just no suggestion
 		name := strings.ToLower(entry.Name())
-		if stem(want) != "" && stem(name) == stem(want) || levenshtein.ComputeDistance(name, want) <= min(2, len(want)/3) {
+		if stem(want) != "" && stem(name) == stem(want) ||
+			levenshtein.ComputeDistance(name, want) <= min(2, len(want)/3) {
 			if q, err := fspath.Resolve(dir.Typed, entry.Name()); err == nil && q.Real != p.Real && mayRead(pass)(q) {
 				near = append(near, w.printed(q.Typed))
 			}
@@ -189,7 +191,10 @@ func (w *Workspace) newPage(offset int64, limit int) *page {
 	if offset == 0 {
 		offset = 1
 	}
-	pg := &page{first: offset, limit: w.maxLines(), room: w.maxBytes(), width: min(maxLineWidth, w.maxBytes()/2), secrets: w.secrets()}
+	pg := &page{
+		first: offset, limit: w.maxLines(), room: w.maxBytes(), width: min(maxLineWidth, w.maxBytes()/2),
+		secrets: w.secrets(),
+	}
 	if pg.tail = offset < 0 && (limit <= 0 || int64(limit) >= -offset); pg.tail {
 		pg.first = max(offset, -int64(pg.limit))
 	} else if limit > 0 {
@@ -256,9 +261,11 @@ func (pg *page) result(noun string, total int64) (Result, error) {
 	case len(rows) == 0:
 		return Result{}, fmt.Errorf("offset %d is past its end: it has %s", pg.first, count(total, noun))
 	case total < 0:
-		rows = append(rows, fmt.Sprintf("(Shown: %d-%d. Go on with offset=%d, or see the end with offset=-50.)", pg.first, last, last+1))
+		rows = append(rows, fmt.Sprintf("(Shown: %d-%d. Go on with offset=%d, or see the end with offset=-50.)",
+			pg.first, last, last+1))
 	case last < total:
-		rows = append(rows, fmt.Sprintf("(Shown: %d-%d of %s. Go on with offset=%d.)", pg.first, last, count(total, noun), last+1))
+		rows = append(rows, fmt.Sprintf("(Shown: %d-%d of %s. Go on with offset=%d.)",
+			pg.first, last, count(total, noun), last+1))
 	case pg.first > 1:
 		rows = append(rows, fmt.Sprintf("(Shown: %d-%d, the end.)", pg.first, last))
 	}

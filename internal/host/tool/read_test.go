@@ -75,7 +75,8 @@ func TestSpecialFilesNeverHang(t *testing.T) {
 func TestReadSuggestsOnlyReadableNames(t *testing.T) {
 	d := newDesk(t, map[string]string{"app.yaml": "", "secret.txt": ""})
 	d.says(d.call(d.Read(), fields{"filePath": "app.yml"}), "Did you mean app.yaml?")
-	d.is(d.call(d.Read(), fields{"filePath": "secrt.txt"}), "error: cannot read secrt.txt: no such file or directory. Look for it with glob, or read its folder")
+	d.is(d.call(d.Read(), fields{"filePath": "secrt.txt"}),
+		"error: cannot read secrt.txt: no such file or directory. Look for it with glob, or read its folder")
 }
 
 func TestLinkSwappedInAfterThePlan(t *testing.T) {

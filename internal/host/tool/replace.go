@@ -34,7 +34,8 @@ func (r replacement) edits(text string) (edits []textfile.Edit, exact bool, err 
 		e, err := r.respaced(text)
 		return []textfile.Edit{e}, false, err
 	case len(places) > 1 && !r.all:
-		return nil, false, fmt.Errorf("oldString occurs more than once, at lines %s. Add nearby lines to make it unique, or set replaceAll", linesAt(text, places))
+		return nil, false, fmt.Errorf("oldString occurs more than once, at lines %s. "+
+			"Add nearby lines to make it unique, or set replaceAll", linesAt(text, places))
 	case len(places) > maxReplacements:
 		return nil, false, fmt.Errorf("oldString occurs more than %d times. Use bash, with sed", maxReplacements)
 	case int64(len(places))*int64(len(r.to)) > maxEditable:
@@ -90,7 +91,8 @@ func (r replacement) respaced(text string) (textfile.Edit, error) {
 		return textfile.Edit{}, notFound(have, want)
 	}
 	if len(places) > 1 {
-		return textfile.Edit{}, fmt.Errorf("oldString was not found, but occurs with other spacing at lines %s. Read the file and copy the text exactly", linesAt(have, places))
+		return textfile.Edit{}, fmt.Errorf("oldString was not found, but occurs with other spacing at lines %s. "+
+			"Read the file and copy the text exactly", linesAt(have, places))
 	}
 	first := lineAt(have, places[0])
 	var e textfile.Edit
@@ -108,13 +110,15 @@ func (r replacement) respaced(text string) (textfile.Edit, error) {
 			return e, nil
 		}
 	}
-	return e, fmt.Errorf("oldString was not found, but occurs with other indentation at line %d. Read the file and copy the text exactly", first)
+	return e, fmt.Errorf("oldString was not found, but occurs with other indentation at line %d. "+
+		"Read the file and copy the text exactly", first)
 }
 
 func notFound(have, want string) error {
 	line, _, _ := strings.Cut(strings.TrimLeft(want, "\n"), "\n")
 	if at := strings.Index(have, "\n"+line+"\n"); at >= 0 && line != "" {
-		return fmt.Errorf("oldString was not found; its first line is at line %d, but the rest differs. Read the file and copy the text exactly", lineAt(have, at))
+		return fmt.Errorf("oldString was not found; its first line is at line %d, but the rest differs. "+
+			"Read the file and copy the text exactly", lineAt(have, at))
 	}
 	return errors.New("oldString was not found. Read the file and copy the text exactly, without line numbers")
 }

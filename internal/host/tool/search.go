@@ -131,13 +131,15 @@ func (w *Workspace) searchPlan(permission effect.Permission, pattern String, tre
 				count(n, "packed file"), w.printed(skipped.Damaged[0])))
 		}
 		out = append(out, omissions(skipped)...)
-		return Result{Output: w.secrets().Mark(strings.Join(out, "\n")), Display: transcript.Display{Summary: summary}}, nil
+		return Result{
+			Output: w.secrets().Mark(strings.Join(out, "\n")), Display: transcript.Display{Summary: summary},
+		}, nil
 	}
 	effects := []effect.Effect{{Permission: permission, Resource: string(pattern), Path: tree.Start}}
 	return &Plan{Title: title, Effects: effects, Run: onlyLooking(run)}
 }
 
-// omissions says what a search left out. Without that, some of the matches would pass for all of them.
+// omissions says what a search left out, so that the model does not take a partial result for a complete one.
 func omissions(s search.Skipped) (notes []string) {
 	note := func(n int, noun, why string) {
 		if n > 0 {
@@ -165,7 +167,9 @@ func (w *Workspace) planGlob(arguments json.RawMessage) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	return w.searchPlan(effect.Glob, args.Pattern, tree, func(ctx context.Context, tree search.Tree) ([]string, search.Skipped, error) {
+	return w.searchPlan(effect.Glob, args.Pattern, tree, func(
+		ctx context.Context, tree search.Tree,
+	) ([]string, search.Skipped, error) {
 		var rows []string
 		skipped, err := tree.Walk(ctx, func(e search.Entry) bool {
 			rows = append(rows, w.printed(e.Typed))
@@ -189,7 +193,9 @@ func (w *Workspace) planGrep(arguments json.RawMessage) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	return w.searchPlan(effect.Grep, args.Pattern, tree, func(ctx context.Context, tree search.Tree) ([]string, search.Skipped, error) {
+	return w.searchPlan(effect.Grep, args.Pattern, tree, func(
+		ctx context.Context, tree search.Tree,
+	) ([]string, search.Skipped, error) {
 		matches, skipped, err := tree.Grep(ctx, pattern, w.maxLines()+1)
 		rows := make([]string, len(matches))
 		for i, m := range matches {

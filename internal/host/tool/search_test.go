@@ -38,7 +38,9 @@ func TestGlob(t *testing.T) {
 }
 
 func TestSearchKeepsToTheRules(t *testing.T) {
-	d := newDesk(t, map[string]string{"dir/open": "x", "dir/secret": "x", "dir/secrets/f": "x", "secret": "x", "other/f": "x"})
+	d := newDesk(t, map[string]string{
+		"dir/open": "x", "dir/secret": "x", "dir/secrets/f": "x", "secret": "x", "other/f": "x",
+	})
 	for link, target := range map[string]string{"fine": "../other/f", "sly": "../secret", "up": ".."} {
 		d.must(os.Symlink(target, d.path("dir/"+link)))
 	}
@@ -91,8 +93,10 @@ func TestRotatedLogsAreReadAndSearched(t *testing.T) {
 	d.must(errors.Join(err, w.Close()))
 	d.put("log/app.log.2.gz", zipped.String())
 
-	d.says(d.call(d.Grep(), fields{"pattern": "full", "path": "log"}), "log/app.log:1: disk full\nlog/app.log.2.gz:1001: disk full\n(Left out: 1 ")
-	d.is(d.call(d.Read(), fields{"filePath": "log/app.log.2.gz", "offset": -1}), "1001: disk full\n(Shown: 1001-1001, the end.)")
+	d.says(d.call(d.Grep(), fields{"pattern": "full", "path": "log"}),
+		"log/app.log:1: disk full\nlog/app.log.2.gz:1001: disk full\n(Left out: 1 ")
+	d.is(d.call(d.Read(), fields{"filePath": "log/app.log.2.gz", "offset": -1}),
+		"1001: disk full\n(Shown: 1001-1001, the end.)")
 	d.says(d.call(d.Read(), fields{"filePath": "log/broken.gz"}), "error:", "cannot be unpacked")
 	d.says(d.call(d.Grep(), fields{"pattern": "full", "path": "log/broken.gz"}), "error:", "gzip")
 }

@@ -9,8 +9,8 @@ import (
 	"ambit/internal/redact"
 )
 
-// A result is stored as it is, and may go to a model off this host at any later time. So no
-// tool cuts through a secret, and one that leaves out what shows a value to be secret marks it.
+// A result is stored as it is, and may go to a model off this host at any later time. Redaction must still work then.
+// So no tool cuts through a secret, and a tool marks a secret if it leaves out the text that identifies it.
 
 const (
 	lookAround = 8 << 10 // bytes beyond a cut that may belong to a secret
@@ -42,13 +42,15 @@ func (w *Workspace) restore(s string, old safefile.Content) (string, error) {
 // refusePlaceholder keeps a command from writing a placeholder where a secret belongs.
 func refusePlaceholder(command string) error {
 	if p := redact.Placeholder(command); p != "" {
-		return fmt.Errorf("the command was not run: %s is a placeholder, which is never turned back into its value in a command. "+
+		return fmt.Errorf("the command was not run: %s is a placeholder, "+
+			"which is never turned back into its value in a command. "+
 			"Let the command read the secret from its file, or change that file with edit", p)
 	}
 	return nil
 }
 
-// withhold takes from the end of a command's output what may be the start of a secret, for the next Output.
+// withhold removes and returns the end of a command's output if that may be the start of a secret. It belongs in the
+// next Output, so that the secret is not cut in two.
 func (o *Output) withhold() []byte {
 	o.mu.Lock()
 	defer o.mu.Unlock()

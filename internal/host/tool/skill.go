@@ -49,20 +49,24 @@ func Skills(skills []Skill) Tool {
 				Run: func(context.Context, Pass) (Result, error) {
 					i := slices.IndexFunc(skills, func(s Skill) bool { return s.Name == name })
 					if i < 0 {
-						return Result{}, fmt.Errorf("there is no skill %q; this tool's description lists them", clip(name, 100))
+						return Result{}, fmt.Errorf("there is no skill %q; this tool's description lists them",
+							clip(name, 100))
 					}
 					text, folder, err := skills[i].Load()
 					if err != nil {
 						return Result{}, err
 					}
-					return Result{Output: fmt.Sprintf("%s\n\n(Relative paths in this skill start from %s.)", text, folder)}, nil
+					return Result{
+						Output: fmt.Sprintf("%s\n\n(Relative paths in this skill start from %s.)", text, folder),
+					}, nil
 				},
 			}, nil
 		},
 	}
 }
 
-// listSkills shortens all descriptions alike, so that no skill goes unnamed for another's length.
+// listSkills shortens all descriptions to the same limit, so that one long description cannot push out another skill's
+// name.
 func listSkills(skills []Skill) string {
 	room := maxSkillListing
 	for _, s := range skills {

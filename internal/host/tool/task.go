@@ -29,7 +29,9 @@ type Delegate func(ctx context.Context, agent, title, prompt string) (answer, se
 
 // Task hands jobs to subagents.
 func (w *Workspace) Task(agents []Subagent, delegate Delegate) Tool {
-	const schema = `{"type":"object","properties":{"description":{"type":"string","description":"3-5 words"},"prompt":{"type":"string"},"subagent_type":{"type":"string"}},"required":["description","prompt","subagent_type"]}`
+	const schema = `{"type":"object","properties":{"description":{"type":"string","description":"3-5 words"},` +
+		`"prompt":{"type":"string"},"subagent_type":{"type":"string"}},` +
+		`"required":["description","prompt","subagent_type"]}`
 	var listing strings.Builder
 	for _, a := range agents {
 		if !a.Hidden {
@@ -37,7 +39,9 @@ func (w *Workspace) Task(agents []Subagent, delegate Delegate) Tool {
 		}
 	}
 	return Tool{
-		Tool:       model.Tool{Name: "task", Description: taskDescription + listing.String(), Schema: json.RawMessage(schema)},
+		Tool: model.Tool{
+			Name: "task", Description: taskDescription + listing.String(), Schema: json.RawMessage(schema),
+		},
 		Permission: effect.Task,
 		Plan: func(arguments json.RawMessage) (*Plan, error) {
 			var args struct {
@@ -51,7 +55,8 @@ func (w *Workspace) Task(agents []Subagent, delegate Delegate) Tool {
 				return nil, errors.New(`"prompt" is required`)
 			}
 			if !slices.ContainsFunc(agents, func(a Subagent) bool { return a.Name == args.Agent }) {
-				return nil, fmt.Errorf("there is no subagent %q; subagent_type is one of:%s", args.Agent, listing.String())
+				return nil, fmt.Errorf("there is no subagent %q; subagent_type is one of:%s",
+					args.Agent, listing.String())
 			}
 			title := cmp.Or(args.Description, clip(args.Prompt, 60))
 			return &Plan{

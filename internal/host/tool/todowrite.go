@@ -23,9 +23,14 @@ var todoWriteDescription string
 // TodoWrite is the tool with which the model keeps its task list.
 func (w *Workspace) TodoWrite() Tool {
 	const schema = `{"type":"object","properties":{"todos":{"type":"array","items":{"type":"object","properties":{` +
-		`"content":{"type":"string"},"status":{"type":"string","enum":["pending","in_progress","completed","cancelled"]},` +
-		`"priority":{"type":"string","enum":["high","medium","low"]}},"required":["content","status"]}}},"required":["todos"]}`
-	return Tool{Tool: function("todowrite", todoWriteDescription, schema), Permission: effect.TodoWrite, Plan: planTodoWrite}
+		`"content":{"type":"string"},` +
+		`"status":{"type":"string","enum":["pending","in_progress","completed","cancelled"]},` +
+		`"priority":{"type":"string","enum":["high","medium","low"]}},` +
+		`"required":["content","status"]}}},"required":["todos"]}`
+	return Tool{
+		Tool: function("todowrite", todoWriteDescription, schema), Permission: effect.TodoWrite,
+		Plan: planTodoWrite,
+	}
 }
 
 func planTodoWrite(arguments json.RawMessage) (*Plan, error) {
@@ -47,19 +52,29 @@ func planTodoWrite(arguments json.RawMessage) (*Plan, error) {
 		if content == "" || len(content) > maxTodoSize {
 			return nil, fmt.Errorf("todo %d needs a content of 1 to %d bytes", i+1, maxTodoSize)
 		}
-		status := cmp.Or(strings.NewReplacer("-", "_", " ", "_", "canceled", "cancelled", "done", "completed").Replace(strings.ToLower(string(t.Status))), "pending")
+		spellings := strings.NewReplacer("-", "_", " ", "_", "canceled", "cancelled", "done", "completed")
+		status := cmp.Or(spellings.Replace(strings.ToLower(string(t.Status))), "pending")
 		switch status {
 		case "pending", "in_progress":
 			open++
 		case "completed", "cancelled":
 		default:
-			return nil, fmt.Errorf("todo %d has the status %q; use pending, in_progress, completed or cancelled", i+1, clip(status, 40))
+			return nil, fmt.Errorf("todo %d has the status %q; use pending, in_progress, completed or cancelled",
+				i+1, clip(status, 40))
 		}
-		todos[i] = transcript.Todo{Content: content, Status: status, Priority: clip(strings.ToLower(string(t.Priority)), 20)}
+		todos[i] = transcript.Todo{
+			Content: content, Status: status, Priority: clip(strings.ToLower(string(t.Priority)), 20),
+		}
 	}
 	summary := fmt.Sprintf("%d of %d open", open, len(todos))
 	run := func(context.Context, Pass) (Result, error) {
-		return Result{Output: "List saved: " + summary + ".", Display: transcript.Display{Summary: summary, Todos: todos}}, nil
+		return Result{
+			Output: "List saved: " + summary + ".", Display: transcript.Display{Summary: summary, Todos: todos},
+		}, nil
 	}
-	return &Plan{Title: count(len(todos), "todo"), Effects: []effect.Effect{{Permission: effect.TodoWrite, Resource: "*"}}, Run: run}, nil
+	return &Plan{
+		Title:   count(len(todos), "todo"),
+		Effects: []effect.Effect{{Permission: effect.TodoWrite, Resource: "*"}},
+		Run:     run,
+	}, nil
 }

@@ -1,5 +1,3 @@
-// Package tool holds what the model can do. A tool describes its effects and
-// knows no policy: only the gate calls a Plan's functions.
 package tool
 
 import (
@@ -16,7 +14,7 @@ import (
 // A Tool is one function that the model may call.
 type Tool struct {
 	model.Tool
-	// Permission is the one whose outright denial keeps the tool from being offered.
+	// Permission is the tool's main permission. If the policy always denies it, the tool is not offered.
 	Permission effect.Permission
 	// Plan checks a call's arguments and resolves its paths. It changes nothing
 	// and reveals nothing about a file, not even that it exists.
@@ -34,14 +32,15 @@ type Plan struct {
 	Run func(ctx context.Context, pass Pass) (Result, error)
 }
 
-// A Pass is a running call's line to the gate. It is safe for concurrent use.
+// A Pass connects a running call to the gate. It is safe for concurrent use.
 type Pass interface {
 	// Allows reports whether an effect found on the way may happen with no
 	// question, as grep asks of each file.
 	Allows(e effect.Effect) bool
 	// Request puts an effect found on the way to the gate, which may ask a person.
 	Request(ctx context.Context, e effect.Effect) error
-	// Dial holds the "ip:port" that the tool itself connects to, and the "name:port" that led there, if any, to the network denies.
+	// Dial checks a connection that the tool itself makes against the network denies. The address is the "ip:port",
+	// and host is the "name:port" that led there, if any.
 	Dial(ctx context.Context, host, address string) error
 	// Progress shows live output to whoever is watching.
 	Progress(text string)

@@ -18,7 +18,7 @@ type View struct {
 	// Secrecy tells how the rules treat reading a file. If it is nil, every file is Open.
 	Secrecy func(fspath.Path) Secrecy
 
-	*sights
+	*seenFiles
 }
 
 // Secrecy is how far the rules keep a file's content from the model.
@@ -34,8 +34,8 @@ const (
 
 // View returns the view of the conversation with that id.
 func (w *Workspace) View(conversation string) *View {
-	known, _ := w.views.LoadOrStore(conversation, &sights{files: map[string]sight{}})
-	return &View{Workspace: w, sights: known.(*sights)}
+	known, _ := w.views.LoadOrStore(conversation, &seenFiles{files: map[string]seenFile{}})
+	return &View{Workspace: w, seenFiles: known.(*seenFiles)}
 }
 
 // DropView forgets a conversation that has ended.
@@ -54,8 +54,8 @@ type version [sha256.Size]byte
 // A lineRange is the lines from first to last, counted from 1.
 type lineRange struct{ first, last int64 }
 
-// A sight is what the model knows of one version of a file.
-type sight struct {
+// A seenFile is what the model knows of one version of a file.
+type seenFile struct {
 	version version
 	lines   int64       // in the file
 	shown   []lineRange // by read, in order
@@ -65,7 +65,7 @@ type sight struct {
 }
 
 // firstUnread returns the first line that read has not shown, or 0.
-func (s sight) firstUnread() int64 {
+func (s seenFile) firstUnread() int64 {
 	next := int64(1)
 	for _, r := range s.shown {
 		if r.first <= next {
@@ -78,14 +78,14 @@ func (s sight) firstUnread() int64 {
 	return next
 }
 
-// sights are a conversation's, by real path.
-type sights struct {
+// seenFiles holds what one conversation knows of each file, by real path.
+type seenFiles struct {
 	mu     sync.Mutex
-	files  map[string]sight
+	files  map[string]seenFile
 	unsent []string // read since the model's last step
 }
 
-func (s *sights) sight(path string) (sight, bool) {
+func (s *seenFiles) seenFile(path string) (seenFile, bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	seen, ok := s.files[path]
@@ -93,12 +93,12 @@ func (s *sights) sight(path string) (sight, bool) {
 }
 
 // noteRead adds a page to what is known of a file with so many lines.
-func (s *sights) noteRead(path string, v version, lines int64, pg *page) {
+func (s *seenFiles) noteRead(path string, v version, lines int64, pg *page) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	seen := s.files[path]
 	if seen.version != v {
-		seen = sight{version: v}
+		seen = seenFile{version: v}
 	}
 	seen.lines, seen.cut = lines, seen.cut || pg.cut
 	seen.shown = append(slices.Clone(seen.shown), lineRange{pg.first, pg.first + int64(len(pg.rows)) - 1})
@@ -107,16 +107,16 @@ func (s *sights) noteRead(path string, v version, lines int64, pg *page) {
 }
 
 // noteChange moves what is known of a file on to the version that the model has made.
-func (s *sights) noteChange(path string, v version, next *revision) {
+func (s *seenFiles) noteChange(path string, v version, next *revision) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if seen, ok := s.files[path]; ok || next.whole {
-		s.files[path] = sight{version: v, whole: seen.whole || next.whole, own: next.own}
+		s.files[path] = seenFile{version: v, whole: seen.whole || next.whole, own: next.own}
 	}
 }
 
 // StepStarted says that the model is being sent the results so far. Until then it has not seen what it asked to read.
-func (s *sights) StepStarted() {
+func (s *seenFiles) StepStarted() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, path := range s.unsent {
@@ -129,11 +129,11 @@ func (s *sights) StepStarted() {
 }
 
 // Summarised says that the model has only a summary left of what it read.
-func (s *sights) Summarised() {
+func (s *seenFiles) Summarised() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for path, seen := range s.files {
-		s.files[path] = sight{version: seen.version}
+		s.files[path] = seenFile{version: seen.version}
 	}
 }
 
@@ -141,16 +141,18 @@ const startAfresh = "To discard it all, move or remove it with bash first"
 
 // mayReplace refuses to replace content that the model does not know. That also keeps it out of the diff.
 func (v *View) mayReplace(p fspath.Path, old safefile.Content) error {
-	seen, _ := v.sight(p.Real)
+	seen, _ := v.seenFile(p.Real)
 	switch {
 	case len(old.Data) == 0 || seen.own:
 		return nil
 	case v.secrecy(p) == Denied:
-		return errors.New("it exists, and the rules deny reading it, so what it holds would be lost unseen. Tell the user")
+		return errors.New("it exists, and the rules deny reading it, so what it holds would be lost unseen. " +
+			"Tell the user")
 	case seen.whole:
 		return nil
 	case seen.cut:
-		return errors.New("it has lines too long to read, which would be lost. Use edit to change a part. " + startAfresh)
+		return errors.New("it has lines too long to read, which would be lost. " +
+			"Use edit to change a part. " + startAfresh)
 	case len(seen.shown) == 0:
 		return errors.New("it exists, and what it holds would be lost. Read it with the read tool first, even if you " +
 			"saw it earlier, or use edit to change a part. " + startAfresh)
@@ -163,7 +165,7 @@ func (v *View) mayReplace(p fspath.Path, old safefile.Content) error {
 
 // mayEdit keeps a secret's lines out of the question and the audit log, until reading it has been allowed.
 func (v *View) mayEdit(p fspath.Path, old safefile.Content) error {
-	if _, read := v.sight(p.Real); !read && len(old.Data) > 0 && v.secrecy(p) >= Secret {
+	if _, read := v.seenFile(p.Real); !read && len(old.Data) > 0 && v.secrecy(p) >= Secret {
 		return errors.New("it may hold secrets, which the diff would show. Read it with the read tool first")
 	}
 	return nil

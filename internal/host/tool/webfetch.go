@@ -33,7 +33,8 @@ var webFetchDescription string
 
 // WebFetch is the tool that gets a URL through client.
 func (w *Workspace) WebFetch(client *http.Client) Tool {
-	const schema = `{"type":"object","properties":{"url":{"type":"string"},"format":{"type":"string","enum":["markdown","text","html"]},` +
+	const schema = `{"type":"object","properties":{"url":{"type":"string"},` +
+		`"format":{"type":"string","enum":["markdown","text","html"]},` +
 		`"timeout":{"type":"integer","description":"Seconds"}},"required":["url"]}`
 	plan := func(arguments json.RawMessage) (*Plan, error) { return w.planFetch(client, arguments) }
 	return Tool{Tool: function("webfetch", webFetchDescription, schema), Permission: effect.WebFetch, Plan: plan}
@@ -67,14 +68,17 @@ func (w *Workspace) planFetch(client *http.Client, arguments json.RawMessage) (*
 		}
 		return w.showFetched(u, r, format)
 	}
-	return &Plan{Title: u.String(), Effects: []effect.Effect{{Permission: effect.WebFetch, Resource: u.String()}}, Run: run}, nil
+	return &Plan{
+		Title: u.String(), Effects: []effect.Effect{{Permission: effect.WebFetch, Resource: u.String()}}, Run: run,
+	}, nil
 }
 
 func (w *Workspace) showFetched(asked *url.URL, r *fetched, format webpage.Format) (Result, error) {
 	text, err := webpage.Render(r.body, r.contentType, r.url, format)
 	if r.status >= http.StatusBadRequest {
 		_, end := w.secrets().Whole(text, 0, min(len(text), 1000))
-		return Result{}, fmt.Errorf("%s answered %d %s\n%s", r.url, r.status, http.StatusText(r.status), clip(text, end))
+		return Result{}, fmt.Errorf("%s answered %d %s\n%s",
+			r.url, r.status, http.StatusText(r.status), clip(text, end))
 	}
 	if err != nil {
 		return Result{}, fmt.Errorf("cannot show %s: %w", r.url, err)
@@ -85,7 +89,9 @@ func (w *Workspace) showFetched(asked *url.URL, r *fetched, format webpage.Forma
 	}
 	fmt.Fprint(out, cmp.Or(text, fmt.Sprintf("(status %d, with no text)", r.status)))
 	text, file := out.Finish()
-	return Result{Output: text, Display: transcript.Display{Summary: byteSize(int64(len(r.body))), OutputFile: file}}, nil
+	return Result{
+		Output: text, Display: transcript.Display{Summary: byteSize(int64(len(r.body))), OutputFile: file},
+	}, nil
 }
 
 // fetched is a server's answer: a body, or the next URL.
@@ -114,7 +120,8 @@ func follow(ctx context.Context, client http.Client, pass Pass, u *url.URL, time
 			return r, err
 		}
 		if r.next.String() != u.String() {
-			if err := pass.Request(ctx, effect.Effect{Permission: effect.WebFetch, Resource: r.next.String()}); err != nil {
+			redirect := effect.Effect{Permission: effect.WebFetch, Resource: r.next.String()}
+			if err := pass.Request(ctx, redirect); err != nil {
 				return nil, fmt.Errorf("it redirects to %s: %w", r.next, err)
 			}
 		}
@@ -123,7 +130,8 @@ func follow(ctx context.Context, client http.Client, pass Pass, u *url.URL, time
 	return nil, fmt.Errorf("it redirects more than %d times; the page may need cookies or a login", maxRedirects)
 }
 
-// A reach is the internal host that a fetch may connect to: the one that its URL spells out. The zero value is none.
+// A reach is the one internal host that a fetch may connect to, which is the host that its URL names. The zero value
+// allows none.
 type reach struct{ ip netip.Addr }
 
 func reachOf(u *url.URL) reach {
@@ -148,7 +156,8 @@ func (r reach) after(next *url.URL) reach {
 
 func (r reach) covers(ip netip.Addr) bool { return ip == r.ip || ip.IsLoopback() && r.ip.IsLoopback() }
 
-// guarded holds the address that a request really dials to the gate, and to its reach.
+// guarded returns a context in which each address that a request really dials is checked against the gate and against
+// r.
 func guarded(ctx context.Context, pass Pass, r reach) context.Context {
 	return egress.Guarded(ctx, func(asked egress.Target, dialled netip.AddrPort, invited bool) error {
 		host := ""

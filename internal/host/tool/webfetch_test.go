@@ -20,7 +20,10 @@ func TestURLIsNormalised(t *testing.T) {
 	} {
 		d.is(d.plan(fetch, fields{"url": raw}).Effects[0].Resource, want)
 	}
-	for _, raw := range []string{"file:///etc/hosts", "example.test", "http://a.test@b.test/", "http://3221225985/", "http://ｅxample.test/", "http://:80/", "http://a.test:99999/"} {
+	for _, raw := range []string{
+		"file:///etc/hosts", "example.test", "http://a.test@b.test/", "http://3221225985/", "http://ｅxample.test/",
+		"http://:80/", "http://a.test:99999/",
+	} {
 		if _, err := fetch.Plan(fmt.Appendf(nil, `{"url":%q}`, raw)); err == nil {
 			t.Errorf("%s was accepted", raw)
 		}
@@ -30,7 +33,11 @@ func TestURLIsNormalised(t *testing.T) {
 func TestWebFetch(t *testing.T) {
 	late := strings.Repeat(" ", 2000) + "é"
 	pages := map[string][2]string{
-		"/page":   {"text/html", `<script>code()</script><h1>Hi</h1><p>See <a href="/x">this</a></p><table><tr><td>a<td>b<tr><td>c<td>d</table>`},
+		"/page": {
+			"text/html",
+			`<script>code()</script><h1>Hi</h1><p>See <a href="/x">this</a></p>` +
+				`<table><tr><td>a<td>b<tr><td>c<td>d</table>`,
+		},
 		"/latin":  {"text/plain; charset=iso-8859-1", "caf\xe9"},
 		"/meta":   {"text/html", "<meta charset=shift_jis><p>\x93\xfa\x96\x7b"},
 		"/late":   {"application/json", late},
@@ -80,5 +87,6 @@ func TestWebFetch(t *testing.T) {
 	d.says(get("/go?/secret", ""), "error:", "denied")
 	d.says(get("/go?ftp://example.test/", ""), "error:", "cannot be followed")
 	d.is(strings.Join(d.asked, " "), server.URL+"/latin "+server.URL+"/secret")
-	d.says(d.call(d.WebFetch(server.Client()), fields{"url": server.URL + "/slow", "timeout": 1}), "error:", "more than 1s")
+	d.says(d.call(d.WebFetch(server.Client()), fields{"url": server.URL + "/slow", "timeout": 1}),
+		"error:", "more than 1s")
 }

@@ -52,8 +52,10 @@ func normalHost(u *url.URL) (string, error) {
 		if host = ip.Unmap().String(); ip.Unmap().Is6() {
 			host = "[" + host + "]"
 		}
-	} else if strings.Trim(host, hostBytes) != "" || strings.Trim(lastLabel, "0123456789") == "" || strings.HasPrefix(lastLabel, "0x") {
-		return "", fmt.Errorf("%q is not a host name or a usual IP address; write an international name in its xn-- form", u.Hostname())
+	} else if strings.Trim(host, hostBytes) != "" || strings.Trim(lastLabel, "0123456789") == "" ||
+		strings.HasPrefix(lastLabel, "0x") {
+		return "", fmt.Errorf("%q is not a host name or a usual IP address; "+
+			"write an international name in its xn-- form", u.Hostname())
 	}
 	if u.Port() == "" {
 		return host, nil

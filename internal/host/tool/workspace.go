@@ -36,7 +36,7 @@ type Workspace struct {
 
 	defaultSecrets sync.Once
 
-	views   sync.Map   // a conversation's id to its sights
+	views   sync.Map   // a conversation's id to its seenFiles
 	writing sync.Mutex // held from the check of a version until the file is written
 }
 

@@ -18,8 +18,14 @@ import (
 
 func TestDefinitionsAreSmall(t *testing.T) {
 	w, size := new(tool.Workspace), 0
-	for _, each := range []tool.Tool{w.View("").Read(), w.View("").Write(), w.View("").Edit(), w.Glob(), w.Grep(), w.WebFetch(&http.Client{}), w.TodoWrite()} {
-		data, err := json.Marshal(fields{"type": "function", "function": fields{"name": each.Name, "description": each.Description, "parameters": each.Schema}})
+	for _, each := range []tool.Tool{
+		w.View("").Read(), w.View("").Write(), w.View("").Edit(), w.Glob(), w.Grep(), w.WebFetch(&http.Client{}),
+		w.TodoWrite(),
+	} {
+		data, err := json.Marshal(fields{
+			"type":     "function",
+			"function": fields{"name": each.Name, "description": each.Description, "parameters": each.Schema},
+		})
 		if err != nil {
 			t.Fatal(each.Name, err)
 		}
@@ -77,10 +83,13 @@ func TestOutputKeepsHeadAndTail(t *testing.T) {
 	if _, err := os.Stat(d.OutputDir); err == nil {
 		t.Error("short output made the folder")
 	}
-	for _, input := range []string{"1\n2\n3\n4\n5", "1\n2\n" + strings.Repeat("x\n", 999) + "4\n5", strings.Repeat("世", 999)} {
+	for _, input := range []string{
+		"1\n2\n3\n4\n5", "1\n2\n" + strings.Repeat("x\n", 999) + "4\n5", strings.Repeat("世", 999),
+	} {
 		for _, piece := range []int{1, 7, 150, 1 << 20} {
 			text, file := collect(input, piece)
-			if d.says(text, file); !utf8.ValidString(text) || strings.Contains(text, `\x`) || len(text) > 101+100+len(file) {
+			d.says(text, file)
+			if !utf8.ValidString(text) || strings.Contains(text, `\x`) || len(text) > 101+100+len(file) {
 				t.Errorf("got %q", text)
 			}
 			if input[0] == '1' && (!strings.HasPrefix(text, "1\n2\n[") || !strings.HasSuffix(text, "]\n4\n5")) {
@@ -124,7 +133,9 @@ func TestOutputIsBounded(t *testing.T) {
 
 func TestTodoWrite(t *testing.T) {
 	d := newDesk(t, nil)
-	d.says(d.call(d.TodoWrite(), fields{"todos": `[{"content":"a","status":"In Progress"},{"content":"b","status":"done"}]`}), "1 of 2 open")
+	d.says(d.call(d.TodoWrite(), fields{
+		"todos": `[{"content":"a","status":"In Progress"},{"content":"b","status":"done"}]`,
+	}), "1 of 2 open")
 	d.says(d.call(d.TodoWrite(), fields{"todos": []fields{}}), "0 of 0 open")
 	d.says(d.call(d.TodoWrite(), fields{"todos": []fields{{"content": "a", "status": "later"}}}), "error:", "later")
 }

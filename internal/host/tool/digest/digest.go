@@ -172,8 +172,8 @@ func (d *Digest) take(piece []byte, times int) {
 	s.end = end
 }
 
-// family returns the key that a shape shares with those that differ from it in one word, if they are
-// many, and otherwise its own. It first counts the shape as n more of them.
+// family returns the key that a shape shares with those that differ from it in one word, if there are many of them.
+// Otherwise it returns the shape's own key. It first adds n to their count.
 func (d *Digest) family(key uint64, terms []uint64, n uint32) uint64 {
 	if len(terms) < 3 {
 		return key
@@ -218,7 +218,7 @@ func (d *Digest) example(start, size int) example {
 	}
 }
 
-// makeRoom forgets the least remarkable quarter of a full table, but for the most frequent shapes.
+// makeRoom forgets the least remarkable quarter of a full table. The most frequent shapes are always kept.
 func (d *Digest) makeRoom() {
 	if len(d.shapes) < maxShapes {
 		return

@@ -96,7 +96,7 @@ func byInterest(a, b *shape) int {
 	return cmp.Or(interest(b)-interest(a), byCount(a, b))
 }
 
-// joinFamilies moves into each family the shapes that came before it was known for one.
+// joinFamilies merges into each family the shapes that were seen before the family was recognised.
 func (d *Digest) joinFamilies() {
 	for _, s := range d.sorted(byPlace) {
 		for i, term := range s.terms {

@@ -47,7 +47,8 @@ type splitter struct {
 
 	kinds [256]uint8
 	roles [1 << 10]knownWord
-	// counts holds the places, each a word and a distance from it, that have had a number that is no HTTP status.
+	// counts marks the places where a number other than an HTTP status has been seen. A place is a word and a distance
+	// from it.
 	counts [1 << 12]uint32
 }
 
@@ -97,7 +98,8 @@ func hash(word []byte) uint64 {
 	return h * spread
 }
 
-// placed is a term's share in a key. A key is their sum, so that one can be taken out again.
+// placed returns what a term at position i adds to a key. A key is the sum of these, so one term can be subtracted
+// again.
 func placed(term uint64, i int) uint64 {
 	h := (term + uint64(i)) * spread
 	return (h ^ h>>29) * spread
@@ -222,7 +224,7 @@ func (s *splitter) number(word []byte, place uint64, named bool, at int) {
 	case status && n >= 400:
 		s.raise(warning, at)
 	}
-	// A code is no term, so shapes that differ in it are never joined.
+	// A code is not added to the terms, so shapes that differ in a code are never joined.
 	s.key += placed(hash(word), -1)
 }
 

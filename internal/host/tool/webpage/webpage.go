@@ -93,7 +93,8 @@ func tidy(n *html.Node) (nodes, depth int) {
 	return nodes + 1, depth + 1
 }
 
-// scans bounds the converter's search for what closes each mark, which can run to the end of its block.
+// scans estimates the most work that the converter spends looking for closing marks. For each opening mark, it may
+// search to the end of the block.
 func scans(page *html.Node) (total int64) {
 	var marks int64
 	for n := range page.Descendants() {
