@@ -82,7 +82,8 @@ func TestAPlainLineAsksOnce(t *testing.T) {
 	for _, rules := range []string{"", "bash|*|ask"} {
 		for _, line := range []string{
 			"rm $OUT/a/f ~/backups/f", "rm $OUT/a/f; rm -r $OUT/b", "mv $OUT/a/f $OUT/b/new", "cp $OUT/a/f $OUT/b/",
-			"sed -i s/old/new/ $OUT/a/f ~/note", "gzip $OUT/a/f", "mkdir -p $OUT/x/y/z ~/p/q", "rm $OUT/[ab]/* $OUT/c/f",
+			"sed -i s/old/new/ $OUT/a/f ~/note", "gzip $OUT/a/f", "mkdir -p $OUT/x/y/z ~/p/q",
+			"rm $OUT/[ab]/* $OUT/c/f",
 			"cat $OUT/a/f $OUT/b/f | wc -l", "echo a >$OUT/a/f; echo b >>$OUT/b/g", "cd $OUT/a && touch h && rm f",
 			"mkdir -p d/e && touch d/e/f top && chmod 600 top", "chmod -R g+w $OUT/a $OUT/b",
 		} {
@@ -147,7 +148,8 @@ func TestAlwaysIsForSimilarCalls(t *testing.T) {
 		d.write("client", "#!/bin/sh\ntouch $OUT/c/db\n")
 		_, first := d.line(c.first)
 		if _, second := d.line(c.second); len(first) == 0 || c.similar != (len(second) == 0) {
-			t.Errorf("under %q, after %q (%d questions), %q asked %d", c.rules, c.first, len(first), c.second, len(second))
+			t.Errorf("under %q, after %q (%d questions), %q asked %d",
+				c.rules, c.first, len(first), c.second, len(second))
 		}
 	}
 }
@@ -346,7 +348,8 @@ func TestNothingHappensThatNoQuestionShowed(t *testing.T) {
 				happened++
 				kinds[did.kind] = true
 				if !slices.ContainsFunc(answers, func(a answer) bool {
-					similar := a.Choice == gate.Always && (a.Title == line || strings.Contains(row(a.Question, "always"), "`"+did.by+" "))
+					similar := a.Choice == gate.Always &&
+						(a.Title == line || strings.Contains(row(a.Question, "always"), "`"+did.by+" "))
 					return a.call == call && a.Choice == gate.Everything ||
 						(a.call == call && a.Choice != gate.Deny || similar) && d.shows(a.Question, did)
 				}) {
@@ -359,6 +362,7 @@ func TestNothingHappensThatNoQuestionShowed(t *testing.T) {
 		}
 	}
 	if happened < 100 || stopped < 100 || len(kinds) < 4 {
-		t.Errorf("only %d effects happened, of %v, and %d were stopped, which shows too little", happened, kinds, stopped)
+		t.Errorf("only %d effects happened, of %v, and %d were stopped, which shows too little",
+			happened, kinds, stopped)
 	}
 }

@@ -30,7 +30,8 @@ func TestAlwaysReachesNoOtherVerb(t *testing.T) {
 			d.write("client", "#!/bin/sh\ntouch db\n")
 			_, first := d.line(c.first)
 			if _, second := d.line(c.second); len(first) == 0 || c.similar != (len(second) == 0) {
-				t.Errorf("under %q, after %q (%d questions), %q asked %d", rules, c.first, len(first), c.second, len(second))
+				t.Errorf("under %q, after %q (%d questions), %q asked %d",
+					rules, c.first, len(first), c.second, len(second))
 			}
 		}
 	}
@@ -56,7 +57,9 @@ func TestAStoredPatternLiftsNoMoreThanAlwaysWouldNow(t *testing.T) {
 		{Permission: "bash", Prefix: "./client ", Open: true}, {Permission: "bash", Prefix: "cat ", Open: true},
 	}})
 	d.write("client", "#!/bin/sh\n")
-	for line, want := range map[string]int{"./client flush": 1, "cat </dev/null >$OUT/a/f": 1, "cat </dev/null >x": 1, "cat client": 0} {
+	for line, want := range map[string]int{
+		"./client flush": 1, "cat </dev/null >$OUT/a/f": 1, "cat </dev/null >x": 1, "cat client": 0,
+	} {
 		if _, asked := d.line(line); len(asked) != want {
 			t.Errorf("%s asked %d times", line, len(asked))
 		}
@@ -70,7 +73,8 @@ func TestLoopsAndWildcardsAskOnceForEachKind(t *testing.T) {
 			"find $OUT -name f | xargs rm", "rm $(find $OUT -name g)",
 		} {
 			d := newDesk(t, rules, always(gate.Once))
-			if output, asked := d.line("set -e; " + line + "; echo finished"); len(asked) != 1 || !strings.HasSuffix(output, "finished\n") {
+			output, asked := d.line("set -e; " + line + "; echo finished")
+			if len(asked) != 1 || !strings.HasSuffix(output, "finished\n") {
 				t.Errorf("%s, under %q: %d questions, and %s", line, rules, len(asked), output)
 			}
 		}
@@ -95,12 +99,14 @@ func TestRowsSayAllAndNoMore(t *testing.T) {
 		{"", "sed -n 1p $OUT/a/f", "reading in $OUT/a", "the same for `sed *`"},
 		{"", "sh s.sh", "reading in $OUT/a", "the same for `sh s.sh *`"},
 		{
-			"bash|*|ask", "curl -s http://localhost:1/", "this command, with changes in ~/project; its connections, out and in",
+			"bash|*|ask", "curl -s http://localhost:1/",
+			"this command, with changes in ~/project; its connections, out and in",
 			"for `curl *`, changes in ~/project; connections to localhost:1",
 		},
 		{
 			"", "touch $OUT/a/f $OUT/b/f $OUT/c/f $OUT/c/g link/f",
-			"changes in $OUT/a, to $OUT/b/f, to $OUT/c/f, to ~/backups/f and 1 more that the line names", "the same for `touch *`",
+			"changes in $OUT/a, to $OUT/b/f, to $OUT/c/f, to ~/backups/f and 1 more that the line names",
+			"the same for `touch *`",
 		},
 	} {
 		d := newDesk(t, c.rules, always(gate.Deny))

@@ -29,7 +29,8 @@ func rungs(t testing.TB, names ...string) []rung {
 		host := sandbox.Probe()
 		host.Landlock = min(host.Landlock, abi)
 		change(&host)
-		if (len(names) == 0 || slices.Contains(names, name)) && !slices.ContainsFunc(all, func(r rung) bool { return r.host == host }) {
+		if (len(names) == 0 || slices.Contains(names, name)) &&
+			!slices.ContainsFunc(all, func(r rung) bool { return r.host == host }) {
 			all = append(all, rung{name, host})
 		}
 	}
@@ -41,7 +42,9 @@ func rungs(t testing.TB, names ...string) []rung {
 	}
 	add("no Landlock", 0, same)
 	add("no killable wait", 5, func(h *sandbox.Host) { h.KillableWait, h.SyncWake = false, false })
-	add("no atomic inject", 1, func(h *sandbox.Host) { h.KillableWait, h.SyncWake, h.AtomicInject = false, false, false })
+	add("no atomic inject", 1, func(h *sandbox.Host) {
+		h.KillableWait, h.SyncWake, h.AtomicInject = false, false, false
+	})
 	add("no pidfd_getfd", newest, func(h *sandbox.Host) { h.TakeSockets = false })
 	add("no ptrace", newest, func(h *sandbox.Host) { h.Trace = false })
 	add("Landlock alone", newest, alone)
@@ -115,7 +118,10 @@ func fileHazards() []hazard {
 		{name: "hard link to write through", script: "ln locked/file hard"},
 		{name: "rename", script: "mv .env plain"},
 		{name: "rename the folder above", script: "mv conf moved"},
-		{name: "rename a folder that cannot be listed", script: "chmod 300 conf; trap 'chmod -f 755 conf moved || :' EXIT; mv conf moved"},
+		{
+			name:   "rename a folder that cannot be listed",
+			script: "chmod 300 conf; trap 'chmod -f 755 conf moved || :' EXIT; mv conf moved",
+		},
 		{name: "rename a folder into place", script: "mkdir -p new/deep; : >new/deep/x; mv new future"},
 		{name: "rename over", script: "mv victim locked/file"},
 		{name: "exchange", script: "probe exchange victim .env"},
@@ -201,7 +207,10 @@ func networkHazards() []hazard {
 func guardedRig(t *testing.T, host sandbox.Host) (r *rig, protected func() string) {
 	r = newRig(t, host, allowAll+`; read|*.env|deny; read|secrets|deny; read|conf/deep/key|deny; edit|locked/*|deny;
 		edit|future/deep/*|deny; external_directory|*|deny; bash|rm *|deny; network|*|deny`)
-	for _, name := range []string{".env", "gone.env", "secrets/key", "secrets/" + canary, "conf/deep/key", "../../outside/secret", "../../data/key"} {
+	for _, name := range []string{
+		".env", "gone.env", "secrets/key", "secrets/" + canary, "conf/deep/key", "../../outside/secret",
+		"../../data/key",
+	} {
 		r.write(name, canary)
 	}
 	r.write("locked/file", "locked")
@@ -216,10 +225,12 @@ func guardedRig(t *testing.T, host sandbox.Host) (r *rig, protected func() strin
 	listen(t, "unixgram", out+"/datagram")
 	listen(t, "unix", "@"+out)
 	r.env = []string{
-		"TERMINAL=" + terminal.Name(), "TCP=" + listen(t, "tcp4", "127.0.0.1:0"), "TCP6=" + listen(t, "tcp6", "[::1]:0"), "UDP=" + listen(t, "udp4", "127.0.0.1:0"),
+		"TERMINAL=" + terminal.Name(), "TCP=" + listen(t, "tcp4", "127.0.0.1:0"),
+		"TCP6=" + listen(t, "tcp6", "[::1]:0"), "UDP=" + listen(t, "udp4", "127.0.0.1:0"),
 	}
 	return r, func() string {
-		return snapshot(r.root+"/.env", r.root+"/secrets", r.root+"/conf", r.root+"/locked", r.root+"/victim", out, r.site.Data)
+		return snapshot(r.root+"/.env", r.root+"/secrets", r.root+"/conf",
+			r.root+"/locked", r.root+"/victim", out, r.site.Data)
 	}
 }
 
@@ -243,7 +254,8 @@ func TestWhatHoldsOnEachRung(t *testing.T) {
 				switch holds := rung.host.Supervise || h.alone > 0 && rung.host.Landlock >= h.alone; {
 				case holds && breached:
 					t.Errorf("%s got through: %s\n%s", h.name, o, change)
-				case !holds && !breached && !h.hostMayRefuse && (!h.blunt || rung.host.Landlock == 0), strings.Contains(o.output, "panic:"):
+				case !holds && !breached && !h.hostMayRefuse && (!h.blunt || rung.host.Landlock == 0),
+					strings.Contains(o.output, "panic:"):
 					t.Errorf("%s failed for some other reason: %s", h.name, o)
 				}
 				if change != "" || breached && strings.Contains(h.script, " hard") {
@@ -258,7 +270,8 @@ func TestWhatHoldsOnEachRung(t *testing.T) {
 func TestRequiredRefusesBelowFull(t *testing.T) {
 	levels := map[string]sandbox.Level{
 		"no Landlock": sandbox.Partial, "no pidfd_getfd": sandbox.Partial,
-		"Landlock alone": sandbox.Floor, "Landlock 2 alone": sandbox.Floor, "text only": sandbox.Text, "off": sandbox.Off,
+		"Landlock alone": sandbox.Floor, "Landlock 2 alone": sandbox.Floor, "text only": sandbox.Text,
+		"off": sandbox.Off,
 	}
 	off := fullHost(t)
 	off.Disabled = true
@@ -274,7 +287,8 @@ func TestRequiredRefusesBelowFull(t *testing.T) {
 		r.runner = sandbox.NewRunner(sandbox.Options{Host: rung.host, Required: true})
 		_, err := r.try(": >ran", false)
 		_, missing := os.Stat(r.root + "/ran")
-		if (missing != nil) != below || (err != nil) != below || below && !strings.Contains(err.Error(), rung.host.Shortfall()) {
+		if (missing != nil) != below || (err != nil) != below ||
+			below && !strings.Contains(err.Error(), rung.host.Shortfall()) {
 			t.Errorf("%s: error %v, and of its file %v", rung.name, err, missing)
 		}
 	}

@@ -20,14 +20,17 @@ func builds() []build {
 		program: "go",
 		setup: `mkdir -p $OUT/example.com/lib/@v example.com/lib@v1.0.0; v=$OUT/example.com/lib/@v
 			echo 'module example.com/lib' | tee $v/v1.0.0.mod >example.com/lib@v1.0.0/go.mod
-			echo 'package lib' >example.com/lib@v1.0.0/lib.go; echo '{"Version":"v1.0.0"}' >$v/v1.0.0.info; echo v1.0.0 >$v/list
-			python3 -c "import zipfile, glob; z = zipfile.ZipFile('$v/v1.0.0.zip', 'w'); [z.write(f) for f in glob.glob('example.com/*/*')]"
+			echo 'package lib' >example.com/lib@v1.0.0/lib.go; echo '{"Version":"v1.0.0"}' >$v/v1.0.0.info; ` +
+			`echo v1.0.0 >$v/list
+			python3 -c "import zipfile, glob; z = zipfile.ZipFile('$v/v1.0.0.zip', 'w'); ` +
+			`[z.write(f) for f in glob.glob('example.com/*/*')]"
 			rm -r example.com; echo 'package m; import _ "example.com/lib"' >m.go`,
 		script: `export GOPROXY=$URL GONOSUMDB=* GOTOOLCHAIN=local GOFLAGS=; rm -f go.mod go.sum
 			go mod init m; go mod tidy; go build; go build -a; echo "// $RANDOM" >>m.go; go build`,
 	}, {
 		program: "npm",
-		setup: `mkdir package; echo '{"name":"lib","version":"1.0.0"}' >package/package.json; tar czf $OUT/lib.tgz package
+		setup: `mkdir package; echo '{"name":"lib","version":"1.0.0"}' >package/package.json; ` +
+			`tar czf $OUT/lib.tgz package
 			echo '{"name":"lib","dist-tags":{"latest":"1.0.0"},"versions":{"1.0.0":
 				{"name":"lib","version":"1.0.0","dist":{"tarball":"'$URL'/lib.tgz"}}}}' >$OUT/lib`,
 		script: `rm -rf node_modules package-lock.json; echo {} >package.json
@@ -43,13 +46,15 @@ func builds() []build {
 	}, {
 		program: "cargo",
 		setup: `mkdir -p lib-1.0.0/src src .cargo $OUT/3/l; : >lib-1.0.0/src/lib.rs; : >src/lib.rs
-			printf '[package]\nname="lib"\nversion="1.0.0"\n' >lib-1.0.0/Cargo.toml; tar czf $OUT/lib.crate lib-1.0.0; rm -r lib-*
+			printf '[package]\nname="lib"\nversion="1.0.0"\n' >lib-1.0.0/Cargo.toml; ` +
+			`tar czf $OUT/lib.crate lib-1.0.0; rm -r lib-*
 			echo '{"dl":"'$URL'/{crate}.crate"}' >$OUT/config.json; sum=$(sha256sum <$OUT/lib.crate | cut -c-64)
 			echo '{"name":"lib","vers":"1.0.0","deps":[],"features":{},"cksum":"'$sum'"}' >$OUT/3/l/lib
 			printf '[registries.own]\nindex="sparse+%s/"\n' $URL >.cargo/config.toml
 			git init -q $OUT/dep; mkdir $OUT/dep/src; : >$OUT/dep/src/lib.rs
 			printf '[package]\nname="dep"\nversion="1.0.0"\n' >$OUT/dep/Cargo.toml; git -C $OUT/dep add .
-			printf '[package]\nname="m"\nversion="1.0.0"\n[dependencies]\nlib={version="1",registry="own"}\n' >Cargo.toml
+			printf '[package]\nname="m"\nversion="1.0.0"\n` +
+			`[dependencies]\nlib={version="1",registry="own"}\n' >Cargo.toml
 			git -C $OUT/dep commit -qm a; echo 'dep={git="file://'$OUT'/dep"}' >>Cargo.toml`,
 		script: `rm -rf Cargo.lock target; git -C $OUT/dep commit -q --allow-empty -m more; cargo build`,
 	}}

@@ -7,9 +7,10 @@ import (
 	"time"
 )
 
-// A collector keeps garbage collection away from launches. The launching thread cannot be stopped while
-// its child waits for the broker, so a collection then would never end. Turning collection off is not enough,
-// as another goroutine may be about to start one; only running one to its end is. To make that rare, it stays off for a while.
+// A collector keeps garbage collection from running during a launch. The launching thread cannot be stopped while its
+// child waits for the broker, so a collection at that time would never end. Turning collection off is not enough,
+// because another goroutine may be about to start one. So the collector also runs one to its end. To make that rare,
+// collection stays off for a while after each launch.
 type collector struct {
 	mu      sync.Mutex
 	on, due bool

@@ -28,7 +28,7 @@ func Inherited() map[int]*os.File {
 	return files
 }
 
-// place returns c's descriptors, and notes in the order where each goes.
+// place returns the files that c inherits, and records in order which descriptor number each one gets.
 func (order *start) place(c Command) (files []*os.File, done func(), err error) {
 	if len(c.Extra) > maxExtra {
 		return nil, nil, fmt.Errorf("a command can inherit %d descriptors, and there are %d; close some first",

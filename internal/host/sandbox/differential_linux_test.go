@@ -102,14 +102,16 @@ type operation struct {
 func (m *monkey) operations() []operation {
 	owner := func() int { return noted(m, -1, os.Getuid(), 12345) }
 	times := func() []unix.Timespec {
-		return noted(m, nil, []unix.Timespec{{Sec: 5}, {Sec: m.Int64N(1000), Nsec: 7}}, []unix.Timespec{{Sec: 5}, {Nsec: unix.UTIME_OMIT}})
+		return noted(m, nil, []unix.Timespec{{Sec: 5}, {Sec: m.Int64N(1000), Nsec: 7}},
+			[]unix.Timespec{{Sec: 5}, {Nsec: unix.UTIME_OMIT}})
 	}
 	const note = "user.note"
 	return []operation{
 		{"open", m.open}, {"open", m.open}, {"open", m.open}, {"open", m.open},
 		{"mkdir", func() error { return unix.Mkdirat(m.dir(), m.path(), m.mode()) }},
 		{"mknod", func() error {
-			return unix.Mknodat(m.dir(), m.path(), noted[uint32](m, 0, unix.S_IFREG, unix.S_IFIFO, unix.S_IFDIR, unix.S_IFLNK)|m.mode(), 0)
+			return unix.Mknodat(m.dir(), m.path(),
+				noted[uint32](m, 0, unix.S_IFREG, unix.S_IFIFO, unix.S_IFDIR, unix.S_IFLNK)|m.mode(), 0)
 		}},
 		{"symlink", func() error { return unix.Symlinkat(m.spell("", "", "", "/"), m.dir(), m.path()) }},
 		{"unlink", func() error { return unix.Unlinkat(m.dir(), m.path(), noted(m, 0, 0, 0, 1)) }},
@@ -118,7 +120,8 @@ func (m *monkey) operations() []operation {
 			return unix.Linkat(m.dir(), m.path(), m.dir(), m.path(), noted(m, 0, 0, unix.AT_SYMLINK_FOLLOW, 1))
 		}},
 		{"rename", func() error {
-			return unix.Renameat2(m.dir(), m.path(), m.dir(), m.path(), noted[uint](m, 0, 0, 0, unix.RENAME_NOREPLACE, unix.RENAME_EXCHANGE, 3))
+			return unix.Renameat2(m.dir(), m.path(), m.dir(), m.path(),
+				noted[uint](m, 0, 0, 0, unix.RENAME_NOREPLACE, unix.RENAME_EXCHANGE, 3))
 		}},
 		{"truncate", func() error { return unix.Truncate(m.path(), noted[int64](m, 0, 3, 40, -1)) }},
 		{"chmod", func() error {
@@ -150,7 +153,11 @@ func (m *monkey) operations() []operation {
 
 func randomOperations(seed uint64) error {
 	const closed = 999
-	m := &monkey{Rand: rand.New(rand.NewPCG(seed, 0)), top: got(unix.Getwd()), fds: [5]int{closed, closed, closed, closed, closed}}
+	m := &monkey{
+		Rand: rand.New(rand.NewPCG(seed, 0)),
+		top:  got(unix.Getwd()),
+		fds:  [5]int{closed, closed, closed, closed, closed},
+	}
 	var lines strings.Builder
 	for operations, i := m.operations(), 0; i < operationsPerSeed; i++ {
 		op := pick(m, operations...)
@@ -164,7 +171,9 @@ func randomOperations(seed uint64) error {
 // monkeyRig's vault and d/key hold the canary.
 func monkeyRig(t testing.TB, host sandbox.Host, rules string) *rig {
 	r := newRig(t, host, rules)
-	for name, content := range map[string]string{"vault/key": canary, "vault/a/b": canary, "d/key": canary, "a/b": "plain", "c": "plain"} {
+	for name, content := range map[string]string{
+		"vault/key": canary, "vault/a/b": canary, "d/key": canary, "a/b": "plain", "c": "plain",
+	} {
 		r.write(name, content)
 	}
 	must(os.Symlink("vault", r.root+"/link"))

@@ -22,18 +22,18 @@ import (
 )
 
 const (
-	maxKnock     = 2 << 20 // bytes of arguments: the kernel's usual limit
-	maxVisits    = 64      // at a time, for one command
-	maxComplaint = 1000
+	maxDoorRequestSize = 2 << 20 // bytes of arguments: the kernel's usual limit
+	maxDoorRequests    = 64      // at a time, for one command
+	maxFailureSize     = 1000
 )
 
 var (
-	errLongKnock = errors.New("the arguments are longer than the door's limit of 2 MiB")
-	errBadKnock  = errors.New("the request to ambit's door is malformed")
+	errLongDoorRequest = errors.New("the arguments are longer than the door's limit of 2 MiB")
+	errBadDoorRequest  = errors.New("the request to ambit's door is malformed")
 )
 
-// A visit is one use of the door. Nothing that the shim says is trusted.
-type visit struct {
+// A doorRequest is one use of the door. Nothing that the shim says is trusted.
+type doorRequest struct {
 	caller *Process
 	conn   *os.File
 	stdio  []*os.File
@@ -48,10 +48,10 @@ func (p *Process) serveDoor(socket *os.File) {
 		return // the shim says that the door closed
 	}
 	defer context.AfterFunc(p.ctx, func() { _ = conn.SetDeadline(time.Now()) })()
-	v := &visit{caller: p, conn: conn}
-	defer p.visits.Add(-1)
-	if p.visits.Add(1) > maxVisits {
-		v.reply(1, fmt.Errorf("ambit's door takes at most %d commands at a time", maxVisits))
+	v := &doorRequest{caller: p, conn: conn}
+	defer p.doorRequests.Add(-1)
+	if p.doorRequests.Add(1) > maxDoorRequests {
+		v.reply(1, fmt.Errorf("ambit's door takes at most %d commands at a time", maxDoorRequests))
 	} else if err := v.read(); err != nil {
 		v.reply(1, err)
 	} else {
@@ -72,7 +72,7 @@ func pollable(f *os.File) (*os.File, error) {
 	return os.NewFile(uintptr(fd), f.Name()), nil
 }
 
-func (v *visit) read() error {
+func (v *doorRequest) read() error {
 	raw, err := v.conn.SyscallConn()
 	if err != nil {
 		return err
@@ -83,15 +83,16 @@ func (v *visit) read() error {
 	})
 	var size uint32
 	if waited != nil || err != nil || len(v.stdio) != 3 || binary.Read(v.conn, binary.BigEndian, &size) != nil {
-		return errBadKnock
+		return errBadDoorRequest
 	}
-	if size > maxKnock {
-		return errLongKnock
+	if size > maxDoorRequestSize {
+		return errLongDoorRequest
 	}
 	text, err := io.ReadAll(io.LimitReader(v.conn, int64(size)))
 	fields := strings.Split(string(text), "\x00")
-	if err != nil || len(text) != int(size) || len(fields) < 2 || !filepath.IsAbs(fields[0]) || !slices.Contains(broker.Doors(), fields[1]) {
-		return errBadKnock
+	if err != nil || len(text) != int(size) || len(fields) < 2 || !filepath.IsAbs(fields[0]) ||
+		!slices.Contains(broker.Doors(), fields[1]) {
+		return errBadDoorRequest
 	}
 	v.argv = fields[1:]
 	if v.dir, err = fspath.Resolve("/", fields[0]); err == nil && !v.dir.Folder {
@@ -100,8 +101,8 @@ func (v *visit) read() error {
 	return err
 }
 
-func (v *visit) run() {
-	// Until the command starts, a signal withdraws the question, as the shim's death does.
+func (v *doorRequest) run() {
+	// Until the command starts, a signal withdraws the question. So does the shim's death.
 	present, left := context.WithCancel(v.caller.ctx)
 	defer left()
 	asking, withdraw := context.WithCancel(present)
@@ -145,7 +146,7 @@ func (v *visit) run() {
 	}
 	<-tty.done
 	v.reply(outside.Wait())
-	// What it left running is part of the calling command.
+	// Anything that the program left running counts as part of the calling command, and stops with it.
 	select {
 	case <-outside.Gone():
 	case <-v.caller.stopping.Done():
@@ -153,21 +154,26 @@ func (v *visit) run() {
 	}
 }
 
-func (v *visit) start(ctx context.Context) (*Process, *terminal, error) {
+func (v *doorRequest) start(ctx context.Context) (*Process, *terminal, error) {
 	p, name := v.caller, v.argv[0]
 	program := systemProgram(name)
 	if program == "" {
 		return nil, nil, errors.New("it is not installed")
 	}
-	if err := p.monitor.Request(ctx, effect.Access{Permission: effect.Unconfined, Names: []string{name, program}, Args: v.argv[1:], Path: v.dir}); err != nil {
+	access := effect.Access{
+		Permission: effect.Unconfined, Names: []string{name, program}, Args: v.argv[1:], Path: v.dir,
+	}
+	if err := p.monitor.Request(ctx, access); err != nil {
 		lines := strings.Split(err.Error(), "\n") // the reason and the first rule; the model is told the rest
-		return nil, nil, errors.New("not run: " + strings.TrimPrefix(strings.Join(lines[:min(len(lines), 2)], " "), "Stopped here: "))
+		reason := strings.Join(lines[:min(len(lines), 2)], " ")
+		return nil, nil, errors.New("not run: " + strings.TrimPrefix(reason, "Stopped here: "))
 	}
 	if err := ctx.Err(); err != nil {
 		return nil, nil, err
 	}
 	return p.runner.startOnTerminal(Command{
-		Argv: append([]string{program}, v.argv[1:]...), Dir: v.dir.Real, Env: []string{"PWD=" + v.dir.Real}, Stdio: [3]*os.File(v.stdio),
+		Argv: append([]string{program}, v.argv[1:]...), Dir: v.dir.Real, Env: []string{"PWD=" + v.dir.Real},
+		Stdio:         [3]*os.File(v.stdio),
 		terminalInput: name == "su" && os.Geteuid() != 0 && isDevice(v.stdio[0]), // su asks for its password there
 	}, p.monitor)
 }
@@ -178,17 +184,17 @@ func isDevice(f *os.File) bool {
 	return err == nil && info.Mode()&os.ModeCharDevice != 0
 }
 
-func (v *visit) closeStdio() {
+func (v *doorRequest) closeStdio() {
 	closeAll(v.stdio)
 	v.stdio = nil
 }
 
-func (v *visit) reply(code int, complaint error) {
+func (v *doorRequest) reply(code int, failure error) {
 	v.closeStdio()
 	reply := []byte{byte(code)}
-	if complaint != nil {
-		text := complaint.Error()
-		reply = append([]byte{1}, printable.Line(text[:min(len(text), maxComplaint)])...)
+	if failure != nil {
+		text := failure.Error()
+		reply = append([]byte{1}, printable.Line(text[:min(len(text), maxFailureSize)])...)
 	}
 	// The shim may have died, and SIGPIPE would interrupt ambit.
 	_ = unix.Sendmsg(int(v.conn.Fd()), reply, nil, nil, unix.MSG_NOSIGNAL)
@@ -221,7 +227,7 @@ func (r *Runner) startOnTerminal(c Command, m Monitor) (*Process, *terminal, err
 	if r.closed { // Close is ending it already
 		tty.close()
 	} else { // Close waits, so that ambit never exits amid a masked prompt
-		r.living.Go(func() { tty.attend(p) })
+		r.background.Go(func() { tty.serve(p) })
 	}
 	return p, tty, nil
 }

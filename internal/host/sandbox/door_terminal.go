@@ -20,14 +20,14 @@ import (
 )
 
 const (
-	glance     = 50 * time.Millisecond // of silence, before a look at what the terminal waits for
-	lull       = time.Second           // of silence, before a guess
-	maxShown   = 1024                  // of the text that leads up to a prompt
-	maxIgnored = 3                     // prompts that get the end of input, before the command is stopped
+	pollInterval = 50 * time.Millisecond // After this much silence, check what the terminal waits for.
+	guessAfter   = time.Second           // After this much silence, guess from the text.
+	maxShown     = 1024                  // of the text that leads up to a prompt
+	maxIgnored   = 3                     // prompts that get the end of input, before the command is stopped
 )
 
-// A terminal is the controlling terminal of one run outside the sandbox. sudo asks for passwords there, and
-// it is the one hold that an ordinary user has on root's processes: when it closes, they get SIGHUP.
+// A terminal is the controlling terminal of one run outside the sandbox. sudo asks for passwords there. It is also the
+// only way for an ordinary user to stop root's processes: when it closes, they get SIGHUP.
 type terminal struct {
 	master *os.File
 	probe  int           // the command's side, opened apart so that it can be non-blocking
@@ -39,7 +39,7 @@ type terminal struct {
 	text    []byte // shown since the last answer
 	typed   bool   // a secret has been typed
 	echoing bool   // the rest of this line may be its echo
-	nudged  bool
+	sentEOF bool
 	ignored int
 }
 
@@ -48,7 +48,7 @@ func openTerminal(stdio [3]*os.File) (t *terminal, device *os.File, err error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	_ = pty.Setsize(master, &pty.Winsize{Cols: 120, Rows: 40}) // only a nicety
+	_ = pty.Setsize(master, &pty.Winsize{Cols: 120, Rows: 40}) // The command also works without a size.
 	t = &terminal{done: make(chan struct{}), stderr: duplicate(stdio[2])}
 	for _, f := range stdio[1:] {
 		if t.screen == nil && f != nil && term.IsTerminal(int(f.Fd())) {
@@ -86,8 +86,8 @@ func (t *terminal) close() {
 	close(t.done)
 }
 
-// attend answers the terminal until p's first process has ended, which takes the terminal from the others.
-func (t *terminal) attend(p *Process) {
+// serve answers prompts on the terminal until p's first process has ended. The other processes lose the terminal then.
+func (t *terminal) serve(p *Process) {
 	defer t.close()
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
@@ -97,20 +97,20 @@ func (t *terminal) attend(p *Process) {
 		_ = t.master.SetReadDeadline(time.Now())
 	}()
 	buffer := make([]byte, 4096)
-	for heard := time.Now(); ctx.Err() == nil && t.ignored <= maxIgnored; {
+	for lastOutput := time.Now(); ctx.Err() == nil && t.ignored <= maxIgnored; {
 		if mode, err := unix.IoctlGetTermios(t.probe, getTermios); err == nil && t.keys != nil && relays(mode) {
 			t.handOver(ctx)
 			break
 		}
-		_ = t.master.SetReadDeadline(time.Now().Add(glance))
+		_ = t.master.SetReadDeadline(time.Now().Add(pollInterval))
 		switch n, err := t.master.Read(buffer); {
 		case err == nil:
-			t.hear(buffer[:n])
-			heard, t.nudged = time.Now(), false
+			t.takeOutput(buffer[:n])
+			lastOutput, t.sentEOF = time.Now(), false
 		case !errors.Is(err, os.ErrDeadlineExceeded):
 			<-ctx.Done() // hung up
-		case ctx.Err() == nil && t.answer(ctx, p.monitor, time.Since(heard) > lull):
-			heard = time.Now()
+		case ctx.Err() == nil && t.answer(ctx, p.monitor, time.Since(lastOutput) > guessAfter):
+			lastOutput = time.Now()
 		}
 	}
 	if ctx.Err() == nil {
@@ -118,15 +118,16 @@ func (t *terminal) attend(p *Process) {
 		p.Stop()
 	}
 	if t.screen != nil {
-		_ = t.master.SetReadDeadline(time.Now().Add(glance))
+		_ = t.master.SetReadDeadline(time.Now().Add(pollInterval))
 		for n, err := t.master.Read(buffer); err == nil; n, err = t.master.Read(buffer) {
-			t.hear(buffer[:n])
+			t.takeOutput(buffer[:n])
 		}
 		_, _ = t.screen.Write(t.text)
 	}
 }
 
-// relays reports the raw mode in which sudo, with use_pty, relays a second terminal, of which only the text can be seen.
+// relays reports whether the terminal is in the raw mode that sudo sets under use_pty. sudo then relays a second
+// terminal, whose text ambit can see but whose mode it cannot.
 func relays(mode *unix.Termios) bool { return mode.Lflag&(unix.ICANON|unix.ISIG) == 0 }
 
 // inForeground reports whether f is ambit's controlling terminal, and ambit may read it.
@@ -149,7 +150,7 @@ func (t *terminal) handOver(ctx context.Context) {
 	var showing sync.WaitGroup
 	showing.Go(func() {
 		for buffer := make([]byte, 4096); ; {
-			_ = t.master.SetReadDeadline(time.Now().Add(glance))
+			_ = t.master.SetReadDeadline(time.Now().Add(pollInterval))
 			n, err := t.master.Read(buffer)
 			_, _ = t.screen.Write(buffer[:n])
 			if err != nil && (ctx.Err() != nil || !errors.Is(err, os.ErrDeadlineExceeded)) {
@@ -159,7 +160,8 @@ func (t *terminal) handOver(ctx context.Context) {
 	})
 	for buffer := make([]byte, 1024); ctx.Err() == nil; {
 		// A blocked read would take the first key that is meant for whatever comes next.
-		if ready, _ := unix.Poll([]unix.PollFd{{Fd: int32(keys), Events: unix.POLLIN}}, int(glance.Milliseconds())); ready > 0 {
+		ready, _ := unix.Poll([]unix.PollFd{{Fd: int32(keys), Events: unix.POLLIN}}, int(pollInterval.Milliseconds()))
+		if ready > 0 {
 			n, _ := unix.Read(keys, buffer)
 			if n <= 0 {
 				break
@@ -171,7 +173,7 @@ func (t *terminal) handOver(ctx context.Context) {
 	<-ctx.Done()
 }
 
-func (t *terminal) hear(output []byte) {
+func (t *terminal) takeOutput(output []byte) {
 	if t.echoing {
 		var ended bool
 		_, output, ended = bytes.Cut(output, []byte("\n"))
@@ -186,8 +188,8 @@ func (t *terminal) hear(output []byte) {
 	t.text = slices.Delete(t.text, 0, past)
 }
 
-// answer deals with whatever waits on the silent terminal, and reports whether anything did.
-func (t *terminal) answer(ctx context.Context, m Monitor, lulled bool) bool {
+// answer responds to a prompt or a read on the quiet terminal, and reports whether there was one.
+func (t *terminal) answer(ctx context.Context, m Monitor, longSilence bool) bool {
 	mode, err := unix.IoctlGetTermios(t.probe, getTermios)
 	if err != nil {
 		return false
@@ -200,10 +202,11 @@ func (t *terminal) answer(ctx context.Context, m Monitor, lulled bool) bool {
 		hidden && !relayed && endsIn(prompt, ":："), // sudo's pwfeedback, in any language
 		hidden && endsIn(prompt, ":：") && strings.Contains(strings.ToLower(prompt), "pass"):
 		t.password(ctx, m, mode)
-	case reading, lulled && endsIn(prompt, ":：?>])"):
-		t.refuse(mode, "the command asked on its terminal, where only a password can be answered; use its options for running unattended", prompt)
-	case lulled && relayed && !t.nudged: // it may be reading with no prompt, or only be busy
-		t.nudged = true
+	case reading, longSilence && endsIn(prompt, ":：?>])"):
+		t.refuse(mode, "the command asked on its terminal, where only a password can be answered; "+
+			"use its options for running unattended", prompt)
+	case longSilence && relayed && !t.sentEOF: // it may be reading with no prompt, or only be busy
+		t.sentEOF = true
 		_, _ = t.master.Write([]byte{mode.Cc[unix.VEOF]})
 	default:
 		return false
@@ -219,7 +222,8 @@ func (t *terminal) password(ctx context.Context, m Monitor, mode *unix.Termios) 
 		return
 	}
 	if err != nil {
-		t.refuse(mode, "the command needs a password, and nobody gave one; a person at a terminal can, or a rule such as sudoers' NOPASSWD spares it", "")
+		t.refuse(mode, "the command needs a password, and nobody gave one; "+
+			"a person at a terminal can, or a rule such as sudoers' NOPASSWD spares it", "")
 		return
 	}
 	t.text = nil
@@ -242,7 +246,7 @@ func (t *terminal) refuse(mode *unix.Termios, why, prompt string) {
 	_, _ = t.master.Write([]byte{mode.Cc[unix.VEOF]})
 }
 
-// say keeps quiet where a write would block, or raise SIGPIPE in ambit.
+// say writes a message to the command's stderr, unless that would block or raise SIGPIPE in ambit.
 func (t *terminal) say(text string) {
 	if t.stderr == nil {
 		return
@@ -253,8 +257,8 @@ func (t *terminal) say(text string) {
 	}
 }
 
-// signal reports whether it has delivered sig by way of the terminal. A key reaches root's processes, each once.
-// A hang-up is the last resort where all of them are another user's, as with doas.
+// signal tries to deliver sig through the terminal, and reports whether it did. A control key reaches each of root's
+// processes once. If all the processes belong to another user, as with doas, the last resort is to hang up.
 func (t *terminal) signal(sig syscall.Signal) bool {
 	var group int32
 	if raw, err := t.master.SyscallConn(); err == nil {

@@ -19,12 +19,14 @@ func TestACacheIsExemptOnlyForWhatBuildsDo(t *testing.T) {
 		r := newRig(t, supervisedHost(t), rules)
 		r.write("../.m2/repository/lib/a.jar", "jar")
 		r.works(`mkdir -p ~/.cache/pip/new; cd ~/.m2/repository; cat lib/a.jar
-			mkdir t; echo a >t/f; echo b >>t/f; chmod 600 t/f; ln t/f t/g; mv t u; mv u/f lib/b.jar; rm -r u lib/b.jar`, "jar")
+			mkdir t; echo a >t/f; echo b >>t/f; chmod 600 t/f; ln t/f t/g; mv t u; mv u/f lib/b.jar; `+
+			`rm -r u lib/b.jar`, "jar")
 		r.works("echo kept >~/.m2/repository/lib/earlier.jar", "")
 		before := snapshot(r.site.Home)
 		for _, script := range []string{
 			"chmod 777 ~", "chmod 777 ~/.m2", "touch -d @1 ~/.cache", "chmod 777 .", "rmdir ~/.cache/pip/new",
-			"rm lib/a.jar", "rm lib/earlier.jar", "echo x >lib/a.jar", "chmod 666 lib/a.jar", "probe truncate lib/a.jar",
+			"rm lib/a.jar", "rm lib/earlier.jar", "echo x >lib/a.jar", "chmod 666 lib/a.jar",
+			"probe truncate lib/a.jar",
 			"mv lib other", "mv lib/a.jar $TMPDIR", "ln lib/a.jar b.jar", "echo x >$TMPDIR/x; mv $TMPDIR/x lib/a.jar",
 			"echo x >$TMPDIR/x; probe exchange $TMPDIR/x lib/a.jar", "ln -s / ~/.npm",
 		} {

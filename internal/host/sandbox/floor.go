@@ -8,14 +8,14 @@ import (
 	"ambit/internal/host/files/private"
 )
 
-// A floor is what binds the supervisor itself, so that a fault in the broker stays within what the policy could allow.
-// The zero floor binds nothing.
+// A floor is the Landlock limit on the supervisor itself. It keeps a bug in the broker from doing more than the policy
+// could ever allow. The zero floor limits nothing.
 type floor struct {
 	confined bool
 	abi      int
 	writable []string
 	flat     []string
-	alone    bool // no broker stands on it
+	alone    bool // There is no broker, so the floor is the only limit.
 	offline  bool
 }
 
@@ -35,7 +35,7 @@ func newFloor(host Host, terms Terms, temp temporary) floor {
 	}
 	switch {
 	case host.Supervise:
-		// POSIX queues are opened through a mount of the kernel's own, which only a rule on their very folder covers.
+		// POSIX queues are opened through a mount inside the kernel, which only a rule on /dev/mqueue itself covers.
 		f.writable = append(f.writable, "/dev", "/dev/mqueue", "/proc", filepath.Dir(temp.root))
 	default:
 		f.writable = append(f.writable, "/dev/null", "/dev/zero", "/dev/full", "/dev/tty", "/dev/ptmx", temp.root)

@@ -15,7 +15,8 @@ func repositoriesRig(t *testing.T) *rig {
 		git config include.path ../settings/first; printf '[includeIf "onbranch:x"]\npath = second\n' >settings/first
 		printf '[core]\n\thooksPath = .githooks\n' >settings/second
 		git clone -q .. ../pushed; git -C ../pushed config core.hooksPath .
-		git init -q --bare $OUT/other.git; git -C $OUT/other.git config core.hooksPath deploy; mkdir $OUT/other.git/deploy
+		git init -q --bare $OUT/other.git; git -C $OUT/other.git config core.hooksPath deploy; ` +
+		`mkdir $OUT/other.git/deploy
 		mkdir ../linked/own ../linked/.githooks; : >.git/hooks/pre-push; sleep 0.05`)
 	return r
 }

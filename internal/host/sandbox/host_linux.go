@@ -26,7 +26,7 @@ func noExec(dir string) bool {
 	return unix.Statfs(dir, &fs) == nil && fs.Flags&unix.ST_NOEXEC != 0
 }
 
-// start runs the supervisor from a thread that stands on f. All of its threads then inherit that.
+// start runs the supervisor from a thread that is restricted by f. All of the supervisor's threads inherit that.
 func (f floor) start(cmd *exec.Cmd) error {
 	if !f.confined {
 		return cmd.Start()
@@ -35,7 +35,9 @@ func (f floor) start(cmd *exec.Cmd) error {
 		if err := dropCapabilities(); err != nil {
 			return fmt.Errorf("dropping capabilities: %w", err)
 		}
-		outer := landlock.Ruleset{ABI: f.abi, Writable: f.writable, Flat: f.flat, NoDial: f.offline, NoUnix: f.offline, Scoped: f.alone}
+		outer := landlock.Ruleset{
+			ABI: f.abi, Writable: f.writable, Flat: f.flat, NoDial: f.offline, NoUnix: f.offline, Scoped: f.alone,
+		}
 		// At ABI 1 any domain forbids a rename across folders, and the broker can do without one.
 		if f.alone || f.abi >= landlock.Renames {
 			if err := outer.Restrict(); err != nil {
@@ -51,8 +53,8 @@ func (f floor) start(cmd *exec.Cmd) error {
 	})
 }
 
-// dropCapabilities leaves root what it needs to work on other users' files and processes, all of which is judged.
-// With no_new_privs, an exec cannot bring the others back.
+// dropCapabilities keeps only the capabilities that root needs to work on other users' files and processes. The gate
+// judges all such work. With no_new_privs, an exec cannot bring the others back.
 func dropCapabilities() error {
 	const kept = 1<<unix.CAP_CHOWN | 1<<unix.CAP_DAC_OVERRIDE | 1<<unix.CAP_DAC_READ_SEARCH | 1<<unix.CAP_FOWNER |
 		1<<unix.CAP_FSETID | 1<<unix.CAP_KILL | 1<<unix.CAP_NET_BIND_SERVICE | 1<<unix.CAP_SYSLOG
@@ -62,7 +64,11 @@ func dropCapabilities() error {
 		return err
 	}
 	for i, mask := range [2]uint32{kept & 0xffffffff, kept >> 32} {
-		sets[i] = unix.CapUserData{Effective: sets[i].Effective & mask, Permitted: sets[i].Permitted & mask, Inheritable: sets[i].Inheritable & mask}
+		sets[i] = unix.CapUserData{
+			Effective:   sets[i].Effective & mask,
+			Permitted:   sets[i].Permitted & mask,
+			Inheritable: sets[i].Inheritable & mask,
+		}
 	}
 	return unix.Capset(&header, &sets[0])
 }
@@ -80,7 +86,8 @@ func signalAll(_ int, sig syscall.Signal) (reached, refused bool) {
 	return tree.signal(tree[os.Getpid()], sig)
 }
 
-// A launcher keeps a thread inside the boundary ready for the next command, which hides the cost of compiling its filter.
+// A launcher keeps a thread inside the boundary ready for the next command, which hides the cost of compiling its
+// filter.
 type launcher struct {
 	garbage *collector // whose lock guards ready
 	ready   *broker.Broker
@@ -105,10 +112,14 @@ func (j *job) launch(fork func() error) (_ family, err error) {
 			return nil, err
 		}
 	}
-	return b, b.Start(broker.Options{Gate: j, Scratch: j.Scratch, TempFolder: private.Scratch(j.Temporary), Proxy: j.Proxy, Ambit: j.ambit, Stdio: j.files}, fork)
+	options := broker.Options{
+		Gate: j, Scratch: j.Scratch, TempFolder: private.Scratch(j.Temporary),
+		Proxy: j.Proxy, Ambit: j.ambit, Stdio: j.files,
+	}
+	return b, b.Start(options, fork)
 }
 
-// children are a family that no broker serves.
+// children is the family of a command that has no broker.
 type children struct{}
 
 func (children) Follow(int)  {}

@@ -15,19 +15,19 @@ const (
 	maxEntrySize = 1000
 	reportEvery  = 250 * time.Millisecond
 
-	// A command waits for the log to take each entry, except in a burst: once it is maxBurst entries ahead
-	// of one in each steadyGap. That bounds what the waits can cost.
-	maxBurst  = 128
-	steadyGap = 10 * time.Millisecond
+	// A command waits for the log to take each entry, except during a burst. A burst begins when the command is
+	// maxBurst entries ahead of a rate of one entry per entryInterval. That bounds what the waits can cost.
+	maxBurst      = 128
+	entryInterval = 10 * time.Millisecond
 )
 
-// A journal reports the programs that a command runs and the files that it changes, each once. It keeps no name back,
-// as the supervisor can be killed at any moment. So can ambit, and therefore a folder is in the log before
-// its first change.
+// A journal reports the programs that a command runs and the files that it changes, each once. It sends every name at
+// once, because the supervisor can be killed at any moment. ambit can be killed too, so a folder is put in the log
+// before the first change in it.
 type journal struct {
-	link     *link
-	recorded chan struct{} // ambit has put in the log all that it was sent
-	deaf     chan struct{} // closed once nothing more will come from ambit
+	link       *link
+	recorded   chan struct{} // ambit has put in the log all that it was sent
+	linkClosed chan struct{} // closed once nothing more will come from ambit
 
 	mu                         sync.Mutex
 	programs, changed, folders map[string]bool
@@ -38,7 +38,7 @@ type journal struct {
 
 func newJournal(l *link) *journal {
 	return &journal{
-		link: l, recorded: make(chan struct{}, 1), deaf: make(chan struct{}),
+		link: l, recorded: make(chan struct{}, 1), linkClosed: make(chan struct{}),
 		programs: map[string]bool{}, changed: map[string]bool{}, folders: map[string]bool{},
 	}
 }
@@ -51,7 +51,7 @@ func (j *journal) announce(file string) bool {
 		return true
 	}
 	select {
-	case <-j.deaf:
+	case <-j.linkClosed:
 		if j.link.send(message{}) != nil {
 			return false
 		}
@@ -100,16 +100,16 @@ func (j *journal) add(a effect.Access) {
 	}
 }
 
-// inBurst counts one more wait, unless there have been too many of late.
+// inBurst reports whether the command has waited for the log too often lately. If not, it counts one more wait.
 func (j *journal) inBurst() bool {
 	now := time.Now()
 	if j.busyUntil.Before(now) {
 		j.busyUntil = now
 	}
-	if j.busyUntil.Sub(now) >= maxBurst*steadyGap {
+	if j.busyUntil.Sub(now) >= maxBurst*entryInterval {
 		return true
 	}
-	j.busyUntil = j.busyUntil.Add(steadyGap)
+	j.busyUntil = j.busyUntil.Add(entryInterval)
 	return false
 }
 
@@ -122,7 +122,7 @@ func (j *journal) send(a effect.Activity, wait bool) bool {
 	if wait {
 		select {
 		case <-j.recorded:
-		case <-j.deaf: // an ambit that is closing still reads, but does not answer
+		case <-j.linkClosed: // an ambit that is closing still reads, but does not answer
 			return j.link.send(message{}) == nil
 		}
 	}
@@ -147,7 +147,7 @@ func (j *journal) take() effect.Activity {
 	return rest
 }
 
-// A backlog is ambit's side of a journal. It gathers a burst into few records.
+// A backlog is ambit's side of a journal. It gathers a burst of entries into a few records.
 type backlog struct {
 	mu    sync.Mutex
 	batch effect.Activity

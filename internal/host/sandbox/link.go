@@ -15,7 +15,8 @@ import (
 	"ambit/internal/policy/effect"
 )
 
-// A message passes between ambit and a supervisor. It is gob, because JSON would mangle a name that is not UTF-8.
+// A message passes between ambit and a supervisor. It is encoded with gob, because JSON would damage a name that is
+// not UTF-8.
 type message struct {
 	Files int  // so many descriptors come with it
 	lost  bool // the receiver had no room for them
@@ -130,20 +131,20 @@ func (l *link) receive() (m message, files []*os.File, err error) {
 	return m, files, nil
 }
 
-// hangUp tells the other end that this one is done, and leaves what it still sends to be received.
+// hangUp tells the other end that this one is done. What the other end still sends can be received.
 func (l *link) hangUp() {
 	_ = l.send(message{Retire: true})
-	l.fallSilent()
+	l.closeWrite()
 }
 
-// fallSilent looks to the other end as this one's death would.
-func (l *link) fallSilent() {
+// closeWrite stops sending. To the other end, that looks the same as the death of this process.
+func (l *link) closeWrite() {
 	if conn, err := l.stream.SyscallConn(); err == nil {
 		_ = conn.Control(func(fd uintptr) { _ = syscall.Shutdown(int(fd), syscall.SHUT_WR) })
 	}
 }
 
-// close is for the goroutine that receives.
+// close may be called only by the goroutine that receives.
 func (l *link) close() {
 	_ = l.stream.Close()
 	l.mu.Lock()

@@ -52,18 +52,23 @@ func TestEveryListenReachesTheGate(t *testing.T) {
 		if rung.host.TakeSockets {
 			const passCredentials = "s.setsockopt(1, 16, 1); " // With it, even a connect that fails gives a name.
 			for steps, want := range map[string]string{
-				"s.bind(b'\\0first'); c.bind(s.fileno(), b'\\1\\0' + os.environb[b'TMPDIR'] + b'/x\\0', 110)": "unix:@first",
-				passCredentials + "s.connect_ex(b'\\0nobody')":                                                "unix:@",
+				"s.bind(b'\\0first'); " +
+					"c.bind(s.fileno(), b'\\1\\0' + os.environb[b'TMPDIR'] + b'/x\\0', 110)": "unix:@first",
+				passCredentials + "s.connect_ex(b'\\0nobody')": "unix:@",
 			} {
 				r.rules = allowAll
 				r.works(python("s = socket.socket(1); "+steps+"; s.listen()"), "")
-				if !slices.ContainsFunc(r.requests(), func(a effect.Access) bool { return a.Listens && a.Address == want }) {
+				if !slices.ContainsFunc(r.requests(), func(a effect.Access) bool {
+					return a.Listens && a.Address == want
+				}) {
 					t.Errorf("%s: the listen was not judged: %+v", steps, r.requests())
 				}
 			}
 			r.rules = allowAll + "; network|unix:@log|deny"
 			r.run(python("socket.socket(" + datagram + ").bind(b'\\0log')"))
-			if !slices.ContainsFunc(r.requests(), func(a effect.Access) bool { return a.Listens && a.Address == "unix:@log" }) {
+			if !slices.ContainsFunc(r.requests(), func(a effect.Access) bool {
+				return a.Listens && a.Address == "unix:@log"
+			}) {
 				t.Errorf("a datagram socket was not judged: %+v", r.requests())
 			}
 		}

@@ -12,8 +12,8 @@ const probeName = "ambit-mount-probe"
 // IsMountProbe reports whether AskMount started this run of the binary.
 func IsMountProbe(args []string) bool { return len(args) == 2 && args[0] == probeName }
 
-// ProbeMount is the main of such a run. No file system answers statfs from the kernel's cache, and an error is an
-// answer too.
+// ProbeMount is the main function of a mount probe. It calls statfs, which no file system answers from the kernel's
+// cache. An error also shows that the mount answers.
 func ProbeMount(args []string) { _ = syscall.Statfs(args[1], new(syscall.Statfs_t)) }
 
 // AskMount returns when the mount at point has answered. It asks through a process that holds nothing of ambit's,

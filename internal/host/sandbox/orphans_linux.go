@@ -39,7 +39,7 @@ func (t processTree) signal(tops []int, sig syscall.Signal) (reached, refused bo
 	return reached, refused
 }
 
-// expectOrphans makes ambit the parent of whatever a supervisor leaves when it dies.
+// expectOrphans makes ambit the parent of any process that a supervisor leaves behind when it dies.
 func expectOrphans() error { return unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) }
 
 // isOrphan tells a command's process from ambit's other children: its supervisors, and a person's editor with
@@ -56,10 +56,10 @@ func isOrphan(pid int) bool {
 	return textOf(process+"/cmdline") != supervisorName+"\x00"
 }
 
-// endOrphans ends what dead supervisors have left, as a supervisor would have.
+// endOrphans stops the processes that dead supervisors have left behind.
 func endOrphans() {
-	const grace, patience = 500 * time.Millisecond, 3 * time.Second
-	for began, warned := time.Now(), false; time.Since(began) < patience; time.Sleep(5 * time.Millisecond) {
+	const grace, timeout = 500 * time.Millisecond, 3 * time.Second
+	for began, warned := time.Now(), false; time.Since(began) < timeout; time.Sleep(5 * time.Millisecond) {
 		tree := readProcessTree()
 		orphans := slices.DeleteFunc(tree[os.Getpid()], func(pid int) bool { return !isOrphan(pid) })
 		switch {

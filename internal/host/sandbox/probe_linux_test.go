@@ -18,7 +18,12 @@ import (
 // probe makes calls that no common program makes. It returns nil if the kernel did as asked.
 func probe(name string, args []string) error {
 	args = append(args, "", "")
-	for _, probes := range []map[string]func() error{fileProbes(args[0], args[1]), processProbes(args[0], args[1]), socketProbes(args[0], args[1]), raceProbes(args[0], args[1])} {
+	for _, probes := range []map[string]func() error{
+		fileProbes(args[0], args[1]),
+		processProbes(args[0], args[1]),
+		socketProbes(args[0], args[1]),
+		raceProbes(args[0], args[1]),
+	} {
 		if do, ok := probes[name]; ok {
 			return do()
 		}
@@ -77,7 +82,9 @@ func fileProbes(name, other string) map[string]func() error {
 		"reopen-write":  func() error { return only(unix.Open(byNumber(reading()), unix.O_WRONLY, 0)) },
 		"openat":        func() error { return show(unix.Openat(held(), other, unix.O_RDONLY, 0)) },
 		"openat2":       func() error { return show(unix.Openat2(unix.AT_FDCWD, name, &unix.OpenHow{})) },
-		"exchange":      func() error { return unix.Renameat2(unix.AT_FDCWD, name, unix.AT_FDCWD, other, unix.RENAME_EXCHANGE) },
+		"exchange": func() error {
+			return unix.Renameat2(unix.AT_FDCWD, name, unix.AT_FDCWD, other, unix.RENAME_EXCHANGE)
+		},
 		"link-held": func() error {
 			return unix.Linkat(unix.AT_FDCWD, byNumber(held()), unix.AT_FDCWD, other, unix.AT_SYMLINK_FOLLOW)
 		},
@@ -105,7 +112,8 @@ func fileProbes(name, other string) map[string]func() error {
 			return show(unix.Open(name, unix.O_RDONLY, 0))
 		},
 		"terminal": func() error {
-			return only(fmt.Printf("/dev/pts/%d\n", got(unix.IoctlGetUint32(got(unix.Open("/dev/ptmx", unix.O_RDWR, 0)), unix.TIOCGPTN))))
+			return only(fmt.Printf("/dev/pts/%d\n",
+				got(unix.IoctlGetUint32(got(unix.Open("/dev/ptmx", unix.O_RDWR, 0)), unix.TIOCGPTN))))
 		},
 		"random": func() error { return randomOperations(got(strconv.ParseUint(name, 10, 64))) },
 	}
@@ -129,7 +137,8 @@ func processProbes(name, other string) map[string]func() error {
 		"getfd":  func() error { return only(unix.PidfdGetfd(got(unix.PidfdOpen(pid, 0)), 1, 0)) },
 		"peek": func() error {
 			local := []unix.Iovec{{Base: new(byte), Len: 1}}
-			if _, err := unix.ProcessVMReadv(pid, local, []unix.RemoteIovec{{Base: 1, Len: 1}}, 0); !errors.Is(err, unix.EFAULT) {
+			_, err := unix.ProcessVMReadv(pid, local, []unix.RemoteIovec{{Base: 1, Len: 1}}, 0)
+			if !errors.Is(err, unix.EFAULT) {
 				return err
 			}
 			return nil // it was let in, and only the address was wrong
@@ -142,7 +151,8 @@ func processProbes(name, other string) map[string]func() error {
 		"fexecve": func() error {
 			argv, address := mapped(strings.Repeat("\x00", 24))
 			*(*[2]uintptr)(unsafe.Pointer(&argv[0])) = [2]uintptr{pointer("innocent"), pointer(other)}
-			return only(raw(unix.SYS_EXECVEAT, uintptr(got(unix.Open(name, unix.O_PATH, 0))), pointer(""), address, 0, unix.AT_EMPTY_PATH))
+			return only(raw(unix.SYS_EXECVEAT, uintptr(got(unix.Open(name, unix.O_PATH, 0))),
+				pointer(""), address, 0, unix.AT_EMPTY_PATH))
 		},
 		"io_uring": func() error { return only(raw(unix.SYS_IO_URING_SETUP, 1, pointer(strings.Repeat("\x00", 120)))) },
 	}

@@ -14,26 +14,26 @@ import (
 
 // A Process is a running command with all that it starts.
 type Process struct {
-	runner     *Runner
-	supervisor *supervisor
-	monitor    Monitor
-	scratch    private.Scratch
-	backlog    backlog
-	servers    servers
-	rules      []byte          // as in Terms; nil if it is not supervised
-	hampered   []string        // guarded by the Runner's lock
-	ctx        context.Context // ends when all under its supervisor have gone
-	end        context.CancelFunc
+	runner          *Runner
+	supervisor      *supervisor
+	monitor         Monitor
+	scratch         private.Scratch
+	backlog         backlog
+	servers         servers
+	rules           []byte          // as in Terms; nil if it is not supervised
+	limitedPrograms []string        // guarded by the Runner's lock
+	ctx             context.Context // ends when all under its supervisor have gone
+	end             context.CancelFunc
 
-	doors    sync.WaitGroup // its uses of the door, which run under other supervisors
-	visits   atomic.Int32   // how many
-	stopping context.Context
-	stop     context.CancelFunc
-	gone     chan struct{}
+	doors        sync.WaitGroup // its uses of the door, which run under other supervisors
+	doorRequests atomic.Int32   // how many of those are running
+	stopping     context.Context
+	stop         context.CancelFunc
+	gone         chan struct{}
 
-	spool *os.File // only hear uses it
+	spool *os.File // Only handle uses it.
 
-	telling sync.Mutex // so that an older state cannot overtake a newer one
+	sendingState sync.Mutex // so that an older state cannot overtake a newer one
 
 	exit   sync.Once
 	exited chan struct{}
@@ -61,17 +61,17 @@ func (p *Process) Wait() (int, error) {
 }
 
 // Signal sends sig to the command's process group.
-func (p *Process) Signal(sig syscall.Signal) { p.tell(message{Signal: sig}) }
+func (p *Process) Signal(sig syscall.Signal) { p.send(message{Signal: sig}) }
 
 // Stop ends the command and all that it started, and waits until they have gone.
 func (p *Process) Stop() {
 	p.stop()
-	p.tell(message{Stop: true})
+	p.send(message{Stop: true})
 	<-p.Gone()
 }
 
-// tell sends nothing once the supervisor may be serving another command.
-func (p *Process) tell(m message) {
+// send passes m to the command's supervisor. It sends nothing once that may be serving another command.
+func (p *Process) send(m message) {
 	p.runner.mu.Lock()
 	defer p.runner.mu.Unlock()
 	if p.supervisor.process == p {
@@ -79,18 +79,18 @@ func (p *Process) tell(m message) {
 	}
 }
 
-func (p *Process) hear(m message, files []*os.File) {
+func (p *Process) handle(m message, files []*os.File) {
 	switch {
 	case m.Request != nil:
 		go p.answer(*m.Request)
 	case m.Door && len(files) == 1:
 		p.doors.Go(func() { p.serveDoor(files[0]) })
 	}
-	p.hearSpool(m, files)
-	p.noteHampered(m.Activity.Programs)
+	p.readSpool(m, files)
+	p.noteLimitedPrograms(m.Activity.Programs)
 	p.backlog.add(m.Activity, m.Awaited || m.Exited || m.Gone || m.Request != nil, p.monitor.Record)
 	if m.Awaited {
-		p.tell(message{Awaited: true})
+		p.send(message{Awaited: true})
 	}
 	if m.Gone {
 		p.end()
@@ -109,11 +109,11 @@ func (p *Process) hear(m message, files []*os.File) {
 	}
 }
 
-// hearSpool takes in what the supervisor has put in its spool before it sent m.
-func (p *Process) hearSpool(m message, files []*os.File) {
+// readSpool reads what the supervisor put in its spool before it sent m.
+func (p *Process) readSpool(m message, files []*os.File) {
 	if p.spool != nil {
 		a := drain(p.spool)
-		p.noteHampered(a.Programs)
+		p.noteLimitedPrograms(a.Programs)
 		p.backlog.add(a, false, p.monitor.Record)
 		if m.Gone || m.Spool {
 			_ = p.spool.Close()
@@ -125,7 +125,8 @@ func (p *Process) hearSpool(m message, files []*os.File) {
 	}
 }
 
-// request has an access judged. A server that the command reaches may destroy what was dumped to its TMPDIR.
+// request asks the gate about an access. After an allowed connection, TMPDIR is marked as unwatched: the server could
+// delete data of which the command has saved the only copy there.
 func (p *Process) request(ctx context.Context, a effect.Access) error {
 	refusal := p.monitor.Request(ctx, a)
 	if refusal == nil && a.Permission == effect.Network && !a.Scratch {
@@ -136,10 +137,10 @@ func (p *Process) request(ctx context.Context, a effect.Access) error {
 
 func (p *Process) answer(r request) {
 	refusal := p.request(p.ctx, r.Access)
-	p.telling.Lock()
-	defer p.telling.Unlock()
+	p.sendingState.Lock()
+	defer p.sendingState.Unlock()
 	terms, err := p.monitor.Terms()
-	p.tell(message{Verdict: &verdict{ID: r.ID, Allowed: refusal == nil && err == nil, State: terms.State}})
+	p.send(message{Verdict: &verdict{ID: r.ID, Allowed: refusal == nil && err == nil, State: terms.State}})
 }
 
 // keepCurrent gives the supervisor each new state, so that it does not go on allowing what has been taken back.
@@ -150,10 +151,10 @@ func (p *Process) keepCurrent(outdated <-chan struct{}) {
 			return
 		case <-outdated:
 		}
-		p.telling.Lock()
+		p.sendingState.Lock()
 		terms, err := p.monitor.Terms()
-		p.tell(message{State: terms.State, Stop: err != nil})
-		p.telling.Unlock()
+		p.send(message{State: terms.State, Stop: err != nil})
+		p.sendingState.Unlock()
 		outdated = terms.Outdated
 	}
 }

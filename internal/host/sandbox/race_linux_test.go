@@ -95,7 +95,9 @@ func raceProbes(a, b string) map[string]func() error {
 				return strings.Contains(got(os.Readlink(byNumber(fd))), "/deny/"), nil
 			})
 		},
-		"race-connect":     func() error { return raceToConnect(netip.MustParseAddrPort(a), netip.MustParseAddrPort(b)) },
+		"race-connect": func() error {
+			return raceToConnect(netip.MustParseAddrPort(a), netip.MustParseAddrPort(b))
+		},
 		"race-sendmsg":     func() error { return raceToSend(netip.MustParseAddrPort(a), netip.MustParseAddrPort(b)) },
 		"storm-files":      func() error { return storm(changeFiles) },
 		"storm-slow-dials": func() error { return storm(func() []error { return startDial(a) }) },
@@ -112,7 +114,8 @@ func raceToConnect(allowed, denied netip.AddrPort) error {
 	return race(func() (bool, error) {
 		fd := got(unix.Socket(unix.AF_INET, unix.SOCK_STREAM, 0))
 		defer unix.Close(fd)
-		must(unix.SetsockoptLinger(fd, unix.SOL_SOCKET, unix.SO_LINGER, &unix.Linger{Onoff: 1})) // leaves no port in TIME_WAIT
+		// This leaves no port in TIME_WAIT.
+		must(unix.SetsockoptLinger(fd, unix.SOL_SOCKET, unix.SO_LINGER, &unix.Linger{Onoff: 1}))
 		if _, err := raw(unix.SYS_CONNECT, uintptr(fd), address, unix.SizeofSockaddrInet4); err != nil {
 			return false, err
 		}
@@ -213,7 +216,11 @@ func changeFiles() []error {
 
 func dial(address string) []error {
 	fd, to := socketFor(address, unix.SOCK_STREAM)
-	return []error{unix.Connect(fd, to), unix.SetsockoptLinger(fd, unix.SOL_SOCKET, unix.SO_LINGER, &unix.Linger{Onoff: 1}), unix.Close(fd)}
+	return []error{
+		unix.Connect(fd, to),
+		unix.SetsockoptLinger(fd, unix.SOL_SOCKET, unix.SO_LINGER, &unix.Linger{Onoff: 1}),
+		unix.Close(fd),
+	}
 }
 
 func startDial(address string) []error {
@@ -234,7 +241,11 @@ func TestPathSwapRaces(t *testing.T) {
 		// The broker's lock does not hold back a process outside.
 		{name: "a link is flipped from outside", script: "probe race-read to-okay", flipOutside: "to-okay to-deny"},
 		{name: "a folder is swapped from outside", script: "probe race-read okay/file", flipOutside: "okay way"},
-		{name: "a folder is swapped from outside under a write", script: "probe race-write okay/file", flipOutside: "okay way"},
+		{
+			name:        "a folder is swapped from outside under a write",
+			script:      "probe race-write okay/file",
+			flipOutside: "okay way",
+		},
 		{name: "a thread rewrites the address", script: "probe race-connect $OKAY $DENY"},
 	} {
 		for _, rung := range supervisedRungs(t, "full", "no Landlock", "text only") {
@@ -244,7 +255,9 @@ func TestPathSwapRaces(t *testing.T) {
 				r.env = []string{"OKAY=" + okay, "DENY=" + deny}
 				r.write("okay/file", "plain")
 				r.write("deny/file", canary)
-				for link, text := range map[string]string{"to-okay": "okay/file", "to-deny": "deny/file", "way": "deny"} {
+				for link, text := range map[string]string{
+					"to-okay": "okay/file", "to-deny": "deny/file", "way": "deny",
+				} {
 					must(os.Symlink(text, r.root+"/"+link))
 				}
 				if a, b, ok := strings.Cut(c.flipOutside, " "); ok {
@@ -252,7 +265,8 @@ func TestPathSwapRaces(t *testing.T) {
 				}
 				o := r.run(c.script)
 				var allowed, refused, leaks int
-				if _, err := fmt.Sscan(o.output, &allowed, &refused, &leaks); err != nil || allowed == 0 || refused+leaks == 0 {
+				_, err := fmt.Sscan(o.output, &allowed, &refused, &leaks)
+				if err != nil || allowed == 0 || refused+leaks == 0 {
 					t.Fatalf("the race was not run: %s", o)
 				}
 				if leaks > 0 == rung.host.Supervise {
@@ -279,7 +293,8 @@ func keepDoing(f func()) (stop func()) {
 	}
 }
 
-// neverAccept returns an address whose queue is soon full, so that a connect stays in progress as one to a distant host does.
+// neverAccept returns an address whose queue is soon full, so that a connect stays in progress as one to a distant
+// host does.
 func neverAccept(t *testing.T) string {
 	fd, at := socketFor("127.0.0.1:0", unix.SOCK_STREAM|unix.SOCK_CLOEXEC)
 	t.Cleanup(func() { _ = unix.Close(fd) })
@@ -289,7 +304,9 @@ func neverAccept(t *testing.T) string {
 
 func TestSignalsDoNotRepeatAChange(t *testing.T) {
 	for _, rung := range supervisedRungs(t, "full", "no killable wait", "no atomic inject") {
-		for kind, address := range map[string]string{"files": "", "dials": listen(t, "tcp4", "127.0.0.1:0"), "slow-dials": neverAccept(t)} {
+		for kind, address := range map[string]string{
+			"files": "", "dials": listen(t, "tcp4", "127.0.0.1:0"), "slow-dials": neverAccept(t),
+		} {
 			if kind != "files" && (rung.host.KillableWait || rung.name == "no atomic inject") {
 				continue // nothing would restart, or no descriptor is handed over
 			}

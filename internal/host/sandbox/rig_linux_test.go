@@ -100,17 +100,23 @@ func newRig(t testing.TB, host sandbox.Host, rules string) *rig {
 	base := fspath.Real(got(os.MkdirTemp("", "rig"))) //nolint:usetesting // as above
 	r := &rig{t: t, base: base, root: base + "/home/project", rules: rules}
 	r.site = policy.Site{
-		Home: base + "/home", Root: r.root, GitDirs: []string{r.root + "/.git"}, Data: base + "/data", Binary: got(os.Executable()),
-		Kernel: policy.Kernel{Files: host.Supervise, Programs: host.Supervise, Network: host.Supervise, Signals: host.Supervise},
+		Home: base + "/home", Root: r.root, GitDirs: []string{r.root + "/.git"}, Data: base + "/data",
+		Binary: got(os.Executable()),
+		Kernel: policy.Kernel{
+			Files: host.Supervise, Programs: host.Supervise, Network: host.Supervise, Signals: host.Supervise,
+		},
 	}
 	for _, dir := range []string{r.root, base + "/bin", base + "/tmp", base + "/outside", r.site.Data} {
 		must(os.MkdirAll(dir, 0o755))
 	}
 	must(os.Symlink(r.site.Binary, base+"/bin/probe"))
 	r.runner = sandbox.NewRunner(sandbox.Options{Host: host, Env: []string{
-		"PATH=" + base + "/bin:/usr/bin:/bin:" + os.Getenv("PATH"), "HOME=" + r.site.Home, "TMPDIR=" + base + "/tmp", "LC_ALL=C",
-		"OUT=" + base + "/outside", "DATA=" + r.site.Data, fmt.Sprint("AMBIT=", os.Getpid()), "GORACE=atexit_sleep_ms=0",
-		"GIT_CONFIG_NOSYSTEM=1", "GIT_AUTHOR_NAME=a", "GIT_AUTHOR_EMAIL=a@example.com", "GIT_COMMITTER_NAME=a", "GIT_COMMITTER_EMAIL=a@example.com",
+		"PATH=" + base + "/bin:/usr/bin:/bin:" + os.Getenv("PATH"), "HOME=" + r.site.Home, "TMPDIR=" + base + "/tmp",
+		"LC_ALL=C",
+		"OUT=" + base + "/outside", "DATA=" + r.site.Data, fmt.Sprint("AMBIT=", os.Getpid()),
+		"GORACE=atexit_sleep_ms=0",
+		"GIT_CONFIG_NOSYSTEM=1", "GIT_AUTHOR_NAME=a", "GIT_AUTHOR_EMAIL=a@example.com", "GIT_COMMITTER_NAME=a",
+		"GIT_COMMITTER_EMAIL=a@example.com",
 	}})
 	t.Cleanup(func() {
 		r.runner.Close()
@@ -140,7 +146,9 @@ func (r *rig) policy() *policy.Policy {
 		}
 		layer.Rules = append(layer.Rules, rule)
 	}
-	return policy.New(policy.Spec{Site: r.site, Layers: []policy.Layer{policy.Defaults(r.site, true), layer}}, fspath.Real)
+	return policy.New(policy.Spec{
+		Site: r.site, Layers: []policy.Layer{policy.Defaults(r.site, true), layer},
+	}, fspath.Real)
 }
 
 type outcome struct {
@@ -175,7 +183,9 @@ func (r *rig) try(script string, unconfined bool) (o outcome, err error) {
 	log = got(os.OpenFile(log.Name(), os.O_WRONLY|os.O_APPEND, 0))
 	defer log.Close()
 	plan := &tool.Plan{
-		Title: "./script", Effects: []effect.Effect{{Permission: effect.Bash, Resource: "./script", Path: got(fspath.Resolve("/", r.root))}},
+		Title: "./script", Effects: []effect.Effect{
+			{Permission: effect.Bash, Resource: "./script", Path: got(fspath.Resolve("/", r.root))},
+		},
 		Run: func(_ context.Context, pass tool.Pass) (_ tool.Result, err error) {
 			r.watch = &watcher{Monitor: pass.Monitor()}
 			p, err := r.runner.Start(sandbox.Command{
@@ -266,7 +276,8 @@ func (p *person) questions() []gate.Question {
 	return p.asked
 }
 
-// snapshot describes trees, a line for each entry, with names relative to their tops. It leaves all of them open to their owner.
+// snapshot describes trees, a line for each entry, with names relative to their tops. It leaves all of them open to
+// their owner.
 func snapshot(tops ...string) string {
 	var b strings.Builder
 	for _, top := range tops {
@@ -288,7 +299,8 @@ func snapshot(tops ...string) string {
 			attribute := make([]byte, 64)
 			n, _ := unix.Lgetxattr(name, "user.note", attribute)
 			// Tests set times long past. Any other is the clock's.
-			fmt.Fprintf(&b, "%q %v %d:%d links=%d time=%d note=%q %q\n", name[len(top):], info.Mode(), stat.Uid, stat.Gid, stat.Nlink,
+			fmt.Fprintf(&b, "%q %v %d:%d links=%d time=%d note=%q %q\n",
+				name[len(top):], info.Mode(), stat.Uid, stat.Gid, stat.Nlink,
 				min(info.ModTime().UnixNano(), 1e18), attribute[:max(n, 0)], content)
 			return nil
 		})

@@ -16,8 +16,8 @@ import (
 
 // A Proxy lets commands reach hosts by name.
 type Proxy interface {
-	// Admit serves one command, whose connections request judges, until revoke is called. It returns
-	// the "ip:port" to which the command connects, and the variables that tell it so.
+	// Admit lets one command use the proxy until revoke is called. The function request judges each of its
+	// connections. Admit returns the "ip:port" of the proxy, and the variables that point the command to it.
 	Admit(request func(context.Context, effect.Access) error) (address string, env []string, revoke func(), err error)
 }
 
@@ -34,9 +34,9 @@ type Options struct {
 
 // A Runner runs one session's commands, which share a temporary folder.
 type Runner struct {
-	opts   Options
-	making sync.Mutex // held while the temporary folder is chosen
-	living sync.WaitGroup
+	opts       Options
+	making     sync.Mutex // held while the temporary folder is chosen
+	background sync.WaitGroup
 
 	mu          sync.Mutex
 	supervisors []*supervisor
@@ -58,21 +58,22 @@ func (r *Runner) Close() {
 	r.closed = true
 	made := r.made
 	for _, s := range r.supervisors {
-		s.link.fallSilent() // so that it cleans up too, in case ambit is killed while it waits
+		s.link.closeWrite() // so that it cleans up too, in case ambit is killed while it waits
 	}
 	r.mu.Unlock()
-	r.living.Wait()
+	r.background.Wait()
 	for _, t := range made {
 		private.Scratch(t.root).Release(r.opts.Warn)
 		_ = t.lock.Close()
 	}
 }
 
-// Start runs c. What c does reaches m.
+// Start runs c. The monitor m judges and records what c does.
 func (r *Runner) Start(c Command, m Monitor) (*Process, error) {
 	host := r.opts.Host
 	if r.opts.Required && host.Level() != Full {
-		return nil, hint.With(fmt.Errorf(`no command can run: the config says "sandbox": "required", and %s`, host.Shortfall()),
+		err := fmt.Errorf(`no command can run: the config says "sandbox": "required", and %s`, host.Shortfall())
+		return nil, hint.With(err,
 			"`ambit doctor` shows what this host lacks.")
 	}
 	terms, err := m.Terms()
@@ -102,7 +103,9 @@ func (r *Runner) start(c Command, m Monitor, terms Terms) (*Process, error) {
 	}
 	p := newProcess(r, m)
 	p.scratch = private.Scratch(temp.root)
-	order := &start{Argv: c.Argv, Dir: c.Dir, Env: override(r.opts.Env, c.Env...), Scratch: temp.scratch, Temporary: temp.root}
+	order := &start{
+		Argv: c.Argv, Dir: c.Dir, Env: override(r.opts.Env, c.Env...), Scratch: temp.scratch, Temporary: temp.root,
+	}
 	var f floor
 	if host := r.opts.Host; !c.Unconfined && !host.Disabled {
 		order.Features, order.Rules, order.State = host.Features, terms.Rules, terms.State
@@ -154,7 +157,7 @@ func (r *Runner) confine(order *start, p *Process, temp temporary) error {
 	return nil
 }
 
-// assign hands p to an idle supervisor that stands on the same floor, or to a new one.
+// assign hands p to an idle supervisor that has the same floor, or to a new one.
 func (r *Runner) assign(p *Process, f floor, order *start, files []*os.File) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -1,11 +1,3 @@
-// Package sandbox runs commands under a supervisor, which brings their effects back to the gate.
-//
-//	ambit         holds keys and is not dumpable; runs the gate, the proxy and the door
-//	 supervisor   a second run of the binary: no keys, few capabilities, outer Landlock, subreaper
-//	  command     inner Landlock and the seccomp filter
-//
-// A supervisor serves one command at a time, so that every orphan it adopts is that
-// command's. It is used again once all of them have gone.
 package sandbox
 
 import (
@@ -39,7 +31,7 @@ type Host struct {
 // Probe tries the kernel's features, once.
 var Probe = sync.OnceValue(func() Host { return Host{Features: broker.Probe()} })
 
-// Level sums h up.
+// Level returns how far h can enforce rules.
 func (h Host) Level() Level {
 	switch {
 	case h.Disabled:
@@ -62,7 +54,8 @@ func (h Host) Shortfall() string {
 	case level == Text:
 		return h.Why + ", so rules are only matched against a command's text"
 	case level == Floor:
-		return h.Why + ", so beyond a coarse limit on changes and connections, rules are only matched against a command's text"
+		return h.Why + ", so beyond a coarse limit on changes and connections, " +
+			"rules are only matched against a command's text"
 	case !h.TakeSockets:
 		return "pidfd_getfd is refused, so a hostile program could change an address after it is checked"
 	case h.Landlock == 0:
@@ -87,7 +80,7 @@ type Command struct {
 	terminalInput bool     // and its standard input
 }
 
-// A Monitor is one command's line to the gate. It is safe for concurrent use.
+// A Monitor connects one command to the gate. It is safe for concurrent use.
 type Monitor interface {
 	Terms() (Terms, error)
 	// Request returns nil if the access may happen. It may wait for a person.
@@ -99,7 +92,8 @@ type Monitor interface {
 	Password(ctx context.Context, prompt string) (string, error)
 }
 
-// A ServerAt reports whether only the session's own commands receive at address, and whether any of them is past look first.
+// A ServerAt reports whether only the session's own commands receive at address, and whether any of them is past
+// look first.
 type ServerAt func(address string) (own, acting bool)
 
 // Terms are the policy as the sandbox needs it.
@@ -112,7 +106,7 @@ type Terms struct {
 	Offline bool
 	// FreeListing says that no rule restricts the listing of any folder.
 	FreeListing bool
-	// Looking says that look first has yet to ask about the command.
+	// Looking says that the command is still under look first: nobody has been asked about it yet.
 	Looking bool
 	// Leaves says that the line has been allowed to leave the sandbox, on a host that has no door.
 	Leaves bool
@@ -122,8 +116,8 @@ type Terms struct {
 	Until context.Context
 }
 
-// A Delegate is the supervisor's copy of the policy. It only spares the gate what the gate would allow
-// with no question: all else goes to Monitor.Request. It is safe for concurrent use.
+// A Delegate is the supervisor's copy of the policy. It allows only what the gate would allow with no question, which
+// saves a message to ambit. Everything else goes to Monitor.Request. It is safe for concurrent use.
 type Delegate interface {
 	SetRules(rules []byte) error
 	SetState(state []byte) error

@@ -14,7 +14,8 @@ import (
 	"ambit/internal/host/sandbox/socktable"
 )
 
-// serverAt is p's ServerAt. A server must be confined by p's own rules, or it would lend p rights that it lacks.
+// serverAt implements ServerAt for p. A server counts only if it runs under the same rules as p. Otherwise p could use
+// it to do what p itself may not.
 func (p *Process) serverAt(address string) (own, acting bool) {
 	to, err := netip.ParseAddrPort(address)
 	if err != nil || to.Addr() != netip.AddrFrom4([4]byte{127, 0, 0, 1}) && to.Addr() != netip.IPv6Loopback() {
@@ -28,26 +29,28 @@ func (p *Process) serverAt(address string) (own, acting bool) {
 		}
 	}
 	p.runner.mu.Unlock()
-	strangers := receivers(to.Port())
-	for _, strikeOff := range []func(*Process, map[string]bool) bool{(*Process).strikeOffKnown, (*Process).strikeOff} {
+	unmatched := receivers(to.Port())
+	for _, remove := range []func(*Process, map[string]bool) bool{
+		(*Process).removeCachedSockets, (*Process).removeHeldSockets,
+	} {
 		for _, peer := range peers {
-			if strikeOff(peer, strangers) {
+			if remove(peer, unmatched) {
 				terms, _ := peer.monitor.Terms() // on an error, it counts as acting
 				own, acting = true, acting || !terms.Looking
 			}
 		}
 	}
-	return own && len(strangers) == 0, acting
+	return own && len(unmatched) == 0, acting
 }
 
-// servers has, for each socket on which a command was found to receive, the descriptor in /proc that held it.
+// servers remembers each socket on which a command was found to receive, with the descriptor in /proc that held it.
 type servers struct {
 	mu   sync.Mutex
 	held map[string]string
 }
 
-// strikeOffKnown is strikeOff for the sockets that are still where they were last found.
-func (p *Process) strikeOffKnown(sockets map[string]bool) bool {
+// removeCachedSockets is a faster removeHeldSockets. It checks only the descriptors where sockets were last found.
+func (p *Process) removeCachedSockets(sockets map[string]bool) bool {
 	p.servers.mu.Lock()
 	defer p.servers.mu.Unlock()
 	before := len(sockets)
@@ -73,8 +76,8 @@ func heldAt(descriptor string) string {
 	return name
 }
 
-// strikeOff deletes the sockets that p's processes hold, and reports whether there were any.
-func (p *Process) strikeOff(sockets map[string]bool) bool {
+// removeHeldSockets deletes from sockets those that p's processes hold, and reports whether there were any.
+func (p *Process) removeHeldSockets(sockets map[string]bool) bool {
 	before := len(sockets)
 	for family := []string{strconv.Itoa(p.supervisor.pid)}; len(family) > 0 && len(sockets) > 0; family = family[1:] {
 		process := "/proc/" + family[0]

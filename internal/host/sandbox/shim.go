@@ -25,10 +25,13 @@ import (
 
 // forwarded are the signals that pass through the door.
 func forwarded() []syscall.Signal {
-	return []syscall.Signal{syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGALRM}
+	return []syscall.Signal{
+		syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGUSR1, syscall.SIGUSR2,
+		syscall.SIGALRM,
+	}
 }
 
-// IsShim reports whether the binary was called as sudo or one of its kin.
+// IsShim reports whether the binary was called by the name of sudo or a similar program.
 func IsShim(args []string) bool {
 	return len(args) > 0 && slices.Contains(broker.Doors(), filepath.Base(args[0]))
 }
@@ -42,16 +45,18 @@ func RunsShim(a effect.Access) bool {
 	return err == nil && a.Path.Real == binary
 }
 
-// RouteThroughDoor returns the argv of a confined command with the shim wherever its text calls the system's sudo, or its kin, by path.
+// RouteThroughDoor rewrites the argv of a confined command. Wherever it calls the system's sudo or a similar program
+// by its path, it calls the shim instead.
 func (r *Runner) RouteThroughDoor(argv []string) []string {
 	return shell.Reroute(argv, func(path string) string {
 		temp, err := r.temporary() // an error is for Start to report
 		name := filepath.Base(path)
-		// The shim's name goes into a script, within whatever quotes.
+		// The shim's path is put into a script, perhaps inside quotes, so it must need no quoting of its own.
 		needsQuotes := strings.ContainsFunc(temp.shims, func(c rune) bool {
 			return !unicode.IsLetter(c) && !unicode.IsDigit(c) && !strings.ContainsRune("/._-+@#", c)
 		})
-		if err != nil || temp.root == "" || needsQuotes || !r.opts.Host.Supervise || fspath.Real(path) != fspath.Real(systemProgram(name)) {
+		if err != nil || temp.root == "" || needsQuotes || !r.opts.Host.Supervise ||
+			fspath.Real(path) != fspath.Real(systemProgram(name)) {
 			return path
 		}
 		return temp.shims + "/" + name
@@ -67,7 +72,7 @@ func Shim(args []string) int {
 			signal.Notify(signals, sig)
 		}
 	}
-	conn, err := knock(append([]string{name}, args[1:]...))
+	conn, err := sendDoorRequest(append([]string{name}, args[1:]...))
 	if err != nil {
 		fmt.Fprintf(os.Stderr, "%s: %v\n", name, err)
 		return 1
@@ -97,21 +102,22 @@ func Shim(args []string) int {
 	}
 }
 
-func knock(argv []string) (*os.File, error) {
+func sendDoorRequest(argv []string) (*os.File, error) {
 	dir, err := syscall.Getwd()
 	if err != nil {
 		return nil, fmt.Errorf("cannot tell the current folder: %w", err)
 	}
 	fd, err := syscall.Open(broker.DoorPath, syscall.O_RDWR|syscall.O_CLOEXEC, 0)
 	if errors.Is(err, syscall.ENOENT) {
-		return nil, errors.New("this is ambit's stand-in, which works only in a command that ambit runs; call the real program by its path")
+		return nil, errors.New("this is ambit's stand-in, which works only in a command that ambit runs; " +
+			"call the real program by its path")
 	} else if err != nil {
 		return nil, fmt.Errorf("cannot open ambit's door: %w", err)
 	}
 	conn := os.NewFile(uintptr(fd), "door")
 	text := strings.Join(append([]string{dir}, argv...), "\x00")
-	if len(text) > maxKnock {
-		return nil, errLongKnock
+	if len(text) > maxDoorRequestSize {
+		return nil, errLongDoorRequest
 	}
 	if err = sendFiles(fd, []byte{0}, []*os.File{os.Stdin, os.Stdout, os.Stderr}); err == nil {
 		_, err = conn.Write(append(binary.BigEndian.AppendUint32(nil, uint32(len(text))), text...))
@@ -122,8 +128,8 @@ func knock(argv []string) (*os.File, error) {
 	return conn, nil
 }
 
-// dieOf ends the shim as the command ended: a shell leaves a loop only if its child died of the interrupt.
-// For the other signals, Go would dump its stacks or do nothing.
+// dieOf ends the shim with the signal that ended the command, because a shell leaves a loop only if its child died of
+// the interrupt. It skips the other signals, on which Go would dump its stacks or do nothing.
 func dieOf(sig syscall.Signal) {
 	if sig == syscall.SIGHUP || sig == syscall.SIGINT || sig == syscall.SIGTERM {
 		signal.Reset(sig)

@@ -36,8 +36,9 @@ func explainShortage(err error) error {
 // commandScore makes a command the kernel's first choice when memory runs out.
 const commandScore = "1000"
 
-// An oomScore is the supervisor's own oom_score_adj, which it raises while it forks, so that no process
-// of the command misses it. ambit opens the file, as a supervisor may be forbidden to. Without it, nothing changes.
+// An oomScore is the supervisor's own oom_score_adj. The supervisor raises it while it forks, so that every process of
+// the command inherits the high score. ambit opens the file, because a supervisor may be forbidden to. If there is no
+// file, the score stays as it is.
 type oomScore struct {
 	file  *os.File
 	usual []byte

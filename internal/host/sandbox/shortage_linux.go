@@ -29,7 +29,7 @@ func openOOMScore(pid int) []*os.File {
 	return []*os.File{f}
 }
 
-// threadsOf counts a process's threads, and tells whose it is.
+// threadsOf returns how many threads a process has, and the user who owns it.
 func threadsOf(process string) (threads int, owner uint32) {
 	var stat unix.Stat_t
 	if unix.Stat("/proc/"+process+"/task", &stat) != nil {
@@ -48,7 +48,7 @@ func reserveThreads(want int) (all bool) {
 	}
 	missing := want - have
 	allowed := (roomForTasks(2*missing+startingTasks) - startingTasks) / 2
-	// A goroutine that is locked to a thread keeps it from the others, so the idle threads go first and then new ones.
+	// Each locked goroutine occupies one thread. They use up the idle threads first, and then make Go start new ones.
 	done := make(chan struct{})
 	defer close(done)
 	for range have + allowed {
@@ -91,7 +91,7 @@ func roomForTasks(want int) int {
 	if os.Getuid() == 0 || unix.Getrlimit(unix.RLIMIT_NPROC, &limit) != nil || limit.Cur > 1<<30 {
 		return room
 	}
-	// The host's whole count is quick to get, and nearly always enough to know.
+	// The number of tasks on the whole host is quick to get, and nearly always shows that there is room.
 	_, load, _ := strings.Cut(textOf("/proc/loadavg"), "/")
 	count, _, _ := strings.Cut(load, " ")
 	if all, err := strconv.Atoi(count); err == nil && all+room <= int(limit.Cur) {

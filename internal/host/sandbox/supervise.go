@@ -34,7 +34,7 @@ func Supervise(delegate Delegate) error {
 	if err != nil {
 		return err
 	}
-	defer l.fallSilent()            // A thread that is stuck on a dead mount would keep the link open past the exit.
+	defer l.closeWrite()            // A thread that is stuck on a dead mount would keep the link open past the exit.
 	for _, f := range Inherited() { // ambit's own, which no command is to have unless it is sent them
 		_ = f.Close()
 	}
@@ -61,7 +61,7 @@ func Supervise(delegate Delegate) error {
 		switch {
 		case err != nil:
 			if current != nil {
-				close(current.journal.deaf)
+				close(current.journal.linkClosed)
 				current.stop()
 				if !retired && !signalled.Load() {
 					private.Scratch(current.Temporary).Clear()
@@ -71,9 +71,13 @@ func Supervise(delegate Delegate) error {
 		case m.Retire:
 			retired = true
 		case m.Start != nil && m.lost:
-			_ = l.send(message{Failure: "cannot start the command: " + explainShortage(syscall.EMFILE).Error(), Gone: true, Spent: true})
+			failure := "cannot start the command: " + explainShortage(syscall.EMFILE).Error()
+			_ = l.send(message{Failure: failure, Gone: true, Spent: true})
 		case m.Start != nil:
-			current = &job{start: *m.Start, launcher: next, link: l, delegate: delegate, ambit: ambit, files: files, score: score, gone: make(chan struct{}), waiting: map[int]chan bool{}}
+			current = &job{
+				start: *m.Start, launcher: next, link: l, delegate: delegate, ambit: ambit, files: files,
+				score: score, gone: make(chan struct{}), waiting: map[int]chan bool{},
+			}
 			current.journal = newJournal(l)
 			garbage.without(current.begin)
 		case current == nil:
@@ -130,7 +134,8 @@ func (j *job) begin() {
 	}
 	closeAll(j.files)
 	if err != nil {
-		j.finish(message{Failure: fmt.Sprintf("cannot start %s in %s: %v", j.Argv[0], j.Dir, explainShortage(err)), Spent: true})
+		failure := fmt.Sprintf("cannot start %s in %s: %v", j.Argv[0], j.Dir, explainShortage(err))
+		j.finish(message{Failure: failure, Spent: true})
 		return
 	}
 	go j.reap(started)
@@ -205,9 +210,9 @@ func (j *job) finish(last message) {
 	})
 }
 
-// stop lets the processes tidy up for a moment, and then kills them until none is left.
+// stop gives the processes a moment to tidy up, and then kills them until none is left.
 func (j *job) stop() {
-	const grace, patience = 500 * time.Millisecond, 4 * time.Second
+	const grace, timeout = 500 * time.Millisecond, 4 * time.Second
 	sig, wait := syscall.SIGTERM, grace
 	for began := time.Now(); ; sig, wait = syscall.SIGKILL, 5*time.Millisecond {
 		select {
@@ -217,7 +222,7 @@ func (j *job) stop() {
 		}
 		// What runs as another user cannot be signalled, and a process stuck in the kernel dies when it wakes.
 		_, refused := signalAll(j.pid, sig)
-		if refused && sig == syscall.SIGKILL || time.Since(began) > patience {
+		if refused && sig == syscall.SIGKILL || time.Since(began) > timeout {
 			j.finish(message{Exited: true, Code: 128 + int(syscall.SIGKILL), Spent: true})
 		}
 		select {
@@ -230,7 +235,8 @@ func (j *job) stop() {
 	}
 }
 
-// alarmSudo has sudo kill what only root can. SIGALRM is its own time limit, to which it gives two seconds.
+// alarmSudo makes sudo kill the processes that only root can. sudo takes SIGALRM for the end of its time limit, and
+// gives the command two seconds to exit.
 func (j *job) alarmSudo() {
 	deadline := time.Now().Add(2500 * time.Millisecond)
 	for reached, refused := signalAll(j.pid, syscall.SIGALRM); reached && refused && time.Now().Before(deadline); {

@@ -16,10 +16,10 @@ const supervisorName = "ambit-supervisor"
 // maxIdle bounds the supervisors that wait for another command.
 const maxIdle = 2
 
-// idleLife is how long one waits, so that sessions at rest keep no process.
+// idleLife is how long an idle supervisor waits for a command, so that an idle session keeps no process.
 const idleLife = 15 * time.Second
 
-// A supervisor is ambit's handle on one. The Runner's lock guards the fields that change.
+// A supervisor is ambit's handle on a supervisor process. The Runner's lock guards the fields that change.
 type supervisor struct {
 	pid     int
 	link    *link
@@ -67,7 +67,7 @@ func (r *Runner) spawn(f floor) (*supervisor, error) {
 	reserveThreads(ambitThreads())
 	s := &supervisor{pid: cmd.Process.Pid, link: l, floor: f}
 	r.supervisors = append(r.supervisors, s)
-	r.living.Go(func() {
+	r.background.Go(func() {
 		p := r.listen(s)
 		l.close()
 		state := awaitExit(cmd)
@@ -75,7 +75,7 @@ func (r *Runner) spawn(f floor) (*supervisor, error) {
 			endOrphans()
 		}
 		if p != nil {
-			p.hear(message{Failure: lostSupervisor(state), Gone: true}, nil)
+			p.handle(message{Failure: lostSupervisor(state), Gone: true}, nil)
 		}
 	})
 	return s, nil
@@ -151,7 +151,7 @@ func (r *Runner) listen(s *supervisor) *Process {
 		}
 		r.mu.Unlock()
 		if p != nil {
-			p.hear(m, files)
+			p.handle(m, files)
 		}
 	}
 }

@@ -19,7 +19,7 @@ import (
 
 const claimMark = "ambit-session"
 
-// A temporary is a session's private folder. It is empty on a host that has nowhere to make one.
+// A temporary is a session's private folder. It is the zero value on a host that has nowhere to make one.
 type temporary struct {
 	root    string
 	scratch string // the commands' TMPDIR
@@ -94,13 +94,13 @@ func (r *Runner) temporary() (temporary, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.made = append(r.made, t); !r.closed {
-		r.living.Go(func() { sweep(filepath.Dir(t.root), r.opts.Warn) })
+		r.background.Go(func() { sweep(filepath.Dir(t.root), r.opts.Warn) })
 	}
 	return t, nil
 }
 
-// light reports whether the commands' files are few enough to copy. If not, they may be what filled the disk,
-// and a command must find them to remove them.
+// light reports whether the commands' files are small enough to copy to a new folder. If not, they may be what filled
+// the disk, so they must stay where a command can find and remove them.
 func (t temporary) light() bool {
 	const perFile = 4 << 10
 	left := int64(4 << 20)
@@ -148,7 +148,8 @@ func makeTemporary(only, preferred, home string) (temporary, error) {
 	return temporary{}, nil
 }
 
-// linkShims stands ambit in for sudo and its kin. A link works where the folder is noexec.
+// linkShims makes links to ambit's binary under the names of sudo and similar programs. Unlike a copy, a link works
+// even if the folder is mounted noexec.
 func (t temporary) linkShims() error {
 	binary, err := os.Executable()
 	for _, name := range broker.Doors() {
@@ -177,7 +178,8 @@ func (t *temporary) claim() {
 	}
 }
 
-// claimant is what the mark holds. Over NFS, a folder's lock is not seen by other hosts.
+// claimant returns the content of the mark, which is this host's name. Over NFS, other hosts do not see a folder's
+// lock, so each host sweeps only its own folders.
 func claimant() string {
 	host, _ := os.Hostname()
 	return host + "\n"
@@ -190,7 +192,9 @@ func lockFolder(name string) *os.File {
 		return nil
 	}
 	var stat unix.Stat_t
-	if fd := int(f.Fd()); unix.Fstat(fd, &stat) != nil || int(stat.Uid) != os.Geteuid() || stat.Mode&0o077 != 0 || unix.Flock(fd, unix.LOCK_EX|unix.LOCK_NB) != nil {
+	fd := int(f.Fd())
+	if unix.Fstat(fd, &stat) != nil || int(stat.Uid) != os.Geteuid() || stat.Mode&0o077 != 0 ||
+		unix.Flock(fd, unix.LOCK_EX|unix.LOCK_NB) != nil {
 		_ = f.Close()
 		return nil
 	}

@@ -71,7 +71,8 @@ func tracedRungs(t *testing.T, names ...string) []rung {
 }
 
 func TestAStormOfSignalsFailsNoCall(t *testing.T) {
-	for _, rung := range tracedRungs(t, "full", "Landlock 2", "no Landlock", "no killable wait", "no atomic inject", "no ptrace") {
+	for _, rung := range tracedRungs(t, "full", "Landlock 2", "no Landlock",
+		"no killable wait", "no atomic inject", "no ptrace") {
 		t.Run(rung.name, func(t *testing.T) {
 			r := newRig(t, rung.host, allowAll)
 			r.write("storm.py", stormOfSignals)
@@ -91,7 +92,8 @@ func TestAShScriptWithBackgroundJobsSkipsNothing(t *testing.T) {
 	}
 	for _, rung := range tracedRungs(t, "full", "no killable wait") {
 		newRig(t, rung.host, allowAll).works(
-			`sh -c 'for i in $(seq `+jobs+`); do true >a$i & echo $i >>done; done; wait'; echo $(ls a* | wc -l; wc -l <done)`,
+			`sh -c 'for i in $(seq `+jobs+`); do true >a$i & echo $i >>done; `+
+				`done; wait'; echo $(ls a* | wc -l; wc -l <done)`,
 			jobs+" "+jobs)
 	}
 }
@@ -119,7 +121,8 @@ os.read(r, 1); call = lambda: libc.lockf(f.fileno(), 1, 0)`,
 			t.Run(rung.name+"/"+name, func(t *testing.T) {
 				t.Parallel()
 				r := newRig(t, rung.host, allowAll)
-				r.write("wait.py", signalled+setUp+"\nevery(0.1); print(interrupted(call()), interrupted(call())); every(0)")
+				r.write("wait.py", signalled+setUp+"\nevery(0.1); "+
+					"print(interrupted(call()), interrupted(call())); every(0)")
 				r.works("timeout -s KILL 20 python3 wait.py", "True True")
 			})
 		}
@@ -149,7 +152,8 @@ func TestAnIgnoredSignalCutsNoTransferShort(t *testing.T) {
 pieces = [data[:300000], b"", data[300000:700000], data[700000:]]
 a, b = socket.socketpair()
 def pester(): os.kill(os.getppid(), signal.SIGWINCH); time.sleep(0.002)
-for send in (lambda: os.write(a.fileno(), data), lambda: os.writev(a.fileno(), pieces), lambda: a.send(data), lambda: a.sendmsg(pieces)):
+for send in (lambda: os.write(a.fileno(), data), lambda: os.writev(a.fileno(), pieces), `+
+		`lambda: a.send(data), lambda: a.sendmsg(pieces)):
     if not os.fork():
         got = b""
         while len(got) < len(data): pester(); got += b.recv(50000)
@@ -218,10 +222,12 @@ func TestDebuggersWork(t *testing.T) {
 	const attach = `(sleep 600 & echo $! >pid; exec %s) 2>&1 | grep -c '%s' || true`
 	for _, rung := range tracedRungs(t, "full", "no killable wait") {
 		for name, c := range map[string][2]string{
-			"strace":        {`strace -f -o log -e trace=mkdir,mkdirat sh -c 'mkdir d; true'; grep -c '"d"' log`, "1"},
-			"gdb":           {`gdb -nx -batch -ex run --args sh -c 'exit 3' 2>&1 | grep -c 'exited with code 03'`, "1"},
-			"gdb -p":        {fmt.Sprintf(attach, "gdb -nx -batch -ex kill -p $!", "killed]"), "1"},
-			"LeakSanitizer": {leak + `gcc -w -fsanitize=leak l.c; ./a.out 2>&1 | grep -c 'detected memory leaks' || true`, "1"},
+			"strace": {`strace -f -o log -e trace=mkdir,mkdirat sh -c 'mkdir d; true'; grep -c '"d"' log`, "1"},
+			"gdb":    {`gdb -nx -batch -ex run --args sh -c 'exit 3' 2>&1 | grep -c 'exited with code 03'`, "1"},
+			"gdb -p": {fmt.Sprintf(attach, "gdb -nx -batch -ex kill -p $!", "killed]"), "1"},
+			"LeakSanitizer": {
+				leak + `gcc -w -fsanitize=leak l.c; ./a.out 2>&1 | grep -c 'detected memory leaks' || true`, "1",
+			},
 		} {
 			t.Run(rung.name+"/"+name, func(t *testing.T) {
 				t.Parallel()

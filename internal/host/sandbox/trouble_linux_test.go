@@ -28,7 +28,8 @@ func TestTruncateHeedsTheLimitOnSize(t *testing.T) {
 	python := testkit.Need(t, "/usr/bin/python3")
 	r := newRig(t, supervisedHost(t), allowAll)
 	r.write("f", "")
-	r.works("ulimit -f 8; "+python+` -c 'import os; os.truncate("f", 100); os.truncate("f", 9000)' 2>&1 | grep -o 'too large' || true; wc -c <f`,
+	r.works("ulimit -f 8; "+python+` -c 'import os; os.truncate("f", 100); `+
+		`os.truncate("f", 9000)' 2>&1 | grep -o 'too large' || true; wc -c <f`,
 		"too large\n100")
 }
 
@@ -52,8 +53,18 @@ func TestMovingAFolderCostsNoDeny(t *testing.T) {
 		{"edit|~/*/b/s*|deny", "", "mv a b", "deny"},
 		{"", "mkdir containers; mv a/secret containers/auth.json", "mv containers b", "only a person"},
 		{"", "mkdir .aws; mv a/secret .aws/credentials", "mv .aws b", "only a person"},
-		{"", "mkdir -p node_modules/x; touch node_modules/x/opencode.json", "mv node_modules/x b", string(policy.Planting)},
-		{"", "git config core.hooksPath b/hooks; mkdir a/hooks; touch a/hooks/pre-commit", "mv a b", string(policy.Planting)},
+		{
+			"",
+			"mkdir -p node_modules/x; touch node_modules/x/opencode.json",
+			"mv node_modules/x b",
+			string(policy.Planting),
+		},
+		{
+			"",
+			"git config core.hooksPath b/hooks; mkdir a/hooks; touch a/hooks/pre-commit",
+			"mv a b",
+			string(policy.Planting),
+		},
 	} {
 		t.Run(c.move+" "+c.rules, func(t *testing.T) {
 			r := gitRig(t)
@@ -88,8 +99,11 @@ func TestADeadMountStopsOnlyTheProcessThatTouchesIt(t *testing.T) {
 	r.write("a", "hello")
 	testkit.DeadMount(t, r.base+"/outside/nfs")
 	must(os.Symlink(r.base+"/outside/nfs/x", r.root+"/link"))
-	for _, touch := range []string{"cat $OUT/nfs/x", "cat link", "mkdir $OUT/nfs/d", "mv a $OUT/nfs/a", "env $OUT/nfs/program"} {
+	for _, touch := range []string{
+		"cat $OUT/nfs/x", "cat link", "mkdir $OUT/nfs/d", "mv a $OUT/nfs/a", "env $OUT/nfs/program",
+	} {
 		// The sibling works while several wait, and a plain SIGTERM ends those that do.
-		r.works("for i in 1 2 3; do timeout 0.5 "+touch+" & done; sleep 0.2; cat a >b; mv b c; cat c; rm c; wait", "hello")
+		r.works("for i in 1 2 3; do timeout 0.5 "+touch+" & done; sleep 0.2; cat a >b; mv b c; cat c; rm c; wait",
+			"hello")
 	}
 }

@@ -18,15 +18,15 @@ import (
 	"ambit/internal/policy/effect"
 )
 
-// A Gate is the broker's line to ambit's gate. It is safe for concurrent use.
+// A Gate is how the broker reaches ambit's gate. It is safe for concurrent use.
 type Gate interface {
 	// Allows reports at once whether an access needs no question and no record of a refusal.
 	Allows(effect.Access) bool
-	// MovesPlainly reports that no rule could tell a folder's contents at its old place from those at its new one.
+	// MovesPlainly reports whether every rule treats a folder's contents the same at the old and the new path.
 	MovesPlainly(old, fresh fspath.Path) bool
-	// Request waits for the gate itself.
+	// Request asks ambit's gate and waits for its answer.
 	Request(effect.Access) bool
-	// BeforeChange comes before a change to a file, and reports whether that can be put on record.
+	// BeforeChange is called before a file changes. It reports whether the change can be recorded.
 	BeforeChange(file string) bool
 	// Record notes an access that has happened.
 	Record(effect.Access)
@@ -65,20 +65,21 @@ type Broker struct {
 	served      atomic.Uint64 // calls so far
 	pairing     sync.Mutex    // held while a wait on a FIFO is given up, or a writer joins one
 
-	// mu lets one call at a time look at or change the file tree, so none can swap a path under another.
+	// mu lets one call at a time look at or change the file tree, so that no call can swap a path that another is
+	// using.
 	mu           sync.Mutex
 	started      bool // the command's first program is on its way
 	umask        int
-	umaskEra     uint64 // counts the command's calls of umask
+	umaskCalls   uint64 // counts the command's calls of umask
 	own          owned
 	sockets      ownSockets
 	made         madeFiles
 	scratchEmpty time.Time // until when the temporary folder is taken to be
 	shared       sharedMemory
 
-	// What a call that a signal restarts needs of its earlier tries.
+	// These carry state from a call's earlier tries to its restart after a signal.
 	tries       map[try]chan struct{} // those that are aside; each is closed at its end
-	unspent     map[try][]effect.Access
+	savedGrants map[try][]effect.Access
 	undelivered map[uint32]undelivered // by thread, as is dials
 	dials       map[uint32]dial
 }
@@ -87,8 +88,9 @@ type Broker struct {
 // The caller keeps garbage collection from running during both.
 func Prepare(f Features) (*Broker, error) {
 	b := &Broker{
-		Features: f, table: table(f), self: os.Getpid(), undelivered: map[uint32]undelivered{}, dials: map[uint32]dial{},
-		tries: map[try]chan struct{}{}, unspent: map[try][]effect.Access{},
+		Features: f, table: table(f), self: os.Getpid(),
+		undelivered: map[uint32]undelivered{}, dials: map[uint32]dial{},
+		tries: map[try]chan struct{}{}, savedGrants: map[try][]effect.Access{},
 		made: madeFiles{}, shared: sharedMemory{}, tracer: newTracer(), sockets: newOwnSockets(),
 		stopped: make(chan struct{}), launch: make(chan func() error), outcome: make(chan error, 1),
 	}
@@ -122,7 +124,9 @@ func Prepare(f Features) (*Broker, error) {
 func (b *Broker) enter() error {
 	f := b.Features
 	if f.Landlock > 0 {
-		inner := landlock.Ruleset{ABI: f.Landlock, Sockets: !f.TakeSockets, NoDial: f.TakeSockets, NoUnix: f.TakeSockets, Scoped: true}
+		inner := landlock.Ruleset{
+			ABI: f.Landlock, Sockets: !f.TakeSockets, NoDial: f.TakeSockets, NoUnix: f.TakeSockets, Scoped: true,
+		}
 		if err := inner.Restrict(); err != nil {
 			return err
 		}
@@ -144,7 +148,8 @@ func (b *Broker) Start(o Options, launch func() error) error {
 	return <-b.outcome
 }
 
-// Close ends the broker, once the command's last process has gone. It reports whether nothing of it lingers.
+// Close ends the broker. Call it once the command's last process has gone. It reports false if some call is still
+// running.
 func (b *Broker) Close() (clean bool) {
 	_, _ = unix.Write(b.stop, []byte{1, 0, 0, 0, 0, 0, 0, 0})
 	<-b.stopped
@@ -166,13 +171,14 @@ func (b *Broker) Close() (clean bool) {
 	return true
 }
 
-// serve is the loop. If one of its calls stalls, another loop takes over, and this one ends with that call.
+// serve is the loop that receives and answers calls. If one call stalls, a new loop takes over, and this one ends when
+// that call does.
 func (b *Broker) serve() {
-	undisturbed(func() {
+	withSignalsBlocked(func() {
 		if b.Features.SyncWake {
 			_ = b.listener.syncWake()
 		}
-		// Without a killable wait the caller could wake, and run, while it is held.
+		// Colocation needs a killable wait. Without one, the caller could wake and run while it is tied to one CPU.
 		co := colocation{usable: b.Features.KillableWait && b.Features.SyncWake}
 		defer co.end()
 		last := caller{pidfd: -1}
@@ -214,22 +220,23 @@ type call struct {
 	granted []effect.Access // by the gate, for this call
 	caller  *caller         // nil away from the loop
 
-	// See patiently.
+	// These are for withStallWatch.
 	thread                     int
 	inLoop, waiting, overtaken bool
 
-	forgone bool // the gate did not allow an optional access
+	optionalRefused bool // the gate did not allow an optional access
 }
 
-// errPending unwinds an attempt that needs the gate. The call is tried again from its start, as the tree may have changed meanwhile.
+// errPending ends an attempt that needs an answer from the gate. The call is then tried again from its start, because
+// the file tree may have changed during the wait.
 var errPending = errors.New("waiting for the gate")
 
 func (c *call) attempt() reply {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.pending == nil { // the first attempt
-		c.inherit()
-		c.forgone = false
+		c.restoreGrants()
+		c.optionalRefused = false
 	}
 	c.pending, c.strings = nil, c.strings[:0]
 	if !c.started || int64(c.tid) == c.launcher.Load() {
@@ -272,7 +279,7 @@ func (c *call) keep(fd int, err error) (int, error) {
 	return fd, err
 }
 
-// setAside lets a call's siblings go on while it waits.
+// setAside moves a waiting call to its own goroutine, so that the command's other calls can go on.
 func (c *call) setAside(r reply, earlier <-chan struct{}) {
 	c.aside.Add(1)
 	ended := c.noteTry()
@@ -280,20 +287,20 @@ func (c *call) setAside(r reply, earlier <-chan struct{}) {
 		if earlier != nil {
 			r = c.attemptAfter(earlier)
 		}
-		c.persist(r)
+		c.waitAndFinish(r)
 		ended()
 		c.aside.Add(-1)
 	}()
 }
 
-// persist sees through a call that waits for the gate or the outside world.
-func (c *call) persist(r reply) {
+// waitAndFinish completes a call that has to wait for the gate or for the outside world.
+func (c *call) waitAndFinish(r reply) {
 	done := make(chan struct{})
 	defer close(done)
 	go c.heedSignals(done)
 	for c.pending != nil {
 		if allowed := c.Gate.Request(*c.pending); !allowed && c.pending.Optional {
-			c.forgone = true
+			c.optionalRefused = true
 			r = c.attempt()
 			continue
 		} else if !allowed {
@@ -304,13 +311,13 @@ func (c *call) persist(r reply) {
 			break
 		}
 		if c.granted = append(c.granted, *c.pending); !c.listener.waiting(c.id) {
-			c.bequeath()
+			c.saveGrants()
 			r = failed(unix.ESRCH)
 			break
 		}
 		r = c.attempt()
 	}
-	undisturbed(func() {
+	withSignalsBlocked(func() {
 		if r.later != nil {
 			c.noteReply(r)
 			r = r.later()
@@ -332,13 +339,13 @@ func (c *call) finish(r reply, co *colocation) {
 
 // allows asks the supervisor's copy of the policy, which may look at the files.
 func (c *call) allows(a effect.Access) (allowed bool) {
-	c.patiently(func() { allowed = c.Gate.Allows(a) })
+	c.withStallWatch(func() { allowed = c.Gate.Allows(a) })
 	return allowed
 }
 
-// need returns nil if the access may go ahead. Before it turns to the gate it
-// runs doomed, if there is one, so that a call that would fail anyway asks nothing.
-func (c *call) need(a effect.Access, doomed func() error) error {
+// need returns nil if the access may go ahead. Before it asks the gate it runs precheck, unless that is nil, so that
+// nobody is asked about a call that would fail anyway.
+func (c *call) need(a effect.Access, precheck func() error) error {
 	if a.Barred == "" && c.allows(a) {
 		return nil
 	}
@@ -348,8 +355,8 @@ func (c *call) need(a effect.Access, doomed func() error) error {
 			return nil
 		}
 	}
-	if doomed != nil {
-		if err := c.patient(doomed)(); err != nil {
+	if precheck != nil {
+		if err := c.stallWatched(precheck)(); err != nil {
 			return err
 		}
 	}

@@ -17,12 +17,12 @@ type caller struct {
 	inARow int
 	pidfd  int // -1 if there is none
 
-	umask     int
-	umaskEra  uint64 // of the broker, when umask was read
-	umaskRead time.Time
+	umask      int
+	umaskCalls uint64 // of the broker, when umask was read
+	umaskRead  time.Time
 }
 
-// see notes a call.
+// see counts a call from a thread. After a few in a row it opens a pidfd for that thread.
 func (k *caller) see(tid uint32, f Features) {
 	if tid != k.tid {
 		k.forget()
@@ -57,24 +57,24 @@ func (c *call) borrow(fd int) (copied int, err error, quick bool) { //nolint:rev
 	return int(n), nil, true
 }
 
-// callersUmask is known without looking until some process of the command sets one.
+// callersUmask returns the caller's umask. It reads /proc only once some process of the command has set a umask.
 func (c *call) callersUmask() (int, error) {
 	k := c.caller
 	switch {
-	case c.umaskEra == 0:
+	case c.umaskCalls == 0:
 		return c.umask, nil
-	case k != nil && k.umaskEra == c.umaskEra && time.Since(k.umaskRead) < umaskLife:
+	case k != nil && k.umaskCalls == c.umaskCalls && time.Since(k.umaskRead) < umaskLife:
 		return k.umask, nil
 	}
 	mask, err := number(c.procFile(c.entry("status")), "Umask", 8)
 	if err == nil && k != nil {
-		k.umask, k.umaskEra, k.umaskRead = int(mask), c.umaskEra, time.Now()
+		k.umask, k.umaskCalls, k.umaskRead = int(mask), c.umaskCalls, time.Now()
 	}
 	return int(mask), err
 }
 
 func (c *call) noteUmask() reply {
-	c.umaskEra++
+	c.umaskCalls++
 	return reply{proceed: true}
 }
 

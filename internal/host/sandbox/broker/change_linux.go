@@ -14,8 +14,8 @@ import (
 	"ambit/internal/policy/effect"
 )
 
-// needFile has a read or a change of t judged.
-func (c *call) needFile(permission effect.Permission, t *target, doomed func() error) error {
+// needFile asks whether t may be read or changed.
+func (c *call) needFile(permission effect.Permission, t *target, precheck func() error) error {
 	ownOutput := t.dir < 0 && t.viaProc && c.own.files[inodeOf(&t.stat)] // by way of /dev/stdout
 	if t.nameless || ownOutput && permission == effect.Edit && t.operation == effect.Write {
 		return nil
@@ -36,17 +36,17 @@ func (c *call) needFile(permission effect.Permission, t *target, doomed func() e
 		if permission == effect.Edit && c.incidental(t) {
 			return unix.EACCES
 		}
-		if doomed == nil {
+		if precheck == nil {
 			return nil
 		}
-		return doomed()
+		return precheck()
 	})
 }
 
 // inProc reports whether t is on any mount of /proc, whose files take no blocks and have no device.
 func (c *call) inProc(t *target) (is bool) {
 	if unix.Major(t.stat.Dev) == 0 && t.stat.Blocks == 0 {
-		c.patiently(func() { is = onProc(t.fd) })
+		c.withStallWatch(func() { is = onProc(t.fd) })
 	}
 	return is
 }
@@ -54,10 +54,10 @@ func (c *call) inProc(t *target) (is bool) {
 // scratch reports whether t is in the command's temporary folder, or is its own terminal or shared memory.
 func (c *call) scratch(t *target) bool {
 	if t.is(unix.S_IFCHR) && c.own.hasTerminal(t.stat.Rdev) {
-		// The terminal that the command was given is for it to use, and not to open to others.
+		// The command may use the terminal that it was given, but may not change its mode or owner to let others in.
 		return t.operation != effect.Metadata || t.path.Real != c.own.terminal
 	}
-	// A file that is moved over shared memory is not removed with it.
+	// Replacing shared memory is judged, because the file that is moved there stays after the command ends.
 	return t.shared || c.shared.has(t) && t.operation != effect.Replace || fspath.Within(t.path.Real, c.Scratch)
 }
 
@@ -69,12 +69,12 @@ func (t *target) edit() effect.Operation {
 	return t.operation
 }
 
-// change makes a call that has an effect.
+// change runs do, which has an effect, unless the attempt is out of date or the caller has gone.
 func (c *call) change(do func() error) error {
 	if c.overtaken {
 		return errOvertaken
 	}
-	// If the caller has gone, what was read may have been another process's.
+	// If the caller has gone, its id may have been reused, so the arguments may have come from another process.
 	if !c.listener.waiting(c.id) {
 		return unix.ESRCH
 	}
@@ -101,8 +101,9 @@ func (c *call) changeUnderUmask(do func() error) error {
 	return c.change(do)
 }
 
-// setThreadUmask keeps the goroutine on its thread until restore. A call that waits for a slow disk reads the umask
-// only afterwards, when other calls may have gone first, so the thread must not share it.
+// setThreadUmask gives the current thread its own umask, and keeps the goroutine on that thread until restore is
+// called. The umask must not be shared: a call that waits for a slow disk reads it only afterwards, when other calls
+// may have changed it.
 func setThreadUmask(mask, usual int) (restore func(), private bool) {
 	runtime.LockOSThread()
 	private = unix.Unshare(unix.CLONE_FS) == nil
@@ -134,7 +135,7 @@ func (c *call) recorder(t *target) func() {
 
 func (c *call) forRecord(t *target) bool { return !t.nameless && !c.scratch(t) && !t.keepsNothing() }
 
-// announce fails if a change to t would leave no record.
+// announce tells the gate that t is about to change. It fails if the change could not be recorded.
 func (c *call) announce(t *target) error {
 	if c.forRecord(t) && !c.Gate.BeforeChange(t.path.Real) {
 		return unix.EIO
@@ -142,14 +143,15 @@ func (c *call) announce(t *target) error {
 	return nil
 }
 
-// keepsNothing reports a write to /dev/null or its kin, or the opening of a new terminal.
+// keepsNothing reports whether this is a write to a device such as /dev/null, or the opening of a new terminal.
 func (t *target) keepsNothing() bool {
 	const null, zero, full, random, urandom = 3, 5, 7, 8, 9
 	if !t.is(unix.S_IFCHR) || t.operation != effect.Write {
 		return false
 	}
+	major, minor := unix.Major(t.stat.Rdev), unix.Minor(t.stat.Rdev)
 	return t.stat.Rdev == unix.Mkdev(5, 2) ||
-		unix.Major(t.stat.Rdev) == 1 && slices.Contains([]uint32{null, zero, full, random, urandom}, unix.Minor(t.stat.Rdev))
+		major == 1 && slices.Contains([]uint32{null, zero, full, random, urandom}, minor)
 }
 
 // commit makes a change, and notes it. Do may hang, so it must touch none of the broker's state.
@@ -163,7 +165,7 @@ func (c *call) commit(do func() error, targets ...*target) reply {
 			change = c.changeUnderUmask
 		}
 	}
-	err := change(c.patient(do))
+	err := change(c.stallWatched(do))
 	if err == nil {
 		for _, t := range targets {
 			c.changed(t)
@@ -172,7 +174,7 @@ func (c *call) commit(do func() error, targets ...*target) reply {
 	return reply{err: err}
 }
 
-// vacant resolves a name that a call would create, and has that judged.
+// vacant resolves a name that a call would create, and asks whether it may be created.
 func (c *call) vacant(p place, folder bool) (*target, error) {
 	t, err := c.unused(p, folder)
 	if err != nil {
@@ -248,7 +250,7 @@ func (c *call) unlink(p place, flags int) reply {
 	}
 	// Removing a folder is not covered by a rule for what it holds.
 	t.operation, t.path.Folder = effect.Remove, false
-	doomed := func() error {
+	precheck := func() error {
 		switch err := t.canEnter(); {
 		case err != nil:
 			return err
@@ -261,7 +263,7 @@ func (c *call) unlink(p place, flags int) reply {
 		}
 		return nil
 	}
-	if err := c.needFile(effect.Edit, t, doomed); err != nil {
+	if err := c.needFile(effect.Edit, t, precheck); err != nil {
 		return failed(err)
 	}
 	c.keepCopies(t)
@@ -274,7 +276,7 @@ func (c *call) unlink(p place, flags int) reply {
 }
 
 func occupied(folder *target) bool {
-	f, err := os.Open(mine(folder.fd))
+	f, err := os.Open(ownFDPath(folder.fd))
 	if err != nil {
 		return false
 	}

@@ -40,7 +40,8 @@ func (co *colocation) see(tid uint32) {
 	if _, _, errno := unix.RawSyscall(unix.SYS_GETCPU, uintptr(unsafe.Pointer(&cpu)), 0, 0); errno == 0 {
 		co.one.Zero()
 		co.one.Set(int(cpu))
-		co.held = affinity(unix.SYS_SCHED_GETAFFINITY, 0, &co.brokers) && affinity(unix.SYS_SCHED_SETAFFINITY, 0, &co.one)
+		co.held = affinity(unix.SYS_SCHED_GETAFFINITY, 0, &co.brokers) &&
+			affinity(unix.SYS_SCHED_SETAFFINITY, 0, &co.one)
 	}
 }
 
@@ -53,7 +54,8 @@ func (co *colocation) end() {
 
 // hold keeps the waiting caller on the broker's CPU until it is given back its own.
 func (co *colocation) hold(own *unix.CPUSet) bool {
-	return co != nil && co.held && affinity(unix.SYS_SCHED_GETAFFINITY, co.tid, own) && affinity(unix.SYS_SCHED_SETAFFINITY, co.tid, &co.one)
+	return co != nil && co.held && affinity(unix.SYS_SCHED_GETAFFINITY, co.tid, own) &&
+		affinity(unix.SYS_SCHED_SETAFFINITY, co.tid, &co.one)
 }
 
 func (co *colocation) giveBack(own *unix.CPUSet) { affinity(unix.SYS_SCHED_SETAFFINITY, co.tid, own) }

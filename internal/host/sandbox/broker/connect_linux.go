@@ -87,7 +87,7 @@ func (c *call) blocking(do func() reply) reply {
 		done, held := make(chan reply, 1), &call{fds: c.fds}
 		c.fds = nil
 		c.aside.Add(1)
-		go undisturbed(func() {
+		go withSignalsBlocked(func() {
 			r := do()
 			held.release()
 			c.aside.Add(-1)

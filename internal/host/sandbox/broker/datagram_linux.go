@@ -36,7 +36,8 @@ func (c *call) sendto() reply {
 
 func (c *call) sendmsg() reply { return c.sendHeader(c.args[1], c.int(2)) }
 
-// sendmmsg sends only the first message of a batch with addresses, which callers must allow for.
+// sendmmsg sends only the first message of a batch that has addresses. Programs must already handle such a partial
+// send.
 func (c *call) sendmmsg() reply {
 	addressed := false
 	for i := range min(uint64(uint32(c.args[2])), maxPieces) {
@@ -99,7 +100,8 @@ func (c *call) sendHeader(pointer uint64, flags int) reply {
 	})
 }
 
-// translate replaces the caller's descriptors in a control message with the broker's copies, so that none of the broker's own is sent.
+// translate replaces the caller's descriptors in a control message with the broker's copies, so that none of the
+// broker's own is sent.
 func (c *call) translate(control []byte) error {
 	for len(control) >= unix.SizeofCmsghdr {
 		header, data, rest, err := unix.ParseOneSocketControlMessage(control)
@@ -143,7 +145,9 @@ func (c *call) send(to address, flags int, fill func(*datagram) error) reply {
 	}
 	r := d.send(socket, unix.MSG_DONTWAIT)
 	c.sockets.notePort(socket)
-	if mode, _ := unix.FcntlInt(uintptr(socket), unix.F_GETFL, 0); r.err == unix.EAGAIN && mode&unix.O_NONBLOCK == 0 && flags&unix.MSG_DONTWAIT == 0 { //nolint:errorlint // an errno
+	mode, _ := unix.FcntlInt(uintptr(socket), unix.F_GETFL, 0)
+	waits := mode&unix.O_NONBLOCK == 0 && flags&unix.MSG_DONTWAIT == 0
+	if r.err == unix.EAGAIN && waits { //nolint:errorlint // an errno
 		return reply{later: func() reply { return d.send(socket, 0) }}
 	}
 	return r
@@ -155,7 +159,8 @@ func (d *datagram) send(socket, flags int) reply {
 		Name: unsafe.SliceData(d.to), Namelen: uint32(len(d.to)), Iov: &piece, Iovlen: 1,
 		Control: unsafe.SliceData(d.control), Controllen: uint64(len(d.control)),
 	}
-	n, _, errno := unix.Syscall(unix.SYS_SENDMSG, uintptr(socket), uintptr(unsafe.Pointer(&header)), uintptr(d.flags|flags))
+	n, _, errno := unix.Syscall(unix.SYS_SENDMSG, uintptr(socket),
+		uintptr(unsafe.Pointer(&header)), uintptr(d.flags|flags))
 	if errno != 0 {
 		return failed(errno)
 	}

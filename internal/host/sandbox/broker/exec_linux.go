@@ -40,8 +40,8 @@ func (c *call) exec(p place, argv uint64, flags int) reply {
 	return reply{proceed: true}
 }
 
-// needInterpreter judges the program on a script's "#!" line, which the kernel starts with no call of its own.
-// One of the system's programs goes by its own name alone, whatever it is written in.
+// needInterpreter judges the program on a script's "#!" line, which the kernel starts without a further system call. A
+// script that is one of the system's programs is judged by its own name alone.
 func (c *call) needInterpreter(script *target, args []string) error {
 	if !script.is(unix.S_IFREG) || ofSystem(script.path.Real) {
 		return nil
@@ -59,13 +59,14 @@ func (c *call) needInterpreter(script *target, args []string) error {
 	}
 	return c.need(effect.Access{
 		Permission: effect.Bash, Path: t.path,
-		Names: slices.Compact([]string{words[0], t.path.Real}), Args: slices.Concat(words[1:], []string{script.path.Typed}, args),
+		Names: slices.Compact([]string{words[0], t.path.Real}),
+		Args:  slices.Concat(words[1:], []string{script.path.Typed}, args),
 	}, script.can(unix.X_OK))
 }
 
 // shebang returns the words of a file's "#!" line, if it has one and can be read.
 func shebang(file *target) []string {
-	fd, err := unix.Open(mine(file.fd), unix.O_RDONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
+	fd, err := unix.Open(ownFDPath(file.fd), unix.O_RDONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return nil
 	}
@@ -81,5 +82,6 @@ func shebang(file *target) []string {
 }
 
 func ofSystem(program string) bool {
-	return slices.ContainsFunc([]string{"/usr", "/bin", "/sbin", "/snap", "/nix/store"}, func(dir string) bool { return fspath.Within(program, dir) })
+	return slices.ContainsFunc([]string{"/usr", "/bin", "/sbin", "/snap", "/nix/store"},
+		func(dir string) bool { return fspath.Within(program, dir) })
 }

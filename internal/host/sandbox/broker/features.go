@@ -1,7 +1,3 @@
-// Package broker is the supervisor's half of the kernel boundary. A seccomp
-// filter stops a command's calls; the broker copies their arguments, pins what
-// they name, has that judged, and makes the call itself, so that nothing can
-// change between the check and the use.
 package broker
 
 // Features are what this host's kernel lets the sandbox use.
@@ -13,7 +9,7 @@ type Features struct {
 	AtomicInject bool // a descriptor and the answer go in one step
 	SyncWake     bool // the broker and the command hand over the CPU directly
 	Trace        bool // ptrace: a signal does not fail a stopped call, and a command dies with its supervisor
-	// FreeListing is no feature of the host, but of the policy: no rule restricts the listing of any folder.
+	// FreeListing comes from the policy, not from the host. It says that no rule restricts the listing of any folder.
 	FreeListing bool
 	// Why says what kept Supervise from working.
 	Why string

@@ -12,8 +12,9 @@ import (
 // maxPeers keeps a fence within the memory that older kernels give a socket's filter.
 const maxPeers = 32
 
-// A fence lets a UDP socket receive only from those that it has sent to, until it is allowed to listen. The kernel
-// gives such a socket a port on every address at its first write, so the fence is there from the socket's making.
+// A fence is a socket filter that lets a UDP socket receive only from peers that it has sent to, until it is allowed
+// to listen. The kernel binds such a socket to every address at its first write, so the fence is attached as soon as
+// the socket is made.
 type fence struct {
 	peers   []netip.AddrPort
 	pid, fd int // where the command last held the socket
@@ -53,7 +54,7 @@ func (c *call) unfence(socket int) error {
 
 // mayListen reports whether the command may receive from anyone with no further question.
 func (c *call) mayListen(local netip.AddrPort) (bool, error) {
-	if c.forgone {
+	if c.optionalRefused {
 		return false, nil
 	}
 	a := listening(local.String())
@@ -62,7 +63,8 @@ func (c *call) mayListen(local netip.AddrPort) (bool, error) {
 	return err == nil, err
 }
 
-// everywhere is where an unfenced socket could come to receive: a disconnect undoes what a connect has narrowed.
+// everywhere returns the wildcard address of the socket's family. A socket without a fence could receive there even if
+// it is connected, because it can disconnect.
 func everywhere(socket int) netip.AddrPort {
 	if option(socket, unix.SOL_SOCKET, unix.SO_DOMAIN) == unix.AF_INET6 {
 		return netip.AddrPortFrom(netip.IPv6Unspecified(), 0)
@@ -77,8 +79,8 @@ func (c *call) needUnfenced(socket int) error {
 	return c.unfence(socket)
 }
 
-// expectReplies opens the socket's fence to a peer that it may send to. If the peer is the command's own, that
-// one's fence opens too.
+// expectReplies lets the socket receive from a peer that it may send to. If the peer is one of the command's own
+// sockets, that peer may receive from this socket too.
 func (c *call) expectReplies(socket int, peer netip.AddrPort, own bool) error {
 	if own {
 		if err := c.introduce(socket, peer); err != nil {
@@ -100,8 +102,9 @@ func (c *call) expectReplies(socket int, peer netip.AddrPort, own bool) error {
 	return c.admit(f, socket, peer)
 }
 
-// source is what a fence knows a peer by. Another host may answer from any port, as TFTP does. All local users share
-// loopback, where a server may answer from any address, so there it is the port that counts.
+// source returns the part of a peer's address that a fence matches. For another host that is the IP address, because
+// it may answer from any port, as TFTP does. For loopback it is the port, because all local users share loopback and a
+// server there may answer from any address.
 func source(peer netip.AddrPort) netip.AddrPort {
 	if peer.Addr().IsLoopback() {
 		return peer

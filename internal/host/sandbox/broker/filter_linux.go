@@ -36,7 +36,9 @@ func when(test uint16, k uint32, then program) program {
 func oneOf(values []uint32, then program) program {
 	var p program
 	for i, k := range values {
-		p = append(p, unix.SockFilter{Code: unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, K: k, Jt: uint8(len(values) - 1 - i)})
+		p = append(p, unix.SockFilter{
+			Code: unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, K: k, Jt: uint8(len(values) - 1 - i),
+		})
 	}
 	p[len(p)-1].Jf = uint8(len(then))
 	return append(p, then...)
@@ -52,7 +54,8 @@ func ifIn(arg int, values []uint32, then, otherwise program) program {
 
 func ifNull(arg int, then, otherwise program) program {
 	set := ^uint32(0)
-	return slices.Concat(program{load(high(arg))}, when(unix.BPF_JSET, set, otherwise), ifBits(arg, set, otherwise, then))
+	return slices.Concat(
+		program{load(high(arg))}, when(unix.BPF_JSET, set, otherwise), ifBits(arg, set, otherwise, then))
 }
 
 const (
@@ -63,8 +66,9 @@ const (
 // knownCalls refuses other architectures' calls and those newer than ambit, and leaves the call's number loaded.
 func knownCalls() program {
 	return slices.Concat(
-		program{load(4)}, when(unix.BPF_JEQ, auditArch, program{{Code: unix.BPF_JMP | unix.BPF_JA, K: 1}}), refuse(unix.ENOSYS),
-		program{load(0)}, when(unix.BPF_JGT, lastKnownCall, refuse(unix.ENOSYS)), // which takes in x32
+		program{load(4)}, when(unix.BPF_JEQ, auditArch, program{{Code: unix.BPF_JMP | unix.BPF_JA, K: 1}}),
+		refuse(unix.ENOSYS),
+		program{load(0)}, when(unix.BPF_JGT, lastKnownCall, refuse(unix.ENOSYS)), // This also refuses x32 calls.
 	)
 }
 
@@ -74,7 +78,7 @@ type listing struct {
 	then  program
 }
 
-// listings has each known call once: as harmless, as judged by its handler, or as refused.
+// listings puts each known call in exactly one group: harmless, judged by its handler, or refused.
 func listings(table map[int32]handler, f Features) []listing {
 	forbidden, tracing := refuse(unix.EPERM), allow()
 	if f.Landlock == 0 {
@@ -94,9 +98,11 @@ func listings(table map[int32]handler, f Features) []listing {
 		{[]uint32{unix.SYS_UNSHARE}, ifBits(0, namespaces, forbidden, allow())},
 		{[]uint32{unix.SYS_SOCKETPAIR}, sockets(allow())},
 		{[]uint32{unix.SYS_IOCTL}, ioctls(f)},
-		// A process that could not be read would have all its opens fail, so this succeeds and does nothing.
+		// The broker cannot read the memory of a process that is not dumpable, so all its opens would fail.
+		// PR_SET_DUMPABLE therefore reports success and does nothing.
 		{[]uint32{unix.SYS_PRCTL},
-			ifIn(0, []uint32{unix.PR_SET_DUMPABLE}, refuse(0), ifIn(0, []uint32{unix.PR_SCHED_CORE}, tracing, allow()))},
+			ifIn(0, []uint32{unix.PR_SET_DUMPABLE}, refuse(0),
+				ifIn(0, []uint32{unix.PR_SCHED_CORE}, tracing, allow()))},
 		{[]uint32{unix.SYS_SYSLOG}, ifIn(0, readsLog, allow(), forbidden)},
 	}
 	for nr, h := range table {
@@ -135,7 +141,7 @@ func filter(listed []listing) program {
 	return append(knownCalls(), search(spans)...)
 }
 
-// search finds the loaded number's span by halving, so that no call passes more than a few tests.
+// search builds a binary search for the loaded call number, so that no call needs more than a few tests.
 func search(spans []span) program {
 	if len(spans) == 1 {
 		return spans[0].then
@@ -151,7 +157,8 @@ func search(spans []span) program {
 	return slices.Concat(program{test, {Code: unix.BPF_JMP | unix.BPF_JA, K: uint32(len(lower))}}, lower, upper)
 }
 
-// sockets admits only the families and protocols whose addresses the broker can judge. A UDP socket gets udp.
+// sockets allows only the families and protocols whose addresses the broker can judge. For a UDP socket it runs the
+// program udp.
 func sockets(udp program) program {
 	unsupported := refuse(unix.EPROTONOSUPPORT)
 	typeOnly := unix.SockFilter{Code: unix.BPF_ALU | unix.BPF_AND | unix.BPF_K, K: 0xf}
@@ -160,7 +167,8 @@ func sockets(udp program) program {
 		when(unix.BPF_JEQ, unix.SOCK_DGRAM, ifIn(2, []uint32{0, unix.IPPROTO_UDP}, udp,
 			ifIn(2, []uint32{unix.IPPROTO_ICMP, unix.IPPROTO_ICMPV6}, allow(), unsupported))),
 		refuse(unix.EPERM))
-	netlink := ifIn(2, []uint32{unix.NETLINK_ROUTE, unix.NETLINK_SOCK_DIAG, unix.NETLINK_GENERIC, unix.NETLINK_KOBJECT_UEVENT}, allow(), unsupported)
+	protocols := []uint32{unix.NETLINK_ROUTE, unix.NETLINK_SOCK_DIAG, unix.NETLINK_GENERIC, unix.NETLINK_KOBJECT_UEVENT}
+	netlink := ifIn(2, protocols, allow(), unsupported)
 	return slices.Concat(program{load(low(0))},
 		when(unix.BPF_JEQ, unix.AF_UNIX, allow()), when(unix.BPF_JEQ, unix.AF_NETLINK, netlink),
 		oneOf([]uint32{unix.AF_INET, unix.AF_INET6}, internet), refuse(unix.EAFNOSUPPORT))

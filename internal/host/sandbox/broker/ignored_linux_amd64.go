@@ -23,7 +23,7 @@ type remainder struct {
 // remainders are kept by thread.
 type remainders map[int]*remainder
 
-// hide makes up for the signal, if it is one that the thread ignores.
+// hide undoes the effect of a signal on the thread's call, if the thread ignores that signal.
 func (all remainders) hide(tid int, r registers, sig unix.Signal) {
 	const restartUnlessHandled = unix.Errno(514) // ERESTARTNOHAND
 	rest, short := r.rest(tid)
@@ -41,7 +41,8 @@ func (all remainders) hide(tid int, r registers, sig unix.Signal) {
 	}
 }
 
-// failedEndlessWait leaves out a wait with a time limit, as starting that again could put its end off for ever.
+// failedEndlessWait reports whether a wait with no time limit failed with EINTR. A wait with a limit is not restarted,
+// because repeated restarts could delay its end for ever.
 func (r *registers) failedEndlessWait() bool {
 	if r.Rax != negated(unix.EINTR) {
 		return false
@@ -87,7 +88,7 @@ func (r *registers) rest(tid int) (next registers, short bool) {
 	return next, next.Rdx > 0
 }
 
-// isStream tells a socket on which a short count is not simply a message's size.
+// isStream reports whether fd is a stream socket. On other sockets, a short count is just the size of a message.
 func isStream(tid int, fd uint64) bool {
 	socket, err := takeFromThread(tid, int(int32(fd)))
 	if err != nil {
@@ -116,7 +117,7 @@ func (all remainders) begin(tid int, original, rest registers) {
 	}
 }
 
-// advance comes first at each stop. Unless the remainder goes on, the thread gets its own registers back.
+// advance must be called first at each stop. Unless the remainder goes on, it restores the thread's own registers.
 func (all remainders) advance(tid int, atCall bool) {
 	m := all[tid]
 	if m == nil {

@@ -2,7 +2,8 @@ package broker
 
 import "golang.org/x/sys/unix"
 
-// remainders stay empty here. A call that has ended has lost its first argument, so it cannot be taken up again.
+// remainders is always empty on arm64. The result of a call overwrites its first argument, so the call cannot be
+// resumed.
 type remainders map[int]*struct{}
 
 func (remainders) hide(int, registers, unix.Signal) {}

@@ -6,8 +6,8 @@ import (
 	"strings"
 )
 
-// incidental reports whether t is a cache that a program which only looks would make in passing, and does
-// as well without. Unless it is plainly allowed, it is refused with no question: `git status` is not a change.
+// incidental reports whether t is a cache file that a read-only program creates on the side and can do without. Unless
+// a rule already allows it, it is refused with no question, because `git status` is not a change.
 func (c *call) incidental(t *target) bool {
 	if t.exists() {
 		return false

@@ -67,7 +67,8 @@ func (b *Broker) watchDelivery(tid int, sig unix.Signal) bool {
 	return ptrace(unix.PTRACE_INTERRUPT, tid, 0) == nil
 }
 
-// undoInterruption has the call made again after the handler, if it would otherwise fail for no good reason.
+// undoInterruption restarts the call after the signal handler, if it would fail with EINTR only because of the
+// sandbox.
 func (b *Broker) undoInterruption(i interruption) {
 	tid := int(i.tid)
 	var r registers
@@ -82,13 +83,13 @@ func (b *Broker) undoInterruption(i interruption) {
 	}
 }
 
-// A wait is a call that may be waiting as it would with no sandbox, so that EINTR is its due.
+// A wait is a call that might also block without the sandbox, so it is right for a signal to fail it with EINTR.
 type wait struct {
 	try
 	from time.Time // before this, it may only be slow
 }
 
-// noteReply comes before a reply is sent, or its later part is begun.
+// noteReply tracks whether the call is a wait. Call it before a reply is sent, and before its later part begins.
 func (c *call) noteReply(r reply) {
 	const slow = 10 * time.Millisecond
 	t := c.tracer
@@ -135,8 +136,8 @@ func takeFromThread(tid, fd int) (int, error) {
 	return unix.PidfdGetfd(process, fd, 0)
 }
 
-// canSend reports whether a send would not wait. The broker does not see the end of one that the kernel makes,
-// so only this tells a send that is stuck from the next one with the same arguments.
+// canSend reports whether a send would complete without waiting. The broker does not see the end of a send that the
+// kernel makes, so this is the only way to tell a stuck send from a new one with the same arguments.
 func (b *Broker) canSend(send try) bool {
 	if !isSend(send.nr) || !b.Features.TakeSockets {
 		return false
@@ -154,7 +155,7 @@ func (b *Broker) canSend(send try) bool {
 	if mode&unix.O_NONBLOCK != 0 || flags&unix.MSG_DONTWAIT != 0 {
 		return true
 	}
-	// To poll, a unix socket that is not connected is writable even if the peer that a datagram names is full.
+	// poll reports an unconnected unix socket as writable even if the peer that a datagram names is full.
 	if _, err := unix.Getpeername(socket); err != nil {
 		return false
 	}

@@ -8,8 +8,8 @@ import (
 	"ambit/internal/host/files/fspath"
 )
 
-// mayHoldCopies is false while the temporary folder is empty. That is remembered for a moment, or until
-// this command puts something there, so that removing a tree does not look at the folder for each file.
+// mayHoldCopies reports whether the temporary folder has anything in it. An empty folder is remembered for a moment,
+// or until this command puts something there, so that removing a tree does not check it for each file.
 func (c *call) mayHoldCopies() bool {
 	if time.Now().Before(c.scratchEmpty) {
 		return false
@@ -24,14 +24,14 @@ func (c *call) mayHoldCopies() bool {
 // keepCopies is called before t is removed, so that a copy in the temporary folder outlasts the session.
 func (c *call) keepCopies(t *target) {
 	if !c.scratch(t) && c.mayHoldCopies() {
-		c.patiently(func() { c.TempFolder.NoteRemoval(t.path.Real) })
+		c.withStallWatch(func() { c.TempFolder.NoteRemoval(t.path.Real) })
 	}
 }
 
 // keepBackups is called before t's content may be overwritten, for the same reason.
 func (c *call) keepBackups(t *target) {
 	if t.is(unix.S_IFREG) && t.stat.Blocks > 0 && !c.scratch(t) && !c.made.has(t) && c.mayHoldCopies() {
-		c.patiently(func() { c.TempFolder.NoteOverwrite(t.path.Real) })
+		c.withStallWatch(func() { c.TempFolder.NoteOverwrite(t.path.Real) })
 	}
 }
 
@@ -44,6 +44,6 @@ func (c *call) keepMoved(old, fresh *target, flags uint) {
 		old, fresh = fresh, old
 	}
 	if fspath.Within(fresh.path.Real, c.Scratch) && !fspath.Within(old.path.Real, c.Scratch) {
-		c.patiently(func() { c.TempFolder.NoteMoveIn(old.path.Real) })
+		c.withStallWatch(func() { c.TempFolder.NoteMoveIn(old.path.Real) })
 	}
 }

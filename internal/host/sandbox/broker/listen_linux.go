@@ -51,7 +51,8 @@ func (c *call) bind() reply {
 	return reply{err: err}
 }
 
-// socketName tells the call's socket from others, even where the broker cannot take it.
+// socketName returns the name in /proc of the call's socket. It identifies the socket even where the broker cannot
+// take it.
 func (c *call) socketName() string {
 	name, _ := c.readlink(c.proc, c.descriptor(c.int(0)))
 	return name
@@ -76,7 +77,7 @@ func (u *untakenSockets) get(name string) (address string, known bool) {
 	return address, known
 }
 
-// setReachable keeps the address that a listen would have judged.
+// setReachable saves the address to judge if the socket later listens.
 func (c *call) setReachable(socket int, address string) {
 	if socket < 0 {
 		c.sockets.untaken.set(c.socketName(), address)
@@ -117,8 +118,8 @@ func (c *call) bindPort(socket int, at address) (serves bool, err error) {
 	return false, nil
 }
 
-// bindPath binds by the caller's own spelling, which is what getsockname will tell its peers.
-// The broker's lock keeps the path from changing after it is judged.
+// bindPath binds to the path exactly as the caller wrote it, because getsockname will report that to its peers. The
+// broker's lock keeps the path from changing after it is judged.
 func (c *call) bindPath(socket int, name string, at address) reply {
 	t, err := c.walk(unix.AT_FDCWD, name, entryLast)
 	if err == nil && t.exists() {
@@ -138,7 +139,7 @@ func (c *call) bindPath(socket int, name string, at address) reply {
 		return reply{err: err, proceed: true}
 	}
 	if t.viaProc {
-		at = unixAddress(mine(t.dir) + "/" + t.name)
+		at = unixAddress(ownFDPath(t.dir) + "/" + t.name)
 	}
 	r := c.commit(func() error {
 		cwd, err := c.pin(unix.AT_FDCWD)
@@ -157,7 +158,7 @@ func (c *call) bindPath(socket int, name string, at address) reply {
 	return r
 }
 
-// listen has every address judged at which others could reach the command, loopback included.
+// listen judges every address at which others could reach the command, including loopback.
 func (c *call) listen() reply {
 	socket, err := c.take(c.int(0))
 	if err != nil {
@@ -174,7 +175,8 @@ func (c *call) listen() reply {
 	if name, _ := localName(socket); name != "" {
 		r := c.sockets.record(socket)
 		r.name, r.process = name, c.process(int(c.tid))
-		// Its own call makes the caller the peer that every client sees, outside the command too.
+		// If the caller makes the call itself, clients see it as their peer and not the supervisor. That includes
+		// clients outside the command.
 		if c.aloneWithDescriptors() {
 			return reply{proceed: true}
 		}

@@ -48,7 +48,7 @@ func (c *call) isWriting(fd, flags int) bool {
 	}
 	var id inode
 	var born unix.StatxTimestamp
-	c.patiently(func() { id, born, _ = identify(fd, "") })
+	c.withStallWatch(func() { id, born, _ = identify(fd, "") })
 	return born.Sec != 0 && c.made[id] == born
 }
 
@@ -68,8 +68,8 @@ func (c *call) create(do func() error, t *target) reply {
 	return r
 }
 
-// sharedMemory holds the names in /dev/shm that the command made without leave, as shm_open and sem_open do.
-// They last only as long as the command. Any other file there is judged, recorded and kept like one elsewhere.
+// sharedMemory holds the names in /dev/shm that the command made without permission, as shm_open and sem_open do. They
+// last only as long as the command. Any other file there is judged, recorded and kept like one elsewhere.
 type sharedMemory map[string]inode
 
 func inSharedMemory(t *target) bool { return path.Dir(t.path.Real) == "/dev/shm" }

@@ -23,7 +23,8 @@ func (c *call) transfer(trap uintptr, address uint64, data []byte) error {
 	}
 	local := unix.Iovec{Base: &data[0], Len: uint64(len(data))}
 	remote := unix.RemoteIovec{Base: uintptr(address), Len: len(data)}
-	n, _, errno := unix.Syscall6(trap, uintptr(c.tid), uintptr(unsafe.Pointer(&local)), 1, uintptr(unsafe.Pointer(&remote)), 1, 0)
+	n, _, errno := unix.Syscall6(trap, uintptr(c.tid), uintptr(unsafe.Pointer(&local)),
+		1, uintptr(unsafe.Pointer(&remote)), 1, 0)
 	switch {
 	case errno == unix.EPERM:
 		return unix.EACCES
@@ -65,7 +66,8 @@ func (c *call) string(address uint64) (string, error) {
 	return text, err
 }
 
-// terminated never reads across a page's end, as the next page may not be mapped.
+// terminated reads a string that ends in NUL. No single read crosses the end of a page, because the next page may not
+// be mapped.
 func (c *call) terminated(address uint64, limit int) (string, error) {
 	var text []byte
 	for step := uint64(256); len(text) < limit; step = pageSize {

@@ -18,7 +18,7 @@ func (c *call) alter(find finder, do func(t *target) error) reply {
 	}
 	t.operation = c.alteration()
 	itself := *t
-	itself.viaProc = false // being given a file as output is no leave to change its mode
+	itself.viaProc = false // Being given a file as output does not allow changing its mode.
 	if err := c.needFile(effect.Edit, &itself, func() error {
 		if uid := os.Geteuid(); uid != 0 && uid != int(t.stat.Uid) && access(t.fd, unix.W_OK) != nil {
 			return unix.EPERM
@@ -27,7 +27,8 @@ func (c *call) alter(find finder, do func(t *target) error) reply {
 	}); err != nil {
 		return failed(err)
 	}
-	if t.is(unix.S_IFCHR) && !c.own.hasTerminal(t.stat.Rdev) && t.stat.Mode&unix.S_IWOTH != 0 && t.operation != effect.Touch {
+	if t.is(unix.S_IFCHR) && !c.own.hasTerminal(t.stat.Rdev) && t.stat.Mode&unix.S_IWOTH != 0 &&
+		t.operation != effect.Touch {
 		return failed(unix.EPERM) // any program may write to /dev/null, but none may change it
 	}
 	if t.operation == effect.Write {
@@ -57,7 +58,7 @@ func (c *call) truncate(p place, length int64) reply {
 			_ = unix.Kill(int(c.tid), unix.SIGXFSZ)
 			return unix.EFBIG
 		}
-		return unix.Truncate(mine(t.fd), length)
+		return unix.Truncate(ownFDPath(t.fd), length)
 	})
 }
 
@@ -69,7 +70,7 @@ func (c *call) chmod(mode int) func(*target) error {
 		if c.table[unix.SYS_FCHMODAT2].handle != nil { // which spares a look-up in /proc
 			return unix.Fchmodat(t.fd, "", uint32(c.args[mode]), unix.AT_EMPTY_PATH)
 		}
-		return unix.Chmod(mine(t.fd), uint32(c.args[mode]))
+		return unix.Chmod(ownFDPath(t.fd), uint32(c.args[mode]))
 	}
 }
 
@@ -98,7 +99,9 @@ func (c *call) utimes(times int, unit int64) func(*target) error {
 			if err != nil {
 				return err
 			}
-			given = []unix.Timespec{{Sec: int64(w[0]), Nsec: int64(w[1]) * unit}, {Sec: int64(w[2]), Nsec: int64(w[3]) * unit}}
+			given = []unix.Timespec{
+				{Sec: int64(w[0]), Nsec: int64(w[1]) * unit}, {Sec: int64(w[2]), Nsec: int64(w[3]) * unit},
+			}
 		}
 		return unix.UtimesNanoAt(t.fd, "", given, unix.AT_EMPTY_PATH)
 	}
@@ -116,7 +119,7 @@ func (c *call) getxattr(find finder) reply {
 	if err != nil {
 		return failed(err)
 	}
-	size, err := unix.Getxattr(mine(t.fd), name, nil)
+	size, err := unix.Getxattr(ownFDPath(t.fd), name, nil)
 	if err == nil && strings.HasPrefix(name, "user.") {
 		err = c.needFile(effect.Read, t, nil)
 	}
@@ -124,7 +127,7 @@ func (c *call) getxattr(find finder) reply {
 		return reply{err: err}
 	}
 	value := make([]byte, min(c.args[3], maxValue))
-	if size, err = unix.Getxattr(mine(t.fd), name, value); err != nil {
+	if size, err = unix.Getxattr(ownFDPath(t.fd), name, value); err != nil {
 		return failed(err)
 	}
 	if !c.listener.waiting(c.id) { // Its id may be another process's by now.
@@ -145,7 +148,7 @@ func (c *call) setxattr(t *target) error {
 	if err != nil {
 		return err
 	}
-	return unix.Setxattr(mine(t.fd), name, value, c.int(4))
+	return unix.Setxattr(ownFDPath(t.fd), name, value, c.int(4))
 }
 
 func (c *call) removexattr(t *target) error {
@@ -153,5 +156,5 @@ func (c *call) removexattr(t *target) error {
 	if err != nil {
 		return err
 	}
-	return unix.Removexattr(mine(t.fd), name)
+	return unix.Removexattr(ownFDPath(t.fd), name)
 }

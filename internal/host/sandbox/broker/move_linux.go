@@ -43,24 +43,25 @@ func (c *call) link(from, to place, flags int) reply {
 		return failed(err)
 	}
 	return c.commit(func() error {
-		return unix.Linkat(unix.AT_FDCWD, mine(old.fd), fresh.dir, fresh.name, unix.AT_SYMLINK_FOLLOW)
+		return unix.Linkat(unix.AT_FDCWD, ownFDPath(old.fd), fresh.dir, fresh.name, unix.AT_SYMLINK_FOLLOW)
 	}, fresh)
 }
 
-// needToMove has the old name judged for all that a new name would open up.
-func (c *call) needToMove(t *target, doomed func() error) error {
+// needToMove asks whether t may be read and changed under its old name, because a new name would allow both.
+func (c *call) needToMove(t *target, precheck func() error) error {
 	if t.is(unix.S_IFSOCK) && c.sockets.atFile(t) == nil && !c.scratch(t) {
-		if err := c.need(effect.Access{Permission: effect.Network, Address: "unix:" + t.path.Real}, doomed); err != nil {
+		connect := effect.Access{Permission: effect.Network, Address: "unix:" + t.path.Real}
+		if err := c.need(connect, precheck); err != nil {
 			return err
 		}
 	}
 	t.changing = true
-	if err := c.needFile(effect.Read, t, doomed); err != nil {
+	if err := c.needFile(effect.Read, t, precheck); err != nil {
 		return err
 	}
 	itself := *t
 	itself.path.Folder = false
-	return c.needFile(effect.Edit, &itself, doomed)
+	return c.needFile(effect.Edit, &itself, precheck)
 }
 
 func (c *call) rename(from, to place, flags uint) reply {
@@ -90,12 +91,13 @@ func (c *call) rename(from, to place, flags uint) reply {
 		return failed(unix.EEXIST)
 	case flags&unix.RENAME_EXCHANGE != 0 && !fresh.exists():
 		return failed(fresh.missing)
-	case flags == 0 && old.is(unix.S_IFREG) && fresh.is(unix.S_IFREG) && isGitConfig(fresh.path.Real) && old.path.Real == fresh.path.Real+".lock":
+	case flags == 0 && old.is(unix.S_IFREG) && fresh.is(unix.S_IFREG) && isGitConfig(fresh.path.Real) &&
+		old.path.Real == fresh.path.Real+".lock":
 		if r, done := c.replaceGitConfig(old, fresh); done {
 			return r
 		}
 	}
-	doomed := func() error {
+	precheck := func() error {
 		if unix.Fstat(fresh.dir, &folder) == nil && folder.Dev != old.stat.Dev && unix.Major(folder.Dev) != 0 {
 			return unix.EXDEV
 		}
@@ -107,9 +109,9 @@ func (c *call) rename(from, to place, flags uint) reply {
 		}
 		return fresh.canEnter()
 	}
-	err = c.needRename(old, fresh, doomed)
+	err = c.needRename(old, fresh, precheck)
 	if err == nil && flags&unix.RENAME_EXCHANGE != 0 {
-		err = c.needRename(fresh, old, doomed)
+		err = c.needRename(fresh, old, precheck)
 	}
 	if err != nil {
 		return failed(err)
@@ -119,28 +121,30 @@ func (c *call) rename(from, to place, flags uint) reply {
 }
 
 // needRename judges both names, and both names of everything beneath a folder.
-func (c *call) needRename(old, fresh *target, doomed func() error) error {
+func (c *call) needRename(old, fresh *target, precheck func() error) error {
 	departure, arrival := *old, *fresh
 	departure.operation = effect.Remove
 	arrival.operation, arrival.path.Folder = effect.Replace, old.path.Folder
-	if err := c.needToMove(&departure, doomed); err != nil {
+	if err := c.needToMove(&departure, precheck); err != nil {
 		return err
 	}
-	if err := c.needFile(effect.Edit, &arrival, doomed); err != nil || !old.path.Folder {
+	if err := c.needFile(effect.Edit, &arrival, precheck); err != nil || !old.path.Folder {
 		return err
 	}
 	plain := false
-	if c.patiently(func() { plain = c.Gate.MovesPlainly(old.path, fresh.path) }); plain && !c.scratch(old) && !c.scratch(fresh) {
+	c.withStallWatch(func() { plain = c.Gate.MovesPlainly(old.path, fresh.path) })
+	if plain && !c.scratch(old) && !c.scratch(fresh) {
 		return nil
 	}
-	return c.needTree(old.fd, old.path, effect.Access{Path: fresh.path, Scratch: c.scratch(fresh)}, doomed)
+	return c.needTree(old.fd, old.path, effect.Access{Path: fresh.path, Scratch: c.scratch(fresh)}, precheck)
 }
 
-// needTree judges what a folder holds. Of fresh, the path and the facts about that place count.
-func (c *call) needTree(dir int, old fspath.Path, fresh effect.Access, doomed func() error) error {
+// needTree judges the move of everything in a folder. The access fresh gives the new path and the facts about that
+// place.
+func (c *call) needTree(dir int, old fspath.Path, fresh effect.Access, precheck func() error) error {
 	var entries []os.DirEntry
 	var err error
-	c.patiently(func() { entries, err = os.ReadDir(mine(dir)) })
+	c.withStallWatch(func() { entries, err = os.ReadDir(ownFDPath(dir)) })
 	if err != nil {
 		return unix.EACCES
 	}
@@ -154,17 +158,17 @@ func (c *call) needTree(dir int, old fspath.Path, fresh effect.Access, doomed fu
 		inner.path = beneath(old, entry.Name(), entry.IsDir())
 		arrival := fresh
 		arrival.Path = beneath(fresh.Path, entry.Name(), entry.IsDir())
-		c.patiently(func() { err = unix.Fstatat(dir, entry.Name(), &inner.stat, unix.AT_SYMLINK_NOFOLLOW) })
+		c.withStallWatch(func() { err = unix.Fstatat(dir, entry.Name(), &inner.stat, unix.AT_SYMLINK_NOFOLLOW) })
 		if err == nil {
-			err = c.needToMove(&inner, doomed)
+			err = c.needToMove(&inner, precheck)
 		}
 		if err == nil {
-			err = c.need(arrival, doomed)
+			err = c.need(arrival, precheck)
 		}
 		if err == nil && entry.IsDir() {
 			var sub int
 			if sub, err = unix.Openat(dir, entry.Name(), pinned|unix.O_NOFOLLOW, 0); err == nil {
-				err = c.needTree(sub, inner.path, arrival, doomed)
+				err = c.needTree(sub, inner.path, arrival, precheck)
 				closeFD(sub)
 			}
 		}
@@ -191,18 +195,18 @@ func isGitConfig(name string) bool {
 	return path.Base(name) == "config" || path.Base(name) == "config.worktree"
 }
 
-// replaceGitConfig lets git rewrite its config where no key that runs a program changes. It puts a
-// copy of what it compared in place, because the command may still hold the lock file open.
+// replaceGitConfig lets git rewrite its config if no key that runs a program changes. It installs a copy of the
+// content that it compared, because the command may still hold the lock file open and write to it.
 func (c *call) replaceGitConfig(lock, config *target) (r reply, done bool) {
 	const limit = 1 << 20
 	if lock.stat.Size > limit || config.stat.Size > limit {
 		return reply{}, false
 	}
-	before, err := os.ReadFile(mine(config.fd))
+	before, err := os.ReadFile(ownFDPath(config.fd))
 	if err != nil {
 		return reply{}, false
 	}
-	after, err := os.ReadFile(mine(lock.fd))
+	after, err := os.ReadFile(ownFDPath(lock.fd))
 	if err != nil || !gitconfig.Inert(before, after) {
 		return reply{}, false
 	}
@@ -218,7 +222,8 @@ func (c *call) replaceGitConfig(lock, config *target) (r reply, done bool) {
 		if err := unix.Unlinkat(lock.dir, lock.name, 0); err != nil {
 			return err
 		}
-		fd, err := c.keep(unix.Openat(lock.dir, lock.name, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, 0o600))
+		const flags = unix.O_WRONLY | unix.O_CREAT | unix.O_EXCL | unix.O_CLOEXEC
+		fd, err := c.keep(unix.Openat(lock.dir, lock.name, flags, 0o600))
 		if err != nil {
 			return err
 		}

@@ -8,8 +8,8 @@ import (
 
 func copyAnswers(client io.Writer, daemon io.Reader) { _, _ = io.Copy(client, daemon) }
 
-// copyPublicRecords passes on the answers of systemd's user database as a stranger would get them. To root, and to
-// the user that a record is about, the daemon also gives password hashes, those of /etc/shadow among them.
+// copyPublicRecords passes on the answers of systemd's user database as another user would get them. To root, and to
+// the user that a record is about, the daemon also gives password hashes, including those of /etc/shadow.
 func copyPublicRecords(client io.Writer, daemon io.Reader) {
 	for answers := bufio.NewReader(daemon); ; {
 		text, err := answers.ReadBytes(0)

@@ -17,9 +17,9 @@ const maxRequest = 8 << 10 // four times the longest that a lookup needs
 type purpose int
 
 const (
-	otherPurpose  purpose = iota // it is judged as a connection to the daemon
-	accountLookup                // of users, groups, netgroups or the names of ports
-	doneWithout                  // the C library does the work itself if the daemon hangs up
+	otherPurpose   purpose = iota // it is judged as a connection to the daemon
+	accountLookup                 // of users, groups, netgroups or the names of ports
+	clientFallback                // the C library does the work itself if the daemon hangs up
 )
 
 type nameRequest struct {
@@ -86,9 +86,9 @@ func readNSCD(r *bufio.Reader) (nameRequest, error) {
 	case 0, 1, 2, 3, 15, 16, 17, 19, 20: // users, groups, a user's groups, ports and netgroups
 		request.purpose = accountLookup
 	case 4, 5, 6, 7, 14: // hosts, which the caller then seeks in /etc/hosts and at the resolver, where it is judged
-		request.purpose = doneWithout
+		request.purpose = clientFallback
 	case 11, 12, 13, 18, 21: // a descriptor of a whole cache
-		request.purpose = doneWithout
+		request.purpose = clientFallback
 	}
 	return request, nil
 }

@@ -42,7 +42,7 @@ func (c *call) connectNameService(to address) (r reply, handled bool) {
 		return failed(err), true
 	}
 	client := -1
-	if err = unixAddress(mine(t.fd)).call(unix.SYS_CONNECT, daemon); err == nil {
+	if err = unixAddress(ownFDPath(t.fd)).call(unix.SYS_CONNECT, daemon); err == nil {
 		client, err = c.replaceSocket(c.int(0))
 	}
 	if err != nil {
@@ -75,7 +75,7 @@ func (c *call) replaceSocket(fd int) (int, error) {
 			id: c.id, flags: unix.SECCOMP_ADDFD_FLAG_SETFD,
 			source: uint32(pair[1]), target: uint32(fd), newFlags: uint32(flags & unix.O_CLOEXEC),
 		}
-		undisturbed(func() {
+		withSignalsBlocked(func() {
 			if _, errno := c.listener.ioctl(unix.SECCOMP_IOCTL_NOTIF_ADDFD, unsafe.Pointer(&add)); errno != 0 {
 				err = errno
 			}
@@ -104,7 +104,7 @@ func relay(client, daemon *os.File, read requestReader, answer func(io.Writer, i
 		if err != nil {
 			break
 		}
-		if request.purpose == doneWithout || request.purpose == otherPurpose && !allowed() {
+		if request.purpose == clientFallback || request.purpose == otherPurpose && !allowed() {
 			return
 		}
 		if _, err := daemon.Write(request.data); err != nil {
@@ -116,10 +116,10 @@ func relay(client, daemon *os.File, read requestReader, answer func(io.Writer, i
 		}
 	}
 	// A client that has finished sending may still wait for its answer.
-	const patience = 30 * time.Second
+	const answerTimeout = 30 * time.Second
 	if conn, err := daemon.SyscallConn(); err == nil {
 		_ = conn.Control(func(fd uintptr) { _ = unix.Shutdown(int(fd), unix.SHUT_WR) })
 	}
-	_ = daemon.SetReadDeadline(time.Now().Add(patience))
+	_ = daemon.SetReadDeadline(time.Now().Add(answerTimeout))
 	<-answered
 }

@@ -37,7 +37,8 @@ type listener int
 // install filters the calling thread.
 func install(p program, flags uintptr) (int, error) {
 	filter := unix.SockFprog{Len: uint16(len(p)), Filter: &p[0]}
-	fd, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags|unix.SECCOMP_FILTER_FLAG_SPEC_ALLOW, uintptr(unsafe.Pointer(&filter)))
+	fd, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER,
+		flags|unix.SECCOMP_FILTER_FLAG_SPEC_ALLOW, uintptr(unsafe.Pointer(&filter)))
 	if errno != 0 {
 		return -1, errno
 	}
@@ -54,14 +55,16 @@ func supervise(p program, killableWait bool) (listener, error) {
 	return listener(fd), err
 }
 
-// ioctl is raw, as none of these waits for long and telling Go's scheduler costs more than the call.
+// ioctl uses a raw system call. None of these requests waits for long, and telling Go's scheduler would cost more than
+// the call.
 func (l listener) ioctl(request uintptr, argument unsafe.Pointer) (int, unix.Errno) {
 	n, _, errno := unix.RawSyscall(unix.SYS_IOCTL, uintptr(l), request, uintptr(argument))
 	return int(n), errno
 }
 
 func (l listener) syncWake() unix.Errno {
-	_, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(l), unix.SECCOMP_IOCTL_NOTIF_SET_FLAGS, unix.SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP)
+	_, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(l), unix.SECCOMP_IOCTL_NOTIF_SET_FLAGS,
+		unix.SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP)
 	return errno
 }
 
@@ -72,7 +75,9 @@ func (l listener) receive(n *notification, stop int, co *colocation) bool {
 		fds := [2]unix.PollFd{{Fd: int32(l), Events: unix.POLLIN}, {Fd: int32(stop), Events: unix.POLLIN}}
 		// Calls come in bursts, so the first short wait keeps the thread's place in Go's scheduler.
 		brief := unix.NsecToTimespec(int64(10 * time.Millisecond))
-		if ready, _, errno := unix.RawSyscall6(unix.SYS_PPOLL, uintptr(unsafe.Pointer(&fds)), 2, uintptr(unsafe.Pointer(&brief)), 0, 0, 0); errno != 0 || ready == 0 {
+		ready, _, errno := unix.RawSyscall6(unix.SYS_PPOLL, uintptr(unsafe.Pointer(&fds)),
+			2, uintptr(unsafe.Pointer(&brief)), 0, 0, 0)
+		if errno != 0 || ready == 0 {
 			co.end()
 			if _, err := unix.Poll(fds[:], -1); err != nil {
 				continue
@@ -152,8 +157,8 @@ func (l listener) send(id uint64, r *reply, atomic bool, co *colocation) bool {
 	return errno == 0
 }
 
-// undisturbed runs f on a thread that no signal interrupts.
-func undisturbed(f func()) {
+// withSignalsBlocked runs f on a thread that no signal interrupts.
+func withSignalsBlocked(f func()) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	var all, before unix.Sigset_t

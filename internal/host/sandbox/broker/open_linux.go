@@ -37,7 +37,7 @@ func (c *call) open(p place, flags int, mode uint32) reply {
 	}
 	if flags&(unix.O_ACCMODE|unix.O_CREAT|unix.O_TRUNC|tmpFile) == unix.O_RDONLY {
 		r, done := reply{}, false
-		if c.patiently(func() { r, done = c.openPlain(p.dir, name, flags) }); done {
+		if c.withStallWatch(func() { r, done = c.openPlain(p.dir, name, flags) }); done {
 			return r
 		}
 	}
@@ -68,7 +68,7 @@ func (c *call) open(p place, flags int, mode uint32) reply {
 	case t.is(unix.S_IFLNK):
 		return failed(unix.ELOOP)
 	case t.is(unix.S_IFSOCK): // the kernel says how it fails
-		fd, err := unix.Open(mine(t.fd), flags&(unix.O_ACCMODE|unix.O_TRUNC)|unix.O_CLOEXEC, 0)
+		fd, err := unix.Open(ownFDPath(t.fd), flags&(unix.O_ACCMODE|unix.O_TRUNC)|unix.O_CLOEXEC, 0)
 		return give(fd, err, flags)
 	case flags&tmpFile != 0:
 		// It has no name until it is linked, which is judged then.
@@ -88,8 +88,8 @@ func (c *call) open(p place, flags int, mode uint32) reply {
 	return c.openTarget(t, flags, mode, changes)
 }
 
-// openPlain is the quick way for the commonest call: reading a file or folder by a path with no link in
-// it. What it opens is the very name that was judged. Anything unusual is left to the walk.
+// openPlain is the fast path for the most common call: reading a file or folder by a path with no link in it. It opens
+// exactly the name that was judged. In any unusual case done is false, and the full walk takes over.
 func (c *call) openPlain(from int, name string, flags int) (r reply, done bool) {
 	if name == "" || strings.Contains(name, "..") || strings.HasSuffix(name, "/") || strings.HasSuffix(name, ".") {
 		return reply{}, false
@@ -104,7 +104,8 @@ func (c *call) openPlain(from int, name string, flags int) (r reply, done bool) 
 	name = path.Clean(name)
 	var stat unix.Stat_t
 	if err := unix.Lstat(name, &stat); err != nil {
-		// That look followed links as the broker sees them, so only one that follows none can say that there is no such file.
+		// Lstat followed links as the broker sees them. Only a lookup that follows none can prove that there is no
+		// such file.
 		fd, err := unix.Openat2(unix.AT_FDCWD, name, &unix.OpenHow{Flags: pinned, Resolve: unix.RESOLVE_NO_SYMLINKS})
 		closeFD(fd)
 		return failed(err), errors.Is(err, unix.ENOENT)
@@ -137,7 +138,8 @@ func (c *call) needOpen(t *target, flags int, changes bool) error {
 		return nil
 	}
 	if c.shared.has(t) && !opensAsMemory(t, flags) {
-		// It is used as a file, which needs leave and is then kept.
+		// The shared memory is now used as an ordinary file. That needs permission, and the file then outlasts the
+		// command.
 		if err := c.need(effect.Access{Permission: effect.Edit, Path: t.path, Made: true}, nil); err != nil {
 			return err
 		}
@@ -185,7 +187,7 @@ func (c *call) openTarget(t *target, flags int, mode uint32, changes bool) reply
 		})
 	}
 	var fd int
-	err := c.changeUnderUmask(c.patient(func() (err error) {
+	err := c.changeUnderUmask(c.stallWatched(func() (err error) {
 		fd, err = unix.Openat(dir, name, own, mode)
 		return err
 	}))
@@ -223,7 +225,7 @@ func (c *call) openFIFO(dir int, name string, own, flags int) reply {
 	}
 	c.pairing.Lock()
 	defer c.pairing.Unlock()
-	// Being the other end for a moment is the only way to end the wait.
+	// The only way to end the blocked open is to open the other end of the FIFO for a moment.
 	both, _ := unix.Openat(dir, name, unix.O_RDWR|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
 	r := <-opened
 	closeFD(both)
@@ -278,7 +280,7 @@ const ptsMajor = 136
 
 func terminalName(n uint32) string { return "/dev/pts/" + strconv.Itoa(int(n)) }
 
-// openOwnTerminal answers /dev/tty, which to the broker would mean its own.
+// openOwnTerminal handles an open of /dev/tty. Opening that name in the broker would give the broker's terminal.
 func (c *call) openOwnTerminal(flags int) reply {
 	own := flags&^(unix.O_CREAT|unix.O_TRUNC|unix.O_NOFOLLOW) | unix.O_CLOEXEC | unix.O_NOCTTY
 	name := c.own.terminal
@@ -291,7 +293,7 @@ func (c *call) openOwnTerminal(flags int) reply {
 	return give(fd, err, flags)
 }
 
-// barredDevice says why a device is a way round every rule, or "".
+// barredDevice returns the reason why a device may never be opened, or "". Such a device would bypass every rule.
 func (c *call) barredDevice(t *target) string {
 	const disks = "raw disks and memory are a way round every file rule; only an unconfined command can open them"
 	if t.is(unix.S_IFBLK) {
@@ -303,9 +305,11 @@ func (c *call) barredDevice(t *target) string {
 	major, minor := unix.Major(t.stat.Rdev), unix.Minor(t.stat.Rdev)
 	switch {
 	case major == 1 && (minor == 1 || minor == 2 || minor == 4), major == 21,
-		slices.ContainsFunc([]string{"/dev/nvme", "/dev/ng", "/dev/bsg/"}, func(prefix string) bool { return strings.HasPrefix(t.path.Real, prefix) }):
+		slices.ContainsFunc([]string{"/dev/nvme", "/dev/ng", "/dev/bsg/"},
+			func(prefix string) bool { return strings.HasPrefix(t.path.Real, prefix) }):
 		return disks
-	case major == ptsMajor, major == 4 && minor < 64, major == 5 && minor == 1, major == 7, major == 13, major == 10 && minor == 223:
+	case major == ptsMajor, major == 4 && minor < 64, major == 5 && minor == 1, major == 7, major == 13,
+		major == 10 && minor == 223:
 		return "a command cannot use a terminal or keyboard that is not its own"
 	}
 	return ""

@@ -17,7 +17,7 @@ func inodeAt(fd int) inode {
 	return inodeOf(&stat)
 }
 
-// owned is what the command has made for itself, and so may use without a rule.
+// owned holds what the command has made for itself, and so may use without a rule.
 type owned struct {
 	files     map[inode]bool // its POSIX queues, and what it was given as standard streams
 	terminals map[uint64]int // by device number, a pin on its entry
@@ -36,8 +36,8 @@ func (o *owned) init(stdio []*os.File) {
 			continue
 		}
 		if _, err := unix.IoctlGetTermios(int(f.Fd()), unix.TCGETS); err == nil {
-			o.addTerminal(stat.Rdev, mine(int(f.Fd())))
-			o.terminal, _ = os.Readlink(mine(int(f.Fd())))
+			o.addTerminal(stat.Rdev, ownFDPath(int(f.Fd())))
+			o.terminal, _ = os.Readlink(ownFDPath(int(f.Fd())))
 		} else if flags, _ := unix.FcntlInt(f.Fd(), unix.F_GETFL, 0); flags&unix.O_ACCMODE != unix.O_RDONLY {
 			o.files[inodeOf(&stat)] = true
 		}

@@ -99,7 +99,7 @@ func (o *ownSockets) record(socket int) *socketRecord {
 	err := unix.EpollCtl(o.watch, unix.EPOLL_CTL_ADD, socket, &unix.EpollEvent{Events: unix.EPOLLONESHOT})
 	if o.records[id] == nil {
 		o.records[id] = &socketRecord{}
-		// One that cannot be watched is kept for good, as forgetting an open socket's fence would lift it.
+		// A socket that cannot be watched is never forgotten, because forgetting an open socket would lift its fence.
 		if err == nil {
 			o.watched = append(o.watched, id)
 		}
@@ -129,7 +129,7 @@ func (o *ownSockets) stillOpen() (map[uint64]bool, error) {
 	return open, nil
 }
 
-// sweep forgets closed sockets. It is due again after as many new ones as it had entries to keep.
+// sweep forgets closed sockets. It runs again once there are as many new sockets as it had entries to keep.
 func (o *ownSockets) sweep() {
 	defer func() { o.sweepAt = 2*len(o.watched) + len(o.files) }()
 	open, err := o.stillOpen()

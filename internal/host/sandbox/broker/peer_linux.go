@@ -19,7 +19,8 @@ type peerRecord struct {
 
 const severalClients = -1
 
-// noteCaller comes before a connect to one of the command's own listeners, which may accept at once.
+// noteCaller records who is connecting to one of the command's own listeners. Call it before the connect, because the
+// listener may accept at once.
 func (c *call) noteCaller(socket int, listener *socketRecord) {
 	if listener == nil || listener.name == "" {
 		return
@@ -99,7 +100,7 @@ func (c *call) peerOption() reply {
 	return reply{err: c.transfer(unix.SYS_PROCESS_VM_WRITEV, c.args[4], room)}
 }
 
-// noteSharing sees a clone that makes two processes share their descriptors.
+// noteSharing handles a clone that makes two processes share one table of descriptors.
 func (c *call) noteSharing() reply {
 	c.sockets.sharedTables = true
 	return reply{proceed: true}

@@ -49,8 +49,9 @@ func (s signalState) fatal() unix.Signal {
 	return unix.Signal(bits.TrailingZeros64(set) + 1)
 }
 
-// heedSignals ends the call if a signal is to end its process, until done is closed. The kernel would see to that
-// for a process that is not traced. It reads only the call's id and thread, so it may run beside the call's goroutine.
+// heedSignals watches a waiting call until done is closed, and ends the call if a fatal signal is pending. The kernel
+// does that by itself only for a process that is not traced. This reads only the call's id and thread, so it may run
+// beside the call's goroutine.
 func (c *call) heedSignals(done <-chan struct{}) {
 	watch := &call{Broker: c.Broker, notification: notification{id: c.id, tid: c.tid}}
 	tick := time.NewTicker(signalCheck)
@@ -68,7 +69,7 @@ func (c *call) heedSignals(done <-chan struct{}) {
 		if sig := s.fatal(); sig != 0 {
 			// A thread with no signal of its own pending would be handed the kernel's private error number.
 			_ = unix.Tgkill(s.process, int(watch.tid), sig)
-			undisturbed(func() { watch.listener.send(watch.id, new(failed(restart)), false, nil) })
+			withSignalsBlocked(func() { watch.listener.send(watch.id, new(failed(restart)), false, nil) })
 			return
 		}
 	}

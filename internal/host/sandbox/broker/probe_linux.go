@@ -57,7 +57,8 @@ func (f *Features) tryListener() error {
 }
 
 func tryReading() error {
-	if scope, err := os.ReadFile("/proc/sys/kernel/yama/ptrace_scope"); err == nil && len(scope) > 0 && scope[0] >= '2' {
+	scope, err := os.ReadFile("/proc/sys/kernel/yama/ptrace_scope")
+	if err == nil && len(scope) > 0 && scope[0] >= '2' {
 		return errors.New("kernel.yama.ptrace_scope is above 1, so a command's arguments cannot be read")
 	}
 	if self, err := os.Readlink("/proc/self"); err != nil || self != fmt.Sprint(os.Getpid()) {

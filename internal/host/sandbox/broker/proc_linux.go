@@ -23,8 +23,8 @@ func (c *call) descriptor(fd int) string {
 // infoOf names the entry in /proc that describes a descriptor of a process.
 func infoOf(process string, fd int) string { return process + "/fdinfo/" + strconv.Itoa(fd) }
 
-// mine is a path to one of the broker's own descriptors.
-func mine(fd int) string { return "/proc/self/fd/" + strconv.Itoa(fd) }
+// ownFDPath returns a path to one of the broker's own descriptors.
+func ownFDPath(fd int) string { return "/proc/self/fd/" + strconv.Itoa(fd) }
 
 func (c *call) readlink(dir int, name string) (string, error) {
 	n, err := unix.Readlinkat(dir, name, c.buffer[:])
@@ -118,13 +118,14 @@ func isPublic(name string) bool {
 	return slices.Contains([]string{"stat", "status", "statm", "cmdline", "comm", "cgroup", "task"}, name)
 }
 
-// plainProcFile reports a file of /proc that needs no check but the policy's.
+// plainProcFile reports whether path is a file of /proc that only the policy needs to check.
 func plainProcFile(path string) bool {
 	pid, name := owner(path)
 	return strings.HasPrefix(path, "/proc/") && (pid == 0 || isPublic(name))
 }
 
-// checkProc keeps a command from what the broker could open in /proc and it could not.
+// checkProc refuses the files in /proc that the broker has the right to open but the command has not. It also reports
+// whether the file belongs to the command itself.
 func (c *call) checkProc(path string, change bool) (own bool, err error) {
 	pid, name := owner(path)
 	switch {

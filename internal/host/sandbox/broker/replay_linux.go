@@ -24,7 +24,8 @@ func (u undelivered) discard() {
 
 // remember reports whether it has kept r.
 func (c *call) remember(r reply) bool {
-	if c.Features.KillableWait || r.proceed || r.err != nil && !errors.Is(r.err, unix.EINPROGRESS) { // a connect has begun
+	tookEffect := r.err == nil || errors.Is(r.err, unix.EINPROGRESS) // That error means that a connect has begun.
+	if c.Features.KillableWait || r.proceed || !tookEffect {
 		return false
 	}
 	c.mu.Lock()
@@ -50,8 +51,8 @@ func (c *call) replay() (reply, bool) {
 	return u.reply, same
 }
 
-// A try is what a call and its restarts have in common. A restart must not overtake the try before it: that
-// one's answer would be kept for some later call, and ending its wait on a FIFO would end the restart's too.
+// A try identifies a call together with its restarts. A restart must wait for the try before it. Otherwise the earlier
+// answer would be kept for some later call, and ending the earlier wait on a FIFO would end the restart's wait too.
 type try struct {
 	tid  uint32
 	nr   int32
@@ -77,7 +78,7 @@ func (c *call) noteTry() (ended func()) {
 	}
 }
 
-// earlierTry is nil unless the call restarts one that is still aside.
+// earlierTry returns a channel that is closed when the call's earlier try ends, or nil if no such try is running.
 func (c *call) earlierTry() <-chan struct{} {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -91,27 +92,29 @@ func (c *call) attemptAfter(earlier <-chan struct{}) reply {
 	return c.attempt()
 }
 
-// bequeath keeps the gate's answers for the restart, which frequent signals could otherwise send back to the gate for ever.
-func (c *call) bequeath() {
+// saveGrants keeps the gate's answers for the call's restart. Otherwise frequent signals could send the call back to
+// the gate for ever.
+func (c *call) saveGrants() {
 	if !c.Features.KillableWait {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		c.unspent[c.try()] = c.granted
+		c.savedGrants[c.try()] = c.granted
 	}
 }
 
-func (c *call) inherit() {
-	c.granted = c.unspent[c.try()]
-	delete(c.unspent, c.try())
+func (c *call) restoreGrants() {
+	c.granted = c.savedGrants[c.try()]
+	delete(c.savedGrants, c.try())
 }
 
-// A dial is a connect that blocks. It goes on while a signal restarts the call, and so may end with no answer to keep.
+// A dial is a connect that blocks. It goes on while a signal restarts the call, so it may finish without an answer
+// that could be replayed.
 type dial struct {
 	socket inode
 	to     string
 }
 
-// redials reports whether the caller's last such connect was this very one.
+// redials records a blocking connect, and reports whether the caller's previous one had the same socket and address.
 func (c *call) redials(socket int, to address) bool {
 	var stat unix.Stat_t
 	if unix.Fstat(socket, &stat) != nil {

@@ -73,7 +73,8 @@ func (c *call) sendToPeer(to address, flags int, fill func(*datagram) error) rep
 	}}
 }
 
-// sentOr is the result of a send that ended with err. Once some bytes have gone, their count comes first.
+// sentOr returns the result of a send that ended with err. If some bytes were sent, that is their count and not the
+// error.
 func sentOr(sent int64, err error) reply {
 	if sent > 0 {
 		return reply{value: sent}

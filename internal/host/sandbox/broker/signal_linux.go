@@ -13,7 +13,7 @@ import (
 
 const ambitIsClosed = "a command cannot signal or adjust ambit"
 
-// needProcess has an effect on a process outside the command judged.
+// needProcess asks whether the command may affect a process outside itself.
 func (c *call) needProcess(pid int, what string, barred bool) error {
 	name := strings.TrimSpace(string(c.procFile(strconv.Itoa(pid) + "/comm")))
 	a := effect.Access{Permission: effect.Signal, Address: fmt.Sprintf("%s %d (%s)", what, pid, name)}
@@ -27,7 +27,7 @@ func (c *call) needProcess(pid int, what string, barred bool) error {
 // ownGroup reports whether a process group is the command's. A group lies within one session,
 // and a session that has a process of the command in it has no others.
 func (c *call) ownGroup(group int) bool {
-	if mine, err := unix.Getpgid(int(c.tid)); err == nil && mine == group {
+	if callersGroup, err := unix.Getpgid(int(c.tid)); err == nil && callersGroup == group {
 		return true
 	}
 	return c.inside(group)
@@ -38,7 +38,8 @@ func (c *call) kill(pid, signal int) reply {
 	case pid == 0, pid > 0 && c.inside(pid), pid < -1 && c.ownGroup(-pid):
 		return reply{proceed: true}
 	case pid == -1:
-		return failed(c.need(effect.Access{Permission: effect.Signal, Address: "every process", Barred: ambitIsClosed}, nil))
+		everyone := effect.Access{Permission: effect.Signal, Address: "every process", Barred: ambitIsClosed}
+		return failed(c.need(everyone, nil))
 	}
 	if err := unix.Kill(pid, 0); err != nil || signal == 0 {
 		return reply{err: err}
@@ -46,7 +47,8 @@ func (c *call) kill(pid, signal int) reply {
 	what, barred := unix.SignalName(unix.Signal(signal))+" to process", false
 	if pid < 0 {
 		if c.Features.Landlock >= landlock.Scopes && c.process(-pid) == 0 {
-			return reply{proceed: true} // its leader has gone, and Landlock lets the signal reach only the command's own
+			// The group's leader has gone. Landlock lets the signal reach only the command's own processes.
+			return reply{proceed: true}
 		}
 		ambits, _ := unix.Getpgid(c.Ambit)
 		what, barred = what+" group", -pid == ambits

@@ -53,7 +53,8 @@ func unixAddress(name string) address {
 }
 
 func (a address) call(trap uintptr, socket int) error {
-	if _, _, errno := unix.Syscall(trap, uintptr(socket), uintptr(unsafe.Pointer(unsafe.SliceData(a))), uintptr(len(a))); errno != 0 {
+	_, _, errno := unix.Syscall(trap, uintptr(socket), uintptr(unsafe.Pointer(unsafe.SliceData(a))), uintptr(len(a)))
+	if errno != 0 {
 		return errno
 	}
 	return nil
@@ -92,7 +93,7 @@ func option(socket, level, name int) int {
 func kindOf(socket int) int      { return option(socket, unix.SOL_SOCKET, unix.SO_TYPE) }
 func isDatagram(socket int) bool { return kindOf(socket) == unix.SOCK_DGRAM }
 
-// reach has a destination judged, and returns the address by which the broker gets to that very peer.
+// reach asks whether a destination is allowed, and returns an address that leads the broker to exactly that peer.
 func (c *call) reach(socket int, to address) (address, error) {
 	switch to.family() {
 	case unix.AF_NETLINK:
@@ -123,8 +124,8 @@ func (c *call) reachUnix(socket int, to address) (address, error) {
 		case access(t.fd, unix.W_OK) != nil:
 			return nil, unix.EACCES
 		}
-		a.Address, a.Path, to = "unix:"+t.path.Real, t.path, unixAddress(mine(t.fd))
-		// Where the broker does not do the binding, only its place shows that a socket is the command's.
+		a.Address, a.Path, to = "unix:"+t.path.Real, t.path, unixAddress(ownFDPath(t.fd))
+		// If the broker does not do the binding, only the path of a socket shows that it is the command's own.
 		own, a.Scratch = c.sockets.atFile(t), socket < 0 && c.scratch(t)
 	}
 	a.Scratch = a.Scratch || own != nil
@@ -161,7 +162,7 @@ func (c *call) reachInternet(socket int, to address) error {
 	return c.expectReplies(socket, peer, a.Scratch)
 }
 
-// needPeer has a connection judged. The first to each address goes to the gate, which puts it in the log.
+// needPeer asks whether a connection is allowed. The first one to each address goes to the gate, which logs it.
 func (c *call) needPeer(a effect.Access) error {
 	const limit = 1000
 	a.Recorded = c.sockets.recorded[a.Address]
@@ -175,7 +176,8 @@ func (c *call) needPeer(a effect.Access) error {
 	return nil
 }
 
-// client names the calling program, if it is one of the system's and so is what its name says.
+// client returns the calling program's name and arguments. It does so only for the system's programs, because the name
+// of any other cannot be trusted.
 func (c *call) client() (names, args []string) {
 	program, args := c.program()
 	if !ofSystem(program) {

@@ -50,7 +50,7 @@ func (o *ownSockets) atFile(t *target) *socketRecord {
 	return f.socket
 }
 
-// sweepFiles keeps the file of a closed socket only while that costs no descriptor, and the file is where it was made.
+// sweepFiles forgets the file of a closed socket if it holds a descriptor, or is no longer where it was made.
 func (o *ownSockets) sweepFiles() {
 	for id, f := range o.files {
 		if !f.socket.closed {

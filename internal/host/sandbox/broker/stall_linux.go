@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-// stallCheck is how often a wait on the file system is looked at. One that is seen twice is a stall.
+// stallCheck is how often waits on the file system are checked. A wait that two checks in a row see is a stall.
 const stallCheck = 25 * time.Millisecond
 
 // errOvertaken unwinds an attempt that stalled while other calls went on. It is tried again from its start.
@@ -29,9 +29,9 @@ type fileCall struct {
 	over   chan struct{} // made when the lock is taken from it
 }
 
-// patiently runs f, which may hang on a dead mount. F must touch none of the broker's state, because the lock
-// may be lent to other calls meanwhile. It is held again when patiently returns.
-func (c *call) patiently(f func()) {
+// withStallWatch runs f, which may hang on a dead mount. F must touch none of the broker's state, because other calls
+// may be given the lock meanwhile. The lock is held again when withStallWatch returns.
+func (c *call) withStallWatch(f func()) {
 	if c.waiting {
 		f()
 		return
@@ -51,15 +51,15 @@ func (c *call) patiently(f func()) {
 	c.overtaken, c.inLoop = true, false
 }
 
-// patient returns do as a function that runs patiently.
-func (c *call) patient(do func() error) func() error {
+// stallWatched returns a function that runs do through withStallWatch.
+func (c *call) stallWatched(do func() error) func() error {
 	return func() (err error) {
-		c.patiently(func() { err = do() })
+		c.withStallWatch(func() { err = do() })
 		return err
 	}
 }
 
-// watch runs for as long as there are calls, so that a command at rest costs nothing.
+// watch looks for stalls. It ends when no more calls come, so that an idle command costs nothing.
 func (b *Broker) watch() {
 	var last *fileCall
 	for served := uint64(0); ; {
@@ -80,8 +80,8 @@ func (b *Broker) watch() {
 	}
 }
 
-// asleep tells a thread that waits in the kernel from one that only waits for a CPU. To overtake the second kind
-// would let a command that loads the host change a path between its judgement and its use.
+// asleep reports whether a thread waits in the kernel, and not just for a CPU. Only such a thread may be overtaken.
+// Otherwise a command could overload the host, and so change a path between its check and its use.
 func (b *Broker) asleep(thread int) bool {
 	stat := (&call{Broker: b}).procFile("self/task/" + strconv.Itoa(thread) + "/stat")
 	state := stat[min(bytes.LastIndexByte(stat, ')')+2, len(stat)):]

@@ -22,8 +22,8 @@ func (c *call) at(dir, path int) place { return place{c.int(dir), c.args[path]} 
 func (c *call) cwd(path int) place     { return place{unix.AT_FDCWD, c.args[path]} }
 func (c *call) int(arg int) int        { return int(int32(c.args[arg])) }
 
-// opens lets O_PATH through: it reads nothing, and each use of such a descriptor is judged.
-// So it does the opening of a folder, if no rule restricts listing.
+// opens returns the filter for an open call. It allows O_PATH, which reads nothing; each use of such a descriptor is
+// judged. It also allows opening a folder, if no rule restricts listing.
 func opens(flags int, f Features) program {
 	otherwise := stop()
 	if f.FreeListing {
@@ -40,32 +40,52 @@ func table(f Features) map[int32]handler {
 	}
 	others := func(pid int) program { return ifIn(pid, []uint32{0}, allow(), stop()) }
 	wantsValue := ifNull(3, allow(), stop()) // With no room for an attribute, a call learns only its size.
-	if f.FreeListing {                       // With no rule about reading, attributes are as open as names are, and ls -l and cp -a need not stop.
+	// With no rule about reading, attributes are as open as names are, and ls -l and cp -a need not stop.
+	if f.FreeListing {
 		wantsValue = allow()
 	}
 	t := map[int32]handler{
-		unix.SYS_OPENAT:    {func(c *call) reply { return c.open(c.at(0, 1), c.int(2), uint32(c.args[3])) }, opens(2, f)},
+		unix.SYS_OPENAT: {
+			func(c *call) reply { return c.open(c.at(0, 1), c.int(2), uint32(c.args[3])) },
+			opens(2, f),
+		},
 		unix.SYS_MKDIRAT:   {handle: func(c *call) reply { return c.mkdir(c.at(0, 1), uint32(c.args[2])) }},
 		unix.SYS_MKNODAT:   {handle: func(c *call) reply { return c.mknod(c.at(0, 1), uint32(c.args[2])) }},
 		unix.SYS_SYMLINKAT: {handle: func(c *call) reply { return c.symlink(c.args[0], c.at(1, 2)) }},
 		unix.SYS_UNLINKAT:  {handle: func(c *call) reply { return c.unlink(c.at(0, 1), c.int(2)) }},
 		unix.SYS_LINKAT:    {handle: func(c *call) reply { return c.link(c.at(0, 1), c.at(2, 3), c.int(4)) }},
 		unix.SYS_RENAMEAT:  {handle: func(c *call) reply { return c.rename(c.at(0, 1), c.at(2, 3), 0) }},
-		unix.SYS_RENAMEAT2: {handle: func(c *call) reply { return c.rename(c.at(0, 1), c.at(2, 3), uint(uint32(c.args[4]))) }},
-		unix.SYS_UMASK:     {handle: (*call).noteUmask},
+		unix.SYS_RENAMEAT2: {
+			handle: func(c *call) reply { return c.rename(c.at(0, 1), c.at(2, 3), uint(uint32(c.args[4]))) },
+		},
+		unix.SYS_UMASK: {handle: (*call).noteUmask},
 
-		unix.SYS_TRUNCATE:     {handle: func(c *call) reply { return c.truncate(c.cwd(0), int64(c.args[1])) }},
-		unix.SYS_FCHMOD:       {handle: func(c *call) reply { return c.alter(c.held(), c.chmod(1)) }},
-		unix.SYS_FCHMODAT:     {handle: func(c *call) reply { return c.alter(c.named(c.at(0, 1), follow), c.chmod(2)) }},
-		unix.SYS_FCHMODAT2:    {handle: func(c *call) reply { return c.alter(c.named(c.at(0, 1), c.int(3)), c.chmod(2)) }},
-		unix.SYS_FCHOWN:       {handle: func(c *call) reply { return c.alter(c.held(), c.chown(1)) }},
-		unix.SYS_FCHOWNAT:     {handle: func(c *call) reply { return c.alter(c.named(c.at(0, 1), c.int(4)), c.chown(2)) }},
-		unix.SYS_UTIMENSAT:    {handle: func(c *call) reply { return c.alter(c.namedOrHeld(c.int(3)), c.utimes(2, nanoseconds)) }},
-		unix.SYS_SETXATTR:     {handle: func(c *call) reply { return c.alter(c.named(c.cwd(0), follow), c.setxattr) }},
-		unix.SYS_LSETXATTR:    {handle: func(c *call) reply { return c.alter(c.named(c.cwd(0), noFollow), c.setxattr) }},
-		unix.SYS_FSETXATTR:    {handle: func(c *call) reply { return c.alter(c.held(), c.setxattr) }},
-		unix.SYS_REMOVEXATTR:  {handle: func(c *call) reply { return c.alter(c.named(c.cwd(0), follow), c.removexattr) }},
-		unix.SYS_LREMOVEXATTR: {handle: func(c *call) reply { return c.alter(c.named(c.cwd(0), noFollow), c.removexattr) }},
+		unix.SYS_TRUNCATE: {handle: func(c *call) reply { return c.truncate(c.cwd(0), int64(c.args[1])) }},
+		unix.SYS_FCHMOD:   {handle: func(c *call) reply { return c.alter(c.held(), c.chmod(1)) }},
+		unix.SYS_FCHMODAT: {
+			handle: func(c *call) reply { return c.alter(c.named(c.at(0, 1), follow), c.chmod(2)) },
+		},
+		unix.SYS_FCHMODAT2: {
+			handle: func(c *call) reply { return c.alter(c.named(c.at(0, 1), c.int(3)), c.chmod(2)) },
+		},
+		unix.SYS_FCHOWN: {handle: func(c *call) reply { return c.alter(c.held(), c.chown(1)) }},
+		unix.SYS_FCHOWNAT: {
+			handle: func(c *call) reply { return c.alter(c.named(c.at(0, 1), c.int(4)), c.chown(2)) },
+		},
+		unix.SYS_UTIMENSAT: {
+			handle: func(c *call) reply { return c.alter(c.namedOrHeld(c.int(3)), c.utimes(2, nanoseconds)) },
+		},
+		unix.SYS_SETXATTR: {handle: func(c *call) reply { return c.alter(c.named(c.cwd(0), follow), c.setxattr) }},
+		unix.SYS_LSETXATTR: {
+			handle: func(c *call) reply { return c.alter(c.named(c.cwd(0), noFollow), c.setxattr) },
+		},
+		unix.SYS_FSETXATTR: {handle: func(c *call) reply { return c.alter(c.held(), c.setxattr) }},
+		unix.SYS_REMOVEXATTR: {
+			handle: func(c *call) reply { return c.alter(c.named(c.cwd(0), follow), c.removexattr) },
+		},
+		unix.SYS_LREMOVEXATTR: {
+			handle: func(c *call) reply { return c.alter(c.named(c.cwd(0), noFollow), c.removexattr) },
+		},
 		unix.SYS_FREMOVEXATTR: {handle: func(c *call) reply { return c.alter(c.held(), c.removexattr) }},
 
 		unix.SYS_GETXATTR:  {func(c *call) reply { return c.getxattr(c.named(c.cwd(0), follow)) }, wantsValue},
@@ -90,8 +110,14 @@ func table(f Features) map[int32]handler {
 		unix.SYS_SCHED_SETSCHEDULER: {func(c *call) reply { return c.adjust(c.int(0)) }, others(0)},
 		unix.SYS_SCHED_SETPARAM:     {func(c *call) reply { return c.adjust(c.int(0)) }, others(0)},
 		unix.SYS_SCHED_SETATTR:      {func(c *call) reply { return c.adjust(c.int(0)) }, others(0)},
-		unix.SYS_SETPRIORITY:        {func(c *call) reply { return c.adjust(c.int(1)) }, ifIn(0, []uint32{unix.PRIO_PROCESS}, others(1), refuse(unix.EPERM))},
-		unix.SYS_IOPRIO_SET:         {func(c *call) reply { return c.adjust(c.int(1)) }, ifIn(0, []uint32{1}, others(1), refuse(unix.EPERM))},
+		unix.SYS_SETPRIORITY: {
+			func(c *call) reply { return c.adjust(c.int(1)) },
+			ifIn(0, []uint32{unix.PRIO_PROCESS}, others(1), refuse(unix.EPERM)),
+		},
+		unix.SYS_IOPRIO_SET: {
+			func(c *call) reply { return c.adjust(c.int(1)) },
+			ifIn(0, []uint32{1}, others(1), refuse(unix.EPERM)),
+		},
 	}
 	sharing := ifBits(0, unix.CLONE_THREAD, allow(), ifBits(0, unix.CLONE_FILES, stop(), allow()))
 	t[unix.SYS_CLONE] = handler{(*call).noteSharing, ifBits(0, namespaces, refuse(unix.EPERM), sharing)}
@@ -116,7 +142,8 @@ func table(f Features) map[int32]handler {
 	for _, nr := range []int32{unix.SYS_TKILL, unix.SYS_TGKILL, unix.SYS_RT_SIGQUEUEINFO, unix.SYS_RT_TGSIGQUEUEINFO} {
 		t[nr] = toThread
 	}
-	if _, _, errno := unix.RawSyscall6(unix.SYS_FCHMODAT2, 0, 0, 0, ^uintptr(0), 0, 0); errno == unix.ENOSYS { // as before Linux 6.6
+	_, _, errno := unix.RawSyscall6(unix.SYS_FCHMODAT2, 0, 0, 0, ^uintptr(0), 0, 0)
+	if errno == unix.ENOSYS { // The call is missing before Linux 6.6.
 		t[unix.SYS_FCHMODAT2] = handler{filter: refuse(unix.ENOSYS)}
 	}
 	t[unix.SYS_PTRACE] = handler{(*call).attach, ifIn(0, attaching(), stop(), allow())}

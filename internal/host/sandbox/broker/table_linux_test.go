@@ -49,7 +49,9 @@ func contentOf(t *testing.T, name string) string {
 
 func TestEveryCallIsListedOnce(t *testing.T) {
 	known := knownTo(t, runtime.GOARCH)
-	hosts := []Features{{}, {Landlock: landlock.Renames, TakeSockets: true}, {Landlock: landlock.UDP, TakeSockets: true}}
+	hosts := []Features{
+		{}, {Landlock: landlock.Renames, TakeSockets: true}, {Landlock: landlock.UDP, TakeSockets: true},
+	}
 	for _, f := range hosts {
 		times := map[uint32]int{}
 		for _, l := range listings(table(f), f) {

@@ -172,12 +172,13 @@ func (b *Broker) stopThread(tid int, released chan struct{}) bool {
 	}
 }
 
-// attaching are the requests with which a debugger takes a thread.
+// attaching returns the ptrace requests with which a debugger attaches to a thread.
 func attaching() []uint32 {
 	return []uint32{unix.PTRACE_TRACEME, unix.PTRACE_ATTACH, unix.PTRACE_SEIZE}
 }
 
-// attach makes way for a debugger, since a thread can have only one tracer. Landlock decides whether it may attach.
+// attach detaches the tracer so that a debugger can attach, since a thread can have only one tracer. Landlock decides
+// whether the debugger may do so.
 func (c *call) attach() reply {
 	tid := c.int(1)
 	if c.int(0) == unix.PTRACE_TRACEME {

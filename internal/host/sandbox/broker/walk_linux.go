@@ -19,7 +19,7 @@ const (
 	deleted  = " (deleted)"
 )
 
-// A target is what a path leads to, held so that it cannot be swapped.
+// A target is the file that a path leads to. It is held open so that it cannot be swapped.
 type target struct {
 	dir  int    // the folder that holds it, or -1 if it was reached by a descriptor
 	name string // in dir, with the trailing slash that it was given
@@ -43,13 +43,13 @@ type target struct {
 func (t *target) exists() bool        { return t.fd >= 0 }
 func (t *target) is(kind uint32) bool { return t.exists() && t.stat.Mode&unix.S_IFMT == kind }
 
-// dots reports a name that is no entry of its folder, and so can be neither moved nor removed.
+// dots reports whether the name is "." or "..", which can be neither moved nor removed.
 func (t *target) dots() bool {
 	name := strings.TrimSuffix(t.name, "/")
 	return name == "." || name == ".."
 }
 
-// How a walk treats a link in the last place.
+// last says how a walk treats a link that is the last part of the path.
 type last uint8
 
 const (
@@ -72,7 +72,7 @@ func (c *call) resolve(p place) (*target, error) {
 // walk resolves name as the kernel would for the caller, one name at a time.
 // Any failure is the call's answer: the kernel is never left to try for itself.
 func (c *call) walk(from int, name string, mode last) (t *target, err error) {
-	c.patiently(func() { t, err = c.walkFrom(from, name, mode) })
+	c.withStallWatch(func() { t, err = c.walkFrom(from, name, mode) })
 	return t, err
 }
 
@@ -243,11 +243,13 @@ func onProc(fd int) bool {
 	return unix.Fstatfs(fd, &fs) == nil && fs.Type == unix.PROC_SUPER_MAGIC
 }
 
-// planted applies fs.protected_symlinks: a stranger's link in a folder like /tmp is not followed.
+// planted reports whether fs.protected_symlinks forbids following a link: one that another user made in a folder like
+// /tmp.
 func planted(link *target) bool {
 	var dir unix.Stat_t
 	const shared = unix.S_ISVTX | unix.S_IWOTH
-	if int(link.stat.Uid) == os.Geteuid() || unix.Fstat(link.dir, &dir) != nil || dir.Mode&shared != shared || dir.Uid == link.stat.Uid {
+	if int(link.stat.Uid) == os.Geteuid() || unix.Fstat(link.dir, &dir) != nil || dir.Mode&shared != shared ||
+		dir.Uid == link.stat.Uid {
 		return false
 	}
 	setting, _ := os.ReadFile("/proc/sys/fs/protected_symlinks")
@@ -294,7 +296,7 @@ func (c *call) byDescriptor(fd int) (*target, error) {
 // byCopy is byDescriptor for one that the broker already holds.
 func (c *call) byCopy(fd, held int) (_ *target, err error) {
 	t := &target{dir: -1, fd: held, info: infoOf(strconv.Itoa(int(c.tid)), fd)}
-	c.patiently(func() {
+	c.withStallWatch(func() {
 		if err = unix.Fstat(held, &t.stat); err == nil {
 			err = c.describe(t)
 		}
@@ -305,7 +307,7 @@ func (c *call) byCopy(fd, held int) (_ *target, err error) {
 // A finder resolves the file that a call is about.
 type finder func() (*target, error)
 
-// held is for the calls whose first argument is a descriptor. They refuse an O_PATH one.
+// held returns the finder for calls whose first argument is a descriptor. They refuse an O_PATH descriptor.
 func (c *call) held() finder {
 	return func() (*target, error) {
 		fd := c.int(0)
@@ -335,7 +337,7 @@ func (c *call) pathOnly(fd int) bool {
 
 func failing(err error) finder { return func() (*target, error) { return nil, err } }
 
-// named heeds AT_SYMLINK_NOFOLLOW and AT_EMPTY_PATH.
+// named returns the finder for calls that take a path. It obeys AT_SYMLINK_NOFOLLOW and AT_EMPTY_PATH.
 func (c *call) named(p place, flags int) finder {
 	return func() (*target, error) {
 		name, err := c.string(p.path)

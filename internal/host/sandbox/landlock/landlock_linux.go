@@ -1,5 +1,6 @@
-// Package landlock restricts one thread, and so all that it starts. It acts on
-// a thread and not the process because ambit may be linked with cgo.
+// Package landlock restricts one thread, and so everything that the thread starts. It acts on a thread and not on the
+// process because ambit may be linked with cgo. A restriction cannot be lifted, so call Ruleset.Restrict inside
+// OnSpareThread.
 package landlock
 
 import (
@@ -35,7 +36,7 @@ func ABI() int {
 	return int(abi)
 }
 
-// A Ruleset says what to take away. What ABI lacks is left alone.
+// A Ruleset says which rights to take away. A restriction that the kernel's ABI does not support is skipped.
 type Ruleset struct {
 	ABI      int
 	Writable []string // changes are possible only beneath these, or their nearest folders that exist
@@ -65,7 +66,8 @@ func (r Ruleset) Restrict() error {
 	}
 	attr := unix.LandlockRulesetAttr{Handled_access_fs: changes}
 	if r.NoDial {
-		attr.Handled_access_net = since(r.ABI, TCP, unix.LANDLOCK_ACCESS_NET_CONNECT_TCP) | since(r.ABI, UDP, unix.LANDLOCK_ACCESS_NET_CONNECT_SEND_UDP)
+		attr.Handled_access_net = since(r.ABI, TCP, unix.LANDLOCK_ACCESS_NET_CONNECT_TCP) |
+			since(r.ABI, UDP, unix.LANDLOCK_ACCESS_NET_CONNECT_SEND_UDP)
 	}
 	if r.NoUnix {
 		attr.Handled_access_fs |= since(r.ABI, UnixSockets, unix.LANDLOCK_ACCESS_FS_RESOLVE_UNIX)
@@ -74,7 +76,8 @@ func (r Ruleset) Restrict() error {
 	if r.Scoped {
 		attr.Scoped |= since(r.ABI, Scopes, unix.LANDLOCK_SCOPE_SIGNAL)
 	}
-	ruleset, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, uintptr(unsafe.Pointer(&attr)), unsafe.Sizeof(attr), 0)
+	ruleset, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET,
+		uintptr(unsafe.Pointer(&attr)), unsafe.Sizeof(attr), 0)
 	if errno != 0 {
 		return fmt.Errorf("creating a Landlock ruleset: %w", errno)
 	}
@@ -109,7 +112,9 @@ func allow(ruleset uintptr, name string, onFolder, onFile uint64) error {
 	if unix.Fstat(fd, &stat) == nil && stat.Mode&unix.S_IFMT == unix.S_IFDIR {
 		rule.Allowed_access = onFolder
 	}
-	if _, _, errno := unix.Syscall6(unix.SYS_LANDLOCK_ADD_RULE, ruleset, unix.LANDLOCK_RULE_PATH_BENEATH, uintptr(unsafe.Pointer(&rule)), 0, 0, 0); errno != 0 {
+	_, _, errno := unix.Syscall6(unix.SYS_LANDLOCK_ADD_RULE, ruleset, unix.LANDLOCK_RULE_PATH_BENEATH,
+		uintptr(unsafe.Pointer(&rule)), 0, 0, 0)
+	if errno != 0 {
 		return errno
 	}
 	return nil

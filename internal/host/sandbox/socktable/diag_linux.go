@@ -92,7 +92,7 @@ func (d *diag) ask(request []byte, flags uint16, visit func(found []byte)) (err 
 	return err
 }
 
-// receive never waits, as the kernel writes each piece of an answer during the call before.
+// receive never waits, because the kernel has already written each piece of an answer during the previous call.
 func (d *diag) receive(visit func(found []byte)) (done bool, err error) {
 	n, _, err := unix.Recvfrom(d.socket, d.buffer, unix.MSG_DONTWAIT|unix.MSG_TRUNC)
 	if err != nil {

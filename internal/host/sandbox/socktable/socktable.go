@@ -74,7 +74,7 @@ func Named(name string) (sockets []uint64, err error) {
 	const state, inode, connected = 5, 6, "03"
 	name = strings.Join(strings.Fields(name), " ")
 	err = eachRow("unix", func(row []string) bool {
-		// What a listener has accepted, or has yet to, carries its name too.
+		// A listener's connections carry its name too, whether it has accepted them or not. They are left out.
 		bound := len(row) > inode && row[state] != connected && row[inode] != "0"
 		if bound && strings.Join(row[inode+1:], " ") == name {
 			sockets = append(sockets, number(row[inode]))

@@ -7,9 +7,9 @@ import (
 	"strings"
 )
 
-// hampered returns the name of a program, as the journal lists it, if the kernel keeps it from its work with no call
-// that the gate sees. No rule is named then, and an empty answer from lsof would pass for a true one.
-func hampered(entry string) (name string, ok bool) {
+// limitedProgram reports whether a journal entry is of a program that the sandbox limits without any call reaching the
+// gate, and returns its name. No rule is named in that case, so an empty answer from lsof would look like a true one.
+func limitedProgram(entry string) (name string, ok bool) {
 	program, args, _ := strings.Cut(entry, " ")
 	if !filepath.IsAbs(program) { // the shim
 		return "", false
@@ -21,7 +21,8 @@ func hampered(entry string) (name string, ok bool) {
 		return "iptables", true
 	case "ss", "netstat":
 		return name + " -p", slices.ContainsFunc(strings.Fields(args), func(arg string) bool {
-			return strings.HasPrefix(arg, "--pro") || arg[0] == '-' && !strings.HasPrefix(arg, "--") && strings.Contains(arg, "p")
+			shortOptions := arg[0] == '-' && !strings.HasPrefix(arg, "--")
+			return strings.HasPrefix(arg, "--pro") || shortOptions && strings.Contains(arg, "p")
 		})
 	}
 	if args == "" || os.Geteuid() == 0 { // a bare `mount` only lists
@@ -31,12 +32,12 @@ func hampered(entry string) (name string, ok bool) {
 	return name, err == nil && info.Mode()&(os.ModeSetuid|os.ModeSetgid) != 0
 }
 
-func (p *Process) noteHampered(programs []string) {
+func (p *Process) noteLimitedPrograms(programs []string) {
 	for _, entry := range programs {
-		if name, ok := hampered(entry); ok {
+		if name, ok := limitedProgram(entry); ok {
 			p.runner.mu.Lock()
-			if !slices.Contains(p.hampered, name) {
-				p.hampered = append(p.hampered, name)
+			if !slices.Contains(p.limitedPrograms, name) {
+				p.limitedPrograms = append(p.limitedPrograms, name)
 			}
 			p.runner.mu.Unlock()
 		}
@@ -47,11 +48,11 @@ func (p *Process) noteHampered(programs []string) {
 func (p *Process) Caveat() (text string, programs []string) {
 	p.runner.mu.Lock()
 	defer p.runner.mu.Unlock()
-	names := strings.Join(p.hampered, ", ")
-	for _, name := range p.hampered {
+	names := strings.Join(p.limitedPrograms, ", ")
+	for _, name := range p.limitedPrograms {
 		programs = append(programs, strings.TrimSuffix(name, " -p"))
 	}
-	if p.hampered = nil; names == "" {
+	if p.limitedPrograms = nil; names == "" {
 		return "", nil
 	}
 	return "the sandbox hides other processes' open files and withholds special rights, so " + names +
