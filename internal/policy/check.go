@@ -18,7 +18,7 @@ type Warning struct {
 
 func (w Warning) String() string { return fmt.Sprintf("%s: %s %s", w.Rule.Source, w.Rule, w.Message) }
 
-// Urgent reports a rule whose being shadowed is worth a warning on every run: a deny, or one typed just now.
+// Urgent reports whether every run should warn if r is shadowed. That is so for a deny, and for a --permission rule.
 func (r Rule) Urgent() bool { return r.Action == Deny || r.Source.File == "--permission" }
 
 // Check lists the rules that are shadowed or cannot match.
@@ -66,7 +66,7 @@ func (c *rule) shadows(earlier *rule) bool {
 	case c.catchAll, c.Pattern == earlier.Pattern:
 		return true
 	}
-	// Wildcards become unknown text, which only a "*" can take in.
+	// Wildcards become unknown text, which only a "*" matches.
 	widest := strings.ReplaceAll(strings.ReplaceAll(earlier.Pattern, "*", shell.Unknown), "?", shell.Unknown)
 	return Match(c.Pattern, widest)
 }
@@ -109,7 +109,8 @@ func (s survey) mistake(c *rule) string {
 	case permission == effect.Network && !strings.Contains(pattern, ":") && !strings.HasSuffix(pattern, "*"):
 		return fmt.Sprintf("cannot match without a port: write %q", pattern+":*")
 	case permission == effect.WebFetch && pattern[0] != '*' && !strings.HasPrefix(pattern, "http"):
-		return fmt.Sprintf("cannot match: the resource is the whole URL, so write %q", "https://"+strings.TrimRight(pattern, "/*")+"/*")
+		whole := "https://" + strings.TrimRight(pattern, "/*") + "/*"
+		return fmt.Sprintf("cannot match: the resource is the whole URL, so write %q", whole)
 	}
 	return ""
 }
@@ -117,7 +118,9 @@ func (s survey) mistake(c *rule) string {
 func (s survey) commandMistake(c *rule) string {
 	words := strings.Fields(c.Pattern)
 	switch {
-	case slices.ContainsFunc(words, func(w string) bool { return slices.Contains([]string{"|", "||", "&&", ";"}, strings.Trim(w, "*")) }):
+	case slices.ContainsFunc(words, func(w string) bool {
+		return slices.Contains([]string{"|", "||", "&&", ";"}, strings.Trim(w, "*"))
+	}):
 		return "will not match a pipeline or a list, which is judged part by part: write a rule for each command"
 	case slices.ContainsFunc(words, func(w string) bool { return strings.HasPrefix(strings.TrimLeft(w, "*"), ">") }):
 		return "will not match a redirection, which is judged by the edit rules"

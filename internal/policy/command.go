@@ -33,21 +33,23 @@ func (p *Policy) DecideCommand(c shell.Command, unconfined bool) Verdicts {
 		v = p.judge(&query{Request: &r})
 	}
 	if v.Action != Deny && (unconfined || !p.site.Kernel.Programs) {
-		v = p.doubt(v)
+		v = p.askIfCouldBeDenied(v)
 	}
 	if v.Action != Deny && !p.site.Kernel.Files && p.readOnly() {
-		v.Action, v.PersonOnly, v.standIn = Ask, true, true
+		v.Action, v.PersonOnly, v.strictAsk = Ask, true, true
 		v.Note = "this agent may not change files, and this host cannot hold a command to that"
 	}
 	if v.Action != Deny && !p.site.Kernel.Network && len(p.spec.Perimeter) > 0 {
-		v.Action, v.PersonOnly, v.standIn = Ask, true, true
+		v.Action, v.PersonOnly, v.strictAsk = Ask, true, true
 		v.Note = "a perimeter is set, and this host cannot hold a command to it"
 	}
-	// Where sudo's arguments are yet to be expanded, the question waits for the door, which sees them as they are.
-	atDoor := p.site.Kernel.All() && !unconfined && (c.Elevated || elevator(c) != "") && strings.Contains(blur(r.Resource), shell.Unknown)
-	// So it does where sudo is called by its path, as the door knows it by its bare name.
+	// If sudo's arguments are not expanded yet, the question waits for the door, which sees their final values.
+	unexpanded := func() bool { return strings.Contains(maskExpansions(r.Resource), shell.Unknown) }
+	atDoor := p.site.Kernel.All() && !unconfined && (c.Elevated || elevator(c) != "") && unexpanded()
+	// It also waits if sudo is called by its path, because the door knows it by its bare name.
 	atDoor = atDoor || p.site.Kernel.All() && !unseen && elevator(c) != "" && strings.Contains(c.Words[0], "/")
-	v.Deferred = v.Action == Ask && v.Rule.When == LookFirst && p.site.Kernel.All() && (atDoor || !unseen && elevator(c) == "")
+	canPause := p.site.Kernel.All() && (atDoor || !unseen && elevator(c) == "")
+	v.Deferred = v.Action == Ask && v.Rule.When == LookFirst && canPause
 	verdicts := Verdicts{p.grant(v)}
 	if unconfined && !c.Elevated || elevator(c) != "" && !c.Elevated {
 		leaving := p.Decide(commandRequest(effect.Unconfined, c))[0]
@@ -67,8 +69,8 @@ func (p *Policy) readOnly() bool {
 	})
 }
 
-// blur makes unknown the parts of a command that the shell may yet expand.
-func blur(text string) string {
+// maskExpansions replaces with Unknown the parts of a command that the shell may still expand.
+func maskExpansions(text string) string {
 	words := strings.Split(text, " ")
 	for i, word := range words {
 		if first := strings.IndexAny(word, "*?["); first >= 0 {
@@ -81,13 +83,14 @@ func blur(text string) string {
 	return strings.Join(words, " ")
 }
 
-// doubt asks a person about a command whose unknown arguments could make it a denied one.
-func (p *Policy) doubt(v Verdict) Verdict {
+// askIfCouldBeDenied asks a person about a command whose unknown arguments could make it a denied one.
+func (p *Policy) askIfCouldBeDenied(v Verdict) Verdict {
 	spellings := append([]string{v.Request.Resource}, v.Request.Aliases...)
 	for i, text := range spellings {
-		spellings[i] = blur(text)
+		spellings[i] = maskExpansions(text)
 	}
-	if !strings.Contains(spellings[0], shell.Unknown) || strings.Contains(program(v.Request.Command), shell.Unknown) && v.Action == Ask && !v.Request.Command.Elevated {
+	if !strings.Contains(spellings[0], shell.Unknown) ||
+		strings.Contains(program(v.Request.Command), shell.Unknown) && v.Action == Ask && !v.Request.Command.Elevated {
 		return v
 	}
 	for _, s := range append([]*stack{p.layers}, p.ceilings...) {
@@ -99,7 +102,8 @@ func (p *Policy) doubt(v Verdict) Verdict {
 		})
 		if c != nil && c.Action == Deny {
 			v = c.verdict(&v.Request)
-			v.Action, v.PersonOnly, v.standIn, v.Note = Ask, true, true, "an argument that is unknown until it runs could match this rule"
+			v.Action, v.PersonOnly, v.strictAsk = Ask, true, true
+			v.Note = "an argument that is unknown until it runs could match this rule"
 		}
 	}
 	return v
@@ -127,12 +131,12 @@ func (p *Policy) DecideExec(names, args []string) Verdict {
 	return strictest
 }
 
-// IsExpansionOf reports whether the bash ask v is about what the approved command ran as, once the shell had expanded it.
+// IsExpansionOf reports whether the bash ask v is about the approved command after the shell has expanded it.
 func (v Verdict) IsExpansionOf(approved shell.Command) bool {
 	if v.Request.Permission != effect.Bash || len(approved.Words) == 0 || len(v.Request.Command.Words) == 0 {
 		return false
 	}
-	args := strings.ReplaceAll(blur(strings.Join(approved.Words[1:], " ")), shell.Unknown, "*")
+	args := strings.ReplaceAll(maskExpansions(strings.Join(approved.Words[1:], " ")), shell.Unknown, "*")
 	return program(approved) == program(v.Request.Command) && glob(args, strings.Join(v.Request.Command.Words[1:], " "))
 }
 
@@ -140,7 +144,7 @@ func (v Verdict) IsExpansionOf(approved shell.Command) bool {
 func (p *Policy) DecideUnknownFile(permission effect.Permission, shown string) Verdict {
 	v := Verdict{
 		Request: Request{Permission: permission, Resource: shown}, Action: Ask,
-		Rule: builtIn(permission, "*", Ask), Layer: defaultsName, builtIn: true, standIn: true,
+		Rule: builtIn(permission, "*", Ask), Layer: defaultsName, builtIn: true, strictAsk: true,
 		Note: "the file is unknown until the command runs, and the kernel will not check it",
 	}
 	for _, s := range append([]*stack{p.layers}, p.ceilings...) {
@@ -151,14 +155,14 @@ func (p *Policy) DecideUnknownFile(permission effect.Permission, shown string) V
 	return v
 }
 
-// DecideArgument holds a word that may be a path to the specific denies, where the kernel will not.
+// DecideArgument checks a word that may be a path against the specific denies, where the kernel will not check it.
 func (p *Policy) DecideArgument(r Request) Verdicts {
-	r.TrustLevel, r.Scratch = FullyTrusted, true // as for scratch space, catch-alls step aside
+	r.TrustLevel, r.Scratch = FullyTrusted, true // As for scratch space, catch-alls do not apply.
 	return p.Decide(r).With(Deny)
 }
 
-// TrustLevel tells how a command line with these verdicts stands once it runs: by its weakest part,
-// as any of them may be the one to act. A line with no verdict on a command has earned no trust.
+// TrustLevel returns the level of a command line with these verdicts. It is the lowest level of any command in the
+// line, because any of them may be the one that acts. A line with no verdict on a command gets OnlyLooking.
 func (vs Verdicts) TrustLevel() TrustLevel {
 	var parts []TrustLevel
 	for _, v := range vs {

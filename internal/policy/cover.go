@@ -35,14 +35,14 @@ func (v Verdict) Kind() effect.Kind {
 	}
 }
 
-// General reports an ask by a rule that says nothing of this request in particular.
+// General reports an ask by a catch-all rule, which does not name this request.
 func (v Verdict) General() bool {
 	plain := v.Rule.When == "" || v.Rule.When == LookFirst
-	return v.Rule.CatchAll() && plain && v.Guard == "" && !v.standIn
+	return v.Rule.CatchAll() && plain && v.Guard == "" && !v.strictAsk
 }
 
-// Narrow reports an ask about something so particular, such as a key, that only an answer about that very thing lifts it.
-func (v Verdict) Narrow() bool { return v.Guard != "" || v.standIn || v.builtIn && !v.General() }
+// Narrow reports an ask that only an answer about exactly that resource lifts, such as the ask for a key file.
+func (v Verdict) Narrow() bool { return v.Guard != "" || v.strictAsk || v.builtIn && !v.General() }
 
 // BuiltIn reports whether the deciding rule is one of the defaults.
 func (v Verdict) BuiltIn() bool { return v.builtIn }
@@ -84,14 +84,18 @@ func (p *Policy) placeOf(r *Request, general bool) effect.Place {
 
 // Broad reports a folder that holds many unrelated things, so that one file in it does not stand for all beneath it.
 func (p *Policy) Broad(dir string) bool {
-	shared := []string{"/var/lib", "/var/log", "/var/tmp", "/var/cache", "/var/spool", "/usr/local", "/usr/lib", "/usr/share"}
+	shared := []string{
+		"/var/lib", "/var/log", "/var/tmp", "/var/cache", "/var/spool", "/usr/local", "/usr/lib", "/usr/share",
+	}
 	for _, name := range []string{"/.config", "/.local", "/.local/share", "/.cache"} {
 		shared = append(shared, p.site.Home+name)
 	}
-	return path.Dir(dir) == "/" || path.Dir(dir) == "/home" || fspath.Within(p.site.Home, dir) || slices.Contains(shared, dir)
+	return path.Dir(dir) == "/" || path.Dir(dir) == "/home" || fspath.Within(p.site.Home, dir) ||
+		slices.Contains(shared, dir)
 }
 
-// CoveredBy reports whether c lifts the ask v. The function fresh says whether the command has made, or is making, a file.
+// CoveredBy reports whether c lifts the ask v. The function fresh says whether the command has made, or is making, a
+// file.
 func (v Verdict) CoveredBy(c effect.Cover, fresh func(name string) bool) bool {
 	if c.Kind != effect.AnyKind && c.Kind != v.Kind() {
 		return false
@@ -100,7 +104,7 @@ func (v Verdict) CoveredBy(c effect.Cover, fresh func(name string) bool) bool {
 	if !inPlace(r, c.Place, fresh) {
 		return false
 	}
-	needsPerson := v.PersonOnly || v.Guard != "" || v.standIn
+	needsPerson := v.PersonOnly || v.Guard != "" || v.strictAsk
 	switch {
 	case c.Lifts == effect.OrdinaryAsks && !needsPerson:
 		return true
@@ -149,7 +153,7 @@ func foundBy(pattern, name string) bool {
 	}
 	for i, part := range patterns {
 		hidden := strings.HasPrefix(names[i], ".") && !strings.HasPrefix(part, ".")
-		// To Match, "[!" is no negation.
+		// path.Match writes a negated class as "[^", where the shell has "[!".
 		if ok, _ := path.Match(strings.ReplaceAll(part, "[!", "[^"), names[i]); !ok || hidden {
 			return false
 		}

@@ -91,7 +91,7 @@ func (index storeIndex) find(name string) string {
 	for start := 1; start < len(name); {
 		part, _, deeper := strings.Cut(name[start:], "/")
 		for _, s := range index[stem(part)] {
-			if s.folder == deeper && s.isAt(name[:start], part) && !s.spares(name) {
+			if s.folder == deeper && s.isAt(name[:start], part) && !s.isPublicFile(name) {
 				return s.pattern
 			}
 		}
@@ -151,8 +151,8 @@ func isEnvCopy(name string) bool {
 	return found && suffix != "" && suffix[0] != '.' && !isLetter(rune(suffix[0])) && !isSample(name)
 }
 
-// spares reports the files of s, or named after it, that hold no secret.
-func (s store) spares(name string) bool {
+// isPublicFile reports whether name is a file in s, or named after s, that holds no secret.
+func (s store) isPublicFile(name string) bool {
 	if s.folder {
 		return s.pattern == "*/.ssh/*" && isPublicSSHFile(name)
 	}

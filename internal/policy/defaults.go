@@ -42,7 +42,9 @@ func Defaults(site Site, builtInPrimary bool) Layer {
 		each(effect.Read, Ask, "*.env *.env.*"),
 		each(effect.Read, Allow, "*.env.example"),
 		// Every run of the go command reads its installation's go.env.
-		each(effect.Read, Allow, "/usr/*/go.env /opt/*/go.env /snap/go/*/go.env /nix/store/*/go.env ~/sdk/go*/go.env */golang.org/toolchain@*/go.env"),
+		each(effect.Read, Allow,
+			"/usr/*/go.env /opt/*/go.env /snap/go/*/go.env /nix/store/*/go.env ~/sdk/go*/go.env "+
+				"*/golang.org/toolchain@*/go.env"),
 		[]Rule{builtIn(effect.Read, "*", Allow).when(Listing)},
 		each(effect.Glob, Allow, "*"),
 		each(effect.Grep, Allow, "*"),
@@ -62,18 +64,20 @@ func Defaults(site Site, builtInPrimary bool) Layer {
 		builtIn(effect.External, "/var/log/*", Allow).when(Reading),
 		lookFirst(),
 	)
-	for _, permission := range []effect.Permission{effect.WebFetch, effect.Network, effect.Unconfined, effect.DoomLoop} {
+	for _, permission := range []effect.Permission{
+		effect.WebFetch, effect.Network, effect.Unconfined, effect.DoomLoop,
+	} {
 		rules = append(rules, builtIn(permission, "*", Ask))
 	}
 	for _, permission := range []effect.Permission{effect.Task, effect.TodoWrite, effect.Skill} {
 		rules = append(rules, builtIn(permission, "*", Allow))
 	}
-	conversing := Deny
+	dialogueAction := Deny
 	if builtInPrimary {
-		conversing = Allow
+		dialogueAction = Allow
 	}
 	for _, permission := range []effect.Permission{effect.Question, effect.PlanEnter, effect.PlanExit} {
-		rules = append(rules, builtIn(permission, "*", conversing))
+		rules = append(rules, builtIn(permission, "*", dialogueAction))
 	}
 	return Layer{Name: defaultsName, Rules: rules, Default: true}
 }
@@ -84,7 +88,9 @@ func ReadOnly(agent string, own []Layer) Ceiling {
 	deny := Rule{Permission: string(effect.Edit), Pattern: "*", Action: Deny, Source: Source{File: readOnlySource}}
 	ceiling := Ceiling{{Name: "the " + agent + " agent", Rules: []Rule{deny}}}
 	for _, layer := range own {
-		layer.Rules = slices.DeleteFunc(slices.Clone(layer.Rules), func(r Rule) bool { return Canonical(r.Permission) != effect.Edit })
+		layer.Rules = slices.DeleteFunc(slices.Clone(layer.Rules), func(r Rule) bool {
+			return Canonical(r.Permission) != effect.Edit
+		})
 		ceiling = append(ceiling, layer)
 	}
 	return ceiling

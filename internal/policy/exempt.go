@@ -2,15 +2,19 @@ package policy
 
 import "ambit/internal/policy/effect"
 
-// neededByPrograms is what catch-alls and look first leave alone.
+// neededByPrograms lists the files that any program needs. Catch-alls and look first do not stop their use.
 func neededByPrograms(s *Site) Layer {
-	const devices = "/dev/null /dev/zero /dev/full /dev/random /dev/urandom /dev/tty /dev/ptmx /dev/pts/ptmx /dev/stdin /dev/stdout /dev/stderr /dev/fd/*"
+	const devices = "/dev/null /dev/zero /dev/full /dev/random /dev/urandom /dev/tty /dev/ptmx /dev/pts/ptmx " +
+		"/dev/stdin /dev/stdout /dev/stderr /dev/fd/*"
 	return fixedList("what programs need",
 		each(effect.Read, Ask, devices+`
-			/usr/* /bin/* /sbin/* /lib/* /lib32/* /lib64/* /libx32/* /nix/store/* /snap/* /proc/* /sys/* /etc/* /dev/kmsg
-			/var/lib/dpkg/* /var/lib/apt/* /var/cache/apt/* /var/lib/rpm/* /var/lib/dnf/* /var/cache/dnf/* /var/lib/pacman/*
+			/usr/* /bin/* /sbin/* /lib/* /lib32/* /lib64/* /libx32/* /nix/store/* /snap/* /proc/* /sys/* /etc/* `+
+			`/dev/kmsg
+			/var/lib/dpkg/* /var/lib/apt/* /var/cache/apt/* /var/lib/rpm/* /var/lib/dnf/* /var/cache/dnf/* `+
+			`/var/lib/pacman/*
 			/var/lib/sss/mc/* /var/lib/locales/* /var/cache/ldconfig/* /var/cache/fontconfig/* /var/cache/man/*
-			/run/utmp /run/mount/* /run/udev/data/* /run/resolvconf/* /run/systemd/resolve/* /run/systemd/userdb/* /run/systemd/sessions/*
+			/run/utmp /run/mount/* /run/udev/data/* /run/resolvconf/* /run/systemd/resolve/* /run/systemd/userdb/* `+
+			`/run/systemd/sessions/*
 			/run/systemd/container /run/NetworkManager/resolv.conf /run/log/journal/*
 			~/.gitconfig ~/.config/git/* ~/.terminfo/* ~/.config/go/env`),
 		beneath(effect.Read, Ask, s.Toolchains...),

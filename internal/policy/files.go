@@ -41,7 +41,7 @@ func (p *Policy) decideFile(r *Request) Verdicts {
 		}
 		verdicts = append(verdicts, p.grant(outside))
 	} else if i := slices.IndexFunc(r.Aliases, func(typed string) bool { return !p.inProject(typed) }); i >= 0 {
-		// A way into the project from outside answers to the rules that name that way.
+		// A link from outside into the project is also judged by the rules that name the link's path.
 		way := Request{Permission: effect.External, Resource: r.Aliases[i], Folder: r.Folder, TrustLevel: r.TrustLevel}
 		way.Changing = r.Changing || r.Permission == effect.Edit
 		if v := p.specificOnly(&way); v.Action > Allow {
@@ -63,13 +63,15 @@ func (p *Policy) decideExternal(r *Request, access effect.Permission) Verdict {
 	outside := *r
 	outside.Permission, outside.Changing = effect.External, r.Changing || access == effect.Edit
 	if access == effect.Read && fspath.Within(r.Resource, p.site.output()) {
-		return Verdict{Request: outside, Action: Allow, Rule: builtIn(effect.External, p.site.output()+"/*", Allow), Layer: defaultsName}
+		rule := builtIn(effect.External, p.site.output()+"/*", Allow)
+		return Verdict{Request: outside, Action: Allow, Rule: rule, Layer: defaultsName}
 	}
 	q := &query{Request: &outside, access: access, waives: p.waiver(r, access)}
-	if access != effect.Read || !slices.ContainsFunc(p.site.Skills, func(dir string) bool { return fspath.Within(r.Resource, dir) }) {
+	holdsFile := func(dir string) bool { return fspath.Within(r.Resource, dir) }
+	if access != effect.Read || !slices.ContainsFunc(p.site.Skills, holdsFile) {
 		return p.judge(q)
 	}
-	// In a loaded skill's folder catch-alls step aside, but not a ceiling's.
+	// In a loaded skill's folder, only a ceiling's catch-alls apply.
 	v := p.verdict(p.layers, &query{Request: &outside, access: access, waives: func(*rule) string { return noteSkill }})
 	for _, ceiling := range p.ceilings {
 		v = stricter(v, p.verdict(ceiling, q))
@@ -77,13 +79,14 @@ func (p *Policy) decideExternal(r *Request, access effect.Permission) Verdict {
 	return v
 }
 
-// namesAbsolutely reports whether an absolute allow of the user's is for this
-// path. One for editing covers reading, but not the other way round.
+// namesAbsolutely reports whether the user has allowed this path by an absolute pattern. A rule for editing covers
+// reading too, but not the other way round.
 func (p *Policy) namesAbsolutely(r *Request) bool {
 	for _, permission := range []effect.Permission{r.Permission, effect.Edit} {
 		as := *r
 		as.Permission = permission
-		if c := p.lastMatch(p.layers, &query{Request: &as}); c != nil && c.Action == Allow && c.absolute && !c.layer.Default {
+		c := p.lastMatch(p.layers, &query{Request: &as})
+		if c != nil && c.Action == Allow && c.absolute && !c.layer.Default {
 			return true
 		}
 	}
@@ -92,10 +95,11 @@ func (p *Policy) namesAbsolutely(r *Request) bool {
 
 // specificOnly is the verdict if a specific rule decides r, and allow if not.
 func (p *Policy) specificOnly(r *Request) Verdict {
-	return p.judge(&query{Request: r, access: effect.Read, waives: func(*rule) string { return "no specific rule names it" }})
+	waives := func(*rule) string { return "no specific rule names it" }
+	return p.judge(&query{Request: r, access: effect.Read, waives: waives})
 }
 
-// waiver says which catch-alls step aside so that a command can run.
+// waiver returns a function that says why a catch-all does not stop this command, or "" if it does.
 func (p *Policy) waiver(r *Request, access effect.Permission) func(*rule) string {
 	if r.TrustLevel == NoCommand {
 		return nil
@@ -104,7 +108,8 @@ func (p *Policy) waiver(r *Request, access effect.Permission) func(*rule) string
 		// A bash rule lets a command run, read and connect. It does not say where it may make changes.
 		changesOutside := c.name == string(effect.External) && access == effect.Edit && r.TrustLevel < FullyTrusted
 		switch {
-		case r.TrustLevel >= AllowedByCatchAll && c.Action == Ask && c.layer.Default && !c.layer.Firm && !changesOutside:
+		case r.TrustLevel >= AllowedByCatchAll && c.Action == Ask && c.layer.Default && !c.layer.Firm &&
+			!changesOutside:
 			return noteApproved
 		case p.isNeeded(r):
 			return noteNeeded
@@ -112,7 +117,8 @@ func (p *Policy) waiver(r *Request, access effect.Permission) func(*rule) string
 			return noteServer
 		case p.isCache(r) && (access == effect.Read || c.Action != Deny || !c.covers(effect.Edit)):
 			return noteCache
-		case r.TrustLevel >= AllowedByRule && access == effect.Edit && c.Action == Ask && !c.layer.Managed && p.inProject(r.Resource):
+		case r.TrustLevel >= AllowedByRule && access == effect.Edit && c.Action == Ask && !c.layer.Managed &&
+			p.inProject(r.Resource):
 			return noteApproved
 		}
 		return ""
@@ -126,7 +132,8 @@ func (p *Policy) Pause(r Request) Verdict {
 
 // Closed is the verdict on something that no rule or answer can open.
 func Closed(r Request, why string) Verdict {
-	return Verdict{Request: r, Action: Deny, Rule: builtIn(r.Permission, r.Resource, Deny), Layer: defaultsName, Note: why}
+	rule := builtIn(r.Permission, r.Resource, Deny)
+	return Verdict{Request: r, Action: Deny, Rule: rule, Layer: defaultsName, Note: why}
 }
 
 // DecideUnruled judges an effect that no rule can name: one on a process outside the command, or listening where

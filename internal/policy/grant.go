@@ -72,8 +72,8 @@ func (v Verdict) liftedBy(g Grant) bool {
 	return !v.Narrow() && g.Matches(r.Resource)
 }
 
-// Similar reports whether Always on c would give g's own pattern. To match the pattern is not enough: "find *"
-// is not for find -delete, nor "sh ctl.sh *" for sh ctl.sh stop.
+// Similar reports whether Always on c would give exactly g's pattern. Matching the pattern is not enough: "find *" must
+// not cover find -delete, and "sh ctl.sh *" must not cover sh ctl.sh stop.
 func Similar(g Grant, c shell.Command) bool {
 	if !g.Open || g.Permission != string(effect.Bash) {
 		return false
@@ -97,7 +97,9 @@ func (p *Policy) grant(v Verdict) Verdict {
 // Granted returns the ask v as g has lifted it.
 func (v Verdict) Granted(g Grant) Verdict {
 	v.Action, v.PersonOnly, v.Deferred, v.builtIn, v.Grant = Allow, false, false, false, &g
-	v.Rule = Rule{Permission: g.Permission, Pattern: g.Pattern(), Action: Allow, Source: Source{File: "an Always answer"}}
+	v.Rule = Rule{
+		Permission: g.Permission, Pattern: g.Pattern(), Action: Allow, Source: Source{File: "an Always answer"},
+	}
 	v.Layer = "this session"
 	return v
 }

@@ -41,12 +41,13 @@ func (p *Policy) guardFile(v Verdict) Verdict {
 func (p *Policy) isHookTemplate(r *Request) bool {
 	return slices.ContainsFunc(p.site.GitDirs, func(dir string) bool {
 		module, ok := strings.CutPrefix(r.Resource, dir+"/modules/")
-		return ok && (r.Folder && path.Base(module) == "hooks" || path.Base(path.Dir(module)) == "hooks" && path.Ext(module) == ".sample")
+		inHooks := path.Base(path.Dir(module)) == "hooks"
+		return ok && (r.Folder && path.Base(module) == "hooks" || inHooks && path.Ext(module) == ".sample")
 	})
 }
 
-// namesFile reports whether c is an allow that was written with this guarded file in mind.
-// One that takes in ordinary files around it too, such as "~/*" or "*.json", was not.
+// namesFile reports whether c is an allow that was written for this guarded file. A pattern that also matches ordinary
+// files around it, such as "~/*" or "*.json", was not.
 func (p *Policy) namesFile(c *rule, r *Request) bool {
 	name := r.Resource
 	if c == nil || c.Action != Allow || c.catchAll || c.layer.Default {
@@ -54,7 +55,8 @@ func (p *Policy) namesFile(c *rule, r *Request) bool {
 	}
 	for dir := name; dir != "/"; {
 		dir = path.Dir(dir)
-		other := Request{Permission: effect.Edit, Resource: path.Join(dir, "any file"+path.Ext(strings.TrimPrefix(path.Base(name), ".")))}
+		extension := path.Ext(strings.TrimPrefix(path.Base(name), "."))
+		other := Request{Permission: effect.Edit, Resource: path.Join(dir, "any file"+extension)}
 		_, guarded := p.lists(p.guarded, &other)
 		hooks := r.Planting && path.Base(dir) == "hooks"
 		if !guarded && !hooks && c.matches(p.subject(&other, other.Resource)) {
@@ -73,22 +75,28 @@ func controls() []control {
 	return []control{
 		{"*/docker.sock */docker/*.sock */containerd.sock* */podman.sock */crio.sock */buildkitd.sock *:2375 *:2376",
 			"docker docker-compose podman nerdctl ctr crictl buildctl"},
-		{"*/systemd/private */systemd/io.systemd.* */system_bus_socket /run/user/*/bus @/tmp/dbus-* /tmp/dbus-* */run/initctl",
-			"systemctl systemd-run systemd-analyze loginctl hostnamectl timedatectl localectl machinectl networkctl resolvectl busctl dbus-send gdbus nmcli firewall-cmd"},
+		{"*/systemd/private */systemd/io.systemd.* */system_bus_socket /run/user/*/bus @/tmp/dbus-* /tmp/dbus-* " +
+			"*/run/initctl",
+			"systemctl systemd-run systemd-analyze loginctl hostnamectl timedatectl localectl machinectl networkctl " +
+				"resolvectl busctl dbus-send gdbus nmcli firewall-cmd"},
 		{"*/tmux-*/* */screen/S-*/*", "tmux screen"},
-		{"*/lxd/unix.socket* */incus/unix.socket* */libvirt/*-sock */snapd.socket */supervisor.sock", "lxc incus virsh snap supervisorctl"},
+		{
+			"*/lxd/unix.socket* */incus/unix.socket* */libvirt/*-sock */snapd.socket */supervisor.sock",
+			"lxc incus virsh snap supervisorctl",
+		},
 		{"*/.X11-unix/*", ""},
 	}
 }
 
 func (p *Policy) decideNetwork(r *Request) Verdict {
-	if v, denied := p.beyond(r); denied {
+	if v, denied := p.perimeterDeny(r); denied {
 		return v
 	}
 	v := p.judge(&query{Request: r, waives: p.waiver(r, effect.Network)})
 	address := strings.TrimPrefix(r.Resource, "unix:")
 	for _, kind := range controls() {
-		if r.Scratch || !slices.ContainsFunc(strings.Fields(kind.sockets), func(s string) bool { return glob(s, address) }) {
+		matches := func(pattern string) bool { return glob(pattern, address) }
+		if r.Scratch || !slices.ContainsFunc(strings.Fields(kind.sockets), matches) {
 			continue
 		}
 		if v.Action == Deny && !v.Rule.CatchAll() {
@@ -100,7 +108,8 @@ func (p *Policy) decideNetwork(r *Request) Verdict {
 		}
 		return p.decideLeaving(r, client)
 	}
-	// A server that is under look first too pauses for itself. One that may act could be a tunnel.
+	// A connection to the session's own server need not pause if that server is under look first too, because the
+	// server pauses at its own effects. A server that may act could be a tunnel.
 	if r.TrustLevel == OnlyLooking && v.Action == Allow && !p.isNeeded(r) && r.Server != OnlyLooking {
 		return p.Pause(*r)
 	}
@@ -108,7 +117,7 @@ func (p *Policy) decideNetwork(r *Request) Verdict {
 	return v
 }
 
-// decideFetch holds a URL to the denies that were written under network too.
+// decideFetch judges a URL by the webfetch rules, and by the denies under network too.
 func (p *Policy) decideFetch(r *Request) Verdicts {
 	verdicts := Verdicts{p.grant(p.judge(&query{Request: r}))}
 	if u, err := url.Parse(r.Resource); err == nil && u.Host != "" {
@@ -125,10 +134,11 @@ func (p *Policy) decideFetch(r *Request) Verdicts {
 
 // DecideDial returns the denies, written under network, of a connection that a tool of ambit's own would make.
 func (p *Policy) DecideDial(r Request) Verdicts {
-	if v, denied := p.beyond(&r); denied {
+	if v, denied := p.perimeterDeny(&r); denied {
 		return Verdicts{v}
 	}
-	return Verdicts{p.judge(&query{Request: &r, skips: func(c *rule) bool { return c.name != string(effect.Network) }})}.With(Deny)
+	skips := func(c *rule) bool { return c.name != string(effect.Network) }
+	return Verdicts{p.judge(&query{Request: &r, skips: skips})}.With(Deny)
 }
 
 func program(c shell.Command) string {
@@ -138,7 +148,7 @@ func program(c shell.Command) string {
 	return path.Base(c.Words[0])
 }
 
-// elevator returns c's program if that is sudo or its kin.
+// elevator returns c's program if that runs a command as another user, as sudo does.
 func elevator(c shell.Command) string {
 	if name := program(c); shell.Elevates(name) {
 		return name
@@ -146,28 +156,32 @@ func elevator(c shell.Command) string {
 	return ""
 }
 
-// decideLeaving judges an unconfined run or a control socket. A specific bash rule for client, if there is one, names it.
+// decideLeaving judges an unconfined run or a control socket. A specific bash rule for client counts as a rule that
+// names the request.
 func (p *Policy) decideLeaving(r *Request, client string) Verdict {
-	v := p.naming(p.layers, r, client).verdict(r)
+	v := p.ruleNaming(p.layers, r, client).verdict(r)
 	if v.Action == 0 {
 		v = Verdict{Request: *r, Action: Ask, Rule: builtIn(r.Permission, "*", Ask), Layer: defaultsName, builtIn: true}
-		if c := p.layers.shutsOut(); c != nil {
+		if c := p.layers.catchAllDeny(); c != nil {
 			v = c.verdict(r)
 			v.Note = "outside the sandbox this deny would not hold. To allow it, add to \"permission\": " + lineToAdd(r)
 		}
 	}
 	for _, ceiling := range p.ceilings {
-		if c := p.naming(ceiling, r, client); c != nil {
+		if c := p.ruleNaming(ceiling, r, client); c != nil {
 			v = stricter(v, c.verdict(r))
-		} else if i := slices.IndexFunc(ceiling.rules, func(c *rule) bool { return c.Action == Deny }); i >= 0 && v.Action != Deny {
+		} else if i := slices.IndexFunc(ceiling.rules, isDeny); i >= 0 && v.Action != Deny {
 			v = ceiling.rules[i].verdict(r)
-			v.Note = "outside the sandbox this limit would not hold. Only " + v.Layer + " can allow it, with: " + lineToAdd(r)
+			v.Note = "outside the sandbox this limit would not hold. Only " + v.Layer + " can allow it, with: " +
+				lineToAdd(r)
 		}
 	}
-	v = p.keepWithin(v, client)
+	v = p.enforcePerimeter(v, client)
 	v.Guard, v.PersonOnly = Leaving, v.Action == Ask
 	return v
 }
+
+func isDeny(c *rule) bool { return c.Action == Deny }
 
 func lineToAdd(r *Request) string {
 	pattern := r.Resource
@@ -177,15 +191,16 @@ func lineToAdd(r *Request) string {
 	return fmt.Sprintf(`%q: {%q: "ask"}`, r.Permission, pattern)
 }
 
-// naming returns the rule of s that names a way out of the sandbox, or nil.
-func (p *Policy) naming(s *stack, r *Request, client string) *rule {
+// ruleNaming returns the rule of s that names a way out of the sandbox, or nil.
+func (p *Policy) ruleNaming(s *stack, r *Request, client string) *rule {
 	names := func(c *rule) bool { return !c.layer.Default && (!c.layer.Untrusted || c.Action == Deny) }
 	found := p.lastMatch(s, &query{Request: r, skips: func(c *rule) bool {
 		if r.Permission == effect.Unconfined {
 			return !names(c) || c.name != string(effect.Unconfined)
 		}
 		return !names(c) || c.catchAll || c.Action != Deny &&
-			(p.matchesSpelling(c, r, anyAddress(r.Resource)) || r.Host != "" && p.matchesSpelling(c, r, anyAddress(r.Host)))
+			(p.matchesSpelling(c, r, anyAddress(r.Resource)) ||
+				r.Host != "" && p.matchesSpelling(c, r, anyAddress(r.Host)))
 	}})
 	if found != nil || client == "" {
 		return found
@@ -209,9 +224,11 @@ func anyAddress(like string) string {
 	return like[:strings.LastIndexByte(like, ':')+1] + "any port"
 }
 
-// shutsOut returns a catch-all deny for files or the network, or nil.
-func (s *stack) shutsOut() *rule {
-	for _, permission := range []effect.Permission{effect.Read, effect.Edit, effect.External, effect.Network, effect.Unconfined} {
+// catchAllDeny returns a catch-all deny for files or the network, or nil.
+func (s *stack) catchAllDeny() *rule {
+	for _, permission := range []effect.Permission{
+		effect.Read, effect.Edit, effect.External, effect.Network, effect.Unconfined,
+	} {
 		if c := s.catchAll(permission); c != nil && c.Action == Deny {
 			return c
 		}

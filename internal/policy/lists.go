@@ -45,14 +45,16 @@ func closedFiles(s *Site) Layer {
 
 const startUpFiles = `
 	*/.bashrc */.bash_profile */.bash_login */.bash_logout */.bash_aliases */.profile */.zshrc */.zshenv */.zprofile
-	*/.zlogin */.zlogout */.kshrc */.cshrc */.tcshrc */.pam_environment ~/.bashrc.d/* ~/.config/fish/* ~/.config/environment.d/*
+	*/.zlogin */.zlogout */.kshrc */.cshrc */.tcshrc */.pam_environment ~/.bashrc.d/* ~/.config/fish/* ` +
+	`~/.config/environment.d/*
 	/etc/profile /etc/profile.d/* /etc/bash.bashrc /etc/bashrc /etc/bash_completion.d/* /etc/zsh/* /etc/environment
 	/etc/ld.so.preload /etc/rc.local /etc/update-motd.d/*
 	*/.ssh */.ssh/* /etc/ssh/* /etc/pam.d/* /etc/sudoers /etc/sudoers.d/* /etc/sudo.conf /etc/doas.conf
 	/etc/crontab /etc/anacrontab /etc/cron.* /var/spool/cron/* /var/spool/at/*
 	/etc/systemd/* /etc/init.d/* /run/systemd/* /usr/lib/systemd/* /lib/systemd/* /usr/local/lib/systemd/*
 	~/.config/systemd/* ~/.local/share/systemd/* /run/user/*/systemd/*
-	/proc/sysrq-trigger /sys/fs/cgroup/* /proc/sys/kernel/core_pattern /proc/sys/kernel/modprobe /proc/sys/fs/binfmt_misc/* /sys/kernel/uevent_helper
+	/proc/sysrq-trigger /sys/fs/cgroup/* /proc/sys/kernel/core_pattern /proc/sys/kernel/modprobe ` +
+	`/proc/sys/fs/binfmt_misc/* /sys/kernel/uevent_helper
 	~/.gitconfig ~/.config/git/config /etc/gitconfig`
 
 // guardedFiles are those through which code could run later, outside the sandbox.
@@ -67,7 +69,9 @@ func guardedFiles(s *Site) Layer {
 	)
 	for _, dir := range s.GitDirs {
 		rules = append(rules, beneath(effect.Edit, Ask, dir+"/hooks")...)
-		for _, name := range []string{"", "/config", "/config.worktree", "/commondir", "/modules/*/config", "/modules/*/hooks/*"} {
+		for _, name := range []string{
+			"", "/config", "/config.worktree", "/commondir", "/modules/*/config", "/modules/*/hooks/*",
+		} {
 			rules = append(rules, builtIn(effect.Edit, dir+name, Ask))
 		}
 	}
@@ -79,5 +83,7 @@ func guardedFiles(s *Site) Layer {
 
 // FixedLists returns the lists that no config changes, for display.
 func (p *Policy) FixedLists() []Layer {
-	return []Layer{closedFiles(p.site), secretFiles(), guardedFiles(p.site), neededByPrograms(p.site), toolchainCaches(p.site)}
+	return []Layer{
+		closedFiles(p.site), secretFiles(), guardedFiles(p.site), neededByPrograms(p.site), toolchainCaches(p.site),
+	}
 }

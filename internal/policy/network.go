@@ -27,7 +27,8 @@ func (p *Policy) matchesSpelling(c *rule, r *Request, text string) bool {
 		return c.matches(p.subject(r, text))
 	}
 	host, port := splitAddress(c.Pattern)
-	if name, _ := splitAddress(text); c.Action == Allow && numeric(host) && strings.ContainsAny(host, "0123456789") && !numeric(name) {
+	name, _ := splitAddress(text)
+	if c.Action == Allow && numeric(host) && strings.ContainsAny(host, "0123456789") && !numeric(name) {
 		return false // anyone can have a name that "10.0.*" matches
 	}
 	return Match(c.Pattern, text) || glob(host+":"+port, text)
@@ -40,7 +41,8 @@ func (p *Policy) spellingDenied(rules []*rule, q *query) *rule {
 		return nil
 	}
 	spellings := [][]string{{q.Resource}}
-	if strings.HasPrefix(q.Host, "localhost:") { // not another host's name, but the same thing said otherwise
+	// This is another spelling of the same address, not another host's name.
+	if strings.HasPrefix(q.Host, "localhost:") {
 		spellings[0] = append(spellings[0], q.Host)
 	} else if q.Host != "" {
 		spellings = append(spellings, []string{q.Host})
@@ -49,11 +51,13 @@ func (p *Policy) spellingDenied(rules []*rule, q *query) *rule {
 		spellings = append(spellings, []string{alias})
 	}
 	matches := func(c *rule, texts []string) bool {
-		return q.admits(c) && slices.ContainsFunc(texts, func(text string) bool { return p.matchesSpelling(c, q.Request, text) })
+		return q.admits(c) &&
+			slices.ContainsFunc(texts, func(text string) bool { return p.matchesSpelling(c, q.Request, text) })
 	}
 	for _, texts := range spellings {
 		c := fold(rules, func(c *rule) bool { return matches(c, texts) })
-		if c != nil && c.Action == Deny && slices.ContainsFunc(spellings, func(other []string) bool { return !matches(c, other) }) {
+		misses := func(other []string) bool { return !matches(c, other) }
+		if c != nil && c.Action == Deny && slices.ContainsFunc(spellings, misses) {
 			return c
 		}
 	}
@@ -69,7 +73,8 @@ func (p *Policy) HostNames(port string) []string {
 				continue
 			}
 			host, ports := splitAddress(c.Pattern)
-			if !strings.ContainsAny(host, "*?:/[") && !numeric(host) && host != "unix" && host != "localhost" && glob(ports, port) {
+			if !strings.ContainsAny(host, "*?:/[") && !numeric(host) && host != "unix" && host != "localhost" &&
+				glob(ports, port) {
 				names = append(slices.DeleteFunc(names, func(name string) bool { return name == host }), host)
 			}
 		}
@@ -83,6 +88,7 @@ func resolverNote(v Verdict) string {
 	if v.Action == Allow || !strings.HasSuffix(address, ":53") && !strings.HasSuffix(address, "/io.systemd.Resolve") {
 		return v.Note
 	}
-	return fmt.Sprintf("this is the DNS resolver, which a program that ignores the proxy needs to find a host by name. "+
+	return fmt.Sprintf("this is the DNS resolver, which a program that ignores the proxy "+
+		"needs to find a host by name. "+
 		`A lookup can carry data out, so it needs a rule too: "network": {%q: "allow"}`, address)
 }

@@ -43,7 +43,8 @@ func (p *Policy) Outline(permission effect.Permission) Outline {
 			if c.catchAll || c.layer.Default || c.layer.Untrusted || idle {
 				continue
 			}
-			if list := lists[c.Action]; !slices.Contains(*list, c.Pattern) && p.sample(permission, c.Pattern) == c.Action {
+			list := lists[c.Action]
+			if !slices.Contains(*list, c.Pattern) && p.sample(permission, c.Pattern) == c.Action {
 				*list = append(*list, c.Pattern)
 			}
 		}

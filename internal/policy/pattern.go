@@ -56,14 +56,17 @@ func (p *Policy) compilePath(c *rule, pattern string) {
 		if c.Action != Allow && !c.layer.Default && !strings.HasSuffix(glob, "*") {
 			f.inside = strings.TrimSuffix(f.glob, "/") + "/*"
 		}
-		for piece := range strings.FieldsFuncSeq(f.glob, func(r rune) bool { return r == '*' || r == '?' || r == '/' }) {
+		isSeparator := func(r rune) bool { return r == '*' || r == '?' || r == '/' }
+		for piece := range strings.FieldsFuncSeq(f.glob, isSeparator) {
 			if len(piece) > len(f.needle) {
 				f.needle = piece
 			}
 		}
 		c.forms = append(c.forms, f)
 		if c.Action != Allow && strings.Contains(f.glob, "/**/") { // as in a .gitignore, it may stand for no folder
-			c.forms = append(c.forms, form{anchor, strings.ReplaceAll(f.glob, "/**/", "/"), strings.ReplaceAll(f.inside, "/**/", "/"), f.needle})
+			c.forms = append(c.forms, form{
+				anchor, strings.ReplaceAll(f.glob, "/**/", "/"), strings.ReplaceAll(f.inside, "/**/", "/"), f.needle,
+			})
 		}
 	}
 	if folder, ok := strings.CutSuffix(pattern, "/"); ok && folder != "" {
@@ -96,7 +99,8 @@ func (p *Policy) compilePath(c *rule, pattern string) {
 		}
 		fixed, rest = pattern[:slash], pattern[slash:]
 	}
-	typed, resolved := path.Join(base, fixed), p.resolve(strings.TrimSuffix(base, "/")+"/"+strings.TrimPrefix(fixed, "/"))
+	typed := path.Join(base, fixed)
+	resolved := p.resolve(strings.TrimSuffix(base, "/") + "/" + strings.TrimPrefix(fixed, "/"))
 	add(resolved, rest)
 	if typed != resolved {
 		add(typed, rest)
@@ -141,7 +145,7 @@ func (c *rule) matchesPath(s subject) bool {
 		if !strings.Contains(name, f.needle) {
 			continue
 		}
-		// "dir/*" speaks of the folder too: of listing it, and of making it.
+		// "dir/*" also matches the folder itself, for listing it and for making it.
 		if glob(f.glob, name) || f.inside != "" && glob(f.inside, name) || s.folder && glob(f.glob, name+"/") {
 			return true
 		}

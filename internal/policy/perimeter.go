@@ -14,8 +14,8 @@ func outside(r *Request, l perimeter.List, note string) Verdict {
 	return Verdict{Request: *r, Action: Deny, Rule: rule, Layer: perimeterName, Note: note}
 }
 
-// beyond returns the deny for a connection that the perimeter rules out. No rule or answer lifts it.
-func (p *Policy) beyond(r *Request) (v Verdict, denied bool) {
+// perimeterDeny returns the deny for a connection that the perimeter rules out. No rule or answer lifts it.
+func (p *Policy) perimeterDeny(r *Request) (v Verdict, denied bool) {
 	var out *perimeter.OutsideError
 	for _, at := range p.places(r) {
 		if out = p.spec.Perimeter.RulesOut(at); out == nil {
@@ -25,10 +25,11 @@ func (p *Policy) beyond(r *Request) (v Verdict, denied bool) {
 	if out == nil {
 		return v, false
 	}
-	return outside(r, out.List, "it is outside the perimeter "+out.List.String()+", which no rule or answer lifts"), true
+	note := "it is outside the perimeter " + out.List.String() + ", which no rule or answer lifts"
+	return outside(r, out.List, note), true
 }
 
-// places returns where r may lead, or nothing if the perimeter has no say in it.
+// places returns where r may lead. It returns nothing if the perimeter does not apply to r.
 func (p *Policy) places(r *Request) []perimeter.Place {
 	switch {
 	case len(p.spec.Perimeter) == 0 || r.Scratch || p.isNeeded(r):
@@ -58,21 +59,22 @@ func (p *Policy) pendingNote(r *Request) string {
 	return ""
 }
 
-// keepWithin denies a way out of the sandbox, where no perimeter holds, unless a rule names it.
+// enforcePerimeter denies a way out of the sandbox, where no perimeter holds, unless a rule names it.
 // For a managed perimeter, that must be a managed rule.
-func (p *Policy) keepWithin(v Verdict, client string) Verdict {
+func (p *Policy) enforcePerimeter(v Verdict, client string) Verdict {
 	r := &v.Request
 	managed := slices.ContainsFunc(p.ceilings, func(s *stack) bool {
-		c := p.naming(s, r, client)
+		c := p.ruleNaming(s, r, client)
 		return c != nil && c.layer.Managed
 	})
 	for _, l := range p.spec.Perimeter {
-		if v.Action != Deny && !managed && (l.Managed || p.naming(p.layers, r, client) == nil) {
+		if v.Action != Deny && !managed && (l.Managed || p.ruleNaming(p.layers, r, client) == nil) {
 			where := `"permission"`
 			if l.Managed {
 				where += " in " + l.File
 			}
-			return outside(r, l, "outside the sandbox the perimeter would not hold. To allow it, add to "+where+": "+lineToAdd(r))
+			note := "outside the sandbox the perimeter would not hold. To allow it, add to " + where + ": "
+			return outside(r, l, note+lineToAdd(r))
 		}
 	}
 	return v

@@ -20,7 +20,8 @@ func TestOnlyTheMachineOpensADoorInItsPerimeter(t *testing.T) {
 		{policy.Spec{Perimeter: perimeter.Perimeter{{Managed: true}}, Layers: user}, policy.Deny},
 		{policy.Spec{Perimeter: perimeter.Perimeter{{Managed: true}}, Layers: user, Ceilings: machine}, policy.Allow},
 	} {
-		if got := policy.New(c.spec, nil).Decide(policy.Request{Permission: effect.Unconfined, Resource: "id"}); got.Action() != c.want {
+		got := policy.New(c.spec, nil).Decide(policy.Request{Permission: effect.Unconfined, Resource: "id"})
+		if got.Action() != c.want {
 			t.Errorf("case %d: %s, by %s", i, got.Action(), got[0].Because())
 		}
 	}

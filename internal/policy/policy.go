@@ -42,7 +42,8 @@ type Spec struct {
 	Ceilings []Ceiling
 	Grants   []Grant
 	Edition  string // names the signed policy among them, if there is one
-	// Links is no map, so that a Spec always encodes to the same bytes: the sandbox tells policies apart by them.
+	// Links is a slice and not a map, so that a Spec always encodes to the same bytes. The sandbox compares policies by
+	// those bytes.
 	Links []Link
 
 	Perimeter perimeter.Perimeter
@@ -114,14 +115,14 @@ func New(spec Spec, realPath func(string) string) *Policy {
 // Spec returns what p was made of. New(p.Spec(), nil) decides as p does.
 func (p *Policy) Spec() Spec { return p.spec }
 
-// Sharing returns p, with other's memory in place of its own wherever the two compiled to the same.
-// That is nearly all of a policy, and a process may hold hundreds.
+// Sharing returns a copy of p that shares memory with other wherever the two compiled to the same thing. That is nearly
+// all of a policy, and it matters because a process may hold hundreds.
 func (p *Policy) Sharing(other *Policy) *Policy {
 	if other == nil {
 		return p
 	}
 	q := *p
-	q.site, q.resolve = &q.spec.Site, nil // so that nothing keeps p
+	q.site, q.resolve = &q.spec.Site, nil // Nothing may point into p, so that it can be freed.
 	share(&q.spec.Layers, other.spec.Layers)
 	share(&q.layers, other.layers)
 	share(&q.guarded, other.guarded)
@@ -193,7 +194,7 @@ func (p *Policy) verdict(s *stack, q *query) Verdict {
 	if why == "" {
 		return v
 	}
-	// The catch-all steps aside, but a specific rule that it had hidden does not.
+	// The catch-all is waived, but an earlier specific rule that it overrode still applies.
 	specific := *q
 	specific.skips = func(c *rule) bool { return c.catchAll && c.Action != Allow }
 	if hidden := p.lastMatch(s, &specific); hidden != nil && hidden.Action != Allow {
@@ -222,7 +223,8 @@ func (p *Policy) Matching(r Request) []Rule {
 	q := &query{Request: &r, access: effect.Read}
 	for _, s := range append([]*stack{p.layers}, p.ceilings...) {
 		for _, c := range s.rulesFor(r.Permission) {
-			if q.admits(c) && (c.matches(p.subject(&r, r.Resource)) || p.matchesOtherwise(c, q)) && !slices.Contains(found, c.Rule) {
+			matches := q.admits(c) && (c.matches(p.subject(&r, r.Resource)) || p.matchesOtherwise(c, q))
+			if matches && !slices.Contains(found, c.Rule) {
 				found = append(found, c.Rule)
 			}
 		}

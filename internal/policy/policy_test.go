@@ -50,7 +50,10 @@ func outcome(vs Verdicts) string {
 }
 
 func file(permission effect.Permission, name string, trust TrustLevel) Request {
-	return Request{Permission: permission, Resource: strings.TrimSuffix(name, "/"), Folder: strings.HasSuffix(name, "/"), TrustLevel: trust}
+	return Request{
+		Permission: permission, Resource: strings.TrimSuffix(name, "/"),
+		Folder: strings.HasSuffix(name, "/"), TrustLevel: trust,
+	}
 }
 
 func TestFiles(t *testing.T) {
@@ -73,8 +76,14 @@ func TestFiles(t *testing.T) {
 		{"an allow names no contents", "edit|*|deny;edit|src|allow", file(edit, "/h/p/src/a", NoCommand), "deny"},
 		{"listing a folder whose contents are denied", "read|~/k/*|deny", file(read, "/h/k/", NoCommand), "deny"},
 		{"a read allow opens no edit", "edit|*|allow;read|/srv/*|allow", file(edit, "/srv/a", NoCommand), "ask"},
-		{"the name as typed", "read|*.env|deny", Request{Permission: read, Resource: "/h/p/a", Aliases: []string{"/h/p/.env"}}, "deny"},
-		{"the name as typed softens nothing", "read|*|deny;read|ok|ask", Request{Permission: read, Resource: "/h/p/a", Aliases: []string{"/h/p/ok"}}, "deny"},
+		{
+			"the name as typed", "read|*.env|deny",
+			Request{Permission: read, Resource: "/h/p/a", Aliases: []string{"/h/p/.env"}}, "deny",
+		},
+		{
+			"the name as typed softens nothing", "read|*|deny;read|ok|ask",
+			Request{Permission: read, Resource: "/h/p/a", Aliases: []string{"/h/p/ok"}}, "deny",
+		},
 		{"data folder", "*|*|allow;read|/h/data/*|allow", file(read, "/h/data/ambit.db", NoCommand), "deny"},
 		{"saved output", "", file(read, "/h/data/output/s/1", NoCommand), "allow"},
 		{"changing saved output", "*|*|allow", file(edit, "/h/data/output/s/1", NoCommand), "deny"},
@@ -85,22 +94,34 @@ func TestFiles(t *testing.T) {
 		{"a broad allow names no guarded file", "edit|~/*|allow", file(edit, "/h/.bashrc", NoCommand), "ask!"},
 		{"nor does a folder's", "edit|/srv/x/*|allow", file(edit, "/srv/x/opencode.json", NoCommand), "ask!"},
 		{"nor a suffix", "edit|*.json|allow", file(edit, "/h/p/opencode.json", NoCommand), "ask!"},
-		{"a rule for the guarded folder", "edit|/etc/systemd/system/*|allow", file(edit, "/etc/systemd/system/a.service", NoCommand), "allow"},
+		{
+			"a rule for the guarded folder", "edit|/etc/systemd/system/*|allow",
+			file(edit, "/etc/systemd/system/a.service", NoCommand), "allow",
+		},
 		{"a rule that names it", "edit|~/.bashrc|allow", file(edit, "/h/.bashrc", NoCommand), "allow"},
 		{"a link above the config", "*|*|allow", file(edit, "/h/.config", AllowedByRule), "ask!"},
 		{"a folder above the config", "*|*|allow", file(edit, "/h/.config/", AllowedByRule), "allow"},
 
 		{"libraries", "*|*|deny", file(read, "/usr/lib/libc.so", AllowedByCatchAll), "allow"},
 		{"a tool needs no libraries", "*|*|deny", file(read, "/usr/lib/libc.so", NoCommand), "deny"},
-		{"a specific rule beneath a catch-all", "read|/etc/app/*|deny;read|*|deny", file(read, "/etc/app/a", AllowedByCatchAll), "deny"},
+		{
+			"a specific rule beneath a catch-all", "read|/etc/app/*|deny;read|*|deny",
+			file(read, "/etc/app/a", AllowedByCatchAll), "deny",
+		},
 		{"/dev/null", "edit|*|deny", file(edit, "/dev/null", OnlyLooking), "allow"},
 		{"cache", "external_directory|*|deny", creating(file(edit, "/h/.cache/go-build/a", OnlyLooking)), "allow"},
 		{"cache's parent", "external_directory|*|deny", creating(file(edit, "/h/.cache/", OnlyLooking)), "allow"},
-		{"cache under an edit deny", "edit|*|deny", creating(file(edit, "/h/.cache/go-build/a", AllowedByRule)), "deny"},
+		{
+			"cache under an edit deny", "edit|*|deny", creating(file(edit, "/h/.cache/go-build/a", AllowedByRule)),
+			"deny",
+		},
 		{"not a cache", "external_directory|*|deny", file(edit, "/h/.cargo/bin/x", AllowedByRule), "deny"},
 		{"allowed command, reading outside", "", file(read, "/srv/a", AllowedByCatchAll), "allow"},
 		{"allowed command, a change outside", "", file(edit, "/srv/a", AllowedByRule), "ask"},
-		{"allowed command, an opened folder", "external_directory|/srv/*|allow", file(edit, "/srv/a", AllowedByCatchAll), "allow"},
+		{
+			"allowed command, an opened folder", "external_directory|/srv/*|allow",
+			file(edit, "/srv/a", AllowedByCatchAll), "allow",
+		},
 		{"typed command, a change outside", "", file(edit, "/srv/a", FullyTrusted), "allow"},
 		{"allowed command, user's ask", "edit|*|ask", file(edit, "/h/p/a", AllowedByCatchAll), "ask"},
 		{"approved command, user's ask", "edit|*|ask", file(edit, "/h/p/a", AllowedByRule), "allow"},
@@ -158,7 +179,8 @@ func TestCommands(t *testing.T) {
 	}
 }
 
-// Where the kernel does not see a command, an ask stands in for a deny, and neither --auto nor an earlier Always answers it.
+// Where the kernel does not see a command, an ask stands in for a deny, and neither --auto nor an earlier Always
+// answers it.
 func TestAsksThatStandInForADeny(t *testing.T) {
 	site := testSite()
 	site.Kernel = Kernel{}
@@ -174,9 +196,13 @@ func TestAsksThatStandInForADeny(t *testing.T) {
 
 func TestNetworkDeniesBindWebFetch(t *testing.T) {
 	for rules, want := range map[string]string{
-		"webfetch|*|allow;network|*|deny": "deny", "webfetch|*|allow;network|a.test:443|deny": "deny", "*|*|deny;webfetch|*|allow": "allow",
+		"webfetch|*|allow;network|*|deny": "deny", "webfetch|*|allow;network|a.test:443|deny": "deny",
+		"*|*|deny;webfetch|*|allow": "allow",
 	} {
-		if got := outcome(New(over(testSite(), layer(rules)), nil).Decide(Request{Permission: effect.WebFetch, Resource: "https://a.test/"})); got != want {
+		got := outcome(New(over(testSite(), layer(rules)), nil).Decide(Request{
+			Permission: effect.WebFetch, Resource: "https://a.test/",
+		}))
+		if got != want {
 			t.Errorf("%s: %s, want %s", rules, got, want)
 		}
 	}
@@ -203,7 +229,10 @@ func TestControlSockets(t *testing.T) {
 		{"network|*|deny;bash|docker *|allow", "docker", "allow"},
 		{"network|unix:*|deny;bash|docker *|allow", "docker", "deny"},
 	} {
-		r := Request{Permission: effect.Network, Resource: socket, TrustLevel: AllowedByRule, Command: shell.Command{Words: []string{c.client, "ps"}}}
+		r := Request{
+			Permission: effect.Network, Resource: socket, TrustLevel: AllowedByRule,
+			Command: shell.Command{Words: []string{c.client, "ps"}},
+		}
 		if got := outcome(New(over(testSite(), layer(c.rules)), nil).Decide(r)); got != c.want {
 			t.Errorf("%s under %s: %s, want %s", c.client, c.rules, got, c.want)
 		}
@@ -254,8 +283,10 @@ func drawLayer(t *rapid.T, label string, actions ...Action) Layer {
 	rule := rapid.Custom(func(t *rapid.T) Rule {
 		return Rule{
 			Permission: rapid.SampledFrom([]string{"*", "read", "edit", "external_directory"}).Draw(t, "permission"),
-			Pattern:    rapid.SampledFrom([]string{"*", "/**", "a", "*.env", "src/*", "/srv/*", "~/*", "/usr/*", "**/a"}).Draw(t, "pattern"),
-			Action:     rapid.SampledFrom(actions).Draw(t, "action"),
+			Pattern: rapid.SampledFrom([]string{
+				"*", "/**", "a", "*.env", "src/*", "/srv/*", "~/*", "/usr/*", "**/a",
+			}).Draw(t, "pattern"),
+			Action: rapid.SampledFrom(actions).Draw(t, "action"),
 		}
 	})
 	return Layer{Rules: rapid.SliceOfN(rule, 0, 5).Draw(t, label)}
@@ -263,7 +294,9 @@ func drawLayer(t *rapid.T, label string, actions ...Action) Layer {
 
 func everyRequest() []Request {
 	var all []Request
-	for _, name := range []string{"/h/p/a", "/h/p/.env", "/h/p/src/a", "/h/p/src/", "/srv/a", "/h/.bashrc", "/usr/a", "/h/.npm/a"} {
+	for _, name := range []string{
+		"/h/p/a", "/h/p/.env", "/h/p/src/a", "/h/p/src/", "/srv/a", "/h/.bashrc", "/usr/a", "/h/.npm/a",
+	} {
 		for trust := NoCommand; trust <= AllowedByRule; trust++ {
 			all = append(all, file(effect.Read, name, trust), file(effect.Edit, name, trust))
 		}
@@ -300,7 +333,9 @@ func TestNoGrantOrLaterCatchAllLiftsASpecificDeny(t *testing.T) {
 			{Permission: "read", Prefix: "/", Open: true}, {Permission: "edit", Prefix: "/", Open: true},
 		})
 		for _, r := range everyRequest() {
-			denied := slices.ContainsFunc(before.Decide(r), func(v Verdict) bool { return v.Action == Deny && !v.Rule.CatchAll() })
+			denied := slices.ContainsFunc(before.Decide(r), func(v Verdict) bool {
+				return v.Action == Deny && !v.Rule.CatchAll()
+			})
 			if denied && r.TrustLevel == NoCommand && after.Decide(r).Action() != Deny {
 				t.Fatalf("%s is no longer denied", r)
 			}

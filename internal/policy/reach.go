@@ -44,6 +44,7 @@ func (p *Policy) reaches(c *rule, permission effect.Permission, prefix string) b
 		} else if f.anchor == "" {
 			name = strings.TrimPrefix(prefix, root)
 		}
-		return mayMatch(f.anchor+f.glob, name+shell.Unknown) || f.inside != "" && mayMatch(f.anchor+f.inside, name+shell.Unknown)
+		return mayMatch(f.anchor+f.glob, name+shell.Unknown) ||
+			f.inside != "" && mayMatch(f.anchor+f.inside, name+shell.Unknown)
 	})
 }

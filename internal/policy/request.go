@@ -51,7 +51,7 @@ type Request struct {
 // TrustLevel says how the command that makes a request came to run.
 type TrustLevel uint8
 
-// The trust levels. A greater one is stopped by fewer asks.
+// The trust levels, from the lowest. At a higher level, fewer asks stop a command.
 const (
 	NoCommand         TrustLevel = iota // no command: the request is a tool's own
 	OnlyLooking                         // under look first: even what the rules allow pauses it
@@ -65,7 +65,8 @@ const (
 func (r Request) String() string {
 	shown := r.Resource
 	switch {
-	case r.Command.Source != "" && r.Permission != effect.Network && (shown == "" || strings.Contains(shown, shell.Unknown)):
+	case r.Command.Source != "" && r.Permission != effect.Network &&
+		(shown == "" || strings.Contains(shown, shell.Unknown)):
 		shown = r.Command.Source
 	case r.Host != "" && r.Host != shown:
 		shown = r.Host + " at " + shown
@@ -99,9 +100,9 @@ type Verdict struct {
 	// Grant is the Always answer that lifted the ask, if one did.
 	Grant *Grant `json:"-"`
 
-	firm    bool // see Layer.Firm
-	builtIn bool // Rule is one of the defaults
-	standIn bool // the ask is about a secret, or stands in for a deny that cannot be enforced
+	firm      bool // see Layer.Firm
+	builtIn   bool // Rule is one of the defaults
+	strictAsk bool // the ask is about a secret, or stands in for a deny that cannot be enforced
 }
 
 // Because gives the deciding rule with its place, and the note.

@@ -1,15 +1,3 @@
-// Package policy decides requests. It is pure: rules and a request go in, and verdicts come out.
-//
-// A [Request] is a permission and a resource, such as editing /etc/hosts. A [Rule] matches requests by a pattern, and
-// says allow, ask or deny. A [Verdict] is the action for one request, with the rule that decided it. One tool call can
-// make several requests, and the strictest of their verdicts counts.
-//
-// Rules come in layers: the built-in defaults, each config file, the agent, the command line. Within that stack the
-// last rule that matches wins. A [Ceiling] stands apart from the stack. It can make a verdict stricter but never
-// looser, so a machine's rules hold whatever a user or a project writes.
-//
-// A [Grant] is a person's Always answer. It lifts asks, and never a deny. A [Guard] marks a request that could defeat
-// the rules themselves, such as leaving the sandbox.
 package policy
 
 import (
@@ -117,9 +105,9 @@ func editAliases() []string { return []string{"write", "patch", "apply_patch", "
 type Layer struct {
 	Name  string `json:"name"` // for people: "user config", "agent review"
 	Rules []Rule `json:"rules"`
-	// Default marks ambit's own rules and a front end's, which are nobody's choice.
+	// Default marks the built-in rules of ambit or of a front end, which no user wrote.
 	Default bool `json:"default,omitempty"`
-	// Firm marks defaults that the operator asked for, whose asks stop an approved command too.
+	// Firm marks defaults that the operator asked for. Their asks stop even an approved command.
 	Firm bool `json:"firm,omitempty"`
 	// Untrusted rules can only make the verdict of earlier layers stricter.
 	Untrusted bool `json:"untrusted,omitempty"`

@@ -43,8 +43,8 @@ type secrecy uint8
 
 const (
 	noSecret     secrecy = iota
-	anyAnswer            // no exemption for commands reaches it
-	personAnswer         // and --auto does not answer for it
+	anyAnswer            // It asks even in a command that is allowed to run.
+	personAnswer         // As anyAnswer, and --auto does not answer for it.
 )
 
 // guardSecret revises the verdict on a read, so that a secret asks unless a rule of the user's allows it. Nothing
@@ -75,13 +75,13 @@ func (p *Policy) guardSecret(v Verdict) (Verdict, secrecy) {
 	default:
 		return v, anyAnswer // a rule names it
 	}
-	v.standIn = true
+	v.strictAsk = true
 	v.PersonOnly = v.PersonOnly || needs == personAnswer
 	return v, needs
 }
 
 // Secret reports whether the ask v is about reading a file that is, or may be, a secret.
-func (v Verdict) Secret() bool { return v.standIn && v.Request.Permission == effect.Read }
+func (v Verdict) Secret() bool { return v.strictAsk && v.Request.Permission == effect.Read }
 
 // guardOutside revises the external_directory verdict on a secret. The user's catch-alls hold for it even
 // among the files that programs need.
@@ -137,8 +137,9 @@ func secretFiles() Layer {
 	return fixedList("secrets that --auto does not read", rules, each(effect.Read, Ask, memoryFiles))
 }
 
-// keptFromOthers lists places whose modes keep other users from locking or listing, and hide no secret.
-const keptFromOthers = `
+// privateButNotSecret lists places that hold no secret. Their modes are strict only to stop other users from locking or
+// listing them.
+const privateButNotSecret = `
 	/var/lib/dpkg /var/lib/apt /var/cache/apt /var/lib/rpm /var/lib/dnf /var/cache/dnf /var/lib/pacman /var/lib/sss/mc
 	/var/cache/ldconfig /var/cache/fontconfig /var/cache/man /var/spool/cron /run/log/journal
 	~/.gitconfig ~/.config/git/config ~/.config/git/ignore ~/.config/git/attributes ~/.config/go/env ~/.terminfo`
@@ -149,20 +150,21 @@ func (p *Policy) isPrivate(r *Request) bool {
 	if r.Disk == nil || !p.modeCounts(name) {
 		return false
 	}
-	if r.WorldReadable && !p.isShut(r.Disk, path.Dir(name)) {
+	if r.WorldReadable && !p.isClosedToOthers(r.Disk, path.Dir(name)) {
 		return false
 	}
 	stat, exists := r.Disk.Stat(name)
 	if !exists || !stat.Mode.IsRegular() || stat.Empty {
 		return false
 	}
-	if stat.Mode&p.others(name, 0o004) != 0 && !p.isShut(r.Disk, path.Dir(name)) {
+	if stat.Mode&p.others(name, 0o004) != 0 && !p.isClosedToOthers(r.Disk, path.Dir(name)) {
 		return false
 	}
-	return !isLog(name, stat.Mode) && !p.isEveryday(r) && !r.Disk.Made(name)
+	return !isLog(name, stat.Mode) && !p.isRoutinelyPrivate(r) && !r.Disk.Made(name)
 }
 
-// modeCounts leaves out the project, where the user has asked for work, and the kernel's own files.
+// modeCounts reports whether a file's mode can make it a secret. That is not so in the project, where the user has
+// asked for work, or for the kernel's own files.
 func (p *Policy) modeCounts(name string) bool {
 	site := p.site
 	switch {
@@ -181,7 +183,8 @@ func (p *Policy) isDotFile(name string) bool {
 	return ok && strings.HasPrefix(rest, "/.")
 }
 
-// others widens a bit for other users to the group within home, where the umask 027 marks nothing as secret.
+// others returns the mode bits that make a file not private. Within the home folder the group's bit counts too, because
+// a umask of 027 does not mean that every file is a secret.
 func (p *Policy) others(name string, bit fs.FileMode) fs.FileMode {
 	if p.site.Home != "/" && fspath.Within(name, p.site.Home) {
 		return bit | bit<<3
@@ -196,13 +199,14 @@ func isLog(name string, mode fs.FileMode) bool {
 	return ok && (mode&0o040 != 0 || hasWord(path.Base(rest), names))
 }
 
-// isEveryday reports the files that programs and ambit itself keep from other users as a matter of course.
-func (p *Policy) isEveryday(r *Request) bool {
+// isRoutinelyPrivate reports the files that programs and ambit itself always make private, although they hold no
+// secret.
+func (p *Policy) isRoutinelyPrivate(r *Request) bool {
 	site := p.site
 	// A chat bridge keeps its copies of projects beside the data folder.
 	own := []string{site.output(), site.Binary, site.Data + "-worktrees"}
 	places := slices.Concat(site.Toolchains, site.Skills, site.GitDirs, own)
-	for place := range strings.FieldsSeq(keptFromOthers) {
+	for place := range strings.FieldsSeq(privateButNotSecret) {
 		places = append(places, fspath.ExpandHome(place, site.Home))
 	}
 	within := func(place string) bool { return fspath.Within(r.Resource, place) }
@@ -210,8 +214,8 @@ func (p *Policy) isEveryday(r *Request) bool {
 		strings.Contains(r.Resource, "/.ssh/") && isPublicSSHFile(r.Resource)
 }
 
-// isShut reports whether dir, or a folder above it, keeps other users out in order to hide what it holds.
-func (p *Policy) isShut(disk Disk, dir string) bool {
+// isClosedToOthers reports whether dir, or a folder above it, keeps other users out in order to hide what it holds.
+func (p *Policy) isClosedToOthers(disk Disk, dir string) bool {
 	site := p.site
 	if fspath.Within(site.Home, dir) || fspath.Within(site.Root, dir) && !fspath.Within(dir, "/etc") {
 		return false
@@ -220,15 +224,15 @@ func (p *Policy) isShut(disk Disk, dir string) bool {
 		return shut
 	}
 	stat, exists := disk.Stat(dir)
-	shut := exists && stat.Mode&p.others(dir, 0o001) == 0 && !p.isShutByCustom(disk, dir)
-	shut = shut || p.isShut(disk, path.Dir(dir))
+	shut := exists && stat.Mode&p.others(dir, 0o001) == 0 && !p.isClosedByConvention(disk, dir)
+	shut = shut || p.isClosedToOthers(disk, path.Dir(dir))
 	p.folders.put(dir, shut)
 	return shut
 }
 
-// isShutByCustom reports the folders that are 0700 whatever they hold: homes, their standard folders, and the
+// isClosedByConvention reports the folders that are 0700 whatever they hold: homes, their standard folders, and the
 // user's temporary ones.
-func (p *Policy) isShutByCustom(disk Disk, dir string) bool {
+func (p *Policy) isClosedByConvention(disk Disk, dir string) bool {
 	parent := path.Dir(dir)
 	if dir == "/root" || parent == "/home" || parent == "/Users" {
 		return true

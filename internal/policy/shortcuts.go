@@ -8,19 +8,20 @@ import (
 	"ambit/internal/policy/effect"
 )
 
-// These tell the sandbox what it need not look at. Each errs towards looking.
+// The functions in this file tell the sandbox which checks it can skip. When in doubt, they say not to skip.
 
 // ListsFreely reports whether no rule could ask about, or deny, the listing of a folder.
 func (p *Policy) ListsFreely() bool {
 	return !slices.ContainsFunc(append([]*stack{p.layers}, p.ceilings...), func(s *stack) bool {
-		return slices.ContainsFunc(slices.Concat(s.rulesFor(effect.Read), s.rulesFor(effect.External)), func(c *rule) bool {
+		rules := slices.Concat(s.rulesFor(effect.Read), s.rulesFor(effect.External))
+		return slices.ContainsFunc(rules, func(c *rule) bool {
 			return c.Action != Allow && c.layer.Name != defaultsName
 		})
 	})
 }
 
-// IsOrdinaryFolder reports a folder of the project whose own name and place play no part in any verdict on what it holds.
-// A built-in rule such as that for "*.env" may still match a file in it, but does so wherever the folder is.
+// IsOrdinaryFolder reports a folder of the project whose name and location affect no verdict on its content. A built-in
+// rule such as "*.env" may still match a file in it, but would do so wherever the folder is.
 func (p *Policy) IsOrdinaryFolder(dir string) bool {
 	rest, inside := strings.CutPrefix(dir, p.site.Root+"/")
 	if !inside || fspath.Within(dir, "/etc") || strings.Contains("/"+rest, "/.") || p.stores.mayStartIn(dir, rest) {
@@ -34,7 +35,9 @@ func (p *Policy) IsOrdinaryFolder(dir string) bool {
 		}
 	}
 	return !slices.ContainsFunc(controls(), func(kind control) bool {
-		return slices.ContainsFunc(strings.Fields(kind.sockets), func(pattern string) bool { return spans(pattern, rest) })
+		return slices.ContainsFunc(strings.Fields(kind.sockets), func(pattern string) bool {
+			return spans(pattern, rest)
+		})
 	})
 }
 
@@ -51,7 +54,8 @@ func (p *Policy) dependsOn(c *rule, dir, rest string) bool {
 			return true
 		}
 		// A pattern for all of a folder above holds alike for all that is in dir.
-		return fspath.Within(dir, f.anchor) && f.glob != "/*" && f.glob != "*" && reaches(f.glob, dir[len(f.anchor):]+"/")
+		return fspath.Within(dir, f.anchor) && f.glob != "/*" && f.glob != "*" &&
+			reaches(f.glob, dir[len(f.anchor):]+"/")
 	})
 }
 
@@ -82,7 +86,8 @@ func (index storeIndex) mayStartIn(dir, rest string) bool {
 				return true
 			}
 			for part := range strings.SplitSeq(rest, "/") {
-				if !s.rooted && stem(part) != "" && (stem(part) == stem(s.name) && s.folder || strings.Contains(s.above, "/"+stem(part)+"/")) {
+				if !s.rooted && stem(part) != "" &&
+					(stem(part) == stem(s.name) && s.folder || strings.Contains(s.above, "/"+stem(part)+"/")) {
 					return true
 				}
 			}

@@ -17,7 +17,7 @@ func (s pairSet) union(other pairSet) pairSet  { return pairSet{s[0] | other[0],
 func (s pairSet) common(other pairSet) pairSet { return pairSet{s[0] & other[0], s[1] & other[1]} }
 func (s pairSet) holds(other pairSet) bool     { return s.common(other) == other }
 
-// neededPairs returns the pairs that every path holds which c matches.
+// neededPairs returns the pairs that occur in every path that c matches.
 func (c *rule) neededPairs() pairSet {
 	if len(c.forms) == 0 {
 		return pairSet{}

@@ -12,7 +12,9 @@ import (
 
 func TestTheSieveKeepsEveryRuleThatMatches(t *testing.T) {
 	joined := func(parts ...string) *rapid.Generator[string] {
-		return rapid.Map(rapid.SliceOfN(rapid.SampledFrom(parts), 1, 5), func(s []string) string { return strings.Join(s, "") })
+		return rapid.Map(rapid.SliceOfN(rapid.SampledFrom(parts), 1, 5), func(s []string) string {
+			return strings.Join(s, "")
+		})
 	}
 	patterns := joined("/", "~/", "./", "*", "/**/", "?", "a", "link", ".env", "h", "p", "é")
 	paths := joined("/h", "/h/p", "/a", "/link", "/real", ".env", "a", "/é", "/.ssh", "/.git/hooks")

@@ -56,7 +56,7 @@ func (s *stack) rulesFor(permission effect.Permission) []*rule {
 	return rules
 }
 
-// A query is a request with the terms on which rules are held to it.
+// A query is a request, with options that say which rules apply to it.
 type query struct {
 	*Request
 	access effect.Permission  // for external_directory: read or edit
@@ -95,7 +95,8 @@ func (p *Policy) lastMatch(s *stack, q *query) *rule {
 			return c
 		}
 		direct = func(c *rule) bool {
-			return p.matchesSpelling(c, q.Request, q.Resource) || q.Host != "" && p.matchesSpelling(c, q.Request, q.Host)
+			return p.matchesSpelling(c, q.Request, q.Resource) ||
+				q.Host != "" && p.matchesSpelling(c, q.Request, q.Host)
 		}
 	}
 	winner := fold(rules, func(c *rule) bool { return q.admits(c) && direct(c) })

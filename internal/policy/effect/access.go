@@ -39,7 +39,7 @@ type Access struct {
 	Barred string
 }
 
-// Activity is what a running command has done since it last reported.
+// Activity is what a running command has done since the sandbox last reported on it.
 type Activity struct {
 	Programs []string
 	Changing []string // folders in or beneath which it is about to change files

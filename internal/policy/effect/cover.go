@@ -46,7 +46,7 @@ type Cover struct {
 	Guarded bool `json:"guarded,omitempty"`
 }
 
-// Lifts says which asks a cover lifts though the person has not seen their rules.
+// Lifts says which further asks a cover lifts, besides the one whose rule the person saw.
 type Lifts uint8
 
 // The degrees. None lifts an ask that is guarded, or that only a person may answer.

@@ -1,4 +1,7 @@
-// Package effect is the vocabulary in which tools tell the gate what they are about to do.
+// Package effect holds the types in which tools and the sandbox tell the gate what is about to happen.
+//
+// An [Effect] is what a tool call plans to do, and an [Access] is what a running command is about to do. Both name a
+// [Permission]. A [Cover] is what a person's answer applies to, and a [Grant] is an Always answer.
 package effect
 
 import "ambit/internal/host/files/fspath"

@@ -22,7 +22,7 @@ import (
 func Pattern(g policy.Grant) (string, error) {
 	const unsaved = "Nothing was saved, and the grant still holds for this session."
 	pattern := g.Pattern()
-	// A rule for a command holds whatever it is fed, and one for a folder outside holds for changes too.
+	// A rule for a command applies whatever its input is. A rule for a folder outside the project allows changes too.
 	forOneLine := !g.Open && g.Text != ""
 	forReading := g.Permission == string(effect.External) && !g.Changing
 	if g.CoversOnly || g.Shallow || forOneLine || forReading {

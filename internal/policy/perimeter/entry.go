@@ -102,8 +102,10 @@ func hostPattern(host string) (string, error) {
 		if utf8.RuneCountInString(label) != len(label) {
 			label, err = idna.Lookup.ToASCII(label)
 		}
-		if err != nil || label == "" || len(label) > 63 || strings.Trim(label, "abcdefghijklmnopqrstuvwxyz0123456789-_*?") != "" {
-			return "", errors.New("an entry is local, private, a CIDR range, an address, or one host pattern such as *.example.com")
+		allowedChars := strings.Trim(label, "abcdefghijklmnopqrstuvwxyz0123456789-_*?") == ""
+		if err != nil || label == "" || len(label) > 63 || !allowedChars {
+			return "", errors.New(
+				"an entry is local, private, a CIDR range, an address, or one host pattern such as *.example.com")
 		}
 		labels[i] = label
 	}

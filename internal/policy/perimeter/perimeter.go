@@ -1,4 +1,7 @@
-// Package perimeter says where connections may go. It is pure: it neither resolves a name nor looks at this host.
+// Package perimeter says where connections may go.
+//
+// A [Perimeter] has one [List] for each config file that sets one, and a [Place] is inside only if every list admits
+// it. The package neither resolves a name nor looks at this host, so the caller must fill in each Place.
 package perimeter
 
 import (
@@ -73,8 +76,8 @@ func (p Perimeter) Excludes(at Place) *OutsideError {
 	return p.first(at, func(e Entry) bool { return e.admits(at) })
 }
 
-// RulesOut is Excludes, but gives a name with no address the benefit of the doubt where some
-// address would be admitted. Only a name that is not ruled out may be sent to a name server.
+// RulesOut is Excludes, except that it passes an unresolved name if some address for it could be admitted. Only a name
+// that is not ruled out may be sent to a name server.
 func (p Perimeter) RulesOut(at Place) *OutsideError {
 	unresolved := !at.IP.IsValid() && !at.Own
 	return p.first(at, func(e Entry) bool {
@@ -91,8 +94,8 @@ func (p Perimeter) first(at Place, admits func(Entry) bool) *OutsideError {
 	return nil
 }
 
-// OpensInternal reports whether a trusted list was written with this internal address in mind. An entry
-// for everywhere was not, and nor was a name that turns out to lead to loopback or a link-local address.
+// OpensInternal reports whether a trusted list was written to open this internal address. An entry for all addresses
+// does not count. Nor does a name that resolves to loopback or to a link-local address.
 func (p Perimeter) OpensInternal(at Place) bool {
 	return slices.ContainsFunc(p, func(l List) bool {
 		return !l.Untrusted && slices.ContainsFunc(l.Entries, func(e Entry) bool {
@@ -112,7 +115,8 @@ func (p Perimeter) Names(port uint16) []string {
 	var names []string
 	for _, l := range p {
 		for _, e := range l.Entries {
-			if e.Kind == Name && e.takesPort(port) && !strings.ContainsAny(e.Pattern, "*?") && e.Pattern != "localhost" {
+			if e.Kind == Name && e.takesPort(port) && !strings.ContainsAny(e.Pattern, "*?") &&
+				e.Pattern != "localhost" {
 				names = append(names, e.Pattern)
 			}
 		}

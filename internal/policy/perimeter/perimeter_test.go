@@ -8,7 +8,9 @@ import (
 
 func TestEntries(t *testing.T) {
 	for text, places := range map[string]struct{ in, out string }{
-		"Private":             {"10.1.2.3 172.31.0.1 fd00::1 ::ffff:192.168.0.1", "127.0.0.1 169.254.1.1 172.32.0.1 private"},
+		"Private": {
+			"10.1.2.3 172.31.0.1 fd00::1 ::ffff:192.168.0.1", "127.0.0.1 169.254.1.1 172.32.0.1 private",
+		},
 		"10.1.2.3/16":         {"10.1.0.0 10.1.255.9", "10.2.0.0 10.1.example"},
 		"::ffff:10.0.0.0/104": {"10.9.9.9", "11.0.0.0"},
 		"[fd00::1]:443":       {"fd00::1", "fd00::2"},
@@ -35,7 +37,8 @@ func TestEntries(t *testing.T) {
 			}
 		}
 	}
-	for _, text := range []string{"", "10.0.*", "10.0.0.300", "10.0.0.0/33", "https://example.com", "example.com/v1", ".example.com",
+	for _, text := range []string{"", "10.0.*", "10.0.0.300", "10.0.0.0/33",
+		"https://example.com", "example.com/v1", ".example.com",
 		"a.com, b.com", "a.com:0", "a.com:http", "local:80", "*.*", "[a", "::zz"} {
 		if entry, err := Parse(text); err == nil {
 			t.Errorf("%q was read as %+v", text, entry)

@@ -24,7 +24,8 @@ func stubPath(t *testing.T) string {
 		must(t, os.Symlink(testkit.Need(t, program), filepath.Join(bin, program)))
 	}
 	for name := range strings.FieldsSeq(stubs) {
-		script := fmt.Sprintf("#!/bin/sh\ncd -P .\nprintf '%%s\\0' \"$PWD\" %s \"$@\" >\"$RECORDS/$$\"\n[ %[1]s != no ]\n", name)
+		script := fmt.Sprintf(
+			"#!/bin/sh\ncd -P .\nprintf '%%s\\0' \"$PWD\" %s \"$@\" >\"$RECORDS/$$\"\n[ %[1]s != no ]\n", name)
 		must(t, os.WriteFile(filepath.Join(bin, name), []byte(script), 0o755))
 	}
 	return bin
@@ -68,7 +69,8 @@ func replay(t *testing.T, bin, text string, exact bool) int {
 		checkExact(t, text, line, ran)
 	}
 	must(t, filepath.WalkDir(root, func(file string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.Type().IsRegular() && !slices.ContainsFunc(line.Redirects, func(r Redirect) bool { return writes(r, file) }) {
+		if err == nil && entry.Type().IsRegular() &&
+			!slices.ContainsFunc(line.Redirects, func(r Redirect) bool { return writes(r, file) }) {
 			t.Errorf("%q wrote %s, which is not in %+v", text, file, line.Redirects)
 		}
 		return err
@@ -154,11 +156,14 @@ func (g *generator) pick(choices ...string) string { return choices[g.IntN(len(c
 func (g *generator) line(depth int) string {
 	g.serial++
 	if depth == 0 {
-		return strings.ReplaceAll(g.pick("aa N", "no N", "bb N >fN", `"c"c N $X >>~/fN`, "cd sub", "cd link", "cd -P link", "cd gone",
-			"cd", "cd sub/..", "cd link/..", "pushd sub", "popd", ">fN", "exit", "timeout 9 aa N", "echo 1 | xargs aa N",
+		return strings.ReplaceAll(g.pick("aa N", "no N", "bb N >fN",
+			`"c"c N $X >>~/fN`, "cd sub", "cd link", "cd -P link", "cd gone",
+			"cd", "cd sub/..", "cd link/..", "pushd sub", "popd",
+			">fN", "exit", "timeout 9 aa N", "echo 1 | xargs aa N",
 			"env -C sub bb N"), "N", fmt.Sprint(g.serial))
 	}
-	form := g.pick("A; B", "A; B", "A && B", "A || B", "A | B", "( A ); B", "{ A; } >fN", "! { A; }", "if A; then B; fi",
+	form := g.pick("A; B", "A; B", "A && B", "A || B", "A | B",
+		"( A ); B", "{ A; } >fN", "! { A; }", "if A; then B; fi",
 		"if A; then :; else B; fi", "for i in 1 2; do A; B; done", "until A; do B; break; done", "aa N \"$( A )\"",
 		"case x in x) A;& y) B;; esac", "fN() { A; }; B; fN", "eval Q", "bash -c Q", "bash <<< Q", "trap Q EXIT; B")
 	serial, a, b := fmt.Sprint(g.serial), g.line(g.IntN(depth)), g.line(depth-1)
@@ -168,7 +173,8 @@ func (g *generator) line(depth int) string {
 func (g *generator) word() string {
 	var word strings.Builder
 	for range 1 + g.IntN(6) {
-		word.WriteString(g.pick("a", "1", "{", "}", ",", "{a,b}", "{,x}", "{1..3}", `""`, `' '`, `"\a\\"`, `\ `, `\{`, `','`, `$'\x41\n'`,
+		word.WriteString(g.pick("a", "1", "{", "}", ",", "{a,b}", "{,x}",
+			"{1..3}", `""`, `' '`, `"\a\\"`, `\ `, `\{`, `','`, `$'\x41\n'`,
 			"\\\n", "=", "-", "é", "\r", `"'"`, `\#`, `\$`, "x#"))
 	}
 	return word.String()

@@ -120,7 +120,8 @@ func (w *walker) dispatch(program string, args []arg, sc scope) outcome {
 		}
 		return stay(sc.dirs.with(w.moveTo(Unknown)...))
 	case "trap":
-		if args = afterDashes(args); len(args) > 0 && !listed("- -l -p", args[0].text) && (len(args) > 1 || args[0].many) {
+		if args = afterDashes(args); len(args) > 0 && !listed("- -l -p", args[0].text) &&
+			(len(args) > 1 || args[0].many) {
 			w.handler(joinScript(args[:1]), sc)
 		}
 	case "alias":
@@ -137,9 +138,9 @@ func (w *walker) dispatch(program string, args []arg, sc scope) outcome {
 		w.callbacks(program, args, sc)
 		w.variableArgs(program, args, sc)
 	case "enable":
-		w.facts.adrift = true
+		w.facts.dirUnpredictable = true
 	case "shopt":
-		w.facts.adrift = w.facts.adrift || slices.ContainsFunc(args, func(a arg) bool {
+		w.facts.dirUnpredictable = w.facts.dirUnpredictable || slices.ContainsFunc(args, func(a arg) bool {
 			return listed("lastpipe cdable_vars autocd expand_aliases", a.text) || !known(a.text)
 		})
 	case "export", "declare", "typeset", "local", "readonly", "let", "unset", "read", "getopts", "wait",
@@ -169,7 +170,7 @@ func (w *walker) callbacks(builtin string, args []arg, sc scope) {
 		w.run(nil, []arg{program, anyArgs()}, sc)
 	}
 	if builtin == "jobs" && inv.has("x") && len(inv.operands) > 0 {
-		w.facts.adrift = true
+		w.facts.dirUnpredictable = true
 		w.run(nil, inv.operands, sc)
 	}
 }
@@ -177,7 +178,7 @@ func (w *walker) callbacks(builtin string, args []arg, sc scope) {
 // handler walks the body of a trap or an alias.
 func (w *walker) handler(body string, sc scope) {
 	if w.deferred(sc, func(sc scope) { w.script(body, sc) }) {
-		w.facts.adrift = true
+		w.facts.dirUnpredictable = true
 	}
 }
 

@@ -124,8 +124,10 @@ func (c Command) leadingWords() int {
 	n := 1
 	switch _, wraps := lookupWrapper(name); {
 	case name == "find":
-		// What it runs is judged apart, but what it deletes or writes is not.
-		if slices.ContainsFunc(c.Words, func(word string) bool { return listed("-delete -exec -execdir -ok -okdir", word) }) {
+		// The commands that find runs are judged separately, but what it deletes or writes is not.
+		if slices.ContainsFunc(c.Words, func(word string) bool {
+			return listed("-delete -exec -execdir -ok -okdir", word)
+		}) {
 			return 0
 		}
 	case wraps, runsArguments(name):
@@ -141,7 +143,7 @@ func (c Command) leadingWords() int {
 			n = c.pastVerbs(n)
 		}
 	case !takesOperands(name):
-		n = c.pastVerbs(2) // for all that is known of this program, its first argument is a verb
+		n = c.pastVerbs(2) // The program is not known, so its first argument may be a subcommand.
 	}
 	if len(c.Words) < n || slices.ContainsFunc(c.Words[1:n], isOption) {
 		return 0

@@ -13,13 +13,16 @@ var elevatorPath = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`(/[a-z]+)*/s?bin/(` + strings.ReplaceAll(elevators, " ", "|") + `)\b`)
 })
 
-// Reroute returns argv with to(path) wherever it, or a script in it, runs sudo or its kin by an absolute path.
-// A path that is only mentioned stays, and so does one that is itself beneath sudo.
+// Reroute replaces each absolute path by which argv, or a script in it, runs sudo or a similar program with to(path).
+// It leaves a path that is only mentioned, and one that already runs under sudo.
 func Reroute(argv []string, to func(path string) string) []string {
-	if !slices.ContainsFunc(argv, func(word string) bool { return strings.Contains(word, "bin/") && elevatorPath().MatchString(word) }) {
+	if !slices.ContainsFunc(argv, func(word string) bool {
+		return strings.Contains(word, "bin/") && elevatorPath().MatchString(word)
+	}) {
 		return argv
 	}
-	// Quotes and inner scripts hide where a word came from, so a trial is made in which each path is unlike the others.
+	// Quotes and inner scripts hide where a word came from. So each path is first made unique, and that trial line is
+	// parsed to see which of them run.
 	replace := func(with func(unique, path string) string) []string {
 		words, n := make([]string, len(argv)), 0
 		for i, word := range argv {
@@ -44,12 +47,13 @@ func Reroute(argv []string, to func(path string) string) []string {
 	})
 }
 
-// Foreseeable reports whether c's text says all that it will be given, but for the names that its wildcards find.
+// Foreseeable reports whether c's text shows all its arguments, except for the names that its wildcards match.
 func (c Command) Foreseeable() bool {
-	return len(c.args) > 0 && !slices.ContainsFunc(c.args, func(a arg) bool { return !known(a.path) && (!a.glob || !known(a.text)) })
+	return len(c.args) > 0 &&
+		!slices.ContainsFunc(c.args, func(a arg) bool { return !known(a.path) && (!a.glob || !known(a.text)) })
 }
 
-// CanExpandTo reports whether the shell could turn c into run, with nothing in it to surprise one who has read c.
+// CanExpandTo reports whether the shell could expand c into run, with nothing that would surprise a reader of c.
 func (c Command) CanExpandTo(run Command) bool {
 	argv, inPlace := run.Words, len(run.Dirs) == 1 && slices.Contains(c.Dirs, run.Dirs[0])
 	if len(c.args) == 0 || len(argv) < len(c.args) || baseName(c.Words[0]) != argv[0] {
@@ -74,12 +78,13 @@ func (c Command) CanExpandTo(run Command) bool {
 	return next == len(argv)
 }
 
-// plainlyMatches reports whether pattern finds name, and that is no hidden file and could not be read as an option or as code.
+// plainlyMatches reports whether pattern matches name, and name is ordinary: it is not hidden, and cannot be read as an
+// option or as code.
 func plainlyMatches(pattern, name string) bool {
 	const plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789/._-+@:,"
 	matches, _ := path.Match(pattern, name)
 	if !matches || strings.Contains(pattern, "[!") || strings.HasPrefix(name, "-") || strings.Trim(name, plain) != "" {
-		return false // to Match, "!" is no negation
+		return false // path.Match does not read "[!" as a negation.
 	}
 	// Unlike the shell, Match lets a wildcard stand for a leading dot, or for no name at all.
 	return !slices.ContainsFunc([]string{"/.", "..", "//"}, func(mark string) bool {

@@ -58,7 +58,8 @@ func TestYields(t *testing.T) {
 			t.Fatal(err)
 		}
 		typed := line.Commands[slices.IndexFunc(line.Commands, func(c Command) bool { return c.Words[0] != "cd" })]
-		if got := typed.CanExpandTo(Command{Words: strings.Split(c.argv, ","), Dirs: []string{"/work"}}); got != c.want {
+		got := typed.CanExpandTo(Command{Words: strings.Split(c.argv, ","), Dirs: []string{"/work"}})
+		if got != c.want {
 			t.Errorf("%s yields %s: %v", c.typed, c.argv, got)
 		}
 	}

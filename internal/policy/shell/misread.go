@@ -7,8 +7,8 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 )
 
-// This file holds the places where the parser and a real shell part ways. Each
-// is mended, or gives an Unknown command.
+// This file handles the cases in which the parser and a real shell disagree. Each is corrected, or gives an Unknown
+// command.
 
 // commentBackslashes returns the offsets of the backslashes that end comments.
 func commentBackslashes(source string, stmts []*syntax.Stmt) (offsets []int) {
@@ -74,7 +74,8 @@ func misreadHereDocument(r *syntax.Redirect, sc scope) bool {
 		if last = line; r.Op == syntax.DashHdoc {
 			last = strings.TrimLeft(line, "\t")
 		}
-		if last == delimiter+"\n" || strings.HasPrefix(last, delimiter) && strings.HasPrefix(strings.TrimSpace(last[len(delimiter):]), ")") {
+		if last == delimiter+"\n" ||
+			strings.HasPrefix(last, delimiter) && strings.HasPrefix(strings.TrimSpace(last[len(delimiter):]), ")") {
 			return true
 		}
 	}

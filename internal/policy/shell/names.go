@@ -105,7 +105,8 @@ func (c Command) Script() string {
 	return ""
 }
 
-// WorksBesideFiles reports a program that makes a new file next to the one that it is given, such as its compressed form.
+// WorksBesideFiles reports a program that makes a new file next to the one that it is given, such as its compressed
+// form.
 func (c Command) WorksBesideFiles() bool {
 	return c.EditsInPlace() ||
 		len(c.Words) > 0 && listed("patch rsync sqlite3 gzip gunzip bzip2 bunzip2 xz unxz zstd", baseName(c.Words[0]))

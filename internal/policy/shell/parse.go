@@ -71,7 +71,7 @@ func Unwrap(argv []string) []Command {
 	return line.Commands
 }
 
-// analyse walks a line, and again if a later part turns out to bear on an earlier one.
+// analyse walks a line. It walks it again if a later part turns out to affect an earlier one.
 func analyse(dir, home string, walk func(*walker, scope)) (Line, error) {
 	if !strings.HasPrefix(dir, "/") {
 		dir = Unknown
@@ -91,7 +91,7 @@ func analyse(dir, home string, walk func(*walker, scope)) (Line, error) {
 		w = &walker{start: dir, facts: facts, calledFrom: facts.visited}
 		walk(w, scope{dirs: folders{dir}, home: home})
 	}
-	if w.facts.adrift {
+	if w.facts.dirUnpredictable {
 		for i, c := range w.line.Commands {
 			w.line.Commands[i].Dirs = folders(c.Dirs).with(Unknown)
 		}
@@ -123,8 +123,8 @@ func parse(script string) (source string, stmts []*syntax.Stmt, err error) {
 		return "", nil, errors.New("the command line holds a Unicode noncharacter")
 	}
 	source = mask(script)
-	// The parser joins a comment that ends in a backslash to the next line, and
-	// bash does not. Blank those backslashes until the comments found are the ones mended.
+	// The parser joins a comment that ends in a backslash to the next line, and bash does not. So blank those
+	// backslashes and parse again, until a parse finds exactly the ones that were blanked.
 	var mended []int
 	for range 4 {
 		text := []byte(source)
@@ -159,7 +159,7 @@ type shallowReader struct{ text *strings.Reader }
 func newShallowReader(s string) shallowReader { return shallowReader{strings.NewReader(s)} }
 
 func (r shallowReader) Read(p []byte) (int, error) {
-	const framesPerLevel = 50 // brackets in arithmetic, the dearest, take about 30
+	const framesPerLevel = 50 // Brackets in arithmetic cost the most, at about 30.
 	var frame [1]uintptr
 	midway := r.text.Len() > 0 && int64(r.text.Len()) < r.text.Size()
 	if midway && runtime.Callers(MaxNesting*framesPerLevel, frame[:]) > 0 {

@@ -44,8 +44,14 @@ func literalCases() []commandCase {
 		{`[ a ] && aa`, `[ a ] ¦ aa`},
 		{`env -u X -- A=1 aa -i`, `env -u X -- A=1 aa -i ¦ A=1 aa -i`},
 		{`env -S 'A=1 aa "1 2"' -i`, `env -S A=1 aa "1 2" -i ¦ A=1 aa 1 2 -i`},
-		{`timeout -sKILL --kill 1 5 nice -5 nohup aa`, `timeout -sKILL --kill 1 5 nice -5 nohup aa ¦ nice -5 nohup aa ¦ nohup aa ¦ aa`},
-		{`command -v aa; command bb; builtin eval 'cc 1' 2`, `command -v aa ¦ command bb ¦ bb ¦ builtin eval cc 1 2 ¦ eval cc 1 2 ¦ cc 1 2`},
+		{
+			`timeout -sKILL --kill 1 5 nice -5 nohup aa`,
+			`timeout -sKILL --kill 1 5 nice -5 nohup aa ¦ nice -5 nohup aa ¦ nohup aa ¦ aa`,
+		},
+		{
+			`command -v aa; command bb; builtin eval 'cc 1' 2`,
+			`command -v aa ¦ command bb ¦ bb ¦ builtin eval cc 1 2 ¦ eval cc 1 2 ¦ cc 1 2`,
+		},
 		{`exec -a x aa`, `exec -a x aa ¦ aa`},
 		{`trap 'aa; bb' EXIT; trap - INT`, `trap aa; bb EXIT ¦ aa ¦ bb ¦ trap - INT`},
 		{`bash -eo pipefail -c 'aa | bb' x cc`, `bash -eo pipefail -c aa | bb x cc ¦ aa ¦ bb`},
@@ -86,7 +92,10 @@ func openCases() []commandCase {
 		{`echo 1 | xargs -n1 aa`, `echo 1 ¦ xargs -n1 aa ¦ aa …`},
 		{`echo 1 | xargs -I% aa %.b c`, `echo 1 ¦ xargs -I% aa %.b c ¦ aa ….b c`},
 		{`echo aa | xargs env`, `echo aa ¦ xargs env ¦ env … ¦ …`},
-		{`find . -name -exec -o -exec aa {} + -exec bb + x{} \;`, `find . -name -exec -o -exec aa {} + -exec bb + x{} ; ¦ aa … ¦ bb + x…`},
+		{
+			`find . -name -exec -o -exec aa {} + -exec bb + x{} \;`,
+			`find . -name -exec -o -exec aa {} + -exec bb + x{} ; ¦ aa … ¦ bb + x…`,
+		},
 		{`echo aa | sh`, `echo aa ¦ sh ¦ …`},
 		{`bash <(echo aa); . <(echo bb)`, `bash … ¦ … ¦ echo aa ¦ . … ¦ … ¦ echo bb`},
 		{`bash -c "aa $X; bb"`, `bash -c aa …; bb ¦ … ¦ aa … ¦ bb`},
@@ -209,7 +218,8 @@ func TestRedirects(t *testing.T) {
 		var got []string
 		for _, r := range line.Redirects {
 			mark := func(set bool, s string) string { return map[bool]string{true: s}[set] }
-			got = append(got, mark(r.Elevated, "#")+mark(r.Read, "<")+mark(r.Write, ">")+r.Target+" "+strings.Join(r.Dirs, " "))
+			got = append(got, mark(r.Elevated, "#")+mark(r.Read, "<")+mark(r.Write, ">")+r.Target+" "+
+				strings.Join(r.Dirs, " "))
 		}
 		if got := Display(strings.Join(got, " ¦ ")); got != c.want || err != nil {
 			t.Errorf("%q:\n got %q, %v\nwant %q", c.line, got, err, c.want)

@@ -10,7 +10,8 @@ func globalOptions(program string) (valued, flags string) {
 		return "-C -c --git-dir --work-tree --namespace --super-prefix --config-env --attr-source",
 			"-p -P --paginate --no-pager --bare --no-replace-objects --literal-pathspecs --no-optional-locks"
 	case "docker":
-		return "-c -H -l --config --context --host --log-level --tlscacert --tlscert --tlskey", "-D --debug --tls --tlsverify"
+		return "-c -H -l --config --context --host --log-level --tlscacert --tlscert --tlskey",
+			"-D --debug --tls --tlsverify"
 	case "podman":
 		return "-c --connection --url --root --runroot --runtime --log-level --storage-driver", "-r --remote"
 	case "docker compose", "podman compose", "docker-compose":
@@ -22,14 +23,19 @@ func globalOptions(program string) (valued, flags string) {
 	case "helm":
 		return "-n --namespace --kube-context --kubeconfig --kube-apiserver --kube-token --registry-config", "--debug"
 	case "systemctl":
-		return "-H -M -t -p -P -s -n -o --host --machine --type --property --signal --lines --output --state --root --job-mode",
-			"-a -f -l -q --all --force --full --quiet --user --system --global --now --no-pager --no-block --no-legend --failed"
+		return "-H -M -t -p -P -s -n -o --host --machine --type --property --signal --lines --output --state --root " +
+				"--job-mode",
+			"-a -f -l -q --all --force --full --quiet --user --system --global --now --no-pager --no-block " +
+				"--no-legend --failed"
 	case "npm":
-		return "-C -w --prefix --workspace --registry --loglevel --userconfig --cache", "-g -s -y --global --silent --yes"
+		return "-C -w --prefix --workspace --registry --loglevel --userconfig --cache",
+			"-g -s -y --global --silent --yes"
 	case "apt", "apt-get", "apt-cache":
-		return "-o -c -t -a --option --config-file --target-release", "-y -q -qq -s -f --yes --quiet --no-install-recommends"
+		return "-o -c -t -a --option --config-file --target-release",
+			"-y -q -qq -s -f --yes --quiet --no-install-recommends"
 	case "dnf", "yum":
-		return "-c -d -e -x --config --installroot --enablerepo --disablerepo --releasever --setopt", "-y -q -v --assumeyes"
+		return "-c -d -e -x --config --installroot --enablerepo --disablerepo --releasever --setopt",
+			"-y -q -v --assumeyes"
 	case "aws":
 		return "--profile --region --output --endpoint-url --query", "--debug --no-cli-pager --no-paginate"
 	case "ip":
@@ -41,7 +47,8 @@ func globalOptions(program string) (valued, flags string) {
 }
 
 func hasSubcommands(program string) bool {
-	return listed(`git gh glab hg svn docker docker-compose podman nerdctl crictl kubectl oc helm kustomize minikube kind
+	return listed(`git gh glab hg svn docker docker-compose podman nerdctl crictl kubectl oc helm kustomize `+
+		`minikube kind
 		systemctl service loginctl timedatectl hostnamectl networkctl resolvectl machinectl launchctl supervisorctl pm2
 		npm pnpm yarn bun deno pip pip3 pipx uv poetry conda cargo rustup go gem bundle composer mvn gradle dotnet make
 		apt apt-get apt-cache apt-mark dnf yum zypper apk snap flatpak brew aws gcloud az terraform tofu pulumi vault
@@ -93,14 +100,16 @@ func runsCommand(program, word string) bool {
 
 // isInterpreter reports whether the program's first argument is a script, or an option that may give one.
 func isInterpreter(program string) bool {
-	return listed("python pypy node nodejs perl ruby php lua luajit tclsh Rscript java fish csh tcsh pwsh npx bunx uvx source",
+	return listed(
+		"python pypy node nodejs perl ruby php lua luajit tclsh Rscript java fish csh tcsh pwsh npx bunx uvx source",
 		strings.TrimRight(program, "0123456789.")) || program == "."
 }
 
 // runsArguments reports whether any of a program's arguments may be code, or change what later commands do.
 func runsArguments(program string) bool {
 	return listed(`eval trap alias export declare typeset local readonly let hash enable awk gawk mawk nawk ssh script
-		setpriv run0 sudoedit screen at batch expect gdb psql mysql mariadb sqlite3 mongo mongosh clickhouse-client cqlsh
+		setpriv run0 sudoedit screen at batch expect gdb psql mysql mariadb sqlite3 mongo mongosh `+
+		`clickhouse-client cqlsh
 		influx nc ncat netcat socat telnet ftp sftp`, program)
 }
 
@@ -110,5 +119,6 @@ func takesOperands(program string) bool {
 		fgrep file free grep gunzip gzip head host id install journalctl jq kill killall less ln ls lsof md5sum mkdir
 		mktemp mv nl nslookup pgrep ping pkill printf ps pwd readlink realpath rg rm rmdir sed seq sha1sum sha256sum
 		sleep sort ss stat tac tail tee test touch tr tree truncate uname uniq unzip uptime wc wget which xz zcat zgrep
-		zip zstd black cc clang eslint g++ gcc gofmt javac jest mypy prettier pytest rustc shellcheck tsc vitest`, program)
+		zip zstd black cc clang eslint g++ gcc gofmt javac jest mypy prettier pytest rustc shellcheck tsc vitest`,
+		program)
 }

@@ -22,7 +22,7 @@ func (w *walker) substitutions(root syntax.Node, sc scope) {
 		weak := weakQuotes[len(weakQuotes)-1]
 		switch node := node.(type) {
 		case *syntax.CmdSubst:
-			w.facts.adrift = w.facts.adrift || node.TempFile || node.ReplyVar
+			w.facts.dirUnpredictable = w.facts.dirUnpredictable || node.TempFile || node.ReplyVar
 			w.subshell(func() { w.list(node.Stmts, sc) })
 			return false
 		case *syntax.ProcSubst:
@@ -120,7 +120,8 @@ func (w *walker) unparsedWord(word *syntax.Word, sc scope) {
 		return
 	}
 	for _, part := range word.Parts {
-		if lit, ok := part.(*syntax.Lit); ok && (strings.Contains(lit.Value, "<(") || strings.Contains(lit.Value, ">(")) {
+		lit, ok := part.(*syntax.Lit)
+		if ok && (strings.Contains(lit.Value, "<(") || strings.Contains(lit.Value, ">(")) {
 			w.unparsed(lit.Value, sc)
 		}
 	}
@@ -164,7 +165,8 @@ func (w *walker) subscript(text string, sc scope) {
 // sideAssign lists an assignment that is no command of its own, unless the
 // variable is the script's private one: by convention those are in lower case.
 func (w *walker) sideAssign(name string, sc scope) {
-	if name != strings.ToLower(name) || !known(name) || strings.HasSuffix(name, "_proxy") || strings.HasPrefix(name, "npm_config_") {
+	if name != strings.ToLower(name) || !known(name) || strings.HasSuffix(name, "_proxy") ||
+		strings.HasPrefix(name, "npm_config_") {
 		w.run([]string{name + "=" + Unknown}, nil, sc)
 	}
 }
@@ -179,7 +181,7 @@ func (w *walker) variable(text string, sc scope) {
 	is := func(special string) bool { return name == special || value == "="+special || !known(name) }
 	w.facts.setsHome = w.facts.setsHome || is("HOME")
 	w.facts.setsCDPath = w.facts.setsCDPath || is("CDPATH")
-	w.facts.adrift = w.facts.adrift || listed("DIRSTACK BASHOPTS BASH_ALIASES", name)
+	w.facts.dirUnpredictable = w.facts.dirUnpredictable || listed("DIRSTACK BASHOPTS BASH_ALIASES", name)
 	switch {
 	case name == "PS4", name == "BASH_ENV":
 		w.expandable(value, sc)

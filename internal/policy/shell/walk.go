@@ -25,7 +25,7 @@ type facts struct {
 	setsHome, setsCDPath bool
 	defers               bool // it has a function, trap or alias
 	deferredMoves        bool // and one of those changes folder
-	adrift               bool // the folder may change between any two commands
+	dirUnpredictable     bool // the folder may change between any two commands
 	functions            map[string]bool
 	visited              folders
 }

@@ -71,7 +71,7 @@ func (spec wrapper) enter(inv invocation, sc scope, elevates bool) scope {
 	if dir, ok := inv.last(spec.chdir); ok {
 		sc.dirs = sc.dirs.enter(dir.path)
 	}
-	if set(spec.away) || set(spec.reroot) {
+	if set(spec.unknownDir) || set(spec.reroot) {
 		sc.dirs = folders{Unknown}
 	}
 	if elevates || set(spec.newHome) {
@@ -144,7 +144,8 @@ func (w *walker) splitString(spec wrapper, inv invocation, args []arg, sc scope)
 	first := slices.IndexFunc(inv.options, func(o option) bool { return listed("S split-string", o.name) })
 	if first < len(inv.options)-1 { // What follows the string may be the command's options, not env's.
 		for n := 1; n <= len(args) && w.spend(n*8); n++ {
-			if head := spec.read(args[:n]); len(head.options) > first && head.options[first].value == inv.options[first].value {
+			head := spec.read(args[:n])
+			if len(head.options) > first && head.options[first].value == inv.options[first].value {
 				inv.operands = args[n:]
 				break
 			}
@@ -292,7 +293,7 @@ func (w *walker) su(inv invocation, sc scope) {
 	}
 }
 
-// shell follows sh and its kin, whose options are not getopt's.
+// shell follows sh and similar shells, which do not read their options as getopt does.
 func (w *walker) shell(program string, args []arg, sc scope) {
 	sc.posix = listed("sh dash ash", program)
 	inv := invocation{operands: args}
@@ -308,7 +309,8 @@ func (w *walker) shell(program string, args []arg, sc scope) {
 			return
 		case listed("--rcfile --init-file -rcfile -init-file --emulate", text):
 			inv.shift()
-		case !strings.HasPrefix(text, "--") && !listed("-login -norc -noprofile -posix -verbose -noediting -restricted", text):
+		case !strings.HasPrefix(text, "--") &&
+			!listed("-login -norc -noprofile -posix -verbose -noediting -restricted", text):
 			letters.WriteString(text)
 			for range strings.Count(text, "o") + strings.Count(text, "O") {
 				inv.shift()
@@ -316,7 +318,7 @@ func (w *walker) shell(program string, args []arg, sc scope) {
 		}
 	}
 	// With -O lastpipe, and in zsh and ksh, a cd at the end of a pipeline lasts.
-	w.facts.adrift = w.facts.adrift || strings.Contains(letters.String(), "O")
+	w.facts.dirUnpredictable = w.facts.dirUnpredictable || strings.Contains(letters.String(), "O")
 	if inv.unsure {
 		w.unknown(sc)
 	}
@@ -325,7 +327,7 @@ func (w *walker) shell(program string, args []arg, sc scope) {
 		if len(inv.operands) > 0 {
 			count := w.moveCount
 			w.script(joinScript(inv.operands[:1]), sc)
-			w.facts.adrift = w.facts.adrift || w.moveCount > count && listed("zsh ksh", program)
+			w.facts.dirUnpredictable = w.facts.dirUnpredictable || w.moveCount > count && listed("zsh ksh", program)
 		}
 	case len(inv.operands) == 0, strings.Contains(flags, "s"):
 		w.readStdin(sc)
@@ -349,7 +351,8 @@ func (w *walker) readStdin(sc scope) {
 	}
 }
 
-// scriptFile looks at a file that a shell reads. One on disk is the command's own business; a stream is a hidden script.
+// scriptFile handles a file that a shell reads. A file on disk is left to the sandbox. A stream is a script that the
+// line hides, so it is walked or listed as unknown.
 func (w *walker) scriptFile(file arg, sc scope) {
 	switch {
 	case listed("/dev/stdin /dev/fd/0 /proc/self/fd/0", file.path):

@@ -8,12 +8,12 @@ type wrapper struct {
 	assigns bool // NAME=value may come before the command
 	builtin bool // the command runs in the current shell
 
-	inert   string // no command is run
-	chdir   string // the value is the command's folder
-	away    string // the command's folder cannot be told
-	reroot  string // nor can its root
-	newHome string // nor its home
-	shell   string // without a command, a shell reads standard input
+	inert      string // no command is run
+	chdir      string // the value is the command's folder
+	unknownDir string // the command's folder cannot be told
+	reroot     string // nor can its root
+	newHome    string // nor its home
+	shell      string // without a command, a shell reads standard input
 }
 
 const elevators = "sudo doas su runuser pkexec"
@@ -54,17 +54,25 @@ func plainWrapper(program string) *wrapper {
 			optional: "block-signal default-signal ignore-signal",
 		}, assigns: true, chdir: "C chdir", newHome: "- i u ignore-environment unset"}
 	case "timeout":
-		return &wrapper{grammar: grammar{flags: "v f p verbose foreground preserve-status", valued: "k s kill-after signal"}, skip: 1}
+		return &wrapper{
+			grammar: grammar{flags: "v f p verbose foreground preserve-status", valued: "k s kill-after signal"},
+			skip:    1,
+		}
 	case "nice":
 		return &wrapper{grammar: grammar{flags: "0 1 2 3 4 5 6 7 8 9", valued: "n adjustment"}}
 	case "ionice":
-		return &wrapper{grammar: grammar{flags: "t ignore", valued: "c n p P u class classdata pid pgid uid"}, inert: "p P u pid pgid uid"}
+		return &wrapper{
+			grammar: grammar{flags: "t ignore", valued: "c n p P u class classdata pid pgid uid"},
+			inert:   "p P u pid pgid uid",
+		}
 	case "setsid":
 		return &wrapper{grammar: grammar{flags: "c f w ctty fork wait"}}
 	case "stdbuf":
 		return &wrapper{grammar: grammar{valued: "i o e input output error"}}
 	case "time":
-		return &wrapper{grammar: grammar{flags: "a p q v l append portability quiet verbose", valued: "f o format output"}}
+		return &wrapper{
+			grammar: grammar{flags: "a p q v l append portability quiet verbose", valued: "f o format output"},
+		}
 	case "flock":
 		return &wrapper{grammar: grammar{
 			flags:  "s x e u n o F shared exclusive unlock nonblock nonblocking nb close no-fork verbose fcntl",
@@ -74,7 +82,8 @@ func plainWrapper(program string) *wrapper {
 		return &wrapper{grammar: grammar{flags: "a c p all-tasks cpu-list pid"}, skip: 1, inert: "p pid"}
 	case "chrt":
 		return &wrapper{grammar: grammar{
-			flags:  "a b d e f i o r R m p v all-tasks batch deadline ext fifo idle other rr reset-on-fork max pid verbose",
+			flags: "a b d e f i o r R m p v all-tasks batch deadline ext fifo idle other rr reset-on-fork max pid " +
+				"verbose",
 			valued: "T P D sched-runtime sched-period sched-deadline",
 		}, inert: "m p max pid"}
 	}
@@ -92,7 +101,7 @@ func contextWrapper(program string) *wrapper {
 				command-timeout type other-user user`,
 			optional: "h preserve-env",
 		}, assigns: true, inert: "e l K V v edit list remove-timestamp validate",
-			chdir: "D chdir", away: "i login", reroot: "R chroot", shell: "i s login shell"}
+			chdir: "D chdir", unknownDir: "i login", reroot: "R chroot", shell: "i s login shell"}
 	case "doas":
 		return &wrapper{grammar: grammar{flags: "L n s", valued: "a C u"}, inert: "L C", shell: "s"}
 	case "su", "runuser":
@@ -100,17 +109,21 @@ func contextWrapper(program string) *wrapper {
 			flags:    "- l f m p P T login fast preserve-environment pty no-pty",
 			valued:   "c g G s u w command session-command group supp-group shell user whitelist-environment",
 			permutes: true,
-		}, away: "- l login"}
+		}, unknownDir: "- l login"}
 	case "pkexec":
-		return &wrapper{grammar: grammar{flags: "disable-internal-agent keep-cwd", valued: "u user"}, away: "*", shell: "*"}
+		return &wrapper{
+			grammar: grammar{flags: "disable-internal-agent keep-cwd", valued: "u user"}, unknownDir: "*", shell: "*",
+		}
 	case "chroot":
-		return &wrapper{grammar: grammar{flags: "skip-chdir", valued: "groups userspec"}, skip: 1, reroot: "*", shell: "*"}
+		return &wrapper{
+			grammar: grammar{flags: "skip-chdir", valued: "groups userspec"}, skip: 1, reroot: "*", shell: "*",
+		}
 	case "nsenter":
 		return &wrapper{grammar: grammar{
 			flags:    "a e c F Z all env join-cgroup no-fork follow-context preserve-credentials keep-caps user-parent",
 			valued:   "t S G W N target setuid setgid wdns net-socket",
 			optional: "m u i n p C U T r w mount uts ipc net pid cgroup user time root wd",
-		}, away: "w W wd wdns", reroot: "a m r all mount root", newHome: "e env", shell: "*"}
+		}, unknownDir: "w W wd wdns", reroot: "a m r all mount root", newHome: "e env", shell: "*"}
 	case "unshare":
 		return &wrapper{grammar: grammar{
 			flags: "m u i n p U C T f r c fork map-root-user map-current-user map-auto keep-caps",
@@ -125,7 +138,7 @@ func contextWrapper(program string) *wrapper {
 			valued: `H M u p E host machine unit property description slice service-type uid gid nice working-directory
 				setenv path-property socket-property timer-property on-active on-boot on-startup on-unit-active
 				on-unit-inactive on-calendar expand-environment`,
-		}, away: "*", newHome: "*", reroot: "H M host machine", shell: "S shell"}
+		}, unknownDir: "*", newHome: "*", reroot: "H M host machine", shell: "S shell"}
 	}
 	return nil
 }
@@ -149,7 +162,8 @@ func toolWrapper(program string) *wrapper {
 		return &wrapper{grammar: grammar{
 			flags: `0 k m q r t u v X null keep-order quote no-run-if-empty verbose ungroup group line-buffer lb bar eta
 				progress tag pipe xargs dry-run will-cite no-notice shuf`,
-			valued: "a C d I j L n N P arg-file colsep delimiter jobs max-args max-procs halt joblog timeout delay retries block",
+			valued: "a C d I j L n N P arg-file colsep delimiter jobs max-args max-procs halt joblog timeout delay " +
+				"retries block",
 		}}
 	case "strace":
 		return &wrapper{grammar: grammar{

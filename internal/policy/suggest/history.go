@@ -1,4 +1,7 @@
 // Package suggest turns people's past approvals into the narrowest rules that would have covered them.
+//
+// Add the audit records to a [History] in order, and then call [History.Rules]. No rule is suggested for a request
+// that a person refused or that was guarded. The package changes no config.
 package suggest
 
 import (
@@ -20,7 +23,7 @@ type request struct {
 type approval struct {
 	count  int
 	source string // of the rule that last asked
-	// alone is set once it was approved apart from a command, whose own rule would lift most asks of its effects.
+	// alone is set if it was ever approved outside a command. Within one, a rule for the command would lift most asks.
 	alone bool
 }
 
@@ -97,7 +100,9 @@ func narrowest(v audit.Verdict, all []audit.Verdict) request {
 		return r
 	}
 	for _, access := range []effect.Permission{effect.Edit, effect.Read} {
-		if slices.ContainsFunc(all, func(o audit.Verdict) bool { return o.Permission == string(access) && o.Resource == v.Resource }) {
+		if slices.ContainsFunc(all, func(o audit.Verdict) bool {
+			return o.Permission == string(access) && o.Resource == v.Resource
+		}) {
 			return request{access, v.Resource}
 		}
 	}
@@ -117,7 +122,8 @@ func (h *History) barredUnder(permission effect.Permission, prefix string) bool 
 	for r := range h.barred {
 		known, _, unknown := strings.Cut(r.resource, "…")
 		if r.permission == class(permission) &&
-			(strings.HasPrefix(known+prefix[len(prefix)-1:], prefix) || unknown && known != "" && strings.HasPrefix(prefix, known)) {
+			(strings.HasPrefix(known+prefix[len(prefix)-1:], prefix) ||
+				unknown && known != "" && strings.HasPrefix(prefix, known)) {
 			return true
 		}
 	}

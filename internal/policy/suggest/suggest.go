@@ -14,8 +14,8 @@ import (
 	"ambit/internal/policy/shell"
 )
 
-// several is how many different approvals it takes to make one rule of them.
-const several = 3
+// minGroupSize is how many different approvals it takes to make one rule of them.
+const minGroupSize = 3
 
 // A Rule allows what people approved.
 type Rule struct {
@@ -49,7 +49,7 @@ func (h *History) Rules(p *policy.Policy) []Rule {
 	rules := []Rule{}
 	for stem, group := range groups {
 		slices.SortFunc(group, func(a, b candidate) int { return strings.Compare(a.resource, b.resource) })
-		if len(group) >= several && stem.resource != "" && h.mayWiden(p, stem, group) {
+		if len(group) >= minGroupSize && stem.resource != "" && h.mayWiden(p, stem, group) {
 			if wide := cover(p, stem.resource+"*", group); wide != nil {
 				rules = append(rules, wide...)
 				continue
@@ -68,7 +68,8 @@ func merge(rules []Rule) []Rule {
 	for _, r := range rules {
 		key := request{r.Permission, r.Pattern}
 		other := byPattern[key]
-		r.Count, r.Covers = r.Count+other.Count, slices.Compact(slices.Sorted(slices.Values(append(r.Covers, other.Covers...))))
+		r.Count += other.Count
+		r.Covers = slices.Compact(slices.Sorted(slices.Values(append(r.Covers, other.Covers...))))
 		byPattern[key] = r
 	}
 	rules = slices.AppendSeq(rules[:0], maps.Values(byPattern))
@@ -81,13 +82,15 @@ func merge(rules []Rule) []Rule {
 // expressible reports whether r's text, pasted into a config as a pattern, would mean r and no more.
 func expressible(r request) bool {
 	switch {
-	case r.resource == "", strings.ContainsAny(r.resource, "*?…\uFFFD"), strings.ContainsAny(string(r.permission), "*?"),
+	case r.resource == "", strings.ContainsAny(r.resource, "*?…\uFFFD"),
+		strings.ContainsAny(string(r.permission), "*?"),
 		strings.Contains(r.resource, "{env:"), strings.Contains(r.resource, "{file:"):
 		return false
 	case r.permission == effect.Bash:
 		return !policy.OpensWayOut(command(r.resource))
 	}
-	return r.permission != effect.Signal && r.permission != effect.Unconfined && (!r.permission.OnPath() || path.IsAbs(r.resource))
+	return r.permission != effect.Signal && r.permission != effect.Unconfined &&
+		(!r.permission.OnPath() || path.IsAbs(r.resource))
 }
 
 func command(text string) shell.Command {
@@ -135,7 +138,8 @@ func stemOf(r request) string {
 	case r.permission.OnPath() && strings.Count(r.resource, "/") > 2: // never all of /etc or /tmp
 		return path.Dir(r.resource) + "/"
 	case r.permission == effect.Bash:
-		// Only a subcommand or a script says what a command does whatever follows: "git log", but not "rm -f".
+		// Only a subcommand or a script shows what a command does for any arguments. "git log" does, but "rm -f" does
+		// not.
 		c := command(r.resource)
 		leading, open := c.Prefix()
 		stem := r.resource[:strings.LastIndexByte(r.resource, ' ')+1]
@@ -149,7 +153,8 @@ func stemOf(r request) string {
 // mayWiden reports whether one rule for all that begins with stem would lift only the asks that group met.
 func (h *History) mayWiden(p *policy.Policy, stem request, group []candidate) bool {
 	site := p.Spec().Site
-	if h.barredUnder(stem.permission, stem.resource) || stem.permission.OnPath() && strings.HasPrefix(site.Home+"/", stem.resource) {
+	if h.barredUnder(stem.permission, stem.resource) ||
+		stem.permission.OnPath() && strings.HasPrefix(site.Home+"/", stem.resource) {
 		return false
 	}
 	if _, ok := asks(p, request{stem.permission, stem.resource + "any-other"}, true); !ok {
@@ -185,12 +190,15 @@ func cover(p *policy.Policy, pattern string, group []candidate) []Rule {
 		var added policy.Layer
 		for _, rule.Permission = range permissions {
 			rules = append(rules, rule)
-			added.Rules = append(added.Rules, policy.Rule{Permission: string(rule.Permission), Pattern: pattern, Action: policy.Allow})
+			added.Rules = append(added.Rules, policy.Rule{
+				Permission: string(rule.Permission), Pattern: pattern, Action: policy.Allow,
+			})
 		}
 		spec := p.Spec()
 		spec.Layers = append(slices.Clip(spec.Layers), added)
 		after := policy.New(spec, nil)
-		if !slices.ContainsFunc(group, func(c candidate) bool { return decide(after, c.request, c.alone).Action() != policy.Allow }) {
+		stillStopped := func(c candidate) bool { return decide(after, c.request, c.alone).Action() != policy.Allow }
+		if !slices.ContainsFunc(group, stillStopped) {
 			return rules
 		}
 	}

@@ -10,7 +10,8 @@ import (
 	"ambit/internal/record/audit"
 )
 
-// In a history, a line is a call: yes, no, auto or guarded, then a permission and a resource. A "+" makes it an effect of the call before.
+// In a history, a line is a call: yes, no, auto or guarded, then a permission and a resource. A "+" makes it an effect
+// of the call before.
 func TestRules(t *testing.T) {
 	const pushes = "yes bash git push origin a\nyes bash git push origin b\nyes bash git push origin c\n"
 	const exactPushes = "bash git push origin a 1, bash git push origin b 1, bash git push origin c 1"
@@ -20,7 +21,10 @@ func TestRules(t *testing.T) {
 		{"counted", "", "yes bash make\nyes bash ls /x\nyes bash make\nauto bash id", "bash make 2, bash ls /x 1"},
 		{"tails", "", pushes, "bash git push origin * 3"},
 		{"tails under their own ask", "bash:git push *:ask", pushes, "bash git push origin * 3"},
-		{"no subcommand", "", "yes bash rm -f a\nyes bash rm -f b\nyes bash rm -f c", "bash rm -f a 1, bash rm -f b 1, bash rm -f c 1"},
+		{
+			"no subcommand", "", "yes bash rm -f a\nyes bash rm -f b\nyes bash rm -f c",
+			"bash rm -f a 1, bash rm -f b 1, bash rm -f c 1",
+		},
 		{"a refused tail", "", pushes + "no bash git push origin main", exactPushes},
 		{"a refused bare command", "", pushes + "no bash git push origin", exactPushes},
 		{"a refused unknown tail", "", pushes + "no bash git push …", exactPushes},
@@ -71,7 +75,10 @@ func history(lines string) *History {
 			h.Add(audit.Record{Entry: audit.Entry{Proposal: &audit.Proposal{}}})
 		}
 		words := strings.SplitN(line, " ", 3)
-		d := &audit.Decision{Allowed: words[0] != "no", By: audit.ByPerson, Verdicts: []audit.Verdict{{Permission: words[1], Resource: words[2], Action: "ask"}}}
+		d := &audit.Decision{
+			Allowed: words[0] != "no", By: audit.ByPerson,
+			Verdicts: []audit.Verdict{{Permission: words[1], Resource: words[2], Action: "ask"}},
+		}
 		switch words[0] {
 		case "auto":
 			d.By = audit.ByAuto

@@ -7,8 +7,8 @@ import (
 	"ambit/internal/policy/effect"
 )
 
-// Writable returns paths beneath which lies all that a rule or an answer could let a
-// command change, scratch space aside. It is the bound that the kernel gets.
+// Writable returns the paths beneath which a rule or an answer could let a command make changes, apart from scratch
+// space. The kernel gets them as its outer limit.
 func (p *Policy) Writable() []string {
 	for _, permission := range []effect.Permission{effect.Edit, effect.External} {
 		for _, s := range append([]*stack{p.layers}, p.ceilings...) {
