@@ -37,11 +37,11 @@ func (c *callState) judge(p *policy.Policy, a effect.Access) policy.Verdicts {
 		if byPath := p.DecideExec(a.Names, a.Args); byPath.Action > verdicts.Action() {
 			verdicts = append(verdicts, byPath)
 		}
-		return c.beneathDoor(verdicts)
+		return c.allowWrappedCommands(verdicts)
 	case a.Permission == effect.Signal, a.Listens && onThisHost(a.Address):
 		return policy.Verdicts{p.DecideUnruled(r)}
 	case a.Permission == effect.Network:
-		spellConnection(&r, a)
+		setConnection(&r, a)
 	}
 	return p.Decide(r)
 }
@@ -52,10 +52,12 @@ func onThisHost(address string) bool {
 	return err == nil && at.Addr().IsLoopback() || strings.HasPrefix(address, "unix:")
 }
 
-// beneathDoor lets an answer about a sudo command stand for what it wraps. The door cannot see a here-document,
-// which the question showed, and would ask again about the unknown commands in it.
-func (c *callState) beneathDoor(verdicts policy.Verdicts) policy.Verdicts {
-	leaving := slices.IndexFunc(verdicts, func(v policy.Verdict) bool { return v.Request.Permission == effect.Unconfined })
+// allowWrappedCommands applies an answer about a sudo command to the commands that it wraps. The question showed the
+// here-document, but the door cannot see it, and would ask again about the unknown commands in it.
+func (c *callState) allowWrappedCommands(verdicts policy.Verdicts) policy.Verdicts {
+	leaving := slices.IndexFunc(verdicts, func(v policy.Verdict) bool {
+		return v.Request.Permission == effect.Unconfined
+	})
 	if leaving < 0 || verdicts[leaving].Action != policy.Ask || !c.settled(verdicts[leaving:leaving+1]) {
 		return verdicts
 	}
@@ -78,7 +80,8 @@ func judgeDoor(p *policy.Policy, argv []string, dir string) policy.Verdicts {
 		}
 	}
 	if !slices.ContainsFunc(j.verdicts, func(v policy.Verdict) bool { return v.Guard == policy.Leaving }) {
-		return policy.Verdicts{policy.Closed(policy.Request{Permission: effect.Unconfined}, "the door is only for sudo and its kin")}
+		r := policy.Request{Permission: effect.Unconfined}
+		return policy.Verdicts{policy.Closed(r, "the door is only for sudo and its kin")}
 	}
 	for i := range j.verdicts {
 		j.verdicts[i].Deferred = false

@@ -13,12 +13,13 @@ import (
 )
 
 // NoWorkaroundAdvice is the advice about an effect that was itself refused.
-const NoWorkaroundAdvice = "Do not try another way to the same effect. Go on without it, or tell the user what you need."
+const NoWorkaroundAdvice = "Do not try another way to the same effect. " +
+	"Go on without it, or tell the user what you need."
 
 const advisedRules = 10
 
-// advise tells the model what to do about a refusal. Where a correct call would have passed, it says which.
-// Where a person or a specific rule said no to the effect itself, it says to leave it.
+// advise tells the model what to do about a refusal. If another form of the call would pass, it names that form. If a
+// person or a specific rule refused the effect itself, it says not to try again.
 func advise(p *policy.Policy, r *Refusal) string {
 	if r.By == audit.ByPerson || len(r.Verdicts) == 0 {
 		return NoWorkaroundAdvice
@@ -44,14 +45,15 @@ func advise(p *policy.Policy, r *Refusal) string {
 		strings.Join(allowed[:min(len(allowed), advisedRules)], ", "))
 }
 
-// correction says how to make the call behind v so that it passes, or "" if that is not a matter of its form.
+// correction says how to rewrite the call behind v so that it passes. It is "" if rewriting cannot help.
 func correction(p *policy.Policy, v policy.Verdict) string {
 	r := v.Request
 	words := r.Command.Words
 	switch {
 	case r.Permission == effect.DoomLoop:
 		return "You have made this same call before. Use its result, or make a different call."
-	case r.Permission == effect.Bash && len(words) > 0 && strings.Contains(words[0], "/") && shell.Elevates(program(words)):
+	case r.Permission == effect.Bash && len(words) > 0 && strings.Contains(words[0], "/") &&
+		shell.Elevates(program(words)):
 		if p.OnCommand(append([]string{program(words)}, words[1:]...)...) != policy.Deny {
 			return fmt.Sprintf("Write %s, with no folder before it.", program(words))
 		}
@@ -70,7 +72,7 @@ func correction(p *policy.Policy, v policy.Verdict) string {
 			if len(verdicts) == 0 || verdicts.Action() != policy.Allow || verdicts[0].Rule.CatchAll() {
 				continue
 			}
-			// Advice may become a turn of the user's, so it gives the rule's words and not the command's.
+			// Advice may be sent as a user message. So it quotes the rule, and never the model's own command.
 			pattern := verdicts[0].Rule.Pattern
 			if strings.ContainsAny(pattern, "*?") {
 				return fmt.Sprintf("A rule allows %s. Write the command in that form, with nothing before it.", pattern)

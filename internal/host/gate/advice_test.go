@@ -11,7 +11,9 @@ import (
 
 func TestACeilingsDenyOfSomethingElseIsNoReasonToGiveUp(t *testing.T) {
 	site := policy.Site{Home: "/h", Root: "/h/p", Data: "/h/d"}
-	limit := policy.Layer{Name: "limits", Rules: []policy.Rule{{Permission: "bash", Pattern: "rm *", Action: policy.Deny}}}
+	limit := policy.Layer{
+		Name: "limits", Rules: []policy.Rule{{Permission: "bash", Pattern: "rm *", Action: policy.Deny}},
+	}
 	layers := []policy.Layer{policy.Defaults(site, true)}
 	p := policy.New(policy.Spec{Site: site, Layers: layers, Ceilings: []policy.Ceiling{{limit}}}, nil)
 	for line, want := range map[string]string{"ls /": `without "unconfined"`, "rm a": NoWorkaroundAdvice} {

@@ -15,12 +15,12 @@ import (
 	"ambit/internal/policy/shell"
 )
 
-// maxGrants is how many patterns one Always may grant. Nobody takes in more at a glance.
+// maxGrants is how many patterns one Always may grant. A person cannot check more at a glance.
 const maxGrants = 8
 
-// grantsFor returns what Always would grant: the same as yes, to similar calls. Where it cannot be told which calls
-// are similar, or the request is guarded, that is only this same call.
-func (p *pass) grantsFor(asks policy.Verdicts, shown, yes []effect.Cover, running bool) []policy.Grant {
+// grantsFor returns what Always would grant: what yes covers, for similar calls too. If the request is guarded, or
+// similar calls cannot be recognised, it grants only this same call.
+func (p *activeCall) grantsFor(asks policy.Verdicts, shown, yes []effect.Cover, running bool) []policy.Grant {
 	asks = slices.DeleteFunc(slices.Clone(asks), func(v policy.Verdict) bool { return v.Deferred && v.Guard == "" })
 	same := policy.Grant{
 		Permission: p.call.Tool, Prefix: p.title, CoversOnly: true, Covers: yes, Call: p.identity(), Start: !running,
@@ -54,7 +54,7 @@ func (p *pass) grantsFor(asks policy.Verdicts, shown, yes []effect.Cover, runnin
 }
 
 // similar returns the grant for the calls that are like this one in what v asks about.
-func (p *pass) similar(v policy.Verdict, shown, yes []effect.Cover, running bool) (policy.Grant, bool) {
+func (p *activeCall) similar(v policy.Verdict, shown, yes []effect.Cover, running bool) (policy.Grant, bool) {
 	kind := v.Kind()
 	if p.command == nil || v.Request.TrustLevel == policy.NoCommand && kind != effect.Runs {
 		return p.call.Policy.GrantFor(v)
@@ -88,12 +88,14 @@ func (p *pass) similar(v policy.Verdict, shown, yes []effect.Cover, running bool
 	return g, open && !slices.ContainsFunc(actors, func(a part) bool { return !a.matches(g) })
 }
 
-// anyProcess reports the cover that a line of kill commands gets. It is for what that line names, so no grant has it.
+// anyProcess reports the cover for all processes, which a line of kill commands gets. It is meant only for the
+// processes in that line, so no grant keeps it.
 func anyProcess(c effect.Cover) bool {
 	return c.Kind == effect.Signals && c.Place.Reach == effect.Anywhere
 }
 
-// matches reports whether g's pattern takes in the command. An unknown argument could be code, so it does not.
+// matches reports whether g's pattern matches the command. One with an unknown argument never matches, because the
+// argument could be code.
 func (p part) matches(g policy.Grant) bool {
 	return policy.Similar(g, p.Command) && !strings.Contains(p.Text(), shell.Unknown)
 }
@@ -103,15 +105,17 @@ func (l *commandLine) matching(g policy.Grant) []part {
 }
 
 // granted turns the session's grants into answers to this call.
-func (p *pass) granted(grants []policy.Grant) (answers []answered) {
+func (p *activeCall) granted(grants []policy.Grant) (answers []priorAnswer) {
 	for _, g := range grants {
-		a := answered{Allowed: true, grants: []policy.Grant{g}}
+		a := priorAnswer{Allowed: true, grants: []policy.Grant{g}}
 		switch {
 		case len(g.Covers) == 0:
 		case p.isSame(g):
 			a.Covers = g.Covers
 		case g.Open && p.command != nil && len(p.line().matching(g)) > 0:
-			a.Covers = slices.DeleteFunc(slices.Clone(g.Covers), func(c effect.Cover) bool { return !p.line().allHave(c, grants) })
+			a.Covers = slices.DeleteFunc(slices.Clone(g.Covers), func(c effect.Cover) bool {
+				return !p.line().allHave(c, grants)
+			})
 		}
 		if len(a.Covers) > 0 {
 			answers = append(answers, a)
@@ -120,33 +124,38 @@ func (p *pass) granted(grants []policy.Grant) (answers []answered) {
 	return answers
 }
 
-// allHave reports whether every command that could use c has been granted it, so that none gains from its neighbour.
+// allHave reports whether every command in the line that could use c has been granted it. Otherwise one command would
+// gain from another's grant.
 func (l *commandLine) allHave(c effect.Cover, grants []policy.Grant) bool {
 	byRule := c.Kind == effect.Connects || c.Kind == effect.Listens ||
 		c.Kind == effect.Changes && fspath.Within(c.Place.Name, l.policy.Spec().Site.Root)
 	return !slices.ContainsFunc(l.actors(c.Kind), func(actor part) bool {
-		has := slices.ContainsFunc(grants, func(g policy.Grant) bool { return actor.matches(g) && slices.Contains(g.Covers, c) })
-		allowed := byRule && c.Rule == "" && l.policy.DecideCommand(actor.Command, false).TrustLevel() >= policy.AllowedByCatchAll
+		has := slices.ContainsFunc(grants, func(g policy.Grant) bool {
+			return actor.matches(g) && slices.Contains(g.Covers, c)
+		})
+		allowed := byRule && c.Rule == "" &&
+			l.policy.DecideCommand(actor.Command, false).TrustLevel() >= policy.AllowedByCatchAll
 		return !has && !allowed
 	})
 }
 
 // isSame reports whether g was granted to this very call.
-func (p *pass) isSame(g policy.Grant) bool {
+func (p *activeCall) isSame(g policy.Grant) bool {
 	return g.Call != "" && g.Call == p.identity() && (g.Input == "" || g.Input == p.inputs())
 }
 
 // identify digests all that makes this call what it is: a line with its here-documents, its folder and what it
 // redirects from, or a tool's whole input.
-func (p *pass) identify() string {
+func (p *activeCall) identify() string {
 	if p.command == nil {
 		return digest(p.call.Tool, p.title, p.call.Input)
 	}
-	return digest(string(p.command.Permission), p.command.Path.Real, p.command.Resource, stamps(p.line().inputs))
+	return digest(string(p.command.Permission), p.command.Path.Real, p.command.Resource, fileStamps(p.line().inputs))
 }
 
-// stampInputs digests the state of the files that the line names and that the agent could have rewritten, such as a script.
-func (p *pass) stampInputs() string {
+// stampInputs digests the state of the files that the line names and that the agent could have rewritten, such as a
+// script.
+func (p *activeCall) stampInputs() string {
 	if p.command == nil {
 		return ""
 	}
@@ -163,11 +172,11 @@ func (p *pass) stampInputs() string {
 			}
 		}
 	}
-	return digest(stamps(files))
+	return digest(fileStamps(files))
 }
 
-// stamps describes regular files in a way that any change to them alters, and that tells nothing of what they hold.
-func stamps(files []string) string {
+// fileStamps describes the state of regular files. Any change to a file changes the result, which reveals no content.
+func fileStamps(files []string) string {
 	var b strings.Builder
 	for _, name := range files {
 		var stat unix.Stat_t

@@ -130,14 +130,15 @@ func TestOneQuestionIsOpenAtATime(t *testing.T) {
 func TestCancellingEndsAQuestionAndTheWaitForOne(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var asked []string
-		s := newSession(t, gate.Options{Asker: askerFunc(func(ctx context.Context, q gate.Question) (gate.Answer, error) {
-			asked = append(asked, q.Call)
-			if q.Call == "touch next" {
-				return gate.Answer{Choice: gate.Once}, nil
-			}
-			<-ctx.Done()
-			return gate.Answer{Choice: gate.Once}, ctx.Err()
-		})}, askForBash())
+		s := newSession(t,
+			gate.Options{Asker: askerFunc(func(ctx context.Context, q gate.Question) (gate.Answer, error) {
+				asked = append(asked, q.Call)
+				if q.Call == "touch next" {
+					return gate.Answer{Choice: gate.Once}, nil
+				}
+				<-ctx.Done()
+				return gate.Answer{Choice: gate.Once}, ctx.Err()
+			})}, askForBash())
 		start := func(line string) (cancelAndWait func()) {
 			ctx, cancel := context.WithCancel(t.Context())
 			done := make(chan error)

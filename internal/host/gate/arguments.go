@@ -10,7 +10,8 @@ import (
 	"ambit/internal/policy/shell"
 )
 
-// arguments holds the words that may be paths to the specific denies, for a command that the kernel will not see.
+// arguments checks the words that may be paths against the specific denies. It is for a command that the kernel will
+// not watch.
 func (j *lineJudge) arguments(c shell.Command) {
 	if len(c.Words) == 0 || c.Words[0] == "echo" || c.Words[0] == "printf" {
 		return
@@ -27,7 +28,8 @@ func (j *lineJudge) arguments(c shell.Command) {
 // written picks the words that the common file tools change.
 func written(c shell.Command, words []string) []string {
 	switch filepath.Base(c.Words[0]) {
-	case "rm", "rmdir", "mv", "tee", "touch", "truncate", "chmod", "chown", "chgrp", "chattr", "setfacl", "shred", "unlink", "mkdir", "ln":
+	case "rm", "rmdir", "mv", "tee", "touch", "truncate", "chmod", "chown",
+		"chgrp", "chattr", "setfacl", "shred", "unlink", "mkdir", "ln":
 		return words
 	case "sed", "perl":
 		if c.EditsInPlace() {
@@ -60,10 +62,11 @@ func (j *lineJudge) argument(c shell.Command, permission effect.Permission, word
 		if err != nil && !fspath.IsUnresponsive(err) { // The command may be the one that unmounts it.
 			continue
 		}
-		// A bare word that names nothing is not plainly a path to read.
+		// A word with no slash that names no file is probably not a path.
 		if permission == effect.Edit || strings.Contains(word, "/") || j.files.Names(c, word, path) {
 			if j.first(use{permission, dir, word, asArgument}) {
-				j.verdicts = append(j.verdicts, j.files.Decide(permission, path, policy.AllowedByRule, j.policy.DecideArgument)...)
+				verdicts := j.files.Decide(permission, path, policy.AllowedByRule, j.policy.DecideArgument)
+				j.verdicts = append(j.verdicts, verdicts...)
 			}
 		}
 	}

@@ -12,7 +12,7 @@ import (
 )
 
 // settle reaches a decision on verdicts and records it. Proposal is nil once the call is running.
-func (p *pass) settle(ctx context.Context, verdicts policy.Verdicts, proposal *audit.Proposal) error {
+func (p *activeCall) settle(ctx context.Context, verdicts policy.Verdicts, proposal *audit.Proposal) error {
 	var pending []audit.Entry
 	q := Question{
 		Session: p.call.Session, Agent: p.call.Agent, Call: p.call.ID, Tool: p.call.Tool,
@@ -40,7 +40,9 @@ func (p *pass) settle(ctx context.Context, verdicts policy.Verdicts, proposal *a
 		decision = &audit.Decision{By: audit.ByError, Reason: err.Error()}
 	}
 	decision.Verdicts = verdictRecords(verdicts)
-	decision.Unconfined = slices.ContainsFunc(verdicts, func(v policy.Verdict) bool { return v.Guard == policy.Leaving && !v.Deferred })
+	decision.Unconfined = slices.ContainsFunc(verdicts, func(v policy.Verdict) bool {
+		return v.Guard == policy.Leaving && !v.Deferred
+	})
 	entry := p.call.entry()
 	entry.Decision = decision
 	write := p.gate.opts.Log.Note
@@ -56,13 +58,14 @@ func (p *pass) settle(ctx context.Context, verdicts policy.Verdicts, proposal *a
 	return nil
 }
 
-func (p *pass) refusal(by audit.Decider, reason string, blamed policy.Verdicts, running bool) *Refusal {
+func (p *activeCall) refusal(by audit.Decider, reason string, blamed policy.Verdicts, running bool) *Refusal {
 	refusal := &Refusal{By: by, Reason: reason, Verdicts: blamed, Running: running}
 	refusal.Advice = advise(p.call.Policy, refusal)
 	return refusal
 }
 
-// openAsks returns the asks to put now. Look first waits, unless there is a question anyway.
+// openAsks returns the asks to show now. Look first's asks wait for the command's first effect, unless another ask
+// needs a question anyway.
 func openAsks(verdicts policy.Verdicts) policy.Verdicts {
 	var asks policy.Verdicts
 	seen := map[string]bool{}
@@ -80,17 +83,19 @@ func openAsks(verdicts policy.Verdicts) policy.Verdicts {
 
 func atDoor(v policy.Verdict) bool { return v.Deferred && v.Guard != "" }
 
-// foreseeable returns the asks that would wait for the door, but whose text already says all. Putting them
-// with the line's own question spares the person a second one.
+// foreseeable returns the asks that would wait for the door, although their text is already complete. Adding them to
+// the line's own question saves the person a second question.
 func foreseeable(verdicts policy.Verdicts) policy.Verdicts {
 	return slices.DeleteFunc(verdicts.With(policy.Ask), func(v policy.Verdict) bool {
 		return !atDoor(v) || !v.Request.Command.Foreseeable()
 	})
 }
 
-// answer finds who answers q, and what. All are the verdicts that q's asks come from.
+// answer gets the decision on q from whoever may give it. The argument all holds the verdicts that q's asks come from.
 // It writes the pending entries before it waits for a person.
-func (p *pass) answer(ctx context.Context, q Question, all policy.Verdicts, pending *[]audit.Entry) (*audit.Decision, error) {
+func (p *activeCall) answer(
+	ctx context.Context, q Question, all policy.Verdicts, pending *[]audit.Entry,
+) (*audit.Decision, error) {
 	g := p.gate
 	needsPerson := slices.ContainsFunc(q.Asks, func(v policy.Verdict) bool { return v.PersonOnly })
 	decision := &audit.Decision{Allowed: true}
@@ -112,12 +117,12 @@ func (p *pass) answer(ctx context.Context, q Question, all policy.Verdicts, pend
 		q.Asks = append(q.Asks, foreseeable(all)...)
 		return p.askPerson(ctx, q, all)
 	}
-	p.remember(q, answered{Covers: p.shownCovers(q.Asks, q.Running), Allowed: decision.Allowed, By: decision.By})
+	p.remember(q, priorAnswer{Covers: p.shownCovers(q.Asks, q.Running), Allowed: decision.Allowed, By: decision.By})
 	return decision, nil
 }
 
 // remember makes an answer to q hold for the rest of the call.
-func (p *pass) remember(q Question, a answered) {
+func (p *activeCall) remember(q Question, a priorAnswer) {
 	for _, v := range q.Asks {
 		if v.Request.Permission == effect.Bash && !q.Running {
 			a.Shown = append(a.Shown, v.Request.Command.Words)
@@ -130,7 +135,7 @@ func (p *pass) remember(q Question, a answered) {
 	p.state.Answers = append(p.state.Answers, a)
 	switch {
 	case a.Allowed && a.By == audit.ByAuto:
-		p.state.TrustLevel = policy.FullyTrusted // it would say yes to each further place too
+		p.state.TrustLevel = policy.FullyTrusted // --auto would say yes to each further place too.
 	case a.Allowed && !q.Running && p.state.TrustLevel < policy.AllowedByAnswer:
 		p.state.TrustLevel, p.startedBy = policy.AllowedByAnswer, a.grants
 	}
@@ -145,7 +150,7 @@ func (g *Gate) takeTurn(ctx context.Context) (release func(), err error) {
 	}
 }
 
-func (p *pass) askPerson(ctx context.Context, q Question, all policy.Verdicts) (*audit.Decision, error) {
+func (p *activeCall) askPerson(ctx context.Context, q Question, all policy.Verdicts) (*audit.Decision, error) {
 	g := p.gate
 	release, err := g.takeTurn(ctx)
 	if err != nil {
@@ -164,7 +169,7 @@ func (p *pass) askPerson(ctx context.Context, q Question, all policy.Verdicts) (
 	answer, err := g.opts.Asker.Approve(ctx, q)
 	if errors.Is(err, ErrNoAnswer) {
 		p.noteUnanswered(q)
-		p.remember(q, answered{Covers: shown, By: audit.ByNobody})
+		p.remember(q, priorAnswer{Covers: shown, By: audit.ByNobody})
 		return &audit.Decision{By: audit.ByNobody, Reason: err.Error()}, nil
 	}
 	if err != nil {
@@ -177,7 +182,7 @@ func (p *pass) askPerson(ctx context.Context, q Question, all policy.Verdicts) (
 		Allowed: answer.Choice != Deny, By: audit.ByPerson, Person: cmp.Or(answer.Person, g.opts.Operator),
 		Reason: answer.Reason, Approvers: answer.Approvers, Everything: answer.Choice == Everything,
 	}
-	a := answered{Covers: q.Covers, Allowed: decision.Allowed, By: audit.ByPerson}
+	a := priorAnswer{Covers: q.Covers, Allowed: decision.Allowed, By: audit.ByPerson}
 	switch answer.Choice {
 	case Deny:
 		a.Covers = shown
@@ -186,10 +191,12 @@ func (p *pass) askPerson(ctx context.Context, q Question, all policy.Verdicts) (
 	case Always:
 		a.grants = q.Grants
 		for _, grant := range q.Grants {
-			decision.Always = append(decision.Always, audit.Pattern{Permission: grant.Permission, Pattern: grant.Pattern(), Only: grant.Text})
+			pattern := audit.Pattern{Permission: grant.Permission, Pattern: grant.Pattern(), Only: grant.Text}
+			decision.Always = append(decision.Always, pattern)
 		}
 		err = g.changeGrants(func(all []policy.Grant) []policy.Grant {
-			return append(slices.DeleteFunc(all, func(old policy.Grant) bool { return slices.ContainsFunc(q.Grants, old.Equal) }), q.Grants...)
+			repeated := func(old policy.Grant) bool { return slices.ContainsFunc(q.Grants, old.Equal) }
+			return append(slices.DeleteFunc(all, repeated), q.Grants...)
 		})
 	}
 	p.remember(q, a)

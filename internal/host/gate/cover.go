@@ -14,9 +14,10 @@ func everything() effect.Cover {
 	return effect.Cover{Kind: effect.AnyKind, Place: effect.Place{Reach: effect.Anywhere}, Lifts: effect.OrdinaryAsks}
 }
 
-// shownCovers returns the kind and place of each ask. A no holds for these, and a yes for these at least.
-func (p *pass) shownCovers(asks policy.Verdicts, running bool) (covers []effect.Cover) {
-	// Before the start, a line's asks are about the very files that it names. A key stands for nothing but itself.
+// shownCovers returns the kind and place of each ask. A no applies to exactly these. A yes may cover more.
+func (p *activeCall) shownCovers(asks policy.Verdicts, running bool) (covers []effect.Cover) {
+	// Before the start, a line's asks are about exactly the files that it names. An ask about a secret, such as a key,
+	// is only ever about that one file.
 	exact := !running && p.command != nil || slices.ContainsFunc(asks, policy.Verdict.Narrow)
 	for _, v := range asks {
 		if !v.Deferred || v.Guard != "" {
@@ -26,8 +27,8 @@ func (p *pass) shownCovers(asks policy.Verdicts, running bool) (covers []effect.
 	return covers
 }
 
-// yesCovers returns all that yes holds for. Shown is the result of shownCovers.
-func (p *pass) yesCovers(shown []effect.Cover, running bool) []effect.Cover {
+// yesCovers returns everything that yes covers. The argument shown is the result of shownCovers.
+func (p *activeCall) yesCovers(shown []effect.Cover, running bool) []effect.Cover {
 	if p.command == nil {
 		return shown
 	}
@@ -51,10 +52,11 @@ func (p *pass) yesCovers(shown []effect.Cover, running bool) []effect.Cover {
 	return covers
 }
 
-// startCovers is what yes covers before a command starts: its changes in the project, its connections, and the
-// places that it names. For similar commands, which the person has not seen, it is less: one that names hosts may
-// connect only to those, and one that only looks gets no changes, though this line redirects it to a file.
-func (p *pass) startCovers(parts []part, seen bool) (covers []effect.Cover) {
+// startCovers is what yes covers before a command starts: its changes in the project, its connections, and the places
+// that it names. Without seen, it is for similar commands that the person has not seen, and covers less. A command that
+// names hosts may then connect only to those. A command that only looks may change nothing, even if this line redirects
+// it to a file.
+func (p *activeCall) startCovers(parts []part, seen bool) (covers []effect.Cover) {
 	line := p.line()
 	acts := slices.ContainsFunc(parts, func(p part) bool { return !p.outside && !p.OnlyLooks() })
 	if (acts || seen && line.redirects) && p.hasProject() {
@@ -62,8 +64,9 @@ func (p *pass) startCovers(parts []part, seen bool) (covers []effect.Cover) {
 	}
 	anywhere := effect.Place{Reach: effect.Anywhere}
 	if acts && (seen || len(line.named(parts, effect.Connects)) == 0) {
-		// A network rule of the operator's own still asks, or it would mean nothing.
-		covers = append(covers, effect.Cover{Kind: effect.Connects, Place: anywhere}, effect.Cover{Kind: effect.Listens, Place: anywhere})
+		// A network rule that the operator wrote still asks. Otherwise it would have no effect.
+		covers = append(covers, effect.Cover{Kind: effect.Connects, Place: anywhere},
+			effect.Cover{Kind: effect.Listens, Place: anywhere})
 	}
 	for _, kind := range []effect.Kind{effect.Changes, effect.Reads, effect.Connects, effect.Signals} {
 		covers = append(covers, coversOf(kind, line.named(parts, kind))...)
@@ -82,15 +85,17 @@ func (p *pass) startCovers(parts []part, seen bool) (covers []effect.Cover) {
 
 // hasProject is false in a folder of unrelated things, such as the home, unless the rules let it be changed anyway.
 // There, an answer covers only the places that the line names.
-func (p *pass) hasProject() bool {
+func (p *activeCall) hasProject() bool {
 	rules := p.call.Policy
 	root := rules.Spec().Site.Root
-	anyFile := policy.Request{Permission: effect.Edit, Resource: path.Join(root, "…"), TrustLevel: policy.AllowedByAnswer}
+	anyFile := policy.Request{
+		Permission: effect.Edit, Resource: path.Join(root, "…"), TrustLevel: policy.AllowedByAnswer,
+	}
 	return !rules.Broad(root) || rules.Decide(anyFile).Action() == policy.Allow
 }
 
 // projectCovers are for changes in the project, and in a repository's folders that lie outside it.
-func (p *pass) projectCovers() []effect.Cover {
+func (p *activeCall) projectCovers() []effect.Cover {
 	site := p.call.Policy.Spec().Site
 	places := []effect.Place{{Name: site.Root, Reach: effect.Beneath}}
 	for _, dir := range site.GitDirs {

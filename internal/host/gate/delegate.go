@@ -14,8 +14,8 @@ import (
 	"ambit/internal/policy/effect"
 )
 
-// A Delegate is the gate's stand-in within the sandbox's supervisor. It runs the
-// gate's own judgement, and leaves to the gate whatever is not plainly allowed.
+// A Delegate judges accesses inside the sandbox's supervisor, which saves a round trip to the gate. It runs the gate's
+// own code, and passes on to the gate whatever is not already allowed.
 type Delegate struct {
 	rules atomic.Pointer[policy.Policy]
 	now   atomic.Pointer[delegated]
@@ -58,8 +58,8 @@ func (d *Delegate) Allows(a effect.Access) bool {
 	return now.settled(now.judge(now.policy, a))
 }
 
-// MovesPlainly implements sandbox.Delegate. It spares the broker a walk of the whole tree, where
-// what is allowed for any one file in the folder is allowed for them all.
+// MovesPlainly implements sandbox.Delegate. It reports whether a verdict on one file holds for every file in the two
+// folders, and allows the move. The broker then need not walk the whole tree.
 func (d *Delegate) MovesPlainly(old, fresh fspath.Path) bool {
 	now := d.now.Load()
 	for _, dir := range []fspath.Path{old, fresh} {
@@ -67,7 +67,7 @@ func (d *Delegate) MovesPlainly(old, fresh fspath.Path) bool {
 			mounts.MayHaveOtherNames(dir.Real) || nearHooks(dir.Real) {
 			return false
 		}
-		// The name is two deep, so that only what holds for all beneath the folder holds for it.
+		// The made-up name is two levels deep, so that only rules for everything beneath the folder match it.
 		name := dir.Real + "/any folder/any file"
 		file := fspath.Path{Typed: name, Real: name}
 		for _, a := range []effect.Access{

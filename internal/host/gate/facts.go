@@ -18,14 +18,14 @@ func pathRequest(permission effect.Permission, path fspath.Path) policy.Request 
 	if path.Typed != path.Real && path.Typed != "" {
 		r.Aliases = []string{path.Typed}
 	}
-	r.Disk = modes{}
+	r.Disk = diskModes{}
 	return r
 }
 
-// modes is this host's disk, for a command that has run since began, or for a tool if that is zero.
-type modes struct{ began time.Time }
+// diskModes is this host's disk, for a command that has run since began, or for a tool if that is zero.
+type diskModes struct{ began time.Time }
 
-func (modes) Stat(name string) (policy.FileStat, bool) {
+func (diskModes) Stat(name string) (policy.FileStat, bool) {
 	info, err := fspath.Lstat(name)
 	if fspath.IsUnresponsive(err) { // It may be a private file, and the mount may be back in time for the read.
 		return policy.FileStat{Mode: 0o600}, true
@@ -36,12 +36,12 @@ func (modes) Stat(name string) (policy.FileStat, bool) {
 	return policy.FileStat{Mode: info.Mode(), Empty: info.Size() == 0}, true
 }
 
-func (modes) Mine(name string) bool {
+func (diskModes) Mine(name string) bool {
 	info, err := fspath.Lstat(name)
 	return err == nil && int(info.Sys().(*syscall.Stat_t).Uid) == os.Geteuid()
 }
 
-func (m modes) Made(name string) bool {
+func (m diskModes) Made(name string) bool {
 	return !m.began.IsZero() && m.Mine(name) && !fspath.BirthTime(name).Before(m.began)
 }
 

@@ -17,7 +17,8 @@ func FileRequest(permission effect.Permission, path fspath.Path) policy.Request 
 			a.Operation = effect.Create
 		}
 	}
-	return accessRequest(a, time.Now().Add(time.Hour), nil) // to a tool, every repository was there before
+	// With a start time in the future, every repository counts as older than the call.
+	return accessRequest(a, time.Now().Add(time.Hour), nil)
 }
 
 // accessRequest is the request for a file that a command uses, which has been running since began.
@@ -28,7 +29,7 @@ func accessRequest(a effect.Access, began time.Time, known *repositories) policy
 	request := func(a effect.Access) policy.Request {
 		r := pathRequest(a.Permission, a.Path)
 		r.Operation, r.Made, r.Planting = a.Operation, a.Made, plants(a, began, known)
-		r.Disk, r.WorldReadable = modes{began}, a.WorldReadable
+		r.Disk, r.WorldReadable = diskModes{began}, a.WorldReadable
 		return r
 	}
 	r := request(a)

@@ -16,7 +16,10 @@ type FileSystem interface {
 	// Names reports whether a word of c that holds no slash, and leads to path, is a file's name.
 	Names(c shell.Command, word string, path fspath.Path) bool
 	// Decide makes the request for a path, and puts it to decide.
-	Decide(permission effect.Permission, path fspath.Path, trust policy.TrustLevel, decide func(policy.Request) policy.Verdicts) policy.Verdicts
+	Decide(
+		permission effect.Permission, path fspath.Path, trust policy.TrustLevel,
+		decide func(policy.Request) policy.Verdicts,
+	) policy.Verdicts
 }
 
 type disk struct{}
@@ -28,7 +31,10 @@ func (disk) Names(_ shell.Command, _ string, path fspath.Path) bool {
 	return err == nil || fspath.IsUnresponsive(err)
 }
 
-func (disk) Decide(permission effect.Permission, path fspath.Path, trust policy.TrustLevel, decide func(policy.Request) policy.Verdicts) policy.Verdicts {
+func (disk) Decide(
+	permission effect.Permission, path fspath.Path, trust policy.TrustLevel,
+	decide func(policy.Request) policy.Verdicts,
+) policy.Verdicts {
 	r := FileRequest(permission, path)
 	r.TrustLevel = trust
 	own := func(r policy.Request) bool { return ownProcess(r.Resource) }

@@ -1,5 +1,3 @@
-// Package gate is the one way to an effect. It gets the policy's verdict, asks a
-// person if need be, records the outcome durably, and only then lets a tool run.
 package gate
 
 import (
@@ -34,8 +32,8 @@ type Options struct {
 	Grants   []policy.Grant
 	// Resolver lets rules for host names hold for a program that connects by address.
 	Resolver Resolver
-	// Validity, if set, refuses a call under a policy that no longer stands. The call, and all that it
-	// starts, is stopped when the context ends; a nil one never does.
+	// Validity, if set, refuses a call whose policy is no longer valid. When the context that it returns ends, the call
+	// and all that it started are stopped. A nil context never ends.
 	Validity func(*policy.Policy) (context.Context, error)
 	// OnGrants is told the session's grants whenever they change.
 	OnGrants func([]policy.Grant) error
@@ -67,7 +65,7 @@ type Call struct {
 	ID, Tool       string
 	Input          string
 	Policy         *policy.Policy
-	// Author is set if a person typed the call, which answers its ordinary asks before the start.
+	// Author is set if a person typed the call. Typing it counts as a yes to its ordinary asks before the start.
 	Author string
 	// Configured marks a command that the config names, and no model typed.
 	Configured bool
@@ -87,10 +85,11 @@ func auditError(err error) error {
 	if err == nil {
 		return nil
 	}
-	return hint.With(&AuditError{err}, "Nothing runs without its record. Free some space, or set AMBIT_DATA_DIR to a folder on another disk.")
+	return hint.With(&AuditError{err},
+		"Nothing runs without its record. Free some space, or set AMBIT_DATA_DIR to a folder on another disk.")
 }
 
-func (g *Gate) run(ctx context.Context, p *pass, plan *tool.Plan) (tool.Result, error) {
+func (g *Gate) run(ctx context.Context, p *activeCall, plan *tool.Plan) (tool.Result, error) {
 	call := p.call
 	proposal := &audit.Proposal{Tool: call.Tool, Title: plan.Title, Input: call.Input}
 	rules := p.policy()

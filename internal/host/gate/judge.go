@@ -97,7 +97,7 @@ func judgeLine(files FileSystem, p *policy.Policy, e effect.Effect) (policy.Verd
 	for _, c := range line.Commands {
 		j.verdicts = append(j.verdicts, p.DecideCommand(c, j.unconfined)...)
 	}
-	// A plain cd needs no rule. A line that has more to it must not pass for lack of a verdict.
+	// A plain cd needs no rule. Any other line must get a verdict, so that it cannot pass unjudged.
 	if len(j.verdicts) == 0 && (j.unconfined || !onlyChangesFolder(line, e.Resource)) {
 		j.verdicts = p.DecideCommand(shell.Command{Source: e.Resource}, j.unconfined)
 	}
@@ -127,7 +127,8 @@ func onlyChangesFolder(line shell.Line, text string) bool {
 func (j *lineJudge) redirect(r shell.Redirect) error {
 	if address, ok := socketRedirect(r.Target); ok {
 		if j.unconfined || r.Elevated || !j.site.Kernel.Network {
-			j.verdicts = append(j.verdicts, j.policy.Decide(policy.Request{Permission: effect.Network, Resource: address, TrustLevel: j.trust})...)
+			connect := policy.Request{Permission: effect.Network, Resource: address, TrustLevel: j.trust}
+			j.verdicts = append(j.verdicts, j.policy.Decide(connect)...)
 		}
 		return nil
 	}

@@ -16,14 +16,14 @@ import (
 // maxNamed bounds the arguments of a line that count as places. Any further place asks for itself.
 const maxNamed = 200
 
-// A commandLine is what a line's text says of the places that it is about, and of which command would act there.
+// A commandLine is what the text of a line shows: the places that it names, and which command would act in each.
 type commandLine struct {
 	policy    *policy.Policy
 	parts     []part
 	inputs    []string // the files that it redirects from
 	redirects bool     // to a file, which any of its commands may then be said to change
 	acts      bool     // it does more than look
-	fed       []string // the words that its loops and listings may hand to a command
+	loopWords []string // the words that its loops and listings may hand to a command
 	hosts     int      // how many it has named
 	linked    []string // the places that it names only through a link
 }
@@ -51,17 +51,18 @@ func readLine(p *policy.Policy, e effect.Effect) *commandLine {
 			}
 		}
 	}
-	l.acts, l.fed = l.redirects, parsed.Looped
+	l.acts, l.loopWords = l.redirects, parsed.Looped
 	for _, c := range parsed.Commands {
 		l.acts = l.acts || !c.OnlyLooks()
 		if c.ListsFiles() && c.OnlyLooks() {
-			l.fed = append(l.fed, c.Paths(home)...)
+			l.loopWords = append(l.loopWords, c.Paths(home)...)
 		}
 	}
-	l.fed = l.fed[:min(len(l.fed), maxNamed)]
+	l.loopWords = l.loopWords[:min(len(l.loopWords), maxNamed)]
 	for _, c := range parsed.Commands {
 		part := part{Command: c, places: map[effect.Kind][]effect.Place{}}
-		part.outside = e.Permission == effect.Unconfined || c.Elevated || len(c.Words) > 0 && shell.Elevates(program(c.Words))
+		elevates := len(c.Words) > 0 && shell.Elevates(program(c.Words))
+		part.outside = e.Permission == effect.Unconfined || c.Elevated || elevates
 		if !part.outside && len(c.Words) > 0 {
 			l.name(&part, home, &room)
 		}
@@ -75,10 +76,11 @@ func (l *commandLine) name(p *part, home string, room *int) {
 	name, reads := program(p.Words), p.onlyReadsFiles()
 	words := p.Paths(home)
 	if strings.Contains(p.Text(), shell.Unknown) && name != "echo" {
-		// Only a file tool is taken to work on what it is fed. Of a script's arguments nothing is known.
-		fed := slices.Concat(l.fed, words)
-		if reads || p.WorksBesideFiles() || len(written(p.Command, fed)) > 0 {
-			words = fed
+		// Only a file tool is assumed to work on the words from a loop or a listing. A script could do anything with
+		// its arguments.
+		loopWords := slices.Concat(l.loopWords, words)
+		if reads || p.WorksBesideFiles() || len(written(p.Command, loopWords)) > 0 {
+			words = loopWords
 		}
 	}
 	targets := written(p.Command, words)
@@ -138,7 +140,8 @@ func (p *part) onlyReadsFiles() bool {
 	return len(known) > 0 && known[0] == p.Words[0] && shell.Command{Words: known}.OnlyLooks()
 }
 
-// files is p.files, and notes a place that nobody could tell from the word, so that a question never leaves it out.
+// files is p.files, and also notes each place that the word reaches only through a link. A question always lists those,
+// because the line does not show them.
 func (l *commandLine) files(p *part, word string, target bool) []effect.Place {
 	places := p.files(word, target)
 	for _, place := range places {
@@ -152,7 +155,7 @@ func (l *commandLine) files(p *part, word string, target bool) []effect.Place {
 	return places
 }
 
-// files returns the places that a word leads to. A word that leads to nothing is one only if it plainly names a file.
+// files returns the places that a word leads to. A missing file counts only if the word is clearly a file's name.
 func (p *part) files(word string, target bool) (places []effect.Place) {
 	for _, dir := range p.Dirs {
 		if strings.Contains(word, shell.Unknown) || !path.IsAbs(word) && strings.Contains(dir, shell.Unknown) {
@@ -160,8 +163,11 @@ func (p *part) files(word string, target bool) (places []effect.Place) {
 		}
 		if i := strings.IndexAny(word, "*?["); i >= 0 {
 			fixed := word[:strings.LastIndexByte(word[:i], '/')+1]
-			if folder, err := fspath.Resolve(dir, cmp.Or(fixed, ".")); err == nil && folder.Folder && !hasWildcard(folder.Real) {
-				places = append(places, effect.Place{Name: path.Join(folder.Real, word[len(fixed):]), Reach: effect.Matching})
+			folder, err := fspath.Resolve(dir, cmp.Or(fixed, "."))
+			if err == nil && folder.Folder && !hasWildcard(folder.Real) {
+				places = append(places, effect.Place{
+					Name: path.Join(folder.Real, word[len(fixed):]), Reach: effect.Matching,
+				})
 			}
 			continue
 		}
@@ -177,7 +183,8 @@ func (p *part) files(word string, target bool) (places []effect.Place) {
 			places = append(places, effect.Place{Name: name, Reach: effect.Beneath})
 		}
 		if file.Typed != file.Real && file.Typed != "" { // it may be the link itself that is meant
-			places = append(places, effect.Place{Name: path.Join(fspath.Real(path.Dir(file.Typed)), path.Base(file.Typed))})
+			link := path.Join(fspath.Real(path.Dir(file.Typed)), path.Base(file.Typed))
+			places = append(places, effect.Place{Name: link})
 		}
 	}
 	return places
@@ -207,7 +214,8 @@ func (l *commandLine) named(parts []part, kind effect.Kind) (places []effect.Pla
 		})
 	}
 	acting := slices.DeleteFunc(slices.Clone(parts), func(p part) bool { return p.OnlyLooks() })
-	if kind == effect.Signals && len(acting) > 0 && !slices.ContainsFunc(acting, func(p part) bool { return !p.TouchesProcesses() }) {
+	doesOtherWork := func(p part) bool { return !p.TouchesProcesses() }
+	if kind == effect.Signals && len(acting) > 0 && !slices.ContainsFunc(acting, doesOtherWork) {
 		// Nothing else in the line could be the one to signal.
 		return append(places, effect.Place{Reach: effect.Anywhere})
 	}

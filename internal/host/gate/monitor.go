@@ -21,8 +21,8 @@ const (
 	maxReported = 8    // refusals told to the model at a time
 )
 
-// A monitor brings a running command's effects to its pass.
-type monitor struct{ *pass }
+// A monitor passes a running command's effects from the sandbox to its activeCall.
+type monitor struct{ *activeCall }
 
 func (m monitor) Terms() (sandbox.Terms, error) {
 	terms, err := m.gate.terms(m.call.Policy)
@@ -45,7 +45,9 @@ func (g *Gate) terms(p *policy.Policy) (sandbox.Terms, error) {
 		if err := gob.NewEncoder(&rules).Encode(p.Spec()); err != nil {
 			return sandbox.Terms{}, err
 		}
-		g.lastPolicy, g.lastTerms = p, sandbox.Terms{Rules: rules.Bytes(), Writable: p.Writable(), Offline: p.DeniesAll(effect.Network)}
+		g.lastPolicy, g.lastTerms = p, sandbox.Terms{
+			Rules: rules.Bytes(), Writable: p.Writable(), Offline: p.DeniesAll(effect.Network),
+		}
 		g.lastTerms.FreeListing = p.ListsFreely()
 	}
 	return g.lastTerms, nil
@@ -116,7 +118,7 @@ func (m monitor) refusedBefore(verdicts policy.Verdicts) *Refusal {
 	return nil
 }
 
-// decide puts an access's asks.
+// decide settles the asks of one access, by asking a person if need be.
 func (m monitor) decide(ctx context.Context, a effect.Access, verdicts policy.Verdicts) error {
 	state := m.snapshot()
 	open := state.lifted(verdicts)
@@ -167,7 +169,8 @@ func (m monitor) report(err error, verdicts policy.Verdicts, record bool) error 
 		if len(m.refused) > maxOnRecord {
 			entry.Decision.Reason = "this command's further refusals are not listed"
 		}
-		_ = m.gate.opts.Log.Note(entry) // the access is refused either way, and the next Append fails if the log is broken
+		// The access is refused either way. If the log is broken, the next Append fails.
+		_ = m.gate.opts.Log.Note(entry)
 	}
 	if len(m.stopped) < maxReported {
 		if isRefusal && m.advice != NoWorkaroundAdvice {

@@ -22,8 +22,8 @@ type Resolver interface {
 	Lookup(ctx context.Context, t egress.Target) ([]netip.Addr, error)
 }
 
-// spellConnection gives r the address and the names of a.
-func spellConnection(r *policy.Request, a effect.Access) {
+// setConnection copies the address and the host names of a into r.
+func setConnection(r *policy.Request, a effect.Access) {
 	r.Resource, r.Host, r.Aliases = cmp.Or(a.Address, a.Host), a.Host, slices.Clip(a.Aliases)
 	if a.Path.Typed != a.Path.Real {
 		r.Aliases = append(r.Aliases, "unix:"+a.Path.Typed)
@@ -56,8 +56,9 @@ func (s *callState) hostNames(port string) (names []string) {
 	return names
 }
 
-// named gives a connection to a bare address those of the rules', the answers' and the perimeter's host names that lead to it.
-func (p *pass) named(ctx context.Context, a effect.Access) effect.Access {
+// named adds host names to a connection that has only an address. It tries the names in the rules, the answers and the
+// perimeter, and keeps those that resolve to the address.
+func (p *activeCall) named(ctx context.Context, a effect.Access) effect.Access {
 	resolver := p.gate.opts.Resolver
 	if a.Permission != effect.Network || a.Host != "" || a.Scratch || resolver == nil {
 		return a
@@ -67,7 +68,8 @@ func (p *pass) named(ctx context.Context, a effect.Access) effect.Access {
 		return a
 	}
 	port := strconv.Itoa(int(to.Port()))
-	names := slices.Concat(p.snapshot().hostNames(port), p.call.Policy.Spec().Perimeter.Names(to.Port()), p.call.Policy.HostNames(port))
+	rules := p.call.Policy
+	names := slices.Concat(p.snapshot().hostNames(port), rules.Spec().Perimeter.Names(to.Port()), rules.HostNames(port))
 	leads := make([]bool, len(names))
 	var lookups sync.WaitGroup
 	for i, name := range names {
@@ -90,9 +92,9 @@ func (p *pass) named(ctx context.Context, a effect.Access) effect.Access {
 	return a
 }
 
-func (p *pass) Dial(ctx context.Context, host, address string) error {
+func (p *activeCall) Dial(ctx context.Context, host, address string) error {
 	r := policy.Request{Permission: effect.Network}
-	spellConnection(&r, p.named(ctx, effect.Access{Permission: effect.Network, Address: address, Host: host}))
+	setConnection(&r, p.named(ctx, effect.Access{Permission: effect.Network, Address: address, Host: host}))
 	denies := p.policy().DecideDial(r)
 	if len(denies) == 0 {
 		return nil

@@ -73,7 +73,7 @@ func (q Question) Guard() policy.Guard {
 }
 
 // addFacts notes what q's words depend on. All are the verdicts that its asks come from.
-func (p *pass) addFacts(q *Question, all policy.Verdicts) {
+func (p *activeCall) addFacts(q *Question, all policy.Verdicts) {
 	q.Places, q.Command = p.words(), p.command != nil
 	q.PartlyAllowed = slices.ContainsFunc(all, func(v policy.Verdict) bool {
 		return v.Kind() == effect.Runs && v.Action == policy.Allow

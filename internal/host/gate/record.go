@@ -19,7 +19,7 @@ type Refusal struct {
 	Reason   string // the person's own
 	Verdicts policy.Verdicts
 	Running  bool // the call had started, and may have had other effects
-	// Advice is for the model alone: what would work, or that it should leave the matter.
+	// Advice is only for the model. It says what would work, or that the model should not try again.
 	Advice string
 }
 

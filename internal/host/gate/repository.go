@@ -44,7 +44,7 @@ func plantsAt(a effect.Access, began time.Time, known *repositories) bool {
 		if holdsCode(name[len(dir)+1:]) && inUse(dir) {
 			return true
 		}
-		// A git folder can be taken away and made anew, but the work tree that it serves is still the one in use.
+		// A git folder can be removed and made again, but its work tree is still the one in use.
 		if path.Base(dir) == ".git" && path.Dir(name) == dir+"/hooks" && fspath.BirthTime(path.Dir(dir)).Before(began) {
 			return true
 		}
@@ -98,7 +98,7 @@ func (k *repositories) recall(dir string) (found []repository, known bool) {
 	return found, known
 }
 
-// keep remembers only a folder that is there. Any folder could be moved to a name that is free.
+// keep remembers only a folder that exists, because any folder could be moved to a name that is free.
 func (k *repositories) keep(dir string, found []repository) {
 	if k == nil || !exists(dir) {
 		return
@@ -119,7 +119,8 @@ func (k *repositories) forget() {
 	}
 }
 
-// nearHooks reports whether dir is in a git folder, or holds or lies in a place from which a repository above it runs code.
+// nearHooks reports whether dir is in a git folder, or holds or lies in a place from which a repository above it runs
+// code.
 func nearHooks(dir string) bool {
 	return slices.ContainsFunc((*repositories)(nil).above(path.Dir(dir)), func(r repository) bool {
 		inside := func(git string) bool { return fspath.Within(dir, git) }

@@ -9,7 +9,7 @@ import (
 
 // Run judges plan, and runs it if that is allowed. A refusal is a *Refusal.
 func (g *Gate) Run(ctx context.Context, call Call, plan *tool.Plan) (tool.Result, error) {
-	p := newPass(g, call, plan)
+	p := newActiveCall(g, call, plan)
 	if g.opts.Validity != nil {
 		var err error
 		if p.valid, err = g.opts.Validity(call.Policy); err != nil {

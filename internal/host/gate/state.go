@@ -18,15 +18,15 @@ type callState struct {
 	Began      time.Time
 	TrustLevel policy.TrustLevel
 	Grants     []policy.Grant
-	Answers    []answered
+	Answers    []priorAnswer
 
 	repositories *repositories // only the supervisor has them
 	serverAt     sandbox.ServerAt
-	server       policy.TrustLevel // in a snapshot: of the one that the connection being judged leads to
+	server       policy.TrustLevel // In a snapshot, the level of the command that listens at the address being judged.
 }
 
-// answered is an earlier answer, or an Always answer, that bears on the call.
-type answered struct {
+// A priorAnswer is an earlier answer, or an Always answer, that applies to the call.
+type priorAnswer struct {
 	Covers  []effect.Cover
 	Allowed bool
 	By      audit.Decider
@@ -38,17 +38,17 @@ type answered struct {
 }
 
 // recall returns the earlier answer that settles the ask v.
-func (s *callState) recall(v policy.Verdict) (a answered, known bool) {
+func (s *callState) recall(v policy.Verdict) (a priorAnswer, known bool) {
 	for _, a := range s.Answers {
 		if v.PersonOnly && a.By == audit.ByAuto {
 			continue
 		}
 		covers := func(c effect.Cover) bool { return v.CoveredBy(c, s.fresh) }
-		if slices.ContainsFunc(a.Covers, covers) || a.Allowed && a.foresaw(v) {
+		if slices.ContainsFunc(a.Covers, covers) || a.Allowed && a.wasShown(v) {
 			return a, true
 		}
 	}
-	return answered{}, false
+	return priorAnswer{}, false
 }
 
 // fresh reports a file that is not there yet, or that has been made since the call began.
@@ -57,12 +57,14 @@ func (s *callState) fresh(name string) bool {
 	return os.IsNotExist(err) || fspath.BirthTime(name).After(s.Began)
 }
 
-// foresaw reports whether v is about a command that the question showed, now that the shell has expanded it.
-func (a answered) foresaw(v policy.Verdict) bool {
+// wasShown reports whether v is about a command that the question showed, now that the shell has expanded it.
+func (a priorAnswer) wasShown(v policy.Verdict) bool {
 	if v.Request.Permission == effect.Unconfined {
 		return slices.ContainsFunc(a.leaving, func(c shell.Command) bool { return c.CanExpandTo(v.Request.Command) })
 	}
-	return slices.ContainsFunc(a.Shown, func(words []string) bool { return v.IsExpansionOf(shell.Command{Words: words}) })
+	return slices.ContainsFunc(a.Shown, func(words []string) bool {
+		return v.IsExpansionOf(shell.Command{Words: words})
+	})
 }
 
 // settled reports whether the verdicts allow, by rule or by an earlier answer.
@@ -94,9 +96,9 @@ func (s *callState) lifted(verdicts policy.Verdicts) policy.Verdicts {
 	return verdicts
 }
 
-// onlyLooks reports a command under look first that has been let do no more than listen.
+// onlyLooks reports a command under look first that has not been allowed anything except listening.
 func (s *callState) onlyLooks() bool {
-	return s.TrustLevel == policy.OnlyLooking && !slices.ContainsFunc(s.Answers, func(a answered) bool {
+	return s.TrustLevel == policy.OnlyLooking && !slices.ContainsFunc(s.Answers, func(a priorAnswer) bool {
 		return a.Allowed && slices.ContainsFunc(a.Covers, func(c effect.Cover) bool { return c.Kind != effect.Listens })
 	})
 }

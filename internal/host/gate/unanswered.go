@@ -16,19 +16,22 @@ type Unanswered struct {
 	Outside []string
 }
 
-func (p *pass) noteUnanswered(q Question) {
+func (p *activeCall) noteUnanswered(q Question) {
 	if p.gate.unanswered.Load() == nil {
 		p.gate.unanswered.CompareAndSwap(nil, &Unanswered{Asks: q.Asks, Outside: p.outsidePatterns(q)})
 	}
 }
 
-// outsidePatterns spells the places that the line's file tools name, and the folder in which any other program paused.
-func (p *pass) outsidePatterns(q Question) (patterns []string) {
+// outsidePatterns returns patterns for the places that the line's file tools name. For any other program, they are for
+// the folder in which it paused.
+func (p *activeCall) outsidePatterns(q Question) (patterns []string) {
 	if p.command == nil || p.hasFolderRules() {
 		return nil
 	}
 	line := p.line()
-	tools := slices.DeleteFunc(slices.Clone(line.parts), func(p part) bool { return !p.writes && !p.WorksBesideFiles() })
+	tools := slices.DeleteFunc(slices.Clone(line.parts), func(p part) bool {
+		return !p.writes && !p.WorksBesideFiles()
+	})
 	covers := coversOf(effect.Changes, line.named(tools, effect.Changes))
 	if len(tools) == 0 {
 		covers = p.shownCovers(q.Asks, q.Running)
@@ -55,7 +58,7 @@ func (p *pass) outsidePatterns(q Question) (patterns []string) {
 }
 
 // hasFolderRules reports a deny or a specific ask of the operator's, which a later allow for a whole folder could lift.
-func (p *pass) hasFolderRules() bool {
+func (p *activeCall) hasFolderRules() bool {
 	return slices.ContainsFunc(p.call.Policy.Spec().Layers, func(layer policy.Layer) bool {
 		return !layer.Default && slices.ContainsFunc(layer.Rules, func(r policy.Rule) bool {
 			binds := r.Action == policy.Deny || r.Action == policy.Ask && !r.CatchAll()

@@ -14,13 +14,13 @@ import (
 // ListedPlaces is how many places of one kind a sentence names. The line itself shows the rest.
 const ListedPlaces = 3
 
-// A Places puts covers into the few words that a tired person can take in. A grant is stored with these words.
+// A Places describes covers in a few words. A grant is stored with these words.
 type Places struct {
 	site   policy.Site
 	linked []string // places that the line does not show, which are always listed
 }
 
-func (p *pass) words() Places {
+func (p *activeCall) words() Places {
 	w := Places{site: p.call.Policy.Spec().Site}
 	if p.command != nil {
 		w.linked = p.line().linked
@@ -40,7 +40,7 @@ func (w Places) Covers(covers []effect.Cover) string {
 	} {
 		places := w.distinct(covers, kind.Kind)
 		switch anywhere := slices.Contains(places, effect.Place{Reach: effect.Anywhere}); {
-		case len(places) == 0, anywhere && kind.Kind == effect.Listens: // which goes with its connections
+		case len(places) == 0, anywhere && kind.Kind == effect.Listens: // The words for connections include listening.
 		case anywhere && kind.Kind == effect.Connects:
 			kinds = append(kinds, "its connections, out and in")
 		case anywhere:
@@ -52,7 +52,7 @@ func (w Places) Covers(covers []effect.Cover) string {
 	return strings.Join(kinds, "; ")
 }
 
-// distinct returns the places of a kind, without those that another takes in.
+// distinct returns the places of a kind, without those that lie inside another.
 func (w Places) distinct(covers []effect.Cover, kind effect.Kind) (places []effect.Place) {
 	wide := slices.DeleteFunc(slices.Clone(covers), func(c effect.Cover) bool {
 		return c.Kind != kind || c.Place.Reach == effect.Exactly
@@ -79,7 +79,8 @@ func takesIn(outer, inner effect.Place) bool {
 		return fspath.Within(inner.Name, outer.Name)
 	case effect.DirectlyIn:
 		rest, inside := strings.CutPrefix(inner.Name, strings.TrimSuffix(outer.Name, "/")+"/")
-		return inner == effect.Place{Name: outer.Name, Reach: effect.NewIn} || inside && !strings.Contains(rest, "/") && !isFolder(inner.Name)
+		isNewIn := inner == effect.Place{Name: outer.Name, Reach: effect.NewIn}
+		return isNewIn || inside && !strings.Contains(rest, "/") && !isFolder(inner.Name)
 	}
 	return false
 }

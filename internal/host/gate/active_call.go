@@ -17,19 +17,19 @@ import (
 	"ambit/internal/record/audit"
 )
 
-// A pass is one call's state in the gate.
-type pass struct {
+// An activeCall is one call's state in the gate.
+type activeCall struct {
 	gate  *Gate
 	call  Call
 	title string
 	valid context.Context // see Options.Validity
 
-	// command is the line of a bash call, or nil. What follows is worked out from it only if a question or a grant needs it.
+	// command is the line of a bash call, or nil. The next fields are computed from it only when they are needed.
 	command          *effect.Effect
 	line             func() *commandLine
 	identity, inputs func() string
 
-	asking    sync.Mutex // one effect at a time is settled, so that an answer can serve those that wait behind it
+	asking    sync.Mutex // Effects are settled one at a time, so one answer can serve those that wait.
 	questions atomic.Int32
 
 	fromGrants atomic.Pointer[grantAnswers]
@@ -50,14 +50,14 @@ type pass struct {
 	since     time.Time
 }
 
-// grantAnswers are what one edition of the session's grants answers for a call.
+// grantAnswers are the answers that one version of the session's grants gives to a call.
 type grantAnswers struct {
 	edition *grantList
-	answers []answered
+	answers []priorAnswer
 }
 
-func newPass(g *Gate, call Call, plan *tool.Plan) *pass {
-	p := &pass{gate: g, call: call, title: plan.Title}
+func newActiveCall(g *Gate, call Call, plan *tool.Plan) *activeCall {
+	p := &activeCall{gate: g, call: call, title: plan.Title}
 	p.state.Began = time.Now()
 	for _, e := range plan.Effects {
 		if e.Permission == effect.Bash || e.Permission == effect.Unconfined {
@@ -70,18 +70,18 @@ func newPass(g *Gate, call Call, plan *tool.Plan) *pass {
 }
 
 // grants returns the session's, without those whose pattern is for one other call.
-func (p *pass) grants(all *grantList) []policy.Grant {
+func (p *activeCall) grants(all *grantList) []policy.Grant {
 	return slices.DeleteFunc(slices.Clone(all.grants), func(g policy.Grant) bool {
 		return g.CoversOnly || !g.Open && g.Call != "" && !p.isSame(g)
 	})
 }
 
-func (p *pass) policy() *policy.Policy {
+func (p *activeCall) policy() *policy.Policy {
 	return p.call.Policy.WithGrants(p.grants(p.gate.grants.Load()))
 }
 
 // snapshot returns the call's state under the grants that are in force now.
-func (p *pass) snapshot() *callState {
+func (p *activeCall) snapshot() *callState {
 	all := p.gate.grants.Load()
 	// These look at files, which may hang, so no lock is held yet.
 	granted, patterns := p.fromGrants.Load(), p.grants(all)
@@ -92,7 +92,7 @@ func (p *pass) snapshot() *callState {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	s := p.state
-	s.Answers = slices.DeleteFunc(slices.Clone(s.Answers), func(a answered) bool { return !all.holds(a.grants) })
+	s.Answers = slices.DeleteFunc(slices.Clone(s.Answers), func(a priorAnswer) bool { return !all.holds(a.grants) })
 	s.Answers, s.Grants = append(s.Answers, granted.answers...), patterns
 	if s.TrustLevel == policy.AllowedByAnswer && !all.holds(p.startedBy) {
 		s.TrustLevel = policy.OnlyLooking
@@ -100,14 +100,16 @@ func (p *pass) snapshot() *callState {
 	return &s
 }
 
-// begin notes the terms on which the call was let through. Asked are its verdicts before any grant's covers lifted them.
-func (p *pass) begin(asked, verdicts policy.Verdicts) {
+// begin notes the trust level with which the call starts. The argument asked holds its verdicts as they were before any
+// grant lifted them.
+func (p *activeCall) begin(asked, verdicts policy.Verdicts) {
 	if len(openAsks(verdicts)) == 0 && p.command != nil {
 		p.repeatStart(asked)
 	}
 	trust := verdicts.TrustLevel()
 	if trust == policy.AllowedByAnswer && !p.line().allHave(p.projectCovers()[0], p.gate.Grants()) {
-		trust = policy.OnlyLooking // Always let it start, but was not about changes. A yes to this call has set its own.
+		// Always let it start, but did not cover changes. A yes to this call has set its own trust level.
+		trust = policy.OnlyLooking
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -130,12 +132,14 @@ func (p *pass) begin(asked, verdicts policy.Verdicts) {
 		slices.ContainsFunc(verdicts, func(v policy.Verdict) bool { return v.Request.Permission == effect.Unconfined })
 }
 
-// repeatStart gives a line that was answered with Always before it started all that that answer gave it then.
-func (p *pass) repeatStart(asked policy.Verdicts) {
+// repeatStart is for a line that once got Always before it started. It restores all that the answer covered then.
+func (p *activeCall) repeatStart(asked policy.Verdicts) {
 	for _, g := range p.gate.grants.Load().grants {
 		if g.Start && p.isSame(g) {
 			q := Question{Asks: append(openAsks(asked), foreseeable(asked)...)}
-			p.remember(q, answered{Covers: p.startCovers(p.line().parts, true), Allowed: true, grants: []policy.Grant{g}})
+			p.remember(q, priorAnswer{
+				Covers: p.startCovers(p.line().parts, true), Allowed: true, grants: []policy.Grant{g},
+			})
 			return
 		}
 	}
@@ -144,12 +148,12 @@ func (p *pass) repeatStart(asked policy.Verdicts) {
 // clockSlack allows for the coarse clock that stamps files.
 const clockSlack = 10 * time.Millisecond
 
-func (p *pass) Allows(e effect.Effect) bool {
+func (p *activeCall) Allows(e effect.Effect) bool {
 	verdicts, err := Judge(p.policy(), e)
 	return err == nil && p.snapshot().settled(verdicts)
 }
 
-func (p *pass) Request(ctx context.Context, e effect.Effect) error {
+func (p *activeCall) Request(ctx context.Context, e effect.Effect) error {
 	verdicts, err := Judge(p.policy(), e)
 	if err != nil {
 		return err
@@ -157,13 +161,13 @@ func (p *pass) Request(ctx context.Context, e effect.Effect) error {
 	return p.settle(ctx, verdicts, nil)
 }
 
-func (p *pass) Progress(text string) {
+func (p *activeCall) Progress(text string) {
 	if p.call.Progress != nil {
 		p.call.Progress(text)
 	}
 }
 
-func (p *pass) SaveUndo(ctx context.Context, c transcript.Change) error {
+func (p *activeCall) SaveUndo(ctx context.Context, c transcript.Change) error {
 	if p.call.SaveUndo == nil {
 		return errors.New("this call cannot change files")
 	}
@@ -173,9 +177,9 @@ func (p *pass) SaveUndo(ctx context.Context, c transcript.Change) error {
 	return nil
 }
 
-func (p *pass) Monitor() sandbox.Monitor { return monitor{p} }
+func (p *activeCall) Monitor() sandbox.Monitor { return monitor{p} }
 
-func (p *pass) Stopped() (refusals []string, advice string) {
+func (p *activeCall) Stopped() (refusals []string, advice string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	refusals, advice = p.stopped, p.advice
@@ -185,13 +189,13 @@ func (p *pass) Stopped() (refusals []string, advice string) {
 
 const maxChangedShown = 50
 
-func (p *pass) Changed() []string {
+func (p *activeCall) Changed() []string {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return slices.Clone(p.changed)
 }
 
-func (p *pass) Waited() time.Duration {
+func (p *activeCall) Waited() time.Duration {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.waiters > 0 {
@@ -201,7 +205,7 @@ func (p *pass) Waited() time.Duration {
 }
 
 // wait counts the time until done is called as spent on a person.
-func (p *pass) wait() (done func()) {
+func (p *activeCall) wait() (done func()) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.waiters++; p.waiters == 1 {
