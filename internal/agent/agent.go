@@ -49,7 +49,7 @@ type Profile struct {
 	Temperature *float64
 	TopP        *float64
 	Steps       int // 0 for no limit
-	// Small marks a model that heeds only the user's turns, and does not get out of a circle by itself.
+	// Small marks a small model. It follows only messages in the user's role, and cannot stop repeating itself.
 	Small bool
 }
 
@@ -71,10 +71,10 @@ type Agent struct {
 	History []transcript.Message
 
 	learnedWindow int    // from the server's own refusal
-	learnedOf     string // the model that it holds for
+	learnedOf     string // The model that learnedWindow is for.
 	repeats       repeats
-	retold        retelling
-	lost          *model.LostCall // in the last reply that was not empty
+	converted     messageCache
+	lost          *model.LostCall // The call that could not be parsed in the last reply that was not empty.
 
 	mu    sync.Mutex
 	inbox []*queuedMessage
@@ -83,7 +83,7 @@ type Agent struct {
 // Run works on the queued messages until the model answers with no tool call, and returns that answer.
 func (a *Agent) Run(ctx context.Context) (string, error) {
 	a.repeats, a.lost = repeats{}, nil
-	defer func() { a.retold = retelling{} }() // The history may be changed between turns.
+	defer func() { a.converted = messageCache{} }() // The history may be changed between turns.
 	nudged, lostInARow := false, 0
 	for step := 1; ; step++ {
 		if err := a.Admit(ctx); err != nil {
@@ -91,7 +91,7 @@ func (a *Agent) Run(ctx context.Context) (string, error) {
 		}
 		profile := a.Profile()
 		profile.Host.Refresh(ctx)
-		last := profile.Steps > 0 && step > profile.Steps || profile.Small && a.repeats.circles >= circling
+		last := profile.Steps > 0 && step > profile.Steps || profile.Small && a.repeats.staleCalls >= maxSmallRepeats
 		if last && profile.Small {
 			a.emit(Notice{Text: "The model gets no further, so it is asked for what it has found. " +
 				"The job may be unfinished."})
@@ -121,7 +121,7 @@ func (a *Agent) Run(ctx context.Context) (string, error) {
 		if answer := textOf(*m); answer != "" || nudged || last || m.Finish == model.Length {
 			return answer, nil
 		}
-		nudged = true // small models often stop after a tool's result, or after thinking
+		nudged = true // Small models often stop after a tool's result, or after thinking.
 		if err := a.Tell(ctx, emptyReply); err != nil {
 			return "", err
 		}
@@ -155,9 +155,10 @@ func (a *Agent) Admit(ctx context.Context) error {
 	return nil
 }
 
-// step gets one reply, making room in the window before, or after the server says that there is none.
+// step gets one reply. It compacts the history first if the window is nearly full, and again if the server says that
+// the request is too long.
 func (a *Agent) step(ctx context.Context, p *Profile, last bool) (*transcript.Message, error) {
-	if a.crowded(p) {
+	if a.windowNearlyFull(p) {
 		if err := a.Compact(ctx); err != nil {
 			return nil, err
 		}
@@ -194,7 +195,7 @@ func (a *Agent) ask(ctx context.Context, p *Profile, last bool) (*transcript.Mes
 	if last {
 		reply.Calls = nil
 	}
-	if reply.Lost != nil || reply.Text != "" || len(reply.Calls) > 0 { // An empty reply does not mend a lost call.
+	if reply.Lost != nil || reply.Text != "" || len(reply.Calls) > 0 { // An empty reply does not correct a lost call.
 		a.lost = reply.Lost
 	}
 	fill(&m, reply, err)
@@ -220,7 +221,7 @@ func (a *Agent) add(ctx context.Context, m transcript.Message) error {
 	return nil
 }
 
-// save outlives an interrupt, so that a partial turn is not lost.
+// save works even after an interrupt, so that a partial turn is not lost.
 func (a *Agent) save(ctx context.Context, m transcript.Message) error {
 	if err := a.Store.SaveMessage(context.WithoutCancel(ctx), a.Session, m); err != nil {
 		return fmt.Errorf("saving the session: %w", err)

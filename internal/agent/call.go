@@ -25,7 +25,8 @@ func (a *Agent) runCalls(ctx context.Context, m *transcript.Message) error {
 			return err
 		}
 		if a.repeats.stuck(part.Call.Status == transcript.Failed) {
-			return hint.With(fmt.Errorf("the model made the same failing %s call %d times", part.Call.Tool, hopeless),
+			return hint.With(fmt.Errorf("the model made the same failing %s call %d times",
+				part.Call.Tool, maxFailedRepeats),
 				"Tell it another way to go on, or choose a stronger model.")
 		}
 	}
@@ -69,8 +70,8 @@ func (a *Agent) runCall(ctx context.Context, m *transcript.Message, part *transc
 	case call.Advice != "" || author != "":
 	case stale:
 		call.Advice = sameAgain
-	case a.Profile().Small && fruitless(call) && ctx.Err() == nil:
-		call.Advice = tryAnother + a.restated()
+	case a.Profile().Small && failedWithLittleOutput(call) && ctx.Err() == nil:
+		call.Advice = tryAnother + a.userRequest()
 	}
 	part.Call, part.Images, part.End = &call, result.Images, time.Now()
 	saved := a.save(ctx, *m)

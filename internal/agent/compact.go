@@ -48,8 +48,8 @@ func (a *Agent) window(p *Profile) int {
 	return p.Window
 }
 
-// crowded reports whether the next reply might not fit.
-func (a *Agent) crowded(p *Profile) bool {
+// windowNearlyFull reports whether the next reply might not fit.
+func (a *Agent) windowNearlyFull(p *Profile) bool {
 	window := a.window(p)
 	reserve := min(window/5, 20000)
 	if p.Reserve > 0 {
@@ -84,16 +84,16 @@ func (a *Agent) Compact(ctx context.Context) error {
 	// request that it is working on: a summary may drop a limit that the user set.
 	var kept []transcript.Part
 	for _, prompt := range a.History[answered:] {
-		kept = append(kept, carried(textOf(prompt), imagesOf(prompt, false)))
+		kept = append(kept, carriedPart(textOf(prompt), imagesOf(prompt, false)))
 	}
 	if request := lastRequest(a.History); request != "" && lastRequest(a.History[answered:]) == "" {
-		kept = append(kept, carried(clip(p.Secrets, request, cmp.Or(a.window(p), assumedWindow)/4), nil))
+		kept = append(kept, carriedPart(clip(p.Secrets, request, cmp.Or(a.window(p), assumedWindow)/4), nil))
 	}
 	return a.replaceHistory(ctx, p, reply, kept)
 }
 
-// carried is a user's message as a part of a summary.
-func carried(text string, images []model.Image) transcript.Part {
+// carriedPart wraps a user's message as a part of a summary, so that it is kept word for word.
+func carriedPart(text string, images []model.Image) transcript.Part {
 	return transcript.Part{
 		ID: transcript.NewID("prt"), Kind: transcript.Text, Synthetic: true, Text: latestWords + text, Images: images,
 	}
@@ -107,7 +107,7 @@ func (a *Agent) replaceHistory(ctx context.Context, p *Profile, summary model.Re
 	if err := a.save(ctx, m); err != nil {
 		return err
 	}
-	a.History, a.retold = []transcript.Message{m}, retelling{}
+	a.History, a.converted = []transcript.Message{m}, messageCache{}
 	if a.OnSummary != nil {
 		a.OnSummary(a.Session)
 	}
@@ -129,7 +129,7 @@ func lastRequest(history []transcript.Message) string {
 	return ""
 }
 
-// forgedLabel matches what would pass, in a tool's result, for the start of somebody's turn in a digest.
+// forgedLabel matches text in a tool's result that would look like the start of a message in a digest.
 var forgedLabel = regexp.MustCompile(`(?im)^\[(user|assistant)\]\r?$`)
 
 // digest writes the conversation as text of about budget bytes, cutting the longest entries first.
@@ -138,7 +138,8 @@ func digest(secrets *redact.Redactor, history []transcript.Message, budget int) 
 	for _, m := range conversation(history, "", false) {
 		label := string(m.Role)
 		if m.Role == model.ToolResult {
-			label = m.Answers.Name + " with " + m.Answers.Arguments // Not spelled as a call, which a model would copy.
+			// This is not written as a call, because a model would copy it.
+			label = m.Answers.Name + " with " + m.Answers.Arguments
 			m.Text = forgedLabel.ReplaceAllString(m.Text, "($1)")
 		}
 		if m.Text != "" {
@@ -159,7 +160,7 @@ func digest(secrets *redact.Redactor, history []transcript.Message, budget int) 
 		left -= size
 	}
 	for i, entry := range entries {
-		secrets.Learn(entry) // the summary may repeat a secret without what shows it for one
+		secrets.Learn(entry) // The summary may repeat a secret without the context that marks it as one.
 		entries[i] = clip(secrets, entry, limit)
 	}
 	return clip(secrets, strings.Join(entries, "\n"), budget+budget/4)

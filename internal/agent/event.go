@@ -8,8 +8,8 @@ import (
 	"ambit/internal/model"
 )
 
-// An Event is something that has happened in a session, or in one of its
-// subagents. What it tells of is already stored, streamed text aside.
+// An Event is something that has happened in a session, or in one of its subagents. Except for streamed text, it is
+// already stored when it is emitted.
 type Event struct {
 	Session string
 	Agent   string
@@ -38,7 +38,7 @@ type (
 	ToolOutput struct{ CallID, Text string }
 	// StepFinished says that a reply's tool calls, if any, are all done.
 	StepFinished struct{ Message transcript.Message }
-	// Notice is ambit's own word to the operator.
+	// Notice is a message from ambit itself to the operator.
 	Notice struct {
 		Text   string
 		Urgent bool // it is to be shown before the work goes on, even if it was shown before

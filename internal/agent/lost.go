@@ -18,7 +18,8 @@ const (
 		"with any quotation in backticks."
 )
 
-// askAgain follows a reply with a lost call. That is no answer, so the turn fails if no try is left.
+// askAgain asks the model to resend a tool call that could not be parsed. Such a reply is not an answer, so the turn
+// fails if giveUp is set.
 func (a *Agent) askAgain(ctx context.Context, giveUp bool) error {
 	if giveUp {
 		return hint.With(fmt.Errorf("the model ended on a tool call that could not run: %s", a.lost.Why),

@@ -8,9 +8,9 @@ import (
 )
 
 const (
-	doomLoop = 3 // the same call this often in a row is a doom_loop request
-	circling = 2 // a small model that has repeated itself this often in a turn is asked for its answer
-	hopeless = 6 // and if it fails after this many, the turn ends
+	doomLoop         = 3 // The same call this often in a row is a doom_loop request.
+	maxSmallRepeats  = 2 // After this many repeats in a turn, a small model is asked for its answer.
+	maxFailedRepeats = 6 // The turn ends when the same call has failed this often.
 )
 
 // A callKey is equal for calls that differ only in spelling.
@@ -29,11 +29,11 @@ func keyOf(c *transcript.Call) callKey {
 
 // repeats notices a model that goes round in circles.
 type repeats struct {
-	last     callKey
-	inARow   int
-	failures map[callKey]int // since a call last worked
-	circles  int             // calls of this turn that brought nothing new
-	outcome  string          // of the call before
+	last       callKey
+	inARow     int
+	failures   map[callKey]int // since a call last worked
+	staleCalls int             // calls of this turn that brought nothing new
+	outcome    string          // of the call before
 }
 
 // see returns how often in a row c has now been made.
@@ -52,15 +52,15 @@ const sameAgain = "You made this call before, with the same result. Do not repea
 // stale reports whether c, which has run, repeats the call before it and its result. Blanks do not count.
 func (r *repeats) stale(c *transcript.Call) bool {
 	outcome := r.last.tool + strings.Join(strings.Fields(r.last.input), " ") + c.Output
-	same := outcome == r.outcome && c.Tool != "job" // waiting for a job is no circle
+	same := outcome == r.outcome && c.Tool != "job" // Waiting for a job repeats on purpose.
 	if r.outcome = outcome; same {
-		r.circles++
+		r.staleCalls++
 	}
 	return same
 }
 
-// stuck takes the outcome of the call last seen, and reports whether to give up.
-// Failing calls that take turns are a loop too.
+// stuck takes the outcome of the call last seen, and reports whether to give up. Several failing calls that alternate
+// count as a loop too.
 func (r *repeats) stuck(failed bool) bool {
 	if !failed {
 		r.failures = nil
@@ -70,5 +70,5 @@ func (r *repeats) stuck(failed bool) bool {
 		r.failures = map[callKey]int{}
 	}
 	r.failures[r.last]++
-	return max(r.inARow, r.failures[r.last]) >= hopeless
+	return max(r.inARow, r.failures[r.last]) >= maxFailedRepeats
 }

@@ -18,10 +18,10 @@ const (
 
 func (a *Agent) request(p *Profile, last bool) model.Request {
 	req := model.Request{
-		System: p.System, Messages: a.retold.of(a.History, p), Temperature: p.Temperature, TopP: p.TopP,
+		System: p.System, Messages: a.converted.of(a.History, p), Temperature: p.Temperature, TopP: p.TopP,
 	}
 	if last && p.Small {
-		return a.lastWord(p)
+		return a.finalAnswerRequest(p)
 	}
 	if last {
 		req.Messages = addUser(slices.Clone(req.Messages), lastStep)
@@ -35,37 +35,39 @@ func (a *Agent) request(p *Profile, last bool) model.Request {
 // Every call gets a result, even one that a crash cut short.
 // Only the thoughts of the model that ref names are kept.
 func conversation(history []transcript.Message, ref string, small bool) []model.Message {
-	return retell(make([]model.Message, 0, 2*len(history)), history, ref, small)
+	return appendMessages(make([]model.Message, 0, 2*len(history)), history, ref, small)
 }
 
-// A retelling keeps what the model has seen of a turn's history, which only grows, so that a step adds to it.
-type retelling struct {
+// A messageCache caches the model's messages for one turn. The history only grows during a turn, so each step converts
+// only what is new.
+type messageCache struct {
 	model    string
 	small    bool
-	covered  int // of the history
+	covered  int // How many entries of the history are converted.
 	messages []model.Message
 }
 
 // of returns conversation(history).
-func (r *retelling) of(history []transcript.Message, p *Profile) []model.Message {
+func (r *messageCache) of(history []transcript.Message, p *Profile) []model.Message {
 	if r.model != p.Model || r.small != p.Small {
-		*r = retelling{model: p.Model, small: p.Small}
+		*r = messageCache{model: p.Model, small: p.Small}
 	}
-	if len(history) == 0 || history[len(history)-1].Role == model.User { // Its images are required only this once.
+	// The last prompt's images are marked as required only in this request, so it is not cached.
+	if len(history) == 0 || history[len(history)-1].Role == model.User {
 		return conversation(history, p.Model, p.Small)
 	}
 	if n := len(r.messages); n > 0 && r.messages[n-1].Role == model.User {
 		if r.covered < len(history) && history[r.covered].Role == model.User {
-			// It joins a message that was handed out.
+			// The new text is joined to a message that an earlier request still holds, so copy first.
 			r.messages = slices.Clone(r.messages)
 		}
 	}
-	r.messages, r.covered = retell(r.messages, history[r.covered:], p.Model, p.Small), len(history)
+	r.messages, r.covered = appendMessages(r.messages, history[r.covered:], p.Model, p.Small), len(history)
 	return slices.Clip(r.messages)
 }
 
-// retell adds the end of a history to the messages of its start.
-func retell(messages []model.Message, history []transcript.Message, ref string, small bool) []model.Message {
+// appendMessages converts the rest of a history, and appends it to the messages made from its start.
+func appendMessages(messages []model.Message, history []transcript.Message, ref string, small bool) []model.Message {
 	for i, m := range history {
 		if m.Model != ref {
 			m.Thoughts = nil
@@ -92,7 +94,7 @@ func addUser(messages []model.Message, text string, images ...model.Image) []mod
 	return append(messages, model.Message{Role: model.User, Text: text, Images: images})
 }
 
-// addAssistant adds a reply with its results. A small model gets the advice on them as a turn of the user's.
+// addAssistant adds a reply with its results. A small model gets the advice on them as a user message.
 func addAssistant(messages []model.Message, m transcript.Message, small bool) []model.Message {
 	var advice []string
 	said := model.Message{Role: model.Assistant, Text: textOf(m), Thoughts: m.Thoughts}
@@ -156,7 +158,7 @@ func fill(m *transcript.Message, reply model.Reply, err error) {
 	if strings.TrimSpace(reply.Text) != "" {
 		add(transcript.Part{Kind: transcript.Text, Text: reply.Text})
 	}
-	if reply.Lost != nil && reply.Lost.Text != "" { // The model must see what it is asked to mend.
+	if reply.Lost != nil && reply.Lost.Text != "" { // The model must see the call that it is asked to correct.
 		add(transcript.Part{Kind: transcript.Text, Synthetic: true, Text: reply.Lost.Text})
 	}
 	if err != nil {

@@ -14,18 +14,20 @@ const (
 	shortResult = 300 // bytes
 )
 
-// fruitless reports a call that failed with little to show. A small model tends to make up an answer after one.
-func fruitless(c transcript.Call) bool {
+// failedWithLittleOutput reports a call that failed with little to show. A small model tends to make up an answer after
+// one.
+func failedWithLittleOutput(c transcript.Call) bool {
 	failed := c.Status == transcript.Failed || c.Display.Exit != nil && *c.Display.Exit != 0
 	return failed && len(c.Output) < shortResult
 }
 
-// restated is the user's request, of which a small model soon loses sight.
-func (a *Agent) restated() string { return clip(a.Profile().Secrets, lastRequest(a.History), 1000) }
+// userRequest returns the user's request for repeating to a small model, which soon forgets it.
+func (a *Agent) userRequest() string { return clip(a.Profile().Secrets, lastRequest(a.History), 1000) }
 
-// lastWord asks a small model for its answer. The calls are retold as prose, or it would only copy the last one.
-func (a *Agent) lastWord(p *Profile) model.Request {
-	text := digest(p.Secrets, a.History, a.window(p)) + answerNow + a.restated()
+// finalAnswerRequest asks a small model for its answer. The calls are written as prose, or it would only copy the last
+// one.
+func (a *Agent) finalAnswerRequest(p *Profile) model.Request {
+	text := digest(p.Secrets, a.History, a.window(p)) + answerNow + a.userRequest()
 	return model.Request{
 		System: reportOnly, Messages: []model.Message{{Role: model.User, Text: text}},
 		Temperature: p.Temperature, TopP: p.TopP,

@@ -29,7 +29,7 @@ const (
 // It fails only when the server would not answer the next request either.
 func (a *Agent) summary(ctx context.Context, p *Profile, history []transcript.Message) (model.Reply, error) {
 	window := cmp.Or(a.window(p), assumedWindow)
-	// Two bytes a token leave room for the summary. A server that still refuses gets half as much.
+	// A budget of two bytes for each token leaves room for the summary. If the server still refuses, it is halved.
 	budget, order := 2*window, writeNow
 	for tries := 0; tries < summaryTries; {
 		prompt := model.Message{Role: model.User, Text: digest(p.Secrets, history, budget) + order}
@@ -72,10 +72,10 @@ func (a *Agent) halve(ctx context.Context, p *Profile) (bool, error) {
 		switch n := len(parts); {
 		case i < len(a.History)-1:
 		case !m.Summary:
-			parts, latest = nil, []transcript.Part{carried(textOf(m), imagesOf(m, false))}
+			parts, latest = nil, []transcript.Part{carriedPart(textOf(m), imagesOf(m, false))}
 		case n > 0 && parts[n-1].Synthetic:
 			text := strings.TrimPrefix(parts[n-1].Text, latestWords)
-			parts, latest = parts[:n-1], []transcript.Part{carried(text, parts[n-1].Images)}
+			parts, latest = parts[:n-1], []transcript.Part{carriedPart(text, parts[n-1].Images)}
 		}
 		older = append(older, textOf(transcript.Message{Parts: parts}))
 	}

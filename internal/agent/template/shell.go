@@ -39,7 +39,7 @@ func (q quoting) quote(text string, words []string) string {
 	return text
 }
 
-// shellSlots finds a command line's placeholders, each with the quoting that keeps an argument text there.
+// shellSlots finds a command line's placeholders. Each has the quoting that stops an argument from running as code.
 func shellSlots(line string) ([]slot, error) {
 	all, inBraces := slotsIn(line), braced().FindAllStringSubmatchIndex(line, -1)
 	if len(all)+len(inBraces) == 0 {
@@ -57,8 +57,9 @@ func shellSlots(line string) ([]slot, error) {
 	syntax.Walk(file, found.visit)
 	for _, m := range inBraces {
 		n, plain := numberOf(line[m[2]:m[3]])
-		if !plain && found[m[0]] != inProse { // the shell has no such parameter, and would take it for empty
-			return nil, fmt.Errorf("in the shell command `%s`, %s cannot be filled in; assign the argument first, as in X=$1; echo ${X:-default}", line, line[m[0]:m[1]])
+		if !plain && found[m[0]] != inProse { // The shell has no such parameter, and would treat it as empty.
+			return nil, fmt.Errorf("in the shell command `%s`, %s cannot be filled in; "+
+				"assign the argument first, as in X=$1; echo ${X:-default}", line, line[m[0]:m[1]])
 		}
 		all = append(all, slot{start: m[0], end: m[1], number: n})
 	}
@@ -66,9 +67,11 @@ func shellSlots(line string) ([]slot, error) {
 	var slots []slot
 	for _, s := range all {
 		switch s.quoting = found[s.start]; s.quoting {
-		case inProse: // escaped, or awk's own
+		case inProse: // It is escaped, or it is a field of awk's.
 		case unquotable:
-			return nil, fmt.Errorf("in the shell command `%s`, %s stands where it cannot be quoted; pass it as a word of a command", line, line[s.start:s.end])
+			return nil, fmt.Errorf(
+				"in the shell command `%s`, %s stands where it cannot be quoted; pass it as a word of a command",
+				line, line[s.start:s.end])
 		default:
 			slots = append(slots, s)
 		}
@@ -106,7 +109,7 @@ func (p places) visit(node syntax.Node) bool {
 	return true
 }
 
-// refuse marks what no word has claimed by now.
+// refuse marks as unquotable each offset in n that has no quoting yet.
 func (p places) refuse(n syntax.Node) {
 	for at := int(n.Pos().Offset()); at < int(n.End().Offset()); at++ {
 		if p[at] == inProse {

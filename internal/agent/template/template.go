@@ -17,10 +17,14 @@ const (
 
 var (
 	placeholder = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\$(?:ARGUMENTS|[0-9]+)`) })
-	braced      = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\$\{(#?(?:ARGUMENTS|[1-9])\b[^}]*)\}`) })
-	command     = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile("!`([^`]+)`") })
-	mention     = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?:^|[\s(\['"])@(?:"([^"\n]+)"|(\S+))`) })
-	word        = sync.OnceValue(func() *regexp.Regexp {
+	braced      = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`\$\{(#?(?:ARGUMENTS|[1-9])\b[^}]*)\}`)
+	})
+	command = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile("!`([^`]+)`") })
+	mention = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`(?:^|[\s(\['"])@(?:"([^"\n]+)"|(\S+))`)
+	})
+	word = sync.OnceValue(func() *regexp.Regexp {
 		return regexp.MustCompile(`(?:"([^"]*)"|'([^']*)'|“([^”]*)”)(?:\s|$)|(\S+)`)
 	})
 )
@@ -86,7 +90,8 @@ func Fill(template string, args Arguments) (Prompt, error) {
 		p.Pieces = append(p.Pieces, Piece{Text: f.fill(s)})
 		for _, m := range mention().FindAllStringSubmatch(s.text, 1000) {
 			whole := m[1] + m[2]
-			p.Files = append(p.Files, []string{f.fill(prose(whole)), f.fill(prose(strings.TrimRight(whole, ".,;:!?)]}'\"`")))})
+			trimmed := strings.TrimRight(whole, ".,;:!?)]}'\"`")
+			p.Files = append(p.Files, []string{f.fill(prose(whole)), f.fill(prose(trimmed))})
 		}
 	}
 	if slots == 0 && args.Text != "" {

@@ -41,9 +41,14 @@ func TestOnlyTheTemplateNamesFiles(t *testing.T) {
 }
 
 func TestTheShellGetsArgumentsAsText(t *testing.T) {
-	lines := []string{`printf %s $1`, `printf %s "$1"`, `printf %s '$1'`, `printf %s "${ARGUMENTS}"`, `X=$ARGUMENTS; printf %s "$X"`, `printf %s "$(printf %s "$1")"`, `for x in $1; do printf %s "$x"; done`}
+	lines := []string{
+		`printf %s $1`, `printf %s "$1"`, `printf %s '$1'`, `printf %s "${ARGUMENTS}"`, `X=$ARGUMENTS; printf %s "$X"`,
+		`printf %s "$(printf %s "$1")"`, `for x in $1; do printf %s "$x"; done`,
+	}
 	for _, line := range lines {
-		for _, arg := range []string{"a b", "it's", `"; echo x; "`, "'; echo x; '", "$(echo x)", "`echo x`", `\`, "*", "a\nb", "$1", "~"} {
+		for _, arg := range []string{
+			"a b", "it's", `"; echo x; "`, "'; echo x; '", "$(echo x)", "`echo x`", `\`, "*", "a\nb", "$1", "~",
+		} {
 			p, err := Fill("!`"+line+"`", Arguments{arg, []string{arg}})
 			if err != nil {
 				t.Fatal(err)
@@ -57,15 +62,19 @@ func TestTheShellGetsArgumentsAsText(t *testing.T) {
 
 func TestAnExpansionThatWouldBeEmptyIsRefused(t *testing.T) {
 	for _, line := range []string{"echo ${1:-main}", `echo "${#ARGUMENTS}"`} {
-		if _, err := Fill("!`"+line+"`", Arguments{Text: "x"}); err == nil || !strings.Contains(err.Error(), "assign the argument first") {
+		_, err := Fill("!`"+line+"`", Arguments{Text: "x"})
+		if err == nil || !strings.Contains(err.Error(), "assign the argument first") {
 			t.Errorf("%q: %v", line, err)
 		}
 	}
 }
 
 func TestUnquotablePlacesAreRefused(t *testing.T) {
-	for _, line := range []string{"echo $(($1))", "cat <<E\n$1\nE", "cat <<E\n$(echo $1)\nE", "echo ${x:-$1}", "echo $'$1'", "[[ $1 -eq 1 ]]"} {
-		if _, err := Fill("!`"+line+"`", Arguments{Text: "x"}); err == nil || !strings.Contains(err.Error(), "cannot be quoted") {
+	for _, line := range []string{
+		"echo $(($1))", "cat <<E\n$1\nE", "cat <<E\n$(echo $1)\nE", "echo ${x:-$1}", "echo $'$1'", "[[ $1 -eq 1 ]]",
+	} {
+		_, err := Fill("!`"+line+"`", Arguments{Text: "x"})
+		if err == nil || !strings.Contains(err.Error(), "cannot be quoted") {
 			t.Errorf("%q: %v", line, err)
 		}
 	}

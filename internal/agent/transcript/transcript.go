@@ -1,4 +1,7 @@
-// Package transcript is what a session says: the types that are stored, shown and exported.
+// Package transcript holds the types that record a session. They are stored, shown and exported.
+//
+// A [Session] has messages, a [Message] has parts, and a [Part] is text, reasoning or a tool [Call]. Their JSON is a
+// stored format, so a change to a tag must keep old sessions readable.
 package transcript
 
 import (
@@ -44,11 +47,11 @@ type Message struct {
 	Finish    model.Finish `json:"finish,omitempty"`
 	Usage     model.Usage  `json:"usage,omitzero"`
 	Error     string       `json:"error,omitempty"`
-	Summary   bool         `json:"summary,omitempty"` // for the model, it stands for all that came before
+	Summary   bool         `json:"summary,omitempty"` // The model sees it in place of all earlier messages.
 	Created   time.Time    `json:"created"`
 	Completed time.Time    `json:"completed,omitzero"`
 
-	// Thoughts go back to Model, and to no other.
+	// Thoughts are sent back only to the model that wrote them.
 	Thoughts []model.Thought `json:"thoughts,omitempty"`
 }
 
@@ -109,7 +112,7 @@ func (c Call) Told() string {
 // WasCutShort reports whether c never got its own result, so that its effect is unknown.
 func (c Call) WasCutShort() bool { return c.Status == Pending || c.Display.CutShort }
 
-// OwnOutput is Output without the list of Display.Stopped and the line above it, which front ends show apart.
+// OwnOutput is Output without the list of Display.Stopped and its heading, which front ends show separately.
 func (c Call) OwnOutput() string {
 	at := strings.LastIndex(c.Output, "\n"+strings.Join(c.Display.Stopped, "\n"))
 	if len(c.Display.Stopped) == 0 || at < 0 {
