@@ -24,8 +24,8 @@ func listedHome() string {
 	return homeIn(string(passwd))
 }
 
-// AccountHome is the account's home folder whatever HOME says, or "" if it has none. For an account that the host's
-// files lack, it starts a process.
+// AccountHome is the account's home folder whatever HOME says, or "" if it has none. If /etc/passwd lacks the account,
+// it starts a process to ask the name service.
 func AccountHome() (string, error) {
 	if home := listedHome(); home != "" {
 		return home, nil

@@ -65,16 +65,20 @@ func (l *loader) commands() (list []Command) {
 		f := spec.fields
 		name := strings.Join(strings.Fields(strings.TrimPrefix(key, "/")), "-") // a space would end it
 		if name == "" || len(name) > maxName || strings.ContainsFunc(name, unicode.IsControl) {
-			l.doc.Notices = append(l.doc.Notices, Notice{spec.source, fmt.Sprintf("ambit ignores the command %s, whose name cannot be typed", quote(key))})
+			message := fmt.Sprintf("ambit ignores the command %s, whose name cannot be typed", quote(key))
+			l.doc.Notices = append(l.doc.Notices, Notice{spec.source, message})
 			continue
 		}
 		if spec.fault == nil && strings.TrimSpace(f.Template) == "" {
 			spec.fault = &Error{spec.source, "it has no template"}
 		}
 		if spec.fault != nil {
-			l.doc.Notices = append(l.doc.Notices, Notice{spec.source, fmt.Sprintf("the command /%s cannot run: %v", name, spec.fault)})
+			message := fmt.Sprintf("the command /%s cannot run: %v", name, spec.fault)
+			l.doc.Notices = append(l.doc.Notices, Notice{spec.source, message})
 		}
-		list = append(list, Command{name, f.Description, f.Template, f.Agent, string(f.Model), f.Subtask, spec.fault, spec.source})
+		list = append(list, Command{
+			name, f.Description, f.Template, f.Agent, string(f.Model), f.Subtask, spec.fault, spec.source,
+		})
 	}
 	return list
 }
@@ -87,7 +91,9 @@ func (l *loader) addCommands(folder string, t tier) {
 			paths, err = paths[:room], fmt.Errorf("there are more command files than the limit of %d", maxCommandFiles)
 		}
 		if err != nil {
-			l.doc.Notices = append(l.doc.Notices, Notice{policy.Source{File: dir}, "some commands were left out: " + err.Error()})
+			l.doc.Notices = append(l.doc.Notices, Notice{
+				policy.Source{File: dir}, "some commands were left out: " + err.Error(),
+			})
 		}
 		for _, path := range paths {
 			l.addCommand(path, path[len(dir)+1:len(path)-len(".md")], t)
@@ -113,7 +119,8 @@ func (l *loader) addCommand(path, name string, t tier) {
 		spec = &node{kind: object}
 	}
 	if body != "" {
-		spec.children = append(spec.children, &node{kind: scalar, key: "template", text: body, verbatim: true, line: 1, keyLine: 1})
+		spec.children = append(spec.children,
+			&node{kind: scalar, key: "template", text: body, verbatim: true, line: 1, keyLine: 1})
 	}
 	spec.key, spec.line, spec.keyLine = name, 1, 1
 	o.tree = &node{kind: object, children: []*node{{kind: object, key: "command", children: []*node{spec}}}}

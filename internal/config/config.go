@@ -23,7 +23,7 @@ type Options struct {
 	Getenv    func(string) string
 	Project   ProjectMode
 	Ephemeral bool // --ephemeral
-	// Unenrolled keeps the account's enrolment from holding. It is for the demo, in which no model acts.
+	// Unenrolled ignores the account's enrolment with a hub. It is for the demo, in which no model acts.
 	Unenrolled bool
 	// FindPolicy returns the signed policy for a data folder, and is signed.Find outside tests. With an error, it may
 	// return a policy that is authentic but out of date.
@@ -84,7 +84,8 @@ type Config struct {
 	Files    []string // every file that was loaded
 	Included []string // every file that a {file:} named
 	Notices  []Notice
-	// InstructionsLeftOut are those of the notices that a session shows too, as the model lacks what it was meant to know.
+	// InstructionsLeftOut are the notices about instructions that were not loaded. A session shows them too, because
+	// the model lacks what it was meant to know.
 	InstructionsLeftOut []Notice
 
 	skillHomes     []Instruction
@@ -118,9 +119,10 @@ type Places struct {
 	// ConfigPaths are the files and folders outside the project from which config is or would be read.
 	ConfigPaths []string
 	KeyFiles    []string // ambit's auth.json, then opencode's
-	// Closed has patterns for the account's other data folders, for spare ones, and for opencode's keys and tokens.
+	// Closed has patterns for files that the agent may never open: the account's other data folders, spare ones, and
+	// opencode's keys and tokens.
 	Closed []string
-	// Bound is another data folder of the account's, whose enrolment and signed policy hold for Data too.
+	// Bound is another data folder of this account. Its enrolment and signed policy apply to Data too.
 	Bound string
 
 	// These are set when the data folder is opened.
@@ -128,7 +130,7 @@ type Places struct {
 	Identities []string // the files of --identity
 }
 
-// An Instruction is a file of standing orders, such as AGENTS.md.
+// An Instruction is a file of instructions for the model, such as AGENTS.md.
 type Instruction struct {
 	Path    string
 	Project bool // found in or named by the project, so read rules decide whether it is used
@@ -168,7 +170,7 @@ type Model struct {
 	Tuning  model.Tuning
 	Blind   bool // its modalities leave out images
 
-	tier   tier // of the highest standing among the files that list it
+	tier   tier // The highest-ranking tier among the files that list it.
 	idTier tier // of the file that gave ID
 }
 

@@ -40,8 +40,8 @@ func signpost(usual string) string {
 	return named
 }
 
-// boundBy returns the one of others whose enrolment holds for data, or "". Where none is enrolled, what a
-// hub or a signed policy has left behind still holds.
+// boundBy returns the folder among others whose enrolment applies to data, or "". If none is enrolled, a folder counts
+// that still holds a hub's policy or a policy's serial.
 func boundBy(data string, others []string) string {
 	// Root under `sudo -E` has a user's HOME, and must leave no files of its own there.
 	others = slices.DeleteFunc(slices.Clone(others), func(folder string) bool {
@@ -72,8 +72,8 @@ func (p Places) Enrolled() bool { return enrolled(p.HubData()) }
 
 func enrolled(folder string) bool { return holds(folder, HubFile("", EnrolmentFile)) }
 
-// NeedsSignpost returns a home's usual data folder, and whether only a new SignpostFile there would lead to the
-// enrolment in data. One that already leads to an enrolment is to stay.
+// NeedsSignpost returns a home's usual data folder. It also reports whether a new SignpostFile is needed there to find
+// the enrolment in data. A signpost that already leads to an enrolment is never replaced.
 func NeedsSignpost(home, data string) (usual string, needed bool) {
 	usual = fspath.Real(filepath.Join(home, usualDataHome, "ambit"))
 	named := signpost(usual)
@@ -120,7 +120,7 @@ func (p *Places) findData(o Options, named func(variable string) string, dataHom
 				"Repair the name service, or set HOME to the home folder that holds the enrolment.")
 		}
 	}
-	if home != "" { // it comes first, as HOME is a variable too
+	if home != "" { // The account's own home comes first, because anyone can change HOME.
 		dataHomes = slices.Insert(dataHomes, 0, filepath.Join(home, usualDataHome))
 	}
 	dataHomes = slices.Compact(dataHomes)

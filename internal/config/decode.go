@@ -115,7 +115,7 @@ func (d *decoder) number(n *node, whole bool) float64 {
 	return min(f, math.MaxInt32)
 }
 
-// items takes a lone value for a list of one.
+// items returns the elements of a list. Any other value counts as a list of one.
 func items(n *node) []*node {
 	if n.kind == list {
 		return n.children
@@ -225,7 +225,7 @@ func (d *decoder) unknown(n *node, keys []key) {
 			names = append(names, k.name)
 		}
 	}
-	switch guess := likely(n.key, names); {
+	switch guess := nearestWord(n.key, names); {
 	case guess != "":
 		d.fail(n.keyLine, "unknown key %s; did you mean %q?", quote(n.key), guess)
 	case holdsRules(n) && unmetRestriction(d.path, n) == "":

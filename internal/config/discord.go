@@ -32,7 +32,7 @@ type discordFields struct {
 	APIURL    apiURL         `key:"api_url"`
 }
 
-// Channels merge across files. A list replaces an earlier file's, so the machine's stands.
+// Channels merge across files. A list replaces an earlier file's, so the machine's list wins.
 func (c *Discord) read(d *decoder, n *node) {
 	if d.origin.tier == projectTier {
 		d.notice(n.line, "ambit ignores %s in a project; only the user's or the machine's config can set it", d.where())
@@ -45,7 +45,8 @@ func (c *Discord) read(d *decoder, n *node) {
 
 // ParseDiscordID reads an id as people copy it: bare, as a mention, or as the link to a channel.
 func ParseDiscordID(text string) (string, error) {
-	form := regexp.MustCompile(`^(?:(\d+)|<(?:#|@[!&]?)(\d+)>|https://(?:\w+\.)?discord(?:app)?\.com/channels/\d+/(\d+)(?:/\d*)?)$`)
+	form := regexp.MustCompile(
+		`^(?:(\d+)|<(?:#|@[!&]?)(\d+)>|https://(?:\w+\.)?discord(?:app)?\.com/channels/\d+/(\d+)(?:/\d*)?)$`)
 	if parts := form.FindStringSubmatch(strings.TrimSpace(text)); parts != nil {
 		id := strings.Join(parts[1:], "")
 		if _, err := strconv.ParseUint(id, 10, 64); err == nil {
@@ -107,10 +108,12 @@ func (a *apiURL) read(d *decoder, n *node) {
 	u, err := url.Parse(text)
 	switch {
 	case text == "":
-	case err != nil || u.Host == "" || u.Scheme != "https" && u.Scheme != "http" || u.User != nil || u.RawQuery+u.Fragment != "":
+	case err != nil || u.Host == "" || u.Scheme != "https" && u.Scheme != "http",
+		u.User != nil || u.RawQuery+u.Fragment != "":
 		d.fail(n.line, "%s must be an address such as https://discord.com/api/v10", d.where())
 	case u.Scheme == "http" && (u.Hostname() == "discord.com" || isPublic(u.Hostname())):
-		d.fail(n.line, "%s must start with https://, or the bot's token would cross the internet in the clear", d.where())
+		d.fail(n.line, "%s must start with https://, or the bot's token would cross the internet in the clear",
+			d.where())
 	}
 	*a = apiURL(text)
 }

@@ -29,10 +29,12 @@ func parseAgentFile(path, name string, data []byte) (*node, error) {
 		return nil, err
 	}
 	if i := strayRules(lines[body:]); i >= 0 {
-		return nil, errorAt(path, body+i+1, "these rules are outside the front matter, which must open the file between two --- lines")
+		return nil, errorAt(path, body+i+1,
+			"these rules are outside the front matter, which must open the file between two --- lines")
 	}
 	if prompt := strings.TrimSpace(strings.Join(lines[body:], "\n")); prompt != "" {
-		spec.children = append(spec.children, &node{kind: scalar, key: "prompt", text: prompt, verbatim: true, line: body + 1, keyLine: body + 1})
+		spec.children = append(spec.children,
+			&node{kind: scalar, key: "prompt", text: prompt, verbatim: true, line: body + 1, keyLine: body + 1})
 	}
 	spec.key, spec.line, spec.keyLine = name, 1, 1
 	return &node{kind: object, children: []*node{{kind: object, key: "agent", children: []*node{spec}}}}, nil
@@ -44,12 +46,14 @@ func splitFrontMatter(path string, lines []string) (front *node, body int, err e
 	if opening := strings.TrimSpace(lines[first]); opening != "---" && opening != "---yaml" {
 		return &node{kind: object}, 0, nil
 	}
-	size := slices.IndexFunc(lines[first+1:], func(l string) bool { return strings.TrimRightFunc(l, unicode.IsSpace) == "---" })
+	size := slices.IndexFunc(lines[first+1:], func(l string) bool {
+		return strings.TrimRightFunc(l, unicode.IsSpace) == "---"
+	})
 	if size < 0 {
 		return nil, 0, errorAt(path, first+1, "the front matter that starts here has no closing --- line")
 	}
 	body = first + size + 2
-	lines[first] = "" // the lines before it stay, so that YAML counts as the file does
+	lines[first] = "" // The earlier lines stay, so that YAML's line numbers are the file's.
 	front, err = parseFrontMatter(path, lines[:body-1])
 	return front, body, err
 }
@@ -91,8 +95,10 @@ func parseFrontMatter(path string, lines []string) (*node, error) {
 	switch {
 	case err != nil:
 	case n.kind != object:
-		err = cmp.Or(oddSpaceError(path, lines), errorAt(path, n.line, "the front matter must be lines of `key: value`, not %s", n))
-	case n.anywhere(func(c *node) bool { return strings.IndexFunc(c.key, unicode.IsSpace) == 0 }): // it has left its parent
+		err = cmp.Or(oddSpaceError(path, lines),
+			errorAt(path, n.line, "the front matter must be lines of `key: value`, not %s", n))
+	// A key that starts with an odd space was meant to be indented under another key.
+	case n.anywhere(func(c *node) bool { return strings.IndexFunc(c.key, unicode.IsSpace) == 0 }):
 		err = oddSpaceError(path, lines)
 	}
 	return n, err
@@ -107,7 +113,9 @@ func oddSpaceError(path string, lines []string) error {
 			if odd == '\u00a0' {
 				kind = "no-break"
 			}
-			return errorAt(path, i+1, "this line is laid out with a %s space (%U), as text from a web page often is; YAML needs plain spaces", kind, odd)
+			return errorAt(path, i+1,
+				"this line is laid out with a %s space (%U), as text from a web page often is; YAML needs plain spaces",
+				kind, odd)
 		}
 	}
 	return nil
@@ -129,13 +137,16 @@ func parseYAML(lines []string) (*yaml.Node, error) {
 	return nil, err
 }
 
-// quoteColons mends `description: Use when: x` and `argument-hint: [a] [b]`, which YAML refuses and real files hold.
+// quoteColons quotes values such as `description: Use when: x` and `argument-hint: [a] [b]`. YAML refuses them, but
+// real files have them.
 func quoteColons(lines []string) []string {
 	lines = slices.Clone(lines)
 	for i, line := range lines {
 		key, value, _ := strings.Cut(line, ": ")
 		value = strings.TrimSpace(value)
-		if key == "argument-hint" || strings.Contains(value+" ", ": ") && !strings.ContainsAny(key, " \t#\"'") && !strings.ContainsAny(value[:1], `"'[{|>&#`) {
+		if key == "argument-hint" ||
+			strings.Contains(value+" ", ": ") && !strings.ContainsAny(key, " \t#\"'") &&
+				!strings.ContainsAny(value[:1], `"'[{|>&#`) {
 			lines[i] = key + ": '" + strings.ReplaceAll(value, "'", "''") + "'"
 		}
 	}
@@ -147,7 +158,8 @@ func yamlError(path string, lines []string, err error) error {
 	if _, err := fmt.Sscanf(what, "line %d:", &line); err == nil {
 		_, what, _ = strings.Cut(what, ": ")
 	}
-	if i := slices.IndexFunc(lines, func(l string) bool { return strings.HasPrefix(strings.TrimSpace(l), "*") }); i >= 0 &&
+	starred := func(l string) bool { return strings.HasPrefix(strings.TrimSpace(l), "*") }
+	if i := slices.IndexFunc(lines, starred); i >= 0 &&
 		(i+1 == line || strings.Contains(what, "anchor")) {
 		line, what = i+1, `a pattern that starts with * needs quotes, as in "*": deny`
 	} else if line >= 1 && line <= len(lines) && strings.HasPrefix(strings.TrimLeft(lines[line-1], " "), "\t") {
@@ -196,7 +208,8 @@ func (t *yamlTree) members(n *node, y *yaml.Node, depth int) error {
 	for pair := range slices.Chunk(y.Content, 2) {
 		key := pair[0]
 		if key.Kind != yaml.ScalarNode || key.Style&yaml.TaggedStyle != 0 || key.Anchor != "" {
-			return errorAt(t.path, key.Line, "this key starts with a character that is special in YAML; put it in quotes")
+			return errorAt(t.path, key.Line,
+				"this key starts with a character that is special in YAML; put it in quotes")
 		}
 		t.values += len(key.Value) / 16
 		child, err := t.node(pair[1], depth+1)

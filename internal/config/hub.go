@@ -52,7 +52,8 @@ func ReadHubFile[T any](data, name string, into *T) error {
 	return json.Unmarshal(text, into)
 }
 
-// addHub offers the gateway. The credential goes to no other address, so a provider of that name with one of its own stays as it is.
+// addHub adds the hub's gateway as a provider. The credential must go to no other address, so a provider of that name
+// that has its own address is left unchanged.
 func (l *loader) addHub() {
 	e, err := ReadEnrolment(l.places.HubData())
 	if err != nil {

@@ -7,8 +7,8 @@ import (
 	"ambit/internal/policy"
 )
 
-// ignore passes over a setting that ambit does not act on.
-// One that restricts is an error, since its author relies on it.
+// ignore skips a setting that ambit does not act on. If the setting restricts something, that is an error, because its
+// author relies on it.
 func (d *decoder) ignore(n *node) {
 	if advice := unmetRestriction(d.path, n); advice != "" {
 		d.fail(n.keyLine, "%s holds a restriction that ambit cannot honour; %s", d.where(), advice)
@@ -53,7 +53,7 @@ func removesTool(n *node) bool {
 	return removes && strings.HasPrefix(pattern, "opencode.") && slices.ContainsFunc(permissionNames(), covers)
 }
 
-// namesTool takes any name with an underscore for an MCP server's tool.
+// namesTool reports whether n names a tool. Any name with an underscore counts as an MCP server's tool.
 func namesTool(n *node) bool { return governs(n.text) || strings.Contains(n.text, "_") }
 
 // limitsRouting reports a setting on where a conversation may be processed or kept.

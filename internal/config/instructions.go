@@ -89,13 +89,15 @@ func (l *loader) findInstructions(set *instructionSet, p instructionPattern) err
 	}
 	found := false
 	for _, dir := range dirs {
-		project := p.origin.tier == projectTier || !filepath.IsAbs(pattern) && (slices.Contains(l.layout.project, dir) || dir == l.places.Dir)
+		inProject := slices.Contains(l.layout.project, dir) || dir == l.places.Dir
+		project := p.origin.tier == projectTier || !filepath.IsAbs(pattern) && inProject
 		base, rest := doublestar.SplitPattern(pattern)
 		base = filepath.Join(dir, base)
 		if err := fspath.CheckMounts(base); err != nil {
 			return err
 		}
-		err := doublestar.GlobWalk(countedFS{os.DirFS(base), base, &set.entries}, rest, func(name string, _ fs.DirEntry) error {
+		counted := countedFS{os.DirFS(base), base, &set.entries}
+		err := doublestar.GlobWalk(counted, rest, func(name string, _ fs.DirEntry) error {
 			if len(set.files) >= maxInstructions {
 				return fmt.Errorf("files past the limit of %d are left out", maxInstructions)
 			}
@@ -134,7 +136,7 @@ func (c countedFS) ReadDir(name string) ([]fs.DirEntry, error) {
 	return entries, err
 }
 
-// Stat spares a FIFO from being opened.
+// Stat avoids opening the file, which would hang on a FIFO.
 func (c countedFS) Stat(name string) (fs.FileInfo, error) {
 	return fspath.Stat(filepath.Join(c.base, name))
 }

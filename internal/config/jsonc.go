@@ -126,7 +126,7 @@ func syntaxError(name string, text []byte, err error) error {
 	case errors.Is(err, io.ErrUnexpectedEOF):
 		line = min(line, 1+bytes.Count(bytes.TrimRight(text, " \t\n"), []byte("\n")))
 		return errorAt(name, line, "not valid JSON: the file ends too soon; a closing quote or bracket is missing")
-	// A literal is not repeated, since it may be a key.
+	// The message leaves out the literal, because it may be an API key.
 	case isLiteral && strings.HasPrefix(literal, `"`):
 		what = `a string is not closed, or holds a tab or a lone backslash (write \t or \\)`
 	case isLiteral:

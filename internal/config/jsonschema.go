@@ -55,7 +55,8 @@ func (g *shaper) of(t reflect.Type) *Shape {
 		return wordOf(v.words()...)
 	case reader:
 		if t.Kind() == reflect.Struct && !hasKeys(t) {
-			g.errs = append(g.errs, fmt.Errorf("%s has a read method and no tagged field, and so needs a shape method", t))
+			g.errs = append(g.errs,
+				fmt.Errorf("%s has a read method and no tagged field, and so needs a shape method", t))
 			return &Shape{}
 		}
 	}
@@ -87,7 +88,7 @@ func hasKeys(t reflect.Type) bool {
 	})
 }
 
-// fields leaves unknown keys open, as they load.
+// fields describes a struct. The schema allows unknown keys, because the loader does.
 func (g *shaper) fields(t reflect.Type) *Shape {
 	s := &Shape{Type: "object", Properties: map[string]*Shape{}}
 	for _, k := range g.loader.keysOf(t) {
@@ -104,7 +105,7 @@ func (g *shaper) fields(t reflect.Type) *Shape {
 	return s
 }
 
-// named states once a shape that is used in several places.
+// named defines a shape that is used in several places, and returns a reference to it.
 func (g *shaper) named(name string, s *Shape) *Shape {
 	g.defs[name] = s
 	return &Shape{Ref: "#/$defs/" + name}

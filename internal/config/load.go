@@ -24,7 +24,7 @@ func Load(o Options) (*Config, error) {
 	if project := l.project(); len(project) > 0 && o.Project != RestrictionsOnly {
 		trusted := o.Project == TrustOnce || l.onRecord(project)
 		for _, file := range project {
-			file.trusted = trusted || l.administrators(file)
+			file.trusted = trusted || l.installedByRoot(file)
 		}
 	}
 	l.decode(l.origins)
@@ -45,7 +45,7 @@ type loader struct {
 	layout  layout
 	origins []*origin // lowest layer first
 	doc     document
-	grants  []string // what was withheld for want of trust
+	grants  []string // The settings that were withheld because the project is not trusted.
 
 	policyRequired bool
 	unsigned       error // why the signed policy that this host requires is not in force
@@ -98,13 +98,15 @@ func (l *loader) err() error {
 	if more := l.failures - len(errs); more > 0 {
 		errs = append(errs, fmt.Errorf("and %d more", more))
 	}
-	return hint.With(errors.Join(errs...), "Correct the config; `ambit policy check` tests it without running anything.")
+	return hint.With(errors.Join(errs...),
+		"Correct the config; `ambit policy check` tests it without running anything.")
 }
 
 // spend counts bytes against the limit, and reports whether it still holds.
 func (l *loader) spend(name string, bytes int) bool {
 	if l.spent <= maxTotalBytes && l.spent+bytes > maxTotalBytes {
-		l.report(errorAt(name, 0, "the config, with all that it includes, is larger than the limit of %d MiB", maxTotalBytes>>20))
+		l.report(errorAt(name, 0, "the config, with all that it includes, is larger than the limit of %d MiB",
+			maxTotalBytes>>20))
 	}
 	l.spent += bytes
 	return l.spent <= maxTotalBytes

@@ -102,7 +102,8 @@ func brief(layers []policy.Layer) []string {
 func TestEveryLocationIsALayerInOrder(t *testing.T) {
 	order := []string{
 		machineFile, "etc/ambit/ambit.jsonc", "home/.config/opencode/config.json", userFile, userFile + "c",
-		"home/.config/ambit/ambit.json", "named.json", projectFile, "repo/sub/opencode.jsonc", "repo/.opencode/opencode.json",
+		"home/.config/ambit/ambit.json", "named.json", projectFile,
+		"repo/sub/opencode.jsonc", "repo/.opencode/opencode.json",
 		"repo/ambit.json", "home/.opencode/opencode.json", "extra/opencode.json",
 	}
 	h := newHost(t, nil)
@@ -128,7 +129,9 @@ func TestDialectsAndDuplicateKeysLoseNoRule(t *testing.T) {
 		"permissions": [{"action": "shell", "resource": "a", "effect": "allow"}],
 		"permissions": [{"action": "edit", "resource": "b", "effect": "deny"}],
 		"tools": {"write": false}}`}).load()
-	same(t, brief(cfg.Layers), []string{"write * deny, bash rm * deny, bash * ask, websearch * deny, shell a allow, edit b deny"})
+	same(t, brief(cfg.Layers), []string{
+		"write * deny, bash rm * deny, bash * ask, websearch * deny, shell a allow, edit b deny",
+	})
 	same(t, cfg.Layers[0].Rules[5].Source.Line, 4)
 	same(t, len(cfg.Notices), 1)
 }
@@ -149,7 +152,8 @@ func TestFilesAsSavedMeanTheSame(t *testing.T) {
 			cfg := newHost(t, files{
 				userFile:       save("// {\n{\"permission\": /* \" */ {\n\"read\": {\"é//*\": \"deny\",},},} // end"),
 				userFile + "c": save(" // nothing\n"),
-				agentFile:      save("\n--- \ndescription: it's for: x\npermission:\n  edit: deny # no\n---\nOne\n---\nTwo {env:HOME}\n"),
+				agentFile: save("\n--- \ndescription: it's for: x\npermission:\n  edit: " +
+					"deny # no\n---\nOne\n---\nTwo {env:HOME}\n"),
 			}).load()
 			a := cfg.Agents["a"]
 			same(t, brief(slices.Concat(cfg.Layers, a.Layers)), []string{"read é//* deny", "edit * deny"})
@@ -176,8 +180,14 @@ func TestWhatCannotBeReadIsRefused(t *testing.T) {
 		{userFile, `{"permission": {"bash": ["rm"]}}`, `not a list`},
 		{userFile, `{"bash": {"rm *": "ask"}}`, `holds a rule`},
 		{userFile, `{"permissions": [{"action": "edit", "effect": "deny"}]}`, `no "resource"`},
-		{userFile, `{"permissions": [{"action": "edit", "resource": "a", "resource": "b", "effect": "deny"}]}`, `twice`},
-		{userFile, `{"policies": [{"action": "tool.ues", "resource": "*", "effect": "deny"}]}`, `did you mean "tool.use"?`},
+		{
+			userFile, `{"permissions": [{"action": "edit", "resource": "a", "resource": "b", "effect": "deny"}]}`,
+			`twice`,
+		},
+		{
+			userFile, `{"policies": [{"action": "tool.ues", "resource": "*", "effect": "deny"}]}`,
+			`did you mean "tool.use"?`,
+		},
 		{userFile, `{"agent": {"a": {"permisssions": []}}}`, `did you mean "permissions"?`},
 		{userFile, `{"agent": {"biuld": {"permission": "deny"}}}`, `did you mean "build"?`},
 		{userFile, `{"permission": {"bash": {"rm\u00a0*": "deny"}}}`, `no-break space`},
@@ -190,11 +200,23 @@ func TestWhatCannotBeReadIsRefused(t *testing.T) {
 		{userFile, `[]`, `must be an object`},
 		{userFile, strings.Repeat("[", 1<<20), `limit of 64 levels`},
 		{userFile, strings.Repeat(" ", MaxFileBytes+1), `limit of 4 MiB`},
-		{agentFile, "---\npermission:\n  bash:\n    *: deny\n---\n", `:4: the front matter is not valid YAML: a pattern that starts with *`},
+		{
+			agentFile, "---\npermission:\n  bash:\n    *: deny\n---\n",
+			`:4: the front matter is not valid YAML: a pattern that starts with *`,
+		},
 		{agentFile, "---\npermission:\n\tedit: deny\n---\n", `not tabs`},
-		{agentFile, "---\ntools:\n\u00a0 bash: false\n---\n", `:3: this line is laid out with a no-break space (U+00A0)`},
-		{agentFile, "---\ntools:\n  read: true\n  \u3000bash: false\n---\n", `:4: this line is laid out with a special space (U+3000)`},
-		{agentFile, "---\ndescription: a\u00a0b\npermission:\u00a0deny\n---\u00a0\n", `:3: this line is laid out with a no-break`},
+		{
+			agentFile, "---\ntools:\n\u00a0 bash: false\n---\n",
+			`:3: this line is laid out with a no-break space (U+00A0)`,
+		},
+		{
+			agentFile, "---\ntools:\n  read: true\n  \u3000bash: false\n---\n",
+			`:4: this line is laid out with a special space (U+3000)`,
+		},
+		{
+			agentFile, "---\ndescription: a\u00a0b\npermission:\u00a0deny\n---\u00a0\n",
+			`:3: this line is laid out with a no-break`,
+		},
 		{agentFile, "---\nmode:\u00a0all\n---\n", `:2: this line is laid out with a no-break`},
 		{agentFile, "---\npermission:\nedit: deny\n---\n", `:3: agent.a.edit holds a rule`},
 		{agentFile, "---\npermission:\n  edit:deny\n---\n", `is not allow, ask or deny`},
@@ -214,7 +236,8 @@ func TestOddFilesAreRefusedWithoutWaiting(t *testing.T) {
 	h.must(os.Symlink("gone", h.Dir+"/ambit.jsonc"))
 	h.must(os.Symlink(".", h.Dir+"/.opencode/agents/loop"))
 	h.env["OPENCODE_CONFIG"] = "missing.json"
-	h.refuses("opencode.json: cannot be read", "ambit.json: cannot be read", "ambit.jsonc: is a link", "missing.json does not exist")
+	h.refuses("opencode.json: cannot be read", "ambit.json: cannot be read",
+		"ambit.jsonc: is a link", "missing.json does not exist")
 }
 
 func TestPlaceholdersAreOnlyEverText(t *testing.T) {
@@ -234,7 +257,8 @@ func TestSettingsMergeAndTheMachineWins(t *testing.T) {
 	h := newHost(t, files{
 		machineFile: `{"model": "m/m#high", "share": "auto", "agent": {"build": {"permission": {"bash": "deny"}}}}`,
 		userFile: `{"share": "disabled", "sandbox": "off", "compaction": {"reserved": 9},
-			"provider": {"p": {"options": {"baseURL": "u", "timeout": 1000}, "models": {"m": {"limit": {"output": 1}}}}}}`,
+			"provider": {"p": {"options": {"baseURL": "u", "timeout": 1000}, "models": {"m": {"limit": {"output": ` +
+			`1}}}}}}`,
 	})
 	h.env["OPENCODE_CONFIG_CONTENT"] = `{"model": "x/x", "agents": {"build": {"steps": 3, "permission": "allow"}},
 		"providers": {"p": {"package": "k", "models": {"m": {"modelID": "i", "limit": {"context": 2}}}}}}`
@@ -288,7 +312,8 @@ func TestDefaultAgentIsNeverSwapped(t *testing.T) {
 
 func TestInstructions(t *testing.T) {
 	h := newHost(t, files{
-		userFile:                          `{"instructions": ["docs/**/*.md", "~/own.md", "AGENTS.md", "https://example.com/a"]}`,
+		userFile: `{"instructions": ` +
+			`["docs/**/*.md", "~/own.md", "AGENTS.md", "https://example.com/a"]}`,
 		"home/.config/opencode/AGENTS.md": "", "home/own.md": "",
 		"repo/AGENTS.md": "", "repo/CLAUDE.md": "", "repo/sub/CLAUDE.md": "", "repo/docs/a/b.md": "",
 	})
@@ -301,12 +326,15 @@ func TestInstructions(t *testing.T) {
 
 func TestLocateFollowsALinkedWorktree(t *testing.T) {
 	h := newHost(t, files{
-		"tree/.git": "gitdir: ../repo/.git/worktrees/t\n", "tree/sub/f": "", "repo/.git/worktrees/t/commondir": "../..\n",
+		"tree/.git": "gitdir: ../repo/.git/worktrees/t\n", "tree/sub/f": "",
+		"repo/.git/worktrees/t/commondir": "../..\n",
 	})
 	h.Dir = h.root + "/tree/sub"
 	p, err := Locate(h.Options)
 	h.must(err)
-	same(t, append(p.GitDirs, p.Root), []string{h.root + "/repo/.git/worktrees/t", h.root + "/repo/.git", h.root + "/tree"})
+	same(t, append(p.GitDirs, p.Root), []string{
+		h.root + "/repo/.git/worktrees/t", h.root + "/repo/.git", h.root + "/tree",
+	})
 }
 
 func TestParseRule(t *testing.T) {
@@ -340,7 +368,8 @@ func TestReadJSONCKeepsOffsets(t *testing.T) {
 
 func BenchmarkLoad(b *testing.B) {
 	h := newHost(b, files{
-		userFile: `{"model": "l/m", "provider": {"l": {"options": {"baseURL": "http://localhost"}, "models": {"m": {}}}},
+		userFile: `{"model": "l/m", "provider": {"l": {"options": {"baseURL": "http://localhost"}, "models": ` +
+			`{"m": {}}}},
 			"permission": {"bash": {` + strings.Repeat(`"git log *": "allow",`, 40) + `}}}`,
 		agentFile:   "---\nmode: subagent\npermission:\n  edit: deny\n---\nReview.",
 		projectFile: `{"permission": {"edit": "ask"}}`,

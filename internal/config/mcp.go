@@ -134,12 +134,14 @@ func (m *mcpServers) add(d *decoder, n *node, replace bool) {
 	}
 	if replace {
 		e = mcpEntry{}
-	} else if e.source.File != d.origin.name && e.movedBy(d, n) { // another file's keys were meant for another server
+	} else if e.source.File != d.origin.name && e.movedBy(d, n) {
+		// The keys from another file were meant for another server.
 		e.Environment, e.Headers, e.OAuth = nil, nil, MCPOAuth{}
 	}
 	d.fields(n, reflect.ValueOf(&e).Elem())
 	if e.Enabled != nil {
-		e.Disabled = !*e.Enabled || e.Disabled && slices.ContainsFunc(n.children, func(c *node) bool { return c.key == "disabled" })
+		setsDisabled := slices.ContainsFunc(n.children, func(c *node) bool { return c.key == "disabled" })
+		e.Disabled = !*e.Enabled || e.Disabled && setsDisabled
 	}
 	e.Enabled, e.source = nil, d.source(n.keyLine)
 	m.entries[n.key] = e
@@ -173,7 +175,8 @@ func (l *loader) mcpServers() (servers []MCPServer) {
 		}
 		if fault := e.fill(&s); fault != "" && !s.Disabled {
 			s.Fault = fmt.Sprintf("%s (%s)", fault, e.source)
-			l.doc.Notices = append(l.doc.Notices, Notice{e.source, fmt.Sprintf("the MCP server %s cannot start: %s", quote(name), fault)})
+			message := fmt.Sprintf("the MCP server %s cannot start: %s", quote(name), fault)
+			l.doc.Notices = append(l.doc.Notices, Notice{e.source, message})
 		}
 		s.Forbidden = l.doc.ForbidsMCP(name)
 		servers = append(servers, s)

@@ -96,8 +96,9 @@ func listsModel(patterns []string, name string) bool {
 	})
 }
 
-// reaches reports whether a restriction on patterns, written in scope, binds the model that a person calls name.
-// An alias from a file of the same or a higher standing is a model of its own. Any other is only a second name.
+// reaches reports whether a restriction on patterns, written in scope, applies to the model that a person calls name.
+// An alias from a file of the same or a higher rank counts as a separate model. Any other alias is only a second name,
+// and is restricted too.
 func (c *Config) reaches(scope modelScope, patterns []string, name string) bool {
 	models := c.Providers[scope.provider].Models
 	entry, declared := models[name]

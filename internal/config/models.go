@@ -108,7 +108,8 @@ func (t *tuning) read(d *decoder, n *node) {
 				t.Verbosity = d.text(c)
 			case key == "type" && n.key == "thinking":
 				t.Thinking = d.choice(c, "enabled", "adaptive", "disabled")
-			case key == "budgetTokens", key == "budget_tokens", key == "thinkingBudget" && c.text != "-1", key == "max_tokens" && n.key == "reasoning":
+			case key == "budgetTokens", key == "budget_tokens", key == "thinkingBudget" && c.text != "-1",
+				key == "max_tokens" && n.key == "reasoning":
 				t.Budget = int(d.number(c, true))
 			default:
 				d.ignore(c)
@@ -134,7 +135,8 @@ func readPrice(d *decoder, n *node, p *model.Price) *model.Price {
 		return nil
 	}
 	rates := map[string]**float64{
-		"input": &p.Input, "output": &p.Output, "cache_read": &p.CacheRead, "read": &p.CacheRead, "cache_write": &p.CacheWrite, "write": &p.CacheWrite,
+		"input": &p.Input, "output": &p.Output, "cache_read": &p.CacheRead, "read": &p.CacheRead,
+		"cache_write": &p.CacheWrite, "write": &p.CacheWrite,
 	}
 	for _, c := range n.children {
 		d.within(c.key, func() {

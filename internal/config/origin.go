@@ -11,10 +11,10 @@ import (
 	"ambit/internal/host/files/fspath"
 )
 
-// A tier says whose a file is.
+// A tier says who owns a config file. A lower value ranks higher.
 type tier int8
 
-// noTier stands above every file.
+// noTier ranks above every file.
 const noTier tier = -1
 
 const (
@@ -57,7 +57,7 @@ func (l *loader) gather() {
 			l.addFile(path, "", namedTier)
 		}
 	}
-	// The late folders are read first, so that no file of the user's passes for the project's.
+	// The late folders are read first, so that none of the user's files is mistaken for the project's.
 	early := len(l.origins)
 	for _, f := range l.layout.late {
 		l.addFolder(f, userTier)
@@ -104,8 +104,8 @@ func (l *loader) addVariable(variable, key string) {
 	l.origins = append(l.origins, &origin{name: name, dir: l.Dir, tier: inlineTier, trusted: true, tree: tree})
 }
 
-// exists reports whether there is anything at path, even a broken link. What
-// cannot be told is an error, since it may hold rules.
+// exists reports whether there is anything at path, even a broken link. If that cannot be found out, it reports an
+// error, because the path may hold rules.
 func (l *loader) exists(path string, t tier) bool {
 	_, err := os.Lstat(path)
 	if err == nil || Absent(err) {
@@ -136,7 +136,8 @@ func (l *loader) addFolder(f folder, t tier) {
 // addAgents follows links, as dotfile managers make them, except back to a folder above.
 func (l *loader) addAgents(dir, prefix string, t tier, above []fs.FileInfo) {
 	info, err := fspath.Stat(dir)
-	if err != nil || !info.IsDir() || slices.ContainsFunc(above, func(a fs.FileInfo) bool { return os.SameFile(a, info) }) {
+	isSame := func(a fs.FileInfo) bool { return os.SameFile(a, info) }
+	if err != nil || !info.IsDir() || slices.ContainsFunc(above, isSame) {
 		return
 	}
 	entries, err := os.ReadDir(dir)

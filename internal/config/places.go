@@ -147,7 +147,7 @@ func findRepository(start string) (root string, gitDirs []string) {
 func gitFolders(dir string) []string {
 	git := filepath.Join(dir, ".git")
 	info, err := fspath.Stat(git)
-	if err != nil || planted(dir, git) {
+	if err != nil || isForeignGit(dir, git) {
 		return nil
 	}
 	if info.IsDir() {
@@ -163,8 +163,9 @@ func gitFolders(dir string) []string {
 	return []string{git}
 }
 
-// planted reports a stranger's .git in a shared folder such as /tmp, which would widen the project.
-func planted(dir, git string) bool {
+// isForeignGit reports another user's .git in a shared folder such as /tmp. It is ignored, because it would widen the
+// project.
+func isForeignGit(dir, git string) bool {
 	shared, err := fspath.Stat(dir)
 	if err != nil || shared.Mode()&fs.ModeSticky == 0 {
 		return false

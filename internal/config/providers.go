@@ -86,7 +86,8 @@ func (l *loader) providerLimits() []providerLimit {
 	var limits []providerLimit
 	for _, list := range l.doc.Enabled {
 		others := policy.Rule{Pattern: "*", Action: policy.Deny, Source: list.source}
-		limits = append(limits, providerLimit{"enabled_providers", append([]policy.Rule{others}, list.rules(policy.Allow)...)})
+		rules := append([]policy.Rule{others}, list.rules(policy.Allow)...)
+		limits = append(limits, providerLimit{"enabled_providers", rules})
 	}
 	for _, list := range l.doc.Disabled {
 		limits = append(limits, providerLimit{"disabled_providers", list.rules(policy.Deny)})

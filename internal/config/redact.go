@@ -10,7 +10,7 @@ import (
 // A layer can only add to it, so it needs no trust.
 type Redact struct {
 	Patterns []string // regular expressions
-	// Trusted are the Patterns that apply to the audit log too. A stranger's could blank out the record.
+	// Trusted are the Patterns that apply to the audit log too. An untrusted project's could blank out the log.
 	Trusted  []string
 	Personal bool
 	Local    bool // for a model on this host too
@@ -47,9 +47,11 @@ func (p *redactPatterns) read(d *decoder, n *node) {
 		pattern := d.text(item)
 		switch re, err := regexp.Compile(pattern); {
 		case err != nil:
-			d.fail(item.line, "%s: %v (the syntax is RE2's, which has no look-around or back-references)", d.where(), err)
+			d.fail(item.line, "%s: %v (the syntax is RE2's, which has no look-around or back-references)",
+				d.where(), err)
 		case re.MatchString(""):
-			d.fail(item.line, "%s: %s matches empty text; make it match at least one character", d.where(), quote(pattern))
+			d.fail(item.line, "%s: %s matches empty text; make it match at least one character",
+				d.where(), quote(pattern))
 		default:
 			*p = append(*p, pattern)
 		}

@@ -25,7 +25,7 @@ type Signed struct {
 	File    string // what its rules name as their source
 	Signer  string
 	Edition string   // SHA-256 of the file
-	Passed  []string // why the other copy, if there is one, is of no use
+	Passed  []string // Why the other copy of the policy, if there is one, was not used.
 }
 
 func (s *Signed) String() string {

@@ -81,7 +81,7 @@ func (c *Config) RoutingSource(provider string) (source policy.Source, found boo
 func (c *Config) Routing(provider, name string) (*model.Routing, error) {
 	var routes []route
 	for _, r := range c.routes {
-		// A second name for a model never sheds its routing, whoever gave that name.
+		// An alias of a model keeps that model's routing, whichever file defines the alias.
 		anyAlias := modelScope{provider: provider, tier: noTier}
 		if r.provider == provider && (r.model == "" || c.reaches(anyAlias, []string{r.model}, name)) {
 			routes = append(routes, r)

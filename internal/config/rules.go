@@ -107,7 +107,9 @@ func (r *rules) add(d *decoder, name, pattern string, action *node, line int) {
 		return
 	case strings.ContainsAny(pattern, "\u00a0\u200b\ufeff") || strings.IndexAny(pattern, "“‘") == 0:
 		// Pasted from a web page, it would look right and never match.
-		d.fail(line, "%s holds a no-break space, an invisible character or curly quotes; retype it, or write ? for a character that is meant", label())
+		d.fail(line,
+			"%s holds a no-break space, an invisible character or curly quotes; "+
+				"retype it, or write ? for a character that is meant", label())
 		return
 	case HasPlaceholder(action.text) && !d.origin.trusted:
 		d.withhold(line, label()+": "+quote(action.text))
@@ -124,7 +126,9 @@ func (r *rules) add(d *decoder, name, pattern string, action *node, line int) {
 		}
 		d.withhold(line, grant)
 	default:
-		r.put(d, policy.Rule{Permission: d.expand(name, line), Pattern: d.expand(pattern, line), Action: parsed, Source: d.source(line)})
+		r.put(d, policy.Rule{
+			Permission: d.expand(name, line), Pattern: d.expand(pattern, line), Action: parsed, Source: d.source(line),
+		})
 	}
 }
 
@@ -197,7 +201,8 @@ func (d *decoder) statement(n *node) (s statement, ok bool) {
 	(&decoder{d.loader, &asWritten, d.path}).fields(n, reflect.ValueOf(&s).Elem())
 	for i, p := range []part{s.Action, s.Resource, s.Effect} {
 		if p.node == nil && d.failures == before {
-			d.fail(n.line, `this rule has no %q; write {"action": ..., "resource": ..., "effect": ...}`, [...]string{"action", "resource", "effect"}[i])
+			d.fail(n.line, `this rule has no %q; write {"action": ..., "resource": ..., "effect": ...}`,
+				[...]string{"action", "resource", "effect"}[i])
 		}
 	}
 	return s, d.failures == before
@@ -254,7 +259,8 @@ func (p *policies) add(d *decoder, action string, rule policy.Rule) {
 		if !ok {
 			pattern = "*"
 		}
-		if rule.Permission, rule.Pattern = name, pattern; d.permission(&node{kind: scalar, line: line, text: name}, name, line) {
+		rule.Permission, rule.Pattern = name, pattern
+		if d.permission(&node{kind: scalar, line: line, text: name}, name, line) {
 			p.tools.put(d, rule)
 		}
 	case action == "plugin.use", action == "websearch.use":
@@ -272,7 +278,9 @@ func (l *loader) layers(suffix string, tools toolRules, permission rules) (layer
 		if len(all) == 0 {
 			continue
 		}
-		layer := policy.Layer{Name: o.tier.String() + suffix, Rules: all, Untrusted: !o.trusted, Managed: o.tier == machineTier}
+		layer := policy.Layer{
+			Name: o.tier.String() + suffix, Rules: all, Untrusted: !o.trusted, Managed: o.tier == machineTier,
+		}
 		if o.signed {
 			layer.Name, layer.Rules = signedName+suffix, l.anchorHome(all)
 		}
@@ -291,8 +299,10 @@ func (l *loader) ranked(older, newer rules) []policy.Layer {
 	var layers []policy.Layer
 	for _, o := range slices.Backward(l.origins) {
 		own := slices.Concat(older[o], newer[o])
-		if o.signed && len(own) > 0 { // by itself, so that no unsigned file outranks it
-			layers = append(layers, policy.Layer{Name: signedName + ", policies", Rules: l.anchorHome(own), Managed: true})
+		if o.signed && len(own) > 0 { // It gets its own layer, so that no unsigned file outranks it.
+			layers = append(layers, policy.Layer{
+				Name: signedName + ", policies", Rules: l.anchorHome(own), Managed: true,
+			})
 			continue
 		}
 		all.Rules = append(all.Rules, own...)

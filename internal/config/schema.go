@@ -187,7 +187,7 @@ func (s *share) read(d *decoder, n *node) {
 	case word == "":
 	case word != "disabled" && !d.origin.trusted:
 		d.withholdAll(n)
-	case word == "auto" && d.origin.signed && *s != "": // a ceiling leaves room to share less
+	case word == "auto" && d.origin.signed && *s != "": // A signed policy is a ceiling, so another file may share less.
 	case *s != "disabled":
 		*s = share(word)
 	}
@@ -207,7 +207,8 @@ func (s *Sandbox) read(d *decoder, n *node) {
 		d.notice(n.line, `ambit ignores "sandbox": "off" here; under a signed policy, only that policy can say so`)
 	case word == SandboxAuto && !d.origin.trusted:
 		d.withholdAll(n)
-	case word == SandboxOff && d.origin.signed && *s != "": // a ceiling leaves room to confine more
+	// A signed policy is a ceiling, so another file may confine more.
+	case word == SandboxOff && d.origin.signed && *s != "":
 	case *s != SandboxRequired:
 		*s = word
 	}

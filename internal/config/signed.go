@@ -30,7 +30,8 @@ func (s Stamp) Complete() error {
 	if s.Serial > 0 && !s.Expires.IsZero() {
 		return nil
 	}
-	return hint.With(errors.New(`a policy from a hub needs "serial" (1 or more) and "expires"`), `Add them, as in "serial": 1, "expires": "2030-01-31T00:00:00Z", and sign it again.`)
+	return hint.With(errors.New(`a policy from a hub needs "serial" (1 or more) and "expires"`),
+		`Add them, as in "serial": 1, "expires": "2030-01-31T00:00:00Z", and sign it again.`)
 }
 
 // A Policy is a policy file by itself, with nothing of this host in it.
@@ -73,7 +74,7 @@ func (p *Policy) Compile(site policy.Site) *policy.Policy {
 	}, nil)
 }
 
-// parseSigned takes the stamp out of the file, and leaves a machine's config.
+// parseSigned takes the stamp out of the file, and returns the rest as a machine's config.
 func parseSigned(name string, data []byte) (*origin, Stamp, error) {
 	var stamp Stamp
 	if len(data) > MaxFileBytes {
@@ -89,7 +90,7 @@ func parseSigned(name string, data []byte) (*origin, Stamp, error) {
 	var errs []error
 	seen := map[string]bool{}
 	tree.children = slices.DeleteFunc(tree.children, func(n *node) bool {
-		key := likely(n.key, []string{"serial", "expires"})
+		key := nearestWord(n.key, []string{"serial", "expires"})
 		switch word := strings.ToLower(n.key); {
 		case word == "serial" || word == "expires":
 			key = word
@@ -106,15 +107,17 @@ func parseSigned(name string, data []byte) (*origin, Stamp, error) {
 	})
 	if n := loosePlaceholder(tree, nil); n != nil {
 		errs = append(errs, errorAt(name, cmp.Or(n.keyLine, n.line),
-			"a signed policy cannot use {env:} or {file:} here, as nobody signed what they stand for; write the value out"))
+			"a signed policy cannot use {env:} or {file:} here, as nobody signed what they stand for; "+
+				"write the value out"))
 	}
-	return &origin{name: name, dir: "/etc/ambit", tier: machineTier, trusted: true, signed: true, data: data, tree: tree}, stamp, errors.Join(errs...)
+	o := &origin{name: name, dir: "/etc/ambit", tier: machineTier, trusted: true, signed: true, data: data, tree: tree}
+	return o, stamp, errors.Join(errs...)
 }
 
 func (s *Stamp) set(key string, n *node, again bool) (err error) {
 	text := strings.TrimSpace(n.text)
 	switch {
-	case key != n.key: // ignored, it would leave a policy in force for ever
+	case key != n.key: // If a misspelt key were ignored, the policy would never expire.
 		return fmt.Errorf("unknown key %s; did you mean %q?", quote(n.key), key)
 	case again:
 		return fmt.Errorf("%q is given twice", key)
@@ -127,7 +130,10 @@ func (s *Stamp) set(key string, n *node, again bool) (err error) {
 		return nil
 	}
 	text = strings.Replace(strings.TrimSuffix(strings.ToUpper(text), " UTC"), " ", "T", 1)
-	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05Z0700", "2006-01-02T15:04Z07:00", "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly} {
+	for _, layout := range []string{
+		time.RFC3339, "2006-01-02T15:04:05Z0700", "2006-01-02T15:04Z07:00",
+		"2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly,
+	} {
 		if s.Expires, err = time.Parse(layout, text); err == nil && !s.Expires.IsZero() {
 			return nil
 		}
@@ -135,9 +141,11 @@ func (s *Stamp) set(key string, n *node, again bool) (err error) {
 	return fmt.Errorf(`expires must be a time such as "2030-01-31T00:00:00Z", or a date, not %s`, n)
 }
 
-// loosePlaceholder finds a placeholder that stands for anything but a credential, which has no place in a shared file.
+// loosePlaceholder finds a placeholder that a signed policy may not have. Only a credential may be a placeholder,
+// because its value must not be written in a shared file.
 func loosePlaceholder(n *node, path []string) *node {
-	credential := len(path) > 2 && (path[0] == "provider" || path[0] == "providers") && (n.key == "apiKey" || n.key == "headers")
+	inProvider := len(path) > 2 && (path[0] == "provider" || path[0] == "providers")
+	credential := inProvider && (n.key == "apiKey" || n.key == "headers")
 	if credential {
 		return nil
 	}

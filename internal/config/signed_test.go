@@ -64,8 +64,10 @@ func TestUserCanOnlyTightenASignedSetting(t *testing.T) {
 		}
 	}
 	running := loadSigned(t, loose, "{}")
-	next := running.Under(loadSigned(t, `{"share": "disabled", "sandbox": "required", "disabled_providers": ["openai"]}`, "{}").Signed)
-	if running.Share != "auto" || next.Share != "disabled" || next.Sandbox != SandboxRequired || next.ProviderAllowed("openai") == nil {
+	next := running.Under(loadSigned(t,
+		`{"share": "disabled", "sandbox": "required", "disabled_providers": ["openai"]}`, "{}").Signed)
+	if running.Share != "auto" || next.Share != "disabled" || next.Sandbox != SandboxRequired ||
+		next.ProviderAllowed("openai") == nil {
 		t.Errorf("share %s became %s, with the sandbox %s", running.Share, next.Share, next.Sandbox)
 	}
 }
@@ -105,7 +107,8 @@ func TestOnlyTheSignedPolicyTurnsTheSandboxOff(t *testing.T) {
 }
 
 func TestNoFileLiftsASignedLimitOnModels(t *testing.T) {
-	const limits = `{"subagent_depth": 1, "provider": {"p": {"whitelist": ["good", "own"], "options": {"provider": {"zdr": true}}}}}`
+	const limits = `{"subagent_depth": 1, "provider": {"p": {"whitelist": ["good", "own"], "options": {"provider": ` +
+		`{"zdr": true}}}}}`
 	const user = `{"subagent_depth": 2, "provider": {"p": {"whitelist": ["good", "own", "bad"],
 		"options": {"provider": {"zdr": false}}, "models": {"own": {"id": "bad"}}}}}`
 	running := loadSigned(t, "{}", user)
@@ -115,7 +118,8 @@ func TestNoFileLiftsASignedLimitOnModels(t *testing.T) {
 				t.Errorf("%s: %v", name, err)
 			}
 		}
-		if routing, err := cfg.Routing("p", "good"); err != nil || routing == nil || !routing.ZDR || cfg.SubagentDepth() != 1 {
+		if routing, err := cfg.Routing("p", "good"); err != nil || routing == nil || !routing.ZDR ||
+			cfg.SubagentDepth() != 1 {
 			t.Errorf("routing %v (%v), depth %d", routing, err, cfg.SubagentDepth())
 		}
 		if lifted := cfg.Under(running.Signed); lifted.ModelAllowed("p", "bad") != nil || lifted.SubagentDepth() != 2 {

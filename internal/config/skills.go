@@ -21,7 +21,7 @@ type Skill struct {
 	Manual                  bool // its author does not want a model to load it
 }
 
-// skillHomes are the folders that may hold skill/ or skills/. Of two skills with one name, the earlier stands.
+// skillHomes are the folders that may hold skill/ or skills/. Of two skills with one name, the earlier wins.
 func (l *loader) skillHomes() (homes []Instruction) {
 	var own []Instruction
 	for _, f := range slices.Concat(l.layout.user, l.layout.late) {
@@ -42,7 +42,7 @@ func (l *loader) skillHomes() (homes []Instruction) {
 	return append(homes, own...)
 }
 
-// SkillFiles finds each SKILL.md, and reads none. Of two skills with one name, the earlier stands.
+// SkillFiles finds each SKILL.md, and reads none. Of two skills with one name, the earlier wins.
 func (c *Config) SkillFiles() (files []Instruction, problems []error) {
 	seen := map[string]bool{}
 	for _, home := range c.skillHomes {
@@ -53,7 +53,8 @@ func (c *Config) SkillFiles() (files []Instruction, problems []error) {
 			}
 			for _, path := range paths {
 				if len(files) == maxSkills {
-					return files, append(problems, fmt.Errorf("%s: there are more skills than the limit of %d", dir, maxSkills))
+					return files, append(problems,
+						fmt.Errorf("%s: there are more skills than the limit of %d", dir, maxSkills))
 				}
 				// A project's link to a skill of the user's must not stand in for it.
 				if id := fmt.Sprint(home.Project, fspath.Real(path)); !seen[id] {

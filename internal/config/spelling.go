@@ -12,8 +12,8 @@ import (
 	"ambit/internal/text"
 )
 
-// likely is the known word of which word is a near miss, or "".
-func likely(word string, known []string) string { return text.Nearest(word, known, text.Strict) }
+// nearestWord is the known word of which word is a near miss, or "".
+func nearestWord(word string, known []string) string { return text.Nearest(word, known, text.Strict) }
 
 // oneOf checks a word from a closed set.
 func oneOf(word string, choices ...string) error {
@@ -22,7 +22,7 @@ func oneOf(word string, choices ...string) error {
 	}
 	last := len(choices) - 1
 	problem := fmt.Sprintf("%s is not %s or %s", quote(word), strings.Join(choices[:last], ", "), choices[last])
-	guess := likely(word, choices)
+	guess := nearestWord(word, choices)
 	for _, choice := range choices {
 		if guess == "" && strings.HasPrefix(strings.ToLower(word), choice[:3]) { // "denied", "allowed"
 			guess = choice
@@ -69,13 +69,15 @@ func CheckPermission(name string) error {
 	case "list", "ls", "lsp", "websearch", "codesearch", "todoread", "execute", "batch", "browser", "invalid":
 		return nil
 	}
-	// "task_*" is the tools of an MCP server, not a slip.
-	if guess := likely(strings.TrimRight(name, "*"), permissionNames()); guess != "" && !strings.HasSuffix(name, "_*") {
+	// "task_*" means the tools of an MCP server, and is not a typing mistake.
+	guess := nearestWord(strings.TrimRight(name, "*"), permissionNames())
+	if guess != "" && !strings.HasSuffix(name, "_*") {
 		return fmt.Errorf("%s is not a permission; did you mean %q?", quote(name), guess)
 	}
 	if name == "" || strings.ContainsAny(name, "/()|,:") || strings.HasPrefix(name, "*.") ||
 		strings.ContainsFunc(name, func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) }) {
-		return fmt.Errorf(`%s is not a permission; a pattern goes beneath one, as in "bash": {"rm *": "deny"}`, quote(name))
+		return fmt.Errorf(`%s is not a permission; a pattern goes beneath one, as in "bash": {"rm *": "deny"}`,
+			quote(name))
 	}
 	return nil
 }

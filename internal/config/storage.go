@@ -26,11 +26,11 @@ type Storage struct {
 type Ephemeral struct {
 	On        bool
 	Forbidden policy.Source // where the machine's config forbids it, if it does
-	// Withheld is where an untrusted project asks for it. That is no mere restriction: it would empty the audit log.
+	// Withheld is where an untrusted project asks for it. That needs trust, because it would empty the audit log.
 	Withheld policy.Source
 }
 
-// The machine's files are read last, so their word stands.
+// The machine's files are read last, so their setting wins.
 func (*Ephemeral) read(d *decoder, n *node) {
 	e := &d.doc.Storage.Ephemeral // the key is also taken at the top level
 	if !d.origin.trusted {
@@ -56,11 +56,14 @@ func (*Ephemeral) read(d *decoder, n *node) {
 	}
 }
 
-// settleEphemeral refuses to go on, as the alternative is to store what someone asked not to be stored.
+// settleEphemeral fails if an ephemeral session is asked for but forbidden. To go on would store what someone asked not
+// to be stored.
 func (l *loader) settleEphemeral() {
 	e := &l.doc.Storage.Ephemeral
 	if e.On = e.On || l.Ephemeral; e.On && e.Forbidden.File != "" {
-		l.report(&Error{e.Forbidden, `this machine forbids ephemeral sessions; leave out --ephemeral and "ephemeral": true`})
+		l.report(&Error{
+			e.Forbidden, `this machine forbids ephemeral sessions; leave out --ephemeral and "ephemeral": true`,
+		})
 	}
 }
 
@@ -69,11 +72,13 @@ type Recipients []string
 
 func (r *Recipients) read(d *decoder, n *node) {
 	if d.origin.tier == projectTier {
-		say := d.fail // to ignore it would store in the clear what someone meant to encrypt
+		say := d.fail // To ignore it would store in the clear what someone meant to encrypt.
 		if d.Project == RestrictionsOnly {
 			say = d.notice
 		}
-		say(n.line, "a project cannot set %s; move it to the user's or the machine's config, or run with --no-project-config", d.where())
+		say(n.line,
+			"a project cannot set %s; move it to the user's or the machine's config, or run with --no-project-config",
+			d.where())
 		return
 	}
 	for _, item := range items(n) {
@@ -108,7 +113,9 @@ func (r *Retention) read(d *decoder, n *node) {
 	case err != nil:
 		d.fail(n.line, "%s: %v. %s", d.where(), err, hint.Of(err))
 	case age == 0:
-		d.fail(n.line, "%s must be above zero. To keep everything, leave it out; to keep nothing, set storage.ephemeral", d.where())
+		d.fail(n.line,
+			"%s must be above zero. To keep everything, leave it out; to keep nothing, set storage.ephemeral",
+			d.where())
 	case *r == 0 || Retention(age) < *r:
 		*r = Retention(age)
 	}
@@ -125,7 +132,7 @@ func ParseAge(text string) (time.Duration, error) {
 		unit = time.Millisecond
 	case "s", "second", "seconds":
 		unit = time.Second
-	case "min", "minute", "minutes": // a bare m could be months, and the mistake would cost sessions
+	case "min", "minute", "minutes": // A bare m could mean months, and that mistake would delete sessions.
 		unit = time.Minute
 	case "h", "hour", "hours":
 		unit = time.Hour
@@ -139,7 +146,8 @@ func ParseAge(text string) (time.Duration, error) {
 	if n, err := strconv.ParseFloat(number, 64); err == nil && n >= 0 && unit > 0 {
 		return time.Duration(min(n*float64(unit), float64(longest))), nil
 	}
-	return 0, hint.With(fmt.Errorf("%s is not a length of time", quote(text)), "Write a number and one of s, min, h, d, w and y, as in 30d")
+	return 0, hint.With(fmt.Errorf("%s is not a length of time", quote(text)),
+		"Write a number and one of s, min, h, d, w and y, as in 30d")
 }
 
 // Audit says where audit records go besides the data folder.
@@ -180,7 +188,8 @@ func (a *Audit) read(d *decoder, n *node) {
 // A signed policy counts even if it is out of date.
 func LoadStorage(o Options) (*Config, error) { return loadKeys(o, "storage", "audit", "ephemeral") }
 
-// LoadForHub is LoadStorage with Perimeter, Sandbox, TLS and Redact, for reaching the hub whether or not a valid policy is at hand.
+// LoadForHub is LoadStorage with Perimeter, Sandbox, TLS and Redact, for reaching the hub whether or not a valid policy
+// is at hand.
 func LoadForHub(o Options) (*Config, error) {
 	return loadKeys(o, "storage", "audit", "ephemeral", "perimeter", "sandbox", "tls", "redact")
 }

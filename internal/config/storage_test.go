@@ -16,15 +16,19 @@ func TestStorageLayers(t *testing.T) {
 		return id.Recipient().String()
 	}
 	h := newHost(t, files{
-		machineFile:                  `{"storage": {"recipients": ["` + recipient() + `"], "retention": "90d", "ephemeral": true}, "audit": {"forward": "journald"}}`,
-		userFile:                     `{"storage": {"recipients": "{file:keys}", "retention": "2 weeks", "ephemeral": false}, "audit": {"forward": "syslog", "socket": "/mine"}}`,
+		machineFile: `{"storage": {"recipients": ["` + recipient() +
+			`"], "retention": "90d", "ephemeral": true}, "audit": {"forward": "journald"}}`,
+		userFile: `{"storage": {"recipients": "{file:keys}", "retention": ` +
+			`"2 weeks", "ephemeral": false}, "audit": {"forward": "syslog", "socket": "/mine"}}`,
 		projectFile:                  `{"storage": {"retention": "1s"}}`,
 		"home/.config/opencode/keys": "# the team\r\n" + recipient() + "\r\n" + recipient() + "\r\n",
 	})
 	h.env["OPENCODE_CONFIG_CONTENT"] = `{"storage": {"recipients": []}}`
 	h.Project = TrustOnce
 	cfg := h.load()
-	if s := cfg.Storage; len(s.Recipients) != 3 || time.Duration(s.Retention) != 14*24*time.Hour || !s.Ephemeral.On || cfg.Audit != (Audit{Forward: "journald"}) {
+	s := cfg.Storage
+	if len(s.Recipients) != 3 || time.Duration(s.Retention) != 14*24*time.Hour || !s.Ephemeral.On ||
+		cfg.Audit != (Audit{Forward: "journald"}) {
 		t.Errorf("%+v %+v", s, cfg.Audit)
 	}
 	h.write(files{projectFile: `{"storage": {"recipients": ["` + recipient() + `"]}}`})

@@ -30,7 +30,8 @@ func (e *UntrustedError) Error() string {
 	if more := len(e.Grants) - most; more > 0 {
 		lines = append(lines, fmt.Sprintf("and %d more", more))
 	}
-	return fmt.Sprintf("the config of the project in %s is not trusted, or has changed since it was. It would set:\n  %s",
+	return fmt.Sprintf(
+		"the config of the project in %s is not trusted, or has changed since it was. It would set:\n  %s",
 		e.Root, strings.Join(lines, "\n  "))
 }
 
@@ -120,16 +121,17 @@ func (l *loader) digest(files []*origin) string {
 	return hex.EncodeToString(h.Sum(nil))
 }
 
-// administrators reports whether root put o there for an ordinary user. For root
-// itself ownership says nothing, since root owns whatever it clones.
-func (l *loader) administrators(o *origin) bool {
+// installedByRoot reports whether root put o there for an ordinary user. When ambit runs as root, ownership proves
+// nothing, because root owns whatever it clones.
+func (l *loader) installedByRoot(o *origin) bool {
 	return os.Geteuid() != 0 && l.rootOwns(o.name) && !slices.ContainsFunc(l.targets(o), func(path string) bool {
 		path = filepath.Clean(path)
 		return fspath.Within(path, l.places.Root) && !l.rootOwns(path)
 	})
 }
 
-// rootOwns refuses a user's link to some file of root's, which root never meant for this project.
+// rootOwns reports whether only root can write to path. A user's link to a file of root's does not count, because root
+// never meant that file for this project.
 func (l *loader) rootOwns(path string) bool {
 	info, err := fspath.Stat(path)
 	if err != nil || owner(info) != 0 || info.Mode()&0o002 != 0 ||
@@ -175,7 +177,8 @@ func (d *decoder) withholdAll(n *node) {
 	}
 }
 
-// shown keeps keys off the screen and out of logs, but never hides what a value would take from this host.
+// shown formats a value for the trust question. It hides keys, but always shows the variables and files that the value
+// would read.
 func (d *decoder) shown(n *node) string {
 	sensitive := slices.ContainsFunc(d.path, func(key string) bool {
 		return key == "apiKey" || key == "headers" || key == "clientSecret"

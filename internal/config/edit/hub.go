@@ -27,7 +27,7 @@ func PostEnrolment(p config.Places) error {
 	if config.Foreign(p.Home) {
 		return nil
 	}
-	return postIn(p.Home, p.Data)
+	return writeSignpost(p.Home, p.Data)
 }
 
 // BindEnrolment lets runs with any HOME find the enrolment that p has, or is about to get. It does so on a host that
@@ -50,14 +50,14 @@ func BindEnrolment(p config.Places) error {
 		return hint.With(fmt.Errorf("%s: %s belongs to another user", problem, p.HubData()),
 			"Run this as that user, or set AMBIT_DATA_DIR to a folder of your own.")
 	}
-	if err := postIn(home, p.HubData()); err != nil {
+	if err := writeSignpost(home, p.HubData()); err != nil {
 		return hint.Withf(fmt.Errorf("%s: %w", problem, err),
 			"Let the account write in its home, %s, or give it another with `usermod -d`. Then run this again.", home)
 	}
 	return nil
 }
 
-func postIn(home, data string) error {
+func writeSignpost(home, data string) error {
 	usual, needed := config.NeedsSignpost(home, data)
 	if !needed {
 		return nil

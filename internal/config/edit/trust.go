@@ -12,7 +12,8 @@ import (
 // Trust records trust in the content that config.Inspect saw, whatever the files hold by now.
 func Trust(p *config.Project) error {
 	if err := private.Replace(p.Record()); err != nil {
-		return hint.With(fmt.Errorf("cannot record trust: %w", err), "Set AMBIT_DATA_DIR to a folder that you can write.")
+		return hint.With(fmt.Errorf("cannot record trust: %w", err),
+			"Set AMBIT_DATA_DIR to a folder that you can write.")
 	}
 	return nil
 }

@@ -56,7 +56,8 @@ func draft(o config.Options, edit func(source) ([]byte, error)) (*Draft, error) 
 	if d.old, err = safefile.Load(places.UserConfig, config.MaxFileBytes); err != nil {
 		return nil, uneditable(places.UserConfig, err)
 	}
-	if err := config.CheckSyntax(places.UserConfig, d.old.Data); err != nil { // this holds the file to the limits
+	// This also checks the limits on size and depth.
+	if err := config.CheckSyntax(places.UserConfig, d.old.Data); err != nil {
 		return nil, hint.With(err, "Correct the file first.")
 	}
 	s, err := parseSource(d.old.Data)
@@ -74,7 +75,7 @@ func draft(o config.Options, edit func(source) ([]byte, error)) (*Draft, error) 
 
 // SetModel makes ref the user's model.
 func SetModel(o config.Options, ref string) (*Draft, error) {
-	return draft(o, func(s source) ([]byte, error) { return s.set(jsonText(ref), "model"), spellable(ref) })
+	return draft(o, func(s source) ([]byte, error) { return s.set(jsonText(ref), "model"), checkNoPlaceholder(ref) })
 }
 
 // AddProvider adds an OpenAI-compatible server with one of its models.
@@ -85,20 +86,23 @@ func AddProvider(o config.Options, id, baseURL, model string) (*Draft, error) {
 			key = "providers"
 		}
 		entry := fmt.Sprintf(`{"options": {"baseURL": %s}, "models": {%s: {}}}`, jsonText(baseURL), jsonText(model))
-		return s.set(entry, key, id), spellable(baseURL + " " + model)
+		return s.set(entry, key, id), checkNoPlaceholder(baseURL + " " + model)
 	})
 }
 
-func spellable(text string) error {
+func checkNoPlaceholder(text string) error {
 	if config.HasPlaceholder(text) {
 		return fmt.Errorf("%.200q would be read as a placeholder", text)
 	}
 	return nil
 }
 
-// AddAllow adds an allow rule: last among its permission's or, if early, ahead of their specific ones.
+// AddAllow adds an allow rule. It goes last among the rules for its permission. If early is set, it goes before the
+// specific ones.
 func AddAllow(o config.Options, permission, pattern string, early bool) (*Draft, error) {
-	return draft(o, func(s source) ([]byte, error) { return s.addAllow(permission, pattern, early), spellable(pattern) })
+	return draft(o, func(s source) ([]byte, error) {
+		return s.addAllow(permission, pattern, early), checkNoPlaceholder(pattern)
+	})
 }
 
 func (s source) addAllow(permission, pattern string, early bool) []byte {
@@ -120,7 +124,8 @@ func (s source) addAllow(permission, pattern string, early bool) []byte {
 		return s.replace(rules, fmt.Sprintf("{%s: {%s}}", name, entry))
 	case '[':
 		at := place(rules, func(it item) string { return literal(member(it.value, "resource")) })
-		return s.insert(rules, at, fmt.Sprintf(`{"action": %s, "resource": %s, "effect": "allow"}`, name, jsonText(pattern)))
+		return s.insert(rules, at,
+			fmt.Sprintf(`{"action": %s, "resource": %s, "effect": "allow"}`, name, jsonText(pattern)))
 	case '{':
 	default:
 		return s.replace(rules, fmt.Sprintf(`{"*": %s, %s: {%s}}`, s.raw(rules), name, entry))
@@ -144,7 +149,8 @@ func RemoveAllow(o config.Options, permission, pattern string) (*Draft, error) {
 			}
 			for i, it := range slices.Backward(itemsOf(top.value)) {
 				if top.value.Value.Kind() == '[' && literal(member(it.value, "effect")) == "allow" &&
-					literal(member(it.value, "action")) == permission && literal(member(it.value, "resource")) == pattern {
+					literal(member(it.value, "action")) == permission &&
+					literal(member(it.value, "resource")) == pattern {
 					return s.remove(top.value, i), nil
 				}
 				for j, rule := range slices.Backward(itemsOf(it.value)) {
@@ -162,9 +168,9 @@ func RemoveAllow(o config.Options, permission, pattern string) (*Draft, error) {
 func SetChannel(o config.Options, id, dir string) (*Draft, error) {
 	return draft(o, func(s source) ([]byte, error) {
 		if channels, at := s.channel(id); at >= 0 {
-			return s.replace(itemsOf(channels)[at].value, jsonText(dir)), spellable(dir)
+			return s.replace(itemsOf(channels)[at].value, jsonText(dir)), checkNoPlaceholder(dir)
 		}
-		return s.set(jsonText(dir), "discord", "channels", id), spellable(dir)
+		return s.set(jsonText(dir), "discord", "channels", id), checkNoPlaceholder(dir)
 	})
 }
 

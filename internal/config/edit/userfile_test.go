@@ -21,7 +21,10 @@ func TestAllowKeepsTheRestOfTheFile(t *testing.T) {
 		{`{"permission": "ask"}`, `{"permission": {"*": "ask", "bash": {RULE}}}`, false},
 		{`{"permission": {"bash": "ask"}} // end`, `{"permission": {"bash": {"*": "ask", RULE}}} // end`, false},
 		{`{"permission": {"bash": {}}}`, `{"permission": {"bash": {RULE}}}`, true},
-		{`{"permission": {"bash": {"a": "ask" /* x */ }}}`, `{"permission": {"bash": {"a": "ask", RULE /* x */ }}}`, true},
+		{
+			`{"permission": {"bash": {"a": "ask" /* x */ }}}`, `{"permission": {"bash": {"a": "ask", RULE /* x */ }}}`,
+			true,
+		},
 		{
 			"{\"permission\": {\"bash\": {\n  \"a\": \"ask\", /* x\n y */ // z\n}}}",
 			"{\"permission\": {\"bash\": {\n  \"a\": \"ask\", /* x\n y */ // z\n  RULE,\n}}}",

@@ -109,7 +109,7 @@ func readKeys(path string) (keyFile, error) {
 	return file, nil
 }
 
-// changeKeys holds a lock, so that two logins at once both last.
+// changeKeys holds a lock, so that two logins at the same time are both saved.
 func changeKeys(p config.Places, change func(keyFile) bool) error {
 	if err := private.Mkdir(p.Data); err != nil {
 		return hint.With(err, "Set AMBIT_DATA_DIR to a folder that you can write.")

@@ -20,8 +20,8 @@ func (c *Config) Edition() string {
 	return c.Signed.Edition
 }
 
-// Under returns c with next in place of its signed policy, as far as a running process can follow: its
-// rules, perimeter and limits on models, and a share mode or sandbox level that is stricter. No file is read anew.
+// Under returns c with next in place of its signed policy. It takes only what a running process can apply: the rules,
+// the perimeter, the limits on models, and a stricter share mode or sandbox level. It reads no file.
 func (c *Config) Under(next *Signed) *Config {
 	out, old := *c, ""
 	if out.Signed = next; c.Signed != nil {
@@ -31,10 +31,11 @@ func (c *Config) Under(next *Signed) *Config {
 	out.mcpLimits = swapSigned(c.mcpLimits, next.mcpLimits)
 	out.Agents = maps.Clone(c.Agents)
 	for name, a := range out.Agents {
-		a.Layers, a.Ceilings = swapSigned(a.Layers, next.Agents[name].Layers), swapSigned(a.Ceilings, next.Agents[name].Ceilings)
+		a.Layers = swapSigned(a.Layers, next.Agents[name].Layers)
+		a.Ceilings = swapSigned(a.Ceilings, next.Agents[name].Ceilings)
 		out.Agents[name] = a
 	}
-	out.Perimeter = append(slices.DeleteFunc(slices.Clone(c.Perimeter), func(l perimeter.List) bool { return l.File == old }), next.Perimeter...)
+	out.Perimeter = swapFrom(c.Perimeter, next.Perimeter, func(l perimeter.List) bool { return l.File == old })
 	out.providerLimits = append(slices.DeleteFunc(slices.Clone(c.providerLimits), func(l providerLimit) bool {
 		return len(l.rules) > 0 && l.rules[0].Source.File == old
 	}), next.providerLimits...)
@@ -55,7 +56,9 @@ func swapFrom[T any](list, next []T, outdated func(T) bool) []T {
 }
 
 func swapSigned(layers, next []policy.Layer) []policy.Layer {
-	kept := slices.DeleteFunc(slices.Clone(layers), func(l policy.Layer) bool { return strings.HasPrefix(l.Name, signedName) })
+	kept := slices.DeleteFunc(slices.Clone(layers), func(l policy.Layer) bool {
+		return strings.HasPrefix(l.Name, signedName)
+	})
 	at := 0
 	for at < len(kept) && kept[at].Managed {
 		at++
@@ -69,7 +72,8 @@ func (p *Signed) Tightens(old *Signed) bool {
 	if old == nil || p.sandbox != old.sandbox {
 		return true
 	}
-	if len(p.Perimeter) > 0 && !slices.EqualFunc(p.Perimeter, old.Perimeter, func(a, b perimeter.List) bool { return a.String() == b.String() }) {
+	sameList := func(a, b perimeter.List) bool { return a.String() == b.String() }
+	if len(p.Perimeter) > 0 && !slices.EqualFunc(p.Perimeter, old.Perimeter, sameList) {
 		return true
 	}
 	was, is := old.bareRules(), p.bareRules()
