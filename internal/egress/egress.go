@@ -1,5 +1,3 @@
-// Package egress is the only dialer in the program. Every connection names its
-// purpose and is checked on the address that is really dialled.
 package egress
 
 import (
@@ -45,8 +43,9 @@ const (
 
 // Options configure a Dialer.
 type Options struct {
-	Getenv    func(string) string // for the proxy variables; nil means that there are none
-	CAFiles   []string            // authorities to trust beside the system's and those of SSL_CERT_FILE and NODE_EXTRA_CA_CERTS
+	Getenv func(string) string // for the proxy variables; nil means that there are none
+	// Authorities to trust beside the system's and those of SSL_CERT_FILE and NODE_EXTRA_CA_CERTS.
+	CAFiles   []string
 	Perimeter perimeter.Perimeter
 	Log       Log // nil only where no request is made
 }
@@ -124,7 +123,7 @@ func (d *Dialer) transport(key pool) *http.Transport {
 		IdleConnTimeout:        90 * time.Second,
 		MaxResponseHeaderBytes: maxHeaderBytes,
 		DisableCompression:     p != WebFetch, // a compressing proxy holds back a stream
-		DisableKeepAlives:      p == WebFetch, // a kept connection would pass by the next call's guard
+		DisableKeepAlives:      p == WebFetch, // A reused connection would skip the next call's guard.
 	}
 	if p != Discovery {
 		t.Proxy, t.OnProxyConnectResponse = d.proxyFor, proxyRefusal
@@ -148,12 +147,13 @@ func (d *Dialer) proxyFor(r *http.Request) (*url.URL, error) {
 	return via, err
 }
 
-// proxyRefusal types a proxy's refusal, which net/http reports as bare words.
+// proxyRefusal gives a proxy's refusal an error type. net/http reports it only as text.
 func proxyRefusal(_ context.Context, via *url.URL, _ *http.Request, answer *http.Response) error {
 	if answer.StatusCode/100 != 4 {
 		return nil
 	}
-	return &net.OpError{Op: "proxyconnect", Net: "tcp", Err: fmt.Errorf("the proxy %s answered %d %s", via.Host, answer.StatusCode, http.StatusText(answer.StatusCode))}
+	err := fmt.Errorf("the proxy %s answered %d %s", via.Host, answer.StatusCode, http.StatusText(answer.StatusCode))
+	return &net.OpError{Op: "proxyconnect", Net: "tcp", Err: err}
 }
 
 func sameOrigin(next *http.Request, via []*http.Request) error {
@@ -210,7 +210,7 @@ func (d *Dialer) dial(ctx context.Context, p Purpose, t Target, address string) 
 			return nil
 		},
 	}
-	// A name that OnHost vouches for must not lead elsewhere through DNS.
+	// If OnHost says that a name is this host, DNS must not lead the connection elsewhere.
 	own := ownAddresses(host)
 	if len(own) == 0 {
 		return dialer.DialContext(ctx, "tcp", address)

@@ -14,7 +14,9 @@ import (
 )
 
 func saying(t *testing.T, text string) *httptest.Server {
-	s := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, text) }))
+	s := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		_, _ = io.WriteString(w, text)
+	}))
 	t.Cleanup(s.Close)
 	return s
 }
@@ -33,7 +35,8 @@ func TestOnHost(t *testing.T) {
 	for host, want := range map[string]bool{
 		"127.0.0.1": true, "127.8.0.1": true, "::1": true, "[::1]": true, "::ffff:127.0.0.1": true, "0.0.0.0": true,
 		"localhost": true, "LocalHost.": true, "llm.localhost": true,
-		"": false, "localhost.example.test": false, "127.0.0.1.example.test": false, "198.51.100.7": false, "2001:db8::1": false,
+		"": false, "localhost.example.test": false, "127.0.0.1.example.test": false,
+		"198.51.100.7": false, "2001:db8::1": false,
 	} {
 		if got := egress.OnHost(host); got != want {
 			t.Errorf("OnHost(%q) = %v", host, got)
@@ -49,8 +52,10 @@ func TestTheProxyIsUsedButNeverForThisHost(t *testing.T) {
 	d := egress.New(egress.Options{Getenv: func(name string) string { return env[name] }})
 	direct := saying(t, "direct").URL
 	for address, want := range map[string]string{
-		"http://model.example.test/": "proxy", "http://198.51.100.7/": "proxy", "http://198.51.100.8/": "", direct: "direct",
-		strings.Replace(direct, "127.0.0.1", "0.0.0.0", 1): "direct", strings.Replace(direct, "127.0.0.1", "llm.localhost", 1): "direct",
+		"http://model.example.test/": "proxy", "http://198.51.100.7/": "proxy",
+		"http://198.51.100.8/": "", direct: "direct",
+		strings.Replace(direct, "127.0.0.1", "0.0.0.0", 1):       "direct",
+		strings.Replace(direct, "127.0.0.1", "llm.localhost", 1): "direct",
 	} {
 		if _, got, err := get(d.Client(egress.Model), address); got != want {
 			t.Errorf("%s: got %q, %v; want %q", address, got, err, want)
@@ -72,7 +77,8 @@ func TestRedirectsStayWithinTheOrigin(t *testing.T) {
 	defer server.Close()
 	for _, purpose := range []egress.Purpose{egress.Model, egress.Discovery, egress.WebFetch} {
 		for to, want := range map[string]int{"/here": http.StatusOK, elsewhere.URL: http.StatusTemporaryRedirect} {
-			if status, _, err := get(egress.New(egress.Options{}).Client(purpose), server.URL+"?to="+url.QueryEscape(to)); status != want {
+			status, _, err := get(egress.New(egress.Options{}).Client(purpose), server.URL+"?to="+url.QueryEscape(to))
+			if status != want {
 				t.Errorf("%s, to %s: status %d, %v", purpose, to, status, err)
 			}
 		}
@@ -80,7 +86,8 @@ func TestRedirectsStayWithinTheOrigin(t *testing.T) {
 }
 
 func TestAConnectionNeedsAPurpose(t *testing.T) {
-	if _, err := egress.New(egress.Options{}).DialContext(t.Context(), "", saying(t, "").Listener.Addr().String()); err == nil {
+	_, err := egress.New(egress.Options{}).DialContext(t.Context(), "", saying(t, "").Listener.Addr().String())
+	if err == nil {
 		t.Error("connected")
 	}
 }

@@ -8,7 +8,7 @@ import (
 	"ambit/internal/policy/perimeter"
 )
 
-// A guard has the last word on the addresses that one request dials.
+// A guard makes the final check on each address that one request dials.
 type guard struct {
 	allow   func(Target, netip.AddrPort, bool) error
 	proxied atomic.Bool // the address dialled is then the user's own proxy
@@ -16,9 +16,11 @@ type guard struct {
 
 type guardKey struct{}
 
-// Guarded returns the context for one request, which connects only to addresses that allow accepts.
-// An address is invited if the perimeter was written with it in mind.
-func Guarded(ctx context.Context, allow func(asked Target, dialled netip.AddrPort, invited bool) error) context.Context {
+// Guarded returns the context for one request, which connects only to addresses that allow accepts. The argument
+// invited is true if the perimeter was written to open that internal address.
+func Guarded(
+	ctx context.Context, allow func(asked Target, dialled netip.AddrPort, invited bool) error,
+) context.Context {
 	return context.WithValue(ctx, guardKey{}, &guard{allow: allow})
 }
 

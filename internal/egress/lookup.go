@@ -23,21 +23,21 @@ type lookup struct {
 }
 
 // Known returns the addresses of name if they can be told with no packet sent: from the hosts file, or for localhost.
-func (*Dialer) Known(name string) []netip.Addr { return tidy(knownAddresses(name)) }
+func (*Dialer) Known(name string) []netip.Addr { return sortAddresses(knownAddresses(name)) }
 
 // QuickLookup returns those addresses of t that can be found in a short time.
 func (d *Dialer) QuickLookup(ctx context.Context, t Target) []netip.Addr {
 	addresses := t.known()
 	if len(addresses) == 0 {
-		ctx, cancel := context.WithTimeout(ctx, lookupPatience)
+		ctx, cancel := context.WithTimeout(ctx, quickLookupTimeout)
 		defer cancel()
 		addresses, _ = d.Lookup(ctx, t)
 	}
 	return addresses
 }
 
-// Lookup resolves t's name, unless the perimeter rules it out. The question leaves this host,
-// so the caller must have had the name judged. The result is shared, and must not be changed.
+// Lookup resolves t's name, unless the perimeter rules it out. The DNS query leaves this host, so the caller must have
+// had the name judged. The result is shared, and must not be changed.
 func (d *Dialer) Lookup(ctx context.Context, t Target) ([]netip.Addr, error) {
 	if err := refuse(d.Perimeter().RulesOut(t.Place(netip.Addr{}))); err != nil {
 		return nil, err
@@ -67,11 +67,11 @@ func (l *lookup) run(ctx context.Context, name string) {
 	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
 	defer cancel()
 	l.addresses, l.err = net.DefaultResolver.LookupNetIP(ctx, "ip", name)
-	l.addresses = tidy(l.addresses)
+	l.addresses = sortAddresses(l.addresses)
 }
 
-// tidy puts IPv4 first, as addresses are tried one at a time and IPv6 is the more often broken.
-func tidy(addresses []netip.Addr) []netip.Addr {
+// sortAddresses puts IPv4 first, as addresses are tried one at a time and IPv6 is the more often broken.
+func sortAddresses(addresses []netip.Addr) []netip.Addr {
 	for i, ip := range addresses {
 		addresses[i] = plain(ip)
 	}

@@ -24,13 +24,16 @@ func refuse(out *perimeter.OutsideError) error {
 	if out == nil {
 		return nil
 	}
-	return &RefusedError{hint.Withf(out, `Nothing was sent. Use a host inside it, or add this one to "perimeter" at %s.`, out.List.Source())}
+	return &RefusedError{
+		hint.Withf(out, `Nothing was sent. Use a host inside it, or add this one to "perimeter" at %s.`,
+			out.List.Source()),
+	}
 }
 
 // Perimeter returns the one in force.
 func (d *Dialer) Perimeter() perimeter.Perimeter { return *d.perimeter.Load() }
 
-// SetPerimeter holds every later request to p. One that is under way runs to its end.
+// SetPerimeter applies p to every later request. A request that has started runs to its end.
 func (d *Dialer) SetPerimeter(p perimeter.Perimeter) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -58,10 +61,11 @@ func (t Target) known() []netip.Addr {
 	if t.Name == "" {
 		return []netip.Addr{t.IP}
 	}
-	return tidy(knownAddresses(t.Name))
+	return sortAddresses(knownAddresses(t.Name))
 }
 
-// Locate returns at least one place for a host with or without a port. It sends no packet, so a name may stay unresolved.
+// Locate returns at least one place for a host with or without a port. It sends no packet, so a name may stay
+// unresolved.
 func Locate(hostPort string) []perimeter.Place {
 	t, err := ParseTarget(hostPort)
 	if err != nil {
@@ -122,15 +126,18 @@ func (d *Dialer) resolved(ctx context.Context, bounds perimeter.Perimeter, t Tar
 	return t.places(addresses)
 }
 
-// AdmitForwarded refuses t as the destination of a proxy, or of a server that forwards. That picks the address, so all must be inside.
+// AdmitForwarded checks t as the destination of a proxy, or of a server that forwards. That server picks the address,
+// so all of t's addresses must be inside the perimeter.
 func (d *Dialer) AdmitForwarded(ctx context.Context, t Target) error {
 	bounds := d.Perimeter()
 	if len(bounds) == 0 {
 		return nil
 	}
 	if t == (Target{}) {
-		return &RefusedError{hint.Withf(errors.New("the server does not say where to, so it cannot be held to the perimeter"),
-			"Nothing was sent. Use a model inside the perimeter at %s.", bounds[0].Source())}
+		err := errors.New("the server does not say where to, so it cannot be held to the perimeter")
+		return &RefusedError{
+			hint.Withf(err, "Nothing was sent. Use a model inside the perimeter at %s.", bounds[0].Source()),
+		}
 	}
 	for _, at := range d.resolved(ctx, bounds, t) {
 		if err := refuse(bounds.Excludes(at)); err != nil {
@@ -150,7 +157,7 @@ func (d *Dialer) Admit(ctx context.Context, p Purpose, u *url.URL) error {
 	if err != nil {
 		return err
 	}
-	if err = r.clear(ctx); err == nil {
+	if err = r.checkForwarded(ctx); err == nil {
 		if err = anyInside(d.resolved(ctx, bounds, r.first), bounds.Excludes); err != nil && r.proxied {
 			err = fmt.Errorf("the proxy %w", err)
 		}

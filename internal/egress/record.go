@@ -14,7 +14,7 @@ import (
 )
 
 // Behind the user's proxy, this host may have no resolver that answers.
-const lookupPatience = 2 * time.Second
+const quickLookupTimeout = 2 * time.Second
 
 // A Log takes the record of each request. Append waits for the disk, and Note does not.
 type Log interface {
@@ -28,7 +28,7 @@ type UnrecordedError struct{ Err error }
 func (e *UnrecordedError) Error() string { return e.Err.Error() }
 func (e *UnrecordedError) Unwrap() error { return e.Err }
 
-// Record puts e on record for the session of ctx. What is about to leave this host is on disk first.
+// Record writes e to the log for the session of ctx. If data is about to leave this host, it waits for the disk.
 func (d *Dialer) Record(ctx context.Context, e audit.Egress) error {
 	if d.log == nil || e.Purpose == string(Hub) && ctx.Value(routineKey{}) != nil {
 		return nil
@@ -44,7 +44,7 @@ func (d *Dialer) Record(ctx context.Context, e audit.Egress) error {
 	return nil
 }
 
-// recording holds each request, and so each redirect, to the perimeter and puts it on record.
+// recording checks each request against the perimeter and logs it. Each redirect is a request of its own.
 type recording struct {
 	dialer *Dialer
 	pool
@@ -54,7 +54,7 @@ func (t recording) RoundTrip(req *http.Request) (*http.Response, error) {
 	transport := t.dialer.transport(t.dialer.trusting(t.pool, req))
 	r, err := t.dialer.route(t.purpose, req)
 	if err == nil {
-		err = r.failed(r.clear(req.Context()))
+		err = r.failed(r.checkForwarded(req.Context()))
 	}
 	if err != nil {
 		if req.Body != nil {
@@ -89,7 +89,9 @@ func (d *Dialer) route(p Purpose, req *http.Request) (*route, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &route{dialer: d, request: req, to: to, first: to, record: audit.Egress{Destination: to.String(), Purpose: string(p)}}
+	r := &route{
+		dialer: d, request: req, to: to, first: to, record: audit.Egress{Destination: to.String(), Purpose: string(p)},
+	}
 	if onward, forwarded := req.Context().Value(onwardKey{}).(Target); forwarded {
 		if r.record.OffHost = true; onward != (Target{}) {
 			r.record.Destination = onward.String()
@@ -106,8 +108,8 @@ func (d *Dialer) route(p Purpose, req *http.Request) (*route, error) {
 	return r, err
 }
 
-// clear checks the destinations that the dialer will not see.
-func (r *route) clear(ctx context.Context) error {
+// checkForwarded checks the destinations that the dialer will not see.
+func (r *route) checkForwarded(ctx context.Context) error {
 	if onward, forwarded := ctx.Value(onwardKey{}).(Target); forwarded {
 		if err := r.dialer.AdmitForwarded(ctx, onward); err != nil {
 			return err
@@ -146,7 +148,7 @@ func (r *route) sending(conn net.Conn) {
 	}
 }
 
-// failed records a refusal, or a try at another host that came to nothing. It returns the error to report.
+// failed records a refusal, or a failed attempt to reach another host. It returns the error to report.
 func (r *route) failed(err error) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()

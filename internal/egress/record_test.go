@@ -28,7 +28,9 @@ func (n *notes) Note(entries ...audit.Entry) error {
 func TestNothingIsSentUnrecordedOrPastANewPerimeter(t *testing.T) {
 	for _, http2 := range []bool{false, true} {
 		var served atomic.Int64
-		server := httptest.NewUnstartedServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { served.Add(1) }))
+		server := httptest.NewUnstartedServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
+			served.Add(1)
+		}))
 		log := new(notes)
 		d := egress.New(egress.Options{Log: log})
 		if server.EnableHTTP2 = http2; http2 {
@@ -39,7 +41,8 @@ func TestNothingIsSentUnrecordedOrPastANewPerimeter(t *testing.T) {
 		}
 		defer server.Close()
 		client := d.Client(egress.Model)
-		if _, _, err := get(client, server.URL+"/?q=1"); err != nil || len(log.entries) != 1 || log.entries[0].Egress.Bytes != 5 {
+		if _, _, err := get(client, server.URL+"/?q=1"); err != nil || len(log.entries) != 1 ||
+			log.entries[0].Egress.Bytes != 5 {
 			t.Fatalf("%v; on record: %+v", err, log.entries)
 		}
 		log.err = errors.New("the disk is full")
@@ -52,7 +55,8 @@ func TestNothingIsSentUnrecordedOrPastANewPerimeter(t *testing.T) {
 		}
 		d.SetPerimeter(perimeter.Perimeter{{File: "new"}})
 		_, _, err := get(client, server.URL)
-		if !errors.As(err, new(*perimeter.OutsideError)) || served.Load() != 2 || !log.entries[len(log.entries)-1].Egress.Refused {
+		if !errors.As(err, new(*perimeter.OutsideError)) || served.Load() != 2 ||
+			!log.entries[len(log.entries)-1].Egress.Refused {
 			t.Errorf("under a new perimeter: %v; %d served", err, served.Load())
 		}
 	}

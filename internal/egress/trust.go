@@ -56,7 +56,8 @@ func addAuthorities(roots *x509.CertPool, path string) error {
 
 // trusting adds the user's authorities to key, if req uses TLS. Only then are they read.
 func (d *Dialer) trusting(key pool, req *http.Request) pool {
-	if via, _ := d.upstream(req.URL); key.ca == "" && (req.URL.Scheme == "https" || via != nil && via.Scheme == "https") {
+	via, _ := d.upstream(req.URL)
+	if key.ca == "" && (req.URL.Scheme == "https" || via != nil && via.Scheme == "https") {
 		key.roots = d.authorities().roots
 	}
 	return key

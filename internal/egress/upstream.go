@@ -61,15 +61,20 @@ func (d *Dialer) handshake(conn net.Conn, via *url.URL, t Target) (net.Conn, err
 		}
 		return conn, err
 	}
-	request := &http.Request{Method: http.MethodConnect, URL: &url.URL{Opaque: t.String()}, Host: t.String(), Header: http.Header{"User-Agent": {"ambit"}}}
+	request := &http.Request{
+		Method: http.MethodConnect, URL: &url.URL{Opaque: t.String()}, Host: t.String(),
+		Header: http.Header{"User-Agent": {"ambit"}},
+	}
 	if via.User != nil {
 		password, _ := via.User.Password()
-		request.Header.Set("Proxy-Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte(via.User.Username()+":"+password)))
+		credentials := base64.StdEncoding.EncodeToString([]byte(via.User.Username() + ":" + password))
+		request.Header.Set("Proxy-Authorization", "Basic "+credentials)
 	}
 	if err := request.Write(conn); err != nil {
 		return nil, err
 	}
-	answer, err := http.ReadResponse(bufio.NewReader(byteByByte{io.LimitReader(conn, maxHeaderBytes)}), request) //nolint:bodyclose // the body is the tunnel
+	header := bufio.NewReader(byteByByte{io.LimitReader(conn, maxHeaderBytes)})
+	answer, err := http.ReadResponse(header, request) //nolint:bodyclose // the body is the tunnel
 	if err != nil {
 		return nil, err
 	}
@@ -79,7 +84,7 @@ func (d *Dialer) handshake(conn net.Conn, via *url.URL, t Target) (net.Conn, err
 	return conn, nil
 }
 
-// byteByByte keeps a buffered reader from taking the first words of a server that speaks first.
+// byteByByte stops a buffered reader from reading past the header, into what the server sends through the tunnel.
 type byteByByte struct{ io.Reader }
 
 func (r byteByByte) Read(p []byte) (int, error) { return r.Reader.Read(p[:min(1, len(p))]) }

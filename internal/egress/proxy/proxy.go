@@ -1,5 +1,8 @@
-// Package proxy lets confined commands reach hosts by name. The kernel shows the
-// sandbox only addresses; a request to a proxy still has the name that rules are written for.
+// Package proxy lets confined commands reach hosts by name.
+//
+// The kernel shows the sandbox only addresses, but rules are written for names. A request to a proxy still has the
+// name. So each command gets its own credentials for a [Proxy] on loopback, which asks the gate about each destination
+// and then dials through package egress. The caller must revoke a command's credentials when the command ends.
 package proxy
 
 import (
@@ -67,7 +70,9 @@ type Session struct {
 func (p *Proxy) For(id string) Session { return Session{p, id} }
 
 // Admit serves one command until revoke is called, which also closes its connections.
-func (s Session) Admit(request func(context.Context, effect.Access) error) (address string, env []string, revoke func(), err error) {
+func (s Session) Admit(
+	request func(context.Context, effect.Access) error,
+) (address string, env []string, revoke func(), err error) {
 	p := s.proxy
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -127,7 +132,7 @@ func (p *Proxy) Close() {
 
 func silent() *log.Logger { return log.New(io.Discard, "", 0) }
 
-// sender returns the command that made r, or nil. With one, the caller owes serving a Done.
+// sender returns the command that made r, or nil. If it is not nil, the caller must call p.serving.Done.
 func (p *Proxy) sender(r *http.Request) *command {
 	_, encoded, _ := strings.Cut(r.Header.Get("Proxy-Authorization"), " ")
 	credentials, _ := base64.StdEncoding.DecodeString(strings.TrimSpace(encoded))
@@ -145,7 +150,8 @@ func (p *Proxy) serve(w http.ResponseWriter, r *http.Request) {
 	if c == nil {
 		w.Header().Set("Proxy-Authenticate", `Basic realm="ambit"`)
 		w.Header().Set("Connection", "close")
-		http.Error(w, "ambit: this proxy serves a running command, with the credentials in its $http_proxy", http.StatusProxyAuthRequired)
+		http.Error(w, "ambit: this proxy serves a running command, with the credentials in its $http_proxy",
+			http.StatusProxyAuthRequired)
 		return
 	}
 	defer p.serving.Done()
@@ -165,7 +171,7 @@ func (p *Proxy) serve(w http.ResponseWriter, r *http.Request) {
 	if r.Method == http.MethodConnect {
 		serve = c.tunnel
 	}
-	var t trip
+	var t transfer
 	var err error
 	defer func() { c.record(&t, err) }() // a relay that is cut off ends in a panic
 	if err = serve(w, r.WithContext(ctx), &t); err != nil {

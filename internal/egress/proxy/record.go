@@ -14,22 +14,22 @@ import (
 
 const maxRefusals = 1000 // destinations recorded as refused for one command
 
-// A trip is one request or tunnel. The gate records it before it starts; its size is known only at the end.
-type trip struct {
+// A transfer is one request or tunnel. The gate records it before it starts; its size is known only at the end.
+type transfer struct {
 	to      egress.Target
 	proxied bool
 	peer    atomic.Pointer[netip.AddrPort]
 	sent    atomic.Int64
 }
 
-func (t *trip) connected(conn net.Conn) {
+func (t *transfer) connected(conn net.Conn) {
 	if peer, err := netip.ParseAddrPort(conn.RemoteAddr().String()); err == nil {
 		t.peer.Store(&peer)
 	}
 }
 
 // watch returns r, counted as it is sent.
-func (t *trip) watch(r *http.Request) *http.Request {
+func (t *transfer) watch(r *http.Request) *http.Request {
 	r = r.WithContext(httptrace.WithClientTrace(r.Context(), &httptrace.ClientTrace{
 		GotConn: func(info httptrace.GotConnInfo) {
 			t.connected(info.Conn)
@@ -56,7 +56,7 @@ func (c counted) Read(p []byte) (int, error) {
 	return n, err
 }
 
-func (c *command) record(t *trip, err error) {
+func (c *command) record(t *transfer, err error) {
 	e := audit.Egress{Destination: t.to.String(), Purpose: string(egress.Command), Bytes: t.sent.Load()}
 	switch peer := t.peer.Load(); {
 	case peer != nil:
@@ -66,7 +66,7 @@ func (c *command) record(t *trip, err error) {
 	default:
 		return
 	}
-	_ = c.dialer.Record(c.ctx, e) // it is over, and the gate's next record fails if the log is broken
+	_ = c.dialer.Record(c.ctx, e) // The transfer is over. If the log is broken, the gate's next record fails.
 }
 
 func (c *command) firstRefusal(t egress.Target) bool {

@@ -33,7 +33,7 @@ func fail(w http.ResponseWriter, err error) {
 }
 
 // forward passes on one plain HTTP request.
-func (c *command) forward(w http.ResponseWriter, r *http.Request, trip *trip) error {
+func (c *command) forward(w http.ResponseWriter, r *http.Request, transfer *transfer) error {
 	if r.URL.Scheme != "http" {
 		return badRequest{errors.New("this proxy takes an http:// URL, or CONNECT for anything else")}
 	}
@@ -41,7 +41,7 @@ func (c *command) forward(w http.ResponseWriter, r *http.Request, trip *trip) er
 	if err != nil {
 		return badRequest{err}
 	}
-	trip.to = t
+	transfer.to = t
 	via, err := c.dialer.Upstream("http", t)
 	if err != nil {
 		return err
@@ -53,17 +53,18 @@ func (c *command) forward(w http.ResponseWriter, r *http.Request, trip *trip) er
 		Rewrite: func(p *httputil.ProxyRequest) {
 			p.Out.URL.Host, p.Out.URL.RawQuery = t.String(), r.URL.RawQuery
 			for _, name := range []string{"Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto"} {
-				if values, sent := r.Header[name]; sent { // a reverse proxy drops these, but here they are the client's own
+				// A reverse proxy drops these, but here they are the client's own.
+				if values, sent := r.Header[name]; sent {
 					p.Out.Header[name] = values
 				}
 			}
 		},
 	}
 	if via != nil {
-		if err := c.clear(r.Context(), t); err != nil {
+		if err := c.checkForwarded(r.Context(), t); err != nil {
 			return err
 		}
-		relay.Transport, trip.proxied = c.dialer.Relay(), true
+		relay.Transport, transfer.proxied = c.dialer.Relay(), true
 	} else {
 		conn, err := c.dial(r.Context(), t)
 		if err != nil {
@@ -72,24 +73,24 @@ func (c *command) forward(w http.ResponseWriter, r *http.Request, trip *trip) er
 		defer conn.Close()
 		relay.Transport = egress.Over(conn)
 	}
-	relay.ServeHTTP(w, trip.watch(r))
+	relay.ServeHTTP(w, transfer.watch(r))
 	return failure
 }
 
 // tunnel serves CONNECT.
-func (c *command) tunnel(w http.ResponseWriter, r *http.Request, trip *trip) error {
+func (c *command) tunnel(w http.ResponseWriter, r *http.Request, transfer *transfer) error {
 	ctx := r.Context()
 	t, err := egress.ParseTarget(r.URL.Host)
 	if err != nil {
 		return badRequest{err}
 	}
-	trip.to = t
-	server, err := c.connect(ctx, trip)
+	transfer.to = t
+	server, err := c.connect(ctx, transfer)
 	if err != nil {
 		return err
 	}
 	defer server.Close()
-	trip.connected(server)
+	transfer.connected(server)
 	client, buffered, err := http.NewResponseController(w).Hijack()
 	if err != nil {
 		return err
@@ -102,15 +103,15 @@ func (c *command) tunnel(w http.ResponseWriter, r *http.Request, trip *trip) err
 	sent := make(chan struct{})
 	go func() {
 		defer close(sent)
-		trip.sent.Add(pour(server, io.MultiReader(bytes.NewReader(early), client)))
+		transfer.sent.Add(copyOneWay(server, io.MultiReader(bytes.NewReader(early), client)))
 	}()
-	pour(client, server)
+	copyOneWay(client, server)
 	<-sent
 	return nil
 }
 
-func (c *command) connect(ctx context.Context, trip *trip) (net.Conn, error) {
-	t := trip.to
+func (c *command) connect(ctx context.Context, transfer *transfer) (net.Conn, error) {
+	t := transfer.to
 	via, err := c.dialer.Upstream("https", t)
 	switch {
 	case err != nil:
@@ -118,15 +119,15 @@ func (c *command) connect(ctx context.Context, trip *trip) (net.Conn, error) {
 	case via == nil:
 		return c.dial(ctx, t)
 	}
-	if err := c.clear(ctx, t); err != nil {
+	if err := c.checkForwarded(ctx, t); err != nil {
 		return nil, err
 	}
-	trip.proxied = true
+	transfer.proxied = true
 	return c.dialer.Tunnel(ctx, via, t)
 }
 
-// pour copies one direction of a tunnel. A clean end leaves the other direction open.
-func pour(to net.Conn, from io.Reader) int64 {
+// copyOneWay copies one direction of a tunnel. A clean end leaves the other direction open.
+func copyOneWay(to net.Conn, from io.Reader) int64 {
 	n, err := io.Copy(to, from)
 	if half, ok := to.(interface{ CloseWrite() error }); !ok || err != nil || half.CloseWrite() != nil {
 		_ = to.Close()

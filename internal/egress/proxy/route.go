@@ -12,10 +12,10 @@ import (
 	"ambit/internal/policy/effect"
 )
 
-// An address that stays silent so long gives way to the next.
-const dialPatience = 4 * time.Second
+// perAddressTimeout is how long one address may stay silent before the next is tried.
+const perAddressTimeout = 4 * time.Second
 
-// A refusal is the gate's.
+// A refusal is an error from the gate.
 type refusal struct{ error }
 
 func (c *command) need(ctx context.Context, a effect.Access) error {
@@ -62,7 +62,7 @@ func (c *command) dial(ctx context.Context, t egress.Target) (net.Conn, error) {
 		}
 		limited, cancel := ctx, func() {}
 		if i < len(addresses)-1 {
-			limited, cancel = context.WithTimeout(ctx, dialPatience)
+			limited, cancel = context.WithTimeout(ctx, perAddressTimeout)
 		}
 		conn, err := c.dialer.DialAt(limited, egress.Command, t, ip)
 		cancel()
@@ -74,8 +74,9 @@ func (c *command) dial(ctx context.Context, t egress.Target) (net.Conn, error) {
 	return nil, cmp.Or(failed, refused, fmt.Errorf("%s has no address", t.Name))
 }
 
-// clear judges t for the user's own proxy. That picks the address, so each one known here must be allowed.
-func (c *command) clear(ctx context.Context, t egress.Target) error {
+// checkForwarded judges t before it goes to the user's own proxy. That proxy picks the address, so every address known
+// here must be allowed.
+func (c *command) checkForwarded(ctx context.Context, t egress.Target) error {
 	addresses := c.known(t)
 	if len(addresses) == 0 {
 		if err := c.need(ctx, effect.Access{Address: t.String(), Host: t.String()}); err != nil {
