@@ -72,7 +72,8 @@ func (s *Server) connectRemote(l *link) (*sdk.ClientSession, error) {
 	if status := t.first.Load(); err == nil || l.ctx.Err() != nil || status == 0 || status >= 500 {
 		return session, err
 	}
-	if session, failure := l.open(&sdk.SSEClientTransport{Endpoint: s.Config.URL, HTTPClient: &client}, handshake); failure == nil {
+	sse := &sdk.SSEClientTransport{Endpoint: s.Config.URL, HTTPClient: &client}
+	if session, failure := l.open(sse, handshake); failure == nil {
 		return session, nil
 	}
 	if session, failure := l.open(streamable, newest); failure == nil {
@@ -99,7 +100,7 @@ func (l *link) open(t sdk.Transport, revision string) (*sdk.ClientSession, error
 	return session, nil
 }
 
-// A meter ends a link that floods.
+// A meter ends a link whose server sends too much in a short time.
 type meter struct {
 	link         *link
 	mu           sync.Mutex
@@ -117,7 +118,8 @@ func (m *meter) count(lines, size int) error {
 	if m.lines <= floodLines && m.bytes <= floodBytes {
 		return nil
 	}
-	err := fmt.Errorf("it sent more than the limit of %d lines or %d MiB in %v", floodLines, floodBytes>>20, floodWindow)
+	err := fmt.Errorf("it sent more than the limit of %d lines or %d MiB in %v",
+		floodLines, floodBytes>>20, floodWindow)
 	m.link.end(err)
 	return err
 }
@@ -149,7 +151,7 @@ func (l *link) pipes(p Process) sdk.Transport {
 	return &sdk.IOTransport{Reader: reader, Writer: in}
 }
 
-// wants spares the SDK all that is not a message, and the notifications that ambit has no use for.
+// wants reports whether a line is for the SDK. It drops what is not a message, and unused notifications.
 func (l *link) wants(line []byte) bool {
 	var head struct {
 		JSONRPC, Method string
@@ -164,7 +166,7 @@ func (l *link) wants(line []byte) bool {
 	return head.ID != nil || head.Method == "notifications/subscriptions/acknowledged"
 }
 
-// An input is a process's, whose life is the link's to end.
+// An input is a process's standard input. Closing it leaves the process running, because the link ends that.
 type input struct {
 	Process
 	done atomic.Bool
@@ -175,7 +177,8 @@ func (in *input) Close() error {
 	return nil
 }
 
-// A remote keeps a server's traffic, and so its headers and token, to its own origin, and bounds what it sends.
+// A remote is the transport for a remote server. It sends requests, with their headers and token, only to the server's
+// own origin. It also limits how much the server may send.
 type remote struct {
 	link    *link
 	home    *url.URL
@@ -200,12 +203,13 @@ func (t *remote) RoundTrip(req *http.Request) (*http.Response, error) {
 	resp, err := t.next.RoundTrip(req)
 	if err != nil {
 		if req.Context().Err() == nil && (t.first.Load() == 0 || errors.Is(err, ErrLogin)) {
-			t.link.end(err) // as it is, without the URL, which may hold a key
+			t.link.end(err) // Here the error does not yet have the URL, which may hold a key.
 		}
 		return nil, err
 	}
 	t.first.CompareAndSwap(0, int32(resp.StatusCode))
-	stream := resp.StatusCode == http.StatusOK && strings.HasPrefix(resp.Header.Get("Content-Type"), "text/event-stream")
+	stream := resp.StatusCode == http.StatusOK &&
+		strings.HasPrefix(resp.Header.Get("Content-Type"), "text/event-stream")
 	resp.Body = &body{ReadCloser: resp.Body, remote: t, stream: stream}
 	return resp, nil
 }

@@ -35,14 +35,15 @@ type Login struct {
 	Tokens Tokens
 	Client *http.Client
 	Show   func(address string) // the page for a person to open
-	// Pasted brings the address at which their browser ended, if it cannot reach this host.
+	// Pasted delivers the address at which the person's browser ended, for when it cannot reach this host.
 	Pasted <-chan string
-	Wrong  func(why string) // told of a pasted line that is not it
+	Wrong  func(why string) // It is called when a pasted line is not that address.
 }
 
 // Run logs in, and stores the tokens.
 func (g Login) Run(ctx context.Context) error {
-	ctx, cancel := context.WithTimeoutCause(ctx, loginTimeout, fmt.Errorf("the login was not finished within %v", loginTimeout))
+	tooLate := fmt.Errorf("the login was not finished within %v", loginTimeout)
+	ctx, cancel := context.WithTimeoutCause(ctx, loginTimeout, tooLate)
 	defer cancel()
 	redirect, listener, err := g.listen()
 	if err != nil {
@@ -54,7 +55,9 @@ func (g Login) Run(ctx context.Context) error {
 	earned := login{Name: g.Server.Name, URL: g.Server.URL}
 	setup := &auth.AuthorizationCodeHandlerConfig{
 		RedirectURL: redirect, Client: g.Client, RequestRefreshToken: true, AcceptUnadvertisedIss: true,
-		AuthorizationCodeFetcher: func(ctx context.Context, args *auth.AuthorizationArgs) (*auth.AuthorizationResult, error) {
+		AuthorizationCodeFetcher: func(
+			ctx context.Context, args *auth.AuthorizationArgs,
+		) (*auth.AuthorizationResult, error) {
 			page, err := url.Parse(args.URL)
 			if err != nil {
 				return nil, err
@@ -62,7 +65,9 @@ func (g Login) Run(ctx context.Context) error {
 			earned.Resource = page.Query().Get("resource")
 			return g.await(ctx, page, listener)
 		},
-		NewTokenSource: func(_ context.Context, client *oauth2.Config, token *oauth2.Token) (oauth2.TokenSource, error) {
+		NewTokenSource: func(
+			_ context.Context, client *oauth2.Config, token *oauth2.Token,
+		) (oauth2.TokenSource, error) {
 			earned.ClientID, earned.ClientSecret = client.ClientID, client.ClientSecret
 			earned.TokenURL, earned.Style = client.Endpoint.TokenURL, client.Endpoint.AuthStyle
 			earned.Access, earned.Refresh, earned.Expiry = token.AccessToken, token.RefreshToken, token.Expiry
@@ -97,10 +102,12 @@ func (g Login) identify(setup *auth.AuthorizationCodeHandlerConfig) {
 		setup.ScopeFilter = func([]string) []string { return strings.Fields(o.Scope) }
 	}
 	if o.ClientID == "" {
-		setup.DynamicClientRegistrationConfig = &auth.DynamicClientRegistrationConfig{Metadata: &oauthex.ClientRegistrationMetadata{
-			ClientName: "ambit", RedirectURIs: []string{setup.RedirectURL}, TokenEndpointAuthMethod: "none", Scope: o.Scope,
+		metadata := &oauthex.ClientRegistrationMetadata{
+			ClientName: "ambit", RedirectURIs: []string{setup.RedirectURL},
+			TokenEndpointAuthMethod: "none", Scope: o.Scope,
 			GrantTypes: []string{"authorization_code", "refresh_token"}, ResponseTypes: []string{"code"},
-		}}
+		}
+		setup.DynamicClientRegistrationConfig = &auth.DynamicClientRegistrationConfig{Metadata: metadata}
 		return
 	}
 	setup.PreregisteredClient = &oauthex.ClientCredentials{ClientID: o.ClientID}
@@ -111,7 +118,9 @@ func (g Login) identify(setup *auth.AuthorizationCodeHandlerConfig) {
 
 // challenge asks with no token, for the header that says where to log in.
 func (g Login) challenge(ctx context.Context) (req *http.Request, resp *http.Response, err error) {
-	for _, try := range [][2]string{{http.MethodPost, `{"jsonrpc":"2.0","id":1,"method":"ping"}`}, {http.MethodGet, ""}} {
+	for _, try := range [][2]string{
+		{http.MethodPost, `{"jsonrpc":"2.0","id":1,"method":"ping"}`}, {http.MethodGet, ""},
+	} {
 		if req, err = http.NewRequestWithContext(ctx, try[0], g.Server.URL, strings.NewReader(try[1])); err != nil {
 			return nil, nil, err
 		}
@@ -168,14 +177,15 @@ func (g Login) await(ctx context.Context, page *url.URL, listener net.Listener) 
 		}
 	}
 	if listener != nil {
-		server := &http.Server{ReadHeaderTimeout: 10 * time.Second, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			if !ours(r.URL.Query()) {
-				http.Error(w, "This is not the login that ambit is waiting for.", http.StatusBadRequest)
-				return
-			}
-			_, _ = io.WriteString(w, "ambit has the answer. You can close this page.\n")
-			offer(r.URL.Query())
-		})}
+		server := &http.Server{ReadHeaderTimeout: 10 * time.Second,
+			Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				if !ours(r.URL.Query()) {
+					http.Error(w, "This is not the login that ambit is waiting for.", http.StatusBadRequest)
+					return
+				}
+				_, _ = io.WriteString(w, "ambit has the answer. You can close this page.\n")
+				offer(r.URL.Query())
+			})}
 		go func() { _ = server.Serve(listener) }()
 		defer func() { _ = within(ctx, time.Second, func() error { return server.Shutdown(ctx) }) }()
 	}
@@ -197,7 +207,9 @@ func (g Login) await(ctx context.Context, page *url.URL, listener net.Listener) 
 			}
 		case q := <-answers:
 			if q.Get("code") == "" {
-				return nil, hint.With(fmt.Errorf("the login was refused: %.200q", strings.TrimSpace(q.Get("error")+" "+q.Get("error_description"))), "Try again, and grant the access.")
+				reason := strings.TrimSpace(q.Get("error") + " " + q.Get("error_description"))
+				err := fmt.Errorf("the login was refused: %.200q", reason)
+				return nil, hint.With(err, "Try again, and grant the access.")
 			}
 			return &auth.AuthorizationResult{Code: q.Get("code"), State: q.Get("state"), Iss: q.Get("iss")}, nil
 		}

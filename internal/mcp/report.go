@@ -13,7 +13,7 @@ import (
 	"ambit/internal/text/printable"
 )
 
-// A Report is how one configured server stands. Its text is fit to show.
+// A Report is the state of one configured server. Its text is safe to show.
 type Report struct {
 	Name   string   `json:"name"`
 	Status string   `json:"status"` // starting, connected, failed, needs login, disabled or forbidden

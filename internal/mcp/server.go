@@ -133,14 +133,15 @@ func (s *Server) serve(l *link, launcher Launcher) {
 	close(l.ready)
 	<-l.ctx.Done()
 	if session != nil {
-		_ = within(context.Background(), time.Second, session.Close) // a goodbye, which nothing depends on
+		// This is a courtesy, so a failure does not matter.
+		_ = within(context.Background(), time.Second, session.Close)
 	}
 	if p := l.process.Load(); p != nil {
 		_ = (*p).Close()
 	}
 }
 
-// within gives up on f, which then runs on by itself, when ctx ends or after limit, if that is set.
+// within waits for f until ctx ends, or until limit passes if that is set. After that, f runs on by itself.
 func within(ctx context.Context, limit time.Duration, f func() error) error {
 	if limit > 0 {
 		var cancel context.CancelFunc

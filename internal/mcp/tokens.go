@@ -25,7 +25,7 @@ const refreshTimeout = 20 * time.Second
 // ErrLogin says that a server wants credentials that ambit lacks.
 var ErrLogin = errors.New("it needs a login")
 
-// A login is what one `mcp auth` earned. It holds for that name at that address alone.
+// A login is the result of one `mcp auth`. It is valid only for that name at that address.
 type login struct {
 	Name         string           `json:"name"`
 	URL          string           `json:"url"`
@@ -53,7 +53,8 @@ func (t Tokens) read() (all []login, err error) {
 		err = json.Unmarshal(data, &all)
 	}
 	if err != nil {
-		return nil, hint.With(fmt.Errorf("reading %s: %w", t.path(), err), "Remove the file, and log in again with `ambit mcp auth`.")
+		return nil, hint.With(fmt.Errorf("reading %s: %w", t.path(), err),
+			"Remove the file, and log in again with `ambit mcp auth`.")
 	}
 	return all, nil
 }
@@ -173,7 +174,8 @@ func (b Bearer) RoundTrip(req *http.Request) (*http.Response, error) {
 
 func (b Bearer) unauthorised() error {
 	if b.Server.OAuth.Off {
-		return hint.With(fmt.Errorf("%w: it answered 401", ErrLogin), `Check its "headers", and that the variables they name are set.`)
+		return hint.With(fmt.Errorf("%w: it answered 401", ErrLogin),
+			`Check its "headers", and that the variables they name are set.`)
 	}
 	return hint.Withf(ErrLogin, "Run: ambit mcp auth %q", b.Server.Name)
 }
@@ -189,10 +191,14 @@ func (b Bearer) renew(ctx context.Context, spent string) (l *login, err error) {
 		if l.Access != spent { // another session was first
 			return all, nil
 		}
-		client := oauth2.Config{ClientID: l.ClientID, ClientSecret: l.ClientSecret, Endpoint: oauth2.Endpoint{TokenURL: l.TokenURL, AuthStyle: l.Style}}
+		client := oauth2.Config{
+			ClientID: l.ClientID, ClientSecret: l.ClientSecret,
+			Endpoint: oauth2.Endpoint{TokenURL: l.TokenURL, AuthStyle: l.Style},
+		}
 		// Exchange, unlike a TokenSource, can name the resource, as MCP requires.
 		token, err := client.Exchange(context.WithValue(ctx, oauth2.HTTPClient, b.Issuer), "",
-			oauth2.SetAuthURLParam("grant_type", "refresh_token"), oauth2.SetAuthURLParam("refresh_token", l.Refresh), oauth2.SetAuthURLParam("resource", l.Resource))
+			oauth2.SetAuthURLParam("grant_type", "refresh_token"), oauth2.SetAuthURLParam("refresh_token", l.Refresh),
+			oauth2.SetAuthURLParam("resource", l.Resource))
 		if refusal, ok := errors.AsType[*oauth2.RetrieveError](err); ok && refusal.Response.StatusCode < 500 {
 			return nil, b.unauthorised()
 		}

@@ -48,8 +48,8 @@ func sanitise(name string) string {
 	}, name)
 }
 
-// Clash says why server may not offer t, or "". It depends on the config alone, not on which
-// server is up: a name is that of the server with the longest prefix of it, and never one of ambit's own.
+// Clash says why server may not offer t, or "". A name belongs to the server whose prefix of it is longest, and may
+// never be one of ambit's own. The result depends only on the config, not on which servers are up.
 func Clash(t Tool, server string, all []config.MCPServer) string {
 	name := strings.ToLower(string(t.Permission))
 	if own := policy.Canonical(name); slices.Contains(effect.Permissions(), own) {
@@ -67,7 +67,8 @@ func Clash(t Tool, server string, all []config.MCPServer) string {
 
 func (s *Server) list(ctx context.Context, l *link) error {
 	l.stale.Store(false)
-	if offers := l.session.InitializeResult().Capabilities; offers != nil && offers.Tools == nil && (offers.Prompts != nil || offers.Resources != nil) {
+	offers := l.session.InitializeResult().Capabilities
+	if offers != nil && offers.Tools == nil && (offers.Prompts != nil || offers.Resources != nil) {
 		return nil
 	}
 	var c catalog
@@ -92,7 +93,9 @@ func (s *Server) list(ctx context.Context, l *link) error {
 		return err
 	}
 	if c.surplus > 0 {
-		c.omitted = append(c.omitted, fmt.Sprintf("%d tools, past the limit of %d tools or %d KiB for one server", c.surplus, maxTools, maxCatalog>>10))
+		c.omitted = append(c.omitted,
+			fmt.Sprintf("%d tools, past the limit of %d tools or %d KiB for one server",
+				c.surplus, maxTools, maxCatalog>>10))
 	}
 	slices.SortFunc(c.tools, func(a, b Tool) int { return strings.Compare(a.Name, b.Name) })
 	s.mu.Lock()
@@ -189,7 +192,8 @@ func replyOf(result *sdk.CallToolResult) Reply {
 		case *sdk.AudioContent:
 			r.Files = append(r.Files, File{c.MIMEType, c.Data})
 		case *sdk.ResourceLink:
-			r.Texts = append(r.Texts, strings.TrimSpace(fmt.Sprintf("Resource %s: %s %s", c.URI, c.Name, c.Description)))
+			r.Texts = append(r.Texts,
+				strings.TrimSpace(fmt.Sprintf("Resource %s: %s %s", c.URI, c.Name, c.Description)))
 		case *sdk.EmbeddedResource:
 			if res := c.Resource; res != nil && len(res.Blob) > 0 {
 				r.Files = append(r.Files, File{res.MIMEType, res.Blob})
@@ -199,9 +203,11 @@ func replyOf(result *sdk.CallToolResult) Reply {
 		}
 	}
 	// A server should repeat structured content as text, but some send only a summary.
-	if result.StructuredContent != nil && !slices.ContainsFunc(r.Texts, func(text string) bool { return json.Valid([]byte(text)) }) {
+	isJSON := func(text string) bool { return json.Valid([]byte(text)) }
+	if result.StructuredContent != nil && !slices.ContainsFunc(r.Texts, isJSON) {
 		data, _ := json.Marshal(result.StructuredContent) // it came from JSON
-		if text, _ := json.Marshal(strings.Join(r.Texts, "\n")); len(r.Texts) == 0 || !strings.Contains(string(data), string(text)) || len(data) > len(text)+32 {
+		text, _ := json.Marshal(strings.Join(r.Texts, "\n"))
+		if len(r.Texts) == 0 || !strings.Contains(string(data), string(text)) || len(data) > len(text)+32 {
 			r.Texts = append(r.Texts, string(data))
 		}
 	}
