@@ -2,17 +2,17 @@ package redact
 
 import "strings"
 
-func isLower(c byte) bool  { return 'a' <= c && c <= 'z' }
-func isUpper(c byte) bool  { return 'A' <= c && c <= 'Z' }
-func isDigit(c byte) bool  { return '0' <= c && c <= '9' }
-func isLetter(c byte) bool { return isLower(c | 0x20) }
-func isAlnum(c byte) bool  { return isLetter(c) || isDigit(c) }
-func isWord(c byte) bool   { return isAlnum(c) || c == '_' || c == '-' }
-func isName(c byte) bool   { return isWord(c) || c == '.' }
-func isBase64(c byte) bool { return isAlnum(c) || c == '+' || c == '/' }
-func isBlank(c byte) bool  { return c == ' ' || c == '\t' }
-func isInk(c byte) bool    { return c > ' ' }
-func inLine(c byte) bool   { return c != '\n' && c != '\r' && c != 0 }
+func isLower(c byte) bool   { return 'a' <= c && c <= 'z' }
+func isUpper(c byte) bool   { return 'A' <= c && c <= 'Z' }
+func isDigit(c byte) bool   { return '0' <= c && c <= '9' }
+func isLetter(c byte) bool  { return isLower(c | 0x20) }
+func isAlnum(c byte) bool   { return isLetter(c) || isDigit(c) }
+func isWord(c byte) bool    { return isAlnum(c) || c == '_' || c == '-' }
+func isName(c byte) bool    { return isWord(c) || c == '.' }
+func isBase64(c byte) bool  { return isAlnum(c) || c == '+' || c == '/' }
+func isBlank(c byte) bool   { return c == ' ' || c == '\t' }
+func isVisible(c byte) bool { return c > ' ' }
+func inLine(c byte) bool    { return c != '\n' && c != '\r' && c != 0 }
 
 // forward returns the end of the run of such bytes that begins at i.
 func forward(s string, i int, such func(byte) bool) int {
@@ -75,7 +75,7 @@ func mixOf(s string) (m mix) {
 
 // random reports whether s looks generated, and has at least size bytes.
 func random(s string, size int) bool {
-	if len(s) < size || !all(s, isInk) {
+	if len(s) < size || !all(s, isVisible) {
 		return false
 	}
 	capitals := 0

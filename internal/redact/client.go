@@ -62,7 +62,7 @@ func (c *Client) redact(req model.Request) (model.Request, int) {
 	c.forgetFrom(kept)
 	c.given = append(c.given, req.Messages[kept:]...)
 
-	// All is read before any is replaced, as a later message may show what an earlier one holds.
+	// Everything is read before anything is replaced, because a later message may reveal a secret in an earlier one.
 	req.Tools = slices.Clone(req.Tools)
 	read := func(text *string, isJSON bool) { c.passage(source{*text, isJSON}) }
 	eachHeading(&req, read)
@@ -70,7 +70,7 @@ func (c *Client) redact(req model.Request) (model.Request, int) {
 		eachText(&c.given[i], read)
 	}
 	c.retired = nil
-	if c.applyNews() {
+	if c.applyLearned() {
 		kept, c.sent, c.counts = 0, nil, nil
 	}
 
@@ -91,7 +91,7 @@ func (c *Client) redact(req model.Request) (model.Request, int) {
 		m.Calls, m.Thoughts = slices.Clone(m.Calls), slices.Clone(m.Thoughts)
 		eachText(&m, replace)
 		if !slices.Equal(m.Thoughts, original.Thoughts) || m.Reasoning != original.Reasoning {
-			m.Thoughts = nil // a signature holds only for the text as it was, and may hold that text
+			m.Thoughts = nil // A signature is valid only for the original text, and may contain that text.
 		}
 		m.Answers.Arguments = argumentsOf(c.sent, m.Answers.ID)
 		c.sent, c.counts = append(c.sent, m), append(c.counts, total)
@@ -129,15 +129,16 @@ func (c *Client) passage(key source) *passage {
 	return p
 }
 
-// applyNews marks the passages that values learnt since the last request could change, and reports any.
-func (c *Client) applyNews() (outdated bool) {
-	news := c.Redactor.memory().since(c.learned)
-	c.learned += len(news)
-	if len(news) == 0 {
+// applyLearned marks the passages that values learnt since the last request could change, and reports whether there are
+// any.
+func (c *Client) applyLearned() (outdated bool) {
+	newValues := c.Redactor.memory().since(c.learned)
+	c.learned += len(newValues)
+	if len(newValues) == 0 {
 		return false
 	}
 	for _, p := range c.cache {
-		if p.done && p.mayHold(news) {
+		if p.done && p.mayHold(newValues) {
 			p.done, outdated = false, true
 		}
 	}
@@ -156,7 +157,8 @@ func argumentsOf(messages []model.Message, id string) string {
 	return ""
 }
 
-// mayHold reports whether values could change p. For many, looking again is the quicker way to know.
+// mayHold reports whether values could change p. With many values it says yes, because redacting again is quicker than
+// checking each.
 func (p *passage) mayHold(values []string) bool {
 	return len(values) > 16 || slices.ContainsFunc(values, func(value string) bool {
 		return slices.ContainsFunc(p.pieces, func(part piece) bool { return strings.Contains(part.text, value) })
@@ -211,7 +213,8 @@ func (r *Redactor) read(src source) *passage {
 		next.end = i + 1
 		_ = json.Unmarshal([]byte(s[next.start:next.end]), &next.text) // the document is valid
 		next.detected = r.detect(next.text).spans
-		if name != "" && len(next.text) < 4096 && !strings.ContainsAny(next.text, "\"\n") { // a member's name may mark its value
+		// A member's name may mark its value.
+		if name != "" && len(next.text) < 4096 && !strings.ContainsAny(next.text, "\"\n") {
 			head := `"` + name + `": "`
 			for _, found := range r.detect(head + next.text + `"`).spans {
 				if found.start == len(head) && found.end == len(head)+len(next.text) {
@@ -219,7 +222,7 @@ func (r *Redactor) read(src source) *passage {
 				}
 			}
 		}
-		if name = ""; at(s, forward(s, next.end, func(c byte) bool { return !isInk(c) })) == ':' {
+		if name = ""; at(s, forward(s, next.end, func(c byte) bool { return !isVisible(c) })) == ':' {
 			name = next.text
 		}
 		p.pieces = append(p.pieces, next)

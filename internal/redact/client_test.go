@@ -11,7 +11,9 @@ import (
 )
 
 func TestAClientThatRemembersSendsWhatAFreshOneWould(t *testing.T) {
-	texts := []string{"plain", "it is Zq8vLm2xTr9w", "DB_PASSWORD=Zq8vLm2xTr9w", "or Kp4nWs7yBd3h", "API_TOKEN=Kp4nWs7yBd3h"}
+	texts := []string{
+		"plain", "it is Zq8vLm2xTr9w", "DB_PASSWORD=Zq8vLm2xTr9w", "or Kp4nWs7yBd3h", "API_TOKEN=Kp4nWs7yBd3h",
+	}
 	message := rapid.Custom(func(t *rapid.T) model.Message {
 		return model.Message{Role: model.User, Text: rapid.SampledFrom(texts).Draw(t, "text")}
 	})

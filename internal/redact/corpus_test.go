@@ -62,50 +62,81 @@ func in(class, secret string, settings ...string) (plants []plant) {
 func (m maker) plants() (plants []plant) {
 	a := func(n int) string { return m.text(alnum, n) }
 	for _, token := range []string{
-		"AKIA" + m.text(capitals, 16), "ghp_" + a(36), "github_pat_" + a(22) + "_" + a(59), "glpat-" + a(20), "xoxb-1234567890-" + a(24),
-		"sk-" + a(48), "sk-" + m.text(hexes, 32), "sk-ant-api03-" + a(90), "sk-proj-" + a(120), "sk_live_" + a(24), "AIza" + a(35), "hf_" + a(34), "npm_" + a(36),
-		"hvs." + a(90), "SG." + a(22) + "." + a(43), "eyJ" + a(33) + ".eyJ" + a(400) + "." + a(43), "MTI" + a(23) + "." + a(6) + "." + a(38),
+		"AKIA" + m.text(capitals, 16), "ghp_" + a(36), "github_pat_" + a(22) + "_" + a(59),
+		"glpat-" + a(20), "xoxb-1234567890-" + a(24),
+		"sk-" + a(48), "sk-" + m.text(hexes, 32), "sk-ant-api03-" + a(90), "sk-proj-" + a(120),
+		"sk_live_" + a(24), "AIza" + a(35), "hf_" + a(34), "npm_" + a(36),
+		"hvs." + a(90), "SG." + a(22) + "." + a(43), "eyJ" + a(33) + ".eyJ" + a(400) + "." + a(43),
+		"MTI" + a(23) + "." + a(6) + "." + a(38),
 		"dop_v1_" + m.text(hexes, 64), "tskey-auth-" + a(12) + "-" + a(32), "AGE-SECRET-KEY-1" + m.text(capitals, 58),
 	} {
-		plants = append(plants, in("tokens", token, "§", "Jan  5 10:00:01 web app[7]: using § for the upload\n", `{"msg":"got\n§\n"}`, "GET /x?t=§&page=2", "\x1b[31m§\x1b[0m")...)
+		plants = append(plants, in("tokens", token, "§", "Jan  5 10:00:01 web app[7]: using § for the upload\n",
+			`{"msg":"got\n§\n"}`, "GET /x?t=§&page=2", "\x1b[31m§\x1b[0m")...)
 	}
 	plants = append(plants, in("tokens", "AA"+a(33), "https://api.telegram.org/bot123456789:§/getMe")...)
 	plants = append(plants, in("tokens", "T0001/B0002/"+a(24), "url: https://hooks.slack.com/services/§\n")...)
-	plants = append(plants, in("headers", a(32), "Authorization: Bearer §\r\n", "> authorization: Basic §", `curl -H "Authorization: token §" x`, `{"Authorization":"Bearer §"}`,
-		`proxy_set_header Authorization "Basic §";`, "X-Api-Key: §", "Cookie: theme=dark; sid=§; x=1", "PRIVATE-TOKEN: §", "Authorization: §")...)
+	plants = append(plants, in("headers", a(32), "Authorization: Bearer §\r\n", "> authorization: Basic §",
+		`curl -H "Authorization: token §" x`, `{"Authorization":"Bearer §"}`,
+		`proxy_set_header Authorization "Basic §";`, "X-Api-Key: §", "Cookie: theme=dark; sid=§; x=1",
+		"PRIVATE-TOKEN: §", "Authorization: §")...)
 	for _, password := range []string{a(9) + "7x", "hunter2", "Tr0ub4dor!" + a(4), "swordfish"} {
-		plants = append(plants, in("URLs", password, "postgres://app:§@db:5432/app", "DATABASE_URL=mysql://root:§@10.0.0.5/x\n", `"redis:\/\/:§@cache"`, "jdbc:postgresql://db/app?user=a&password=§&ssl=true")...)
-		plants = append(plants, in("assignments", password, "DB_PASSWORD=§\n", "12: export PGPASSWORD='§'\n", "app/.env:3: SMTP_PASS=§\n", "+  password: § # old\n", `{"user":"a","password":"§"}`,
-			`{"log":"{\"password\":\"§\"}"}`, "[client]\r\npassword = §\r\n", "spring.datasource.password=§", "root 12 mysqld --user=a --password=§ --port=1", "x --password § --verbose", "mysql -u root -p§ app",
-			"sshpass -p § ssh a", "curl -s -u admin:§ https://a", "define('DB_PASSWORD', '§');", "'password' => '§',", "<password>§</password>", "Server=a;Password=§;Pooling=true",
-			"machine a login b password §\n", "requirepass §\n", "CREATE USER a IDENTIFIED BY '§';", "ALTER ROLE a WITH PASSWORD '§';", "- name: DB_PASSWORD\n  value: §\n",
-			"4: password: |\n5:   §\n6: user: a", "db:5432:app:app:§\n", `Environment="DB_PASSWORD=§"`, `["A=1","MYSQL_ROOT_PASSWORD=§"]`, "A=1␀DB_PASSWORD=§␀B=2", "client_secret: §\n", "rootpw §\n", "DB_PASSWORD: ${DB:-§}\n", "PASSWORD := §\n", "level=info password=§ user=a")...)
+		plants = append(plants, in("URLs", password, "postgres://app:§@db:5432/app",
+			"DATABASE_URL=mysql://root:§@10.0.0.5/x\n", `"redis:\/\/:§@cache"`,
+			"jdbc:postgresql://db/app?user=a&password=§&ssl=true")...)
+		plants = append(plants, in("assignments", password, "DB_PASSWORD=§\n", "12: export PGPASSWORD='§'\n",
+			"app/.env:3: SMTP_PASS=§\n", "+  password: § # old\n", `{"user":"a","password":"§"}`,
+			`{"log":"{\"password\":\"§\"}"}`, "[client]\r\npassword = §\r\n", "spring.datasource.password=§",
+			"root 12 mysqld --user=a --password=§ --port=1", "x --password § --verbose", "mysql -u root -p§ app",
+			"sshpass -p § ssh a", "curl -s -u admin:§ https://a", "define('DB_PASSWORD', '§');",
+			"'password' => '§',", "<password>§</password>", "Server=a;Password=§;Pooling=true",
+			"machine a login b password §\n", "requirepass §\n", "CREATE USER a IDENTIFIED BY '§';",
+			"ALTER ROLE a WITH PASSWORD '§';", "- name: DB_PASSWORD\n  value: §\n",
+			"4: password: |\n5:   §\n6: user: a", "db:5432:app:app:§\n", `Environment="DB_PASSWORD=§"`,
+			`["A=1","MYSQL_ROOT_PASSWORD=§"]`, "A=1␀DB_PASSWORD=§␀B=2", "client_secret: §\n", "rootpw §\n",
+			"DB_PASSWORD: ${DB:-§}\n", "PASSWORD := §\n", "level=info password=§ user=a")...)
 	}
 	plants = append(plants, in("URLs", "p@ss/w#rd"+a(5), "amqp://a:§@mq/vhost")...)
-	plants = append(plants, in("assignments", "correct horse "+a(6), "password: §\n", `PASSWORD="§"`, "passphrase = §\n")...)
-	plants = append(plants, in("assignments", m.text(alnum+"/+", 38)+"7Q", "aws_secret_access_key = §\n", "PrivateKey = §=\n", "SECRET_KEY_BASE=§", `"auth": "§"`, "//r/:_authToken=§", "apiKey: §", "STRIPE_KEY=§", "    client-key-data: §\n")...)
-	plants = append(plants, in("hashes", a(16)+"$"+m.text(alnum+"./", 86), "root:$6$§:19000:0:99999:7:::", "a:$y$j9T$§:1::", "admin:$apr1$§\n", "$argon2id$v=19$m=65536,t=3,p=4$§")...)
+	plants = append(plants,
+		in("assignments", "correct horse "+a(6), "password: §\n", `PASSWORD="§"`, "passphrase = §\n")...)
+	plants = append(plants, in("assignments", m.text(alnum+"/+", 38)+
+		"7Q", "aws_secret_access_key = §\n", "PrivateKey = §=\n", "SECRET_KEY_BASE=§", `"auth": "§"`,
+		"//r/:_authToken=§", "apiKey: §", "STRIPE_KEY=§", "    client-key-data: §\n")...)
+	plants = append(plants, in("hashes", a(16)+"$"+
+		m.text(alnum+"./", 86), "root:$6$§:19000:0:99999:7:::", "a:$y$j9T$§:1::",
+		"admin:$apr1$§\n", "$argon2id$v=19$m=65536,t=3,p=4$§")...)
 	return slices.Concat(plants, m.keys(), m.onServers(), m.encoded())
 }
 
 func (m maker) onServers() []plant {
 	password := "Xy" + m.text(alnum, 7) + "42"
 	return slices.Concat(
-		in("assignments", password, `["redis-cli", "-a", "§", "ping"]`, `["mysqladmin", "ping", "-p§"]`, "4: \"--requirepass\",\n5: \"§\"", "  - --password\n  - §\n",
-			"mongosh -u a -p § admin", "mongo db -u a -p §", "ldapsearch -x -w § -b dc=a", "smbclient //a/b -U bob%§", "sqlplus system/§@orcl", "sqlcmd -U sa -P '§'", "snmpwalk -v2c -c § sw1",
-			"snmpget -A a1234567 -X § sw1", "lftp -u bob,§ a", "htpasswd -b -c f bob §", "htpasswd -nbB bob §", "7z a -p§ a.7z", "unzip -P § a.zip", "rabbitmqctl add_user a §",
-			"mc alias set m http://m a §", "etcdctl --user root:§ get", "az login --service-principal -u a -p §", "ssh-keygen -N '§'", "xfreerdp /u:a /p:§",
-			"echo 'bob:§' | chpasswd", "echo § | sudo -S id", "printf %s § | docker login --password-stdin", "chpasswd <<< 'bob:§'",
-			"kubectl create secret generic a --from-literal=b=c --from-literal=smtp=§", "*:*:*:postgres:§\n", "+db:*:app:app:§\n", "rocommunity § 10.0.0.0/8", "com2sec a default §",
-			`createUser a SHA "§" AES`, `createUser a SHA b AES §`, "stats auth a:§", "user a on >§ ~*", "[smtp.example.org]:587 a@example.org:§\n", "a:{PLAIN}§::", "SetCredential=db:§",
-			"REDISCLI_AUTH=§", "rid=1 credentials=§ type=a", "ldap_default_authtok = §", "userPassword:: §", "Kennwort: §", "app:§@tcp(db)/app", "jdbc:oracle:thin:a/§@db",
-			`new PDO('mysql:host=a', 'b', '§')`, `smtp.login("a", "§")`, "CREATE USER a IDENTIFIED BY §;", `"AUTH" "§"`, "| password | § |", `<property name="db.password">§</property>`,
-			"\"db_password\": {\n  \"value\": \"§\"", "variable \"db_password\" {\n  default = \"§\"", "\"override_special\": null,\n  \"result\": \"§\"",
-			"password is generated for root@localhost: §", "a/b.yml:9:password: |\na/b.yml-10-  §\n", "+password: |\n+  §\n", "cqlsh -u a -p § db", "ldap.bind.pw=§",
+		in("assignments", password, `["redis-cli", "-a", "§", "ping"]`, `["mysqladmin", "ping", "-p§"]`,
+			"4: \"--requirepass\",\n5: \"§\"", "  - --password\n  - §\n",
+			"mongosh -u a -p § admin", "mongo db -u a -p §", "ldapsearch -x -w § -b dc=a", "smbclient //a/b -U bob%§",
+			"sqlplus system/§@orcl", "sqlcmd -U sa -P '§'", "snmpwalk -v2c -c § sw1",
+			"snmpget -A a1234567 -X § sw1", "lftp -u bob,§ a", "htpasswd -b -c f bob §", "htpasswd -nbB bob §",
+			"7z a -p§ a.7z", "unzip -P § a.zip", "rabbitmqctl add_user a §",
+			"mc alias set m http://m a §", "etcdctl --user root:§ get", "az login --service-principal -u a -p §",
+			"ssh-keygen -N '§'", "xfreerdp /u:a /p:§",
+			"echo 'bob:§' | chpasswd", "echo § | sudo -S id", "printf %s § | docker login --password-stdin",
+			"chpasswd <<< 'bob:§'",
+			"kubectl create secret generic a --from-literal=b=c --from-literal=smtp=§", "*:*:*:postgres:§\n",
+			"+db:*:app:app:§\n", "rocommunity § 10.0.0.0/8", "com2sec a default §",
+			`createUser a SHA "§" AES`, `createUser a SHA b AES §`, "stats auth a:§", "user a on >§ ~*",
+			"[smtp.example.org]:587 a@example.org:§\n", "a:{PLAIN}§::", "SetCredential=db:§",
+			"REDISCLI_AUTH=§", "rid=1 credentials=§ type=a", "ldap_default_authtok = §",
+			"userPassword:: §", "Kennwort: §", "app:§@tcp(db)/app", "jdbc:oracle:thin:a/§@db",
+			`new PDO('mysql:host=a', 'b', '§')`, `smtp.login("a", "§")`, "CREATE USER a IDENTIFIED BY §;",
+			`"AUTH" "§"`, "| password | § |", `<property name="db.password">§</property>`,
+			"\"db_password\": {\n  \"value\": \"§\"", "variable \"db_password\" {\n  default = \"§\"",
+			"\"override_special\": null,\n  \"result\": \"§\"",
+			"password is generated for root@localhost: §", "a/b.yml:9:password: |\na/b.yml-10-  §\n",
+			"+password: |\n+  §\n", "cqlsh -u a -p § db", "ldap.bind.pw=§",
 			"VALUES (1,'smtp_password','§');", "stringData:\n  a: b\n  smtp: §\n"),
 		in("assignments", "correct horse "+password, `Environment="DB_PASS=§"`, `    "ADMIN_PASSWORD=§",`),
 		in("assignments", m.text(alnum+" !{}<>`$", 64), "define('NONCE_SALT', '§');"),
-		in("URLs", password+m.text(alnum, 20), "/cb?code=§&state=a", "/a?X-Amz-Signature=§", "/a;jsessionid=§ HTTP", "?next=%2F%3Faccess_token%3D§%26a", `{\x22password\x22:\x22§\x22}`),
+		in("URLs", password+m.text(alnum, 20), "/cb?code=§&state=a", "/a?X-Amz-Signature=§", "/a;jsessionid=§ HTTP",
+			"?next=%2F%3Faccess_token%3D§%26a", `{\x22password\x22:\x22§\x22}`),
 		in("headers", password+m.text(alnum, 20), "proxy_set_header X-Api-Key §;"),
 		in("hashes", m.text(hexes, 32), `"app" "md5§"`),
 		in("hashes", m.text(alnum, 43), "SCRAM-SHA-256$4096:"+m.text(alnum, 22)+"==$"+m.text(alnum, 43)+"=:§="))
@@ -115,12 +146,17 @@ func (m maker) encoded() (plants []plant) {
 	encode := func(s string) string { return base64.StdEncoding.EncodeToString([]byte(s)) }
 	password := "Xy" + m.text(alnum, 7) + "42"
 	key := string(pem.EncodeToMemory(&pem.Block{Type: "EC PRIVATE KEY", Bytes: m.bytes(121)}))
-	for _, text := range []string{"ghp_" + m.text(alnum, 36), "postgres://app:" + password + "@db/app", `{"auths":{"r":{"auth":"` + encode("bob:"+password) + `"}}}`, "# ours\n" + key} {
+	for _, text := range []string{
+		"ghp_" + m.text(alnum, 36), "postgres://app:" + password + "@db/app",
+		`{"auths":{"r":{"auth":"` + encode("bob:"+password) + `"}}}`, "# ours\n" + key,
+	} {
 		plants = append(plants, in("base64", encode(text), "§", "CONFIG=§\n", `{"user_data": "§"}`)...)
 	}
 	rows := regexp.MustCompile(`.{1,76}`).FindAllString(encode(key), -1)
-	plants = append(plants, plant{"base64", strings.Join(rows, "\n") + "\n", rows}, plant{"base64", "7: " + strings.Join(rows, "\n8: "), rows})
-	plants = append(plants, in("base64", encode(password), "data:\n  a: YQ==\n  smtp: §\nkind: Secret", `{"data":{"a":"YQ==","smtp":"§"}}`, "3:   \"data\": {\n4:     \"smtp\": \"§\"\n")...)
+	plants = append(plants, plant{"base64", strings.Join(rows, "\n") + "\n", rows},
+		plant{"base64", "7: " + strings.Join(rows, "\n8: "), rows})
+	plants = append(plants, in("base64", encode(password), "data:\n  a: YQ==\n  smtp: §\nkind: Secret",
+		`{"data":{"a":"YQ==","smtp":"§"}}`, "3:   \"data\": {\n4:     \"smtp\": \"§\"\n")...)
 	return append(plants, in("base64", encode("\xff"+string(m.bytes(31))), "kind: Secret\ndata:\n  seed: §\n")...)
 }
 
@@ -143,8 +179,10 @@ func (m maker) keys() (plants []plant) {
 		escaped, _ := json.Marshal(key)
 		twice, _ := json.Marshal(string(escaped))
 		for _, text := range []string{
-			key, each("%d: %s"), each("ssl/a.key:%d: %s"), each("a.key-%d-%s"), each("+%[2]s"), each("-%[2]s"), each("%6d\t%s"), each("    %[2]s\r"), each(`  "%[2]s\n" +`),
-			each("Jan 5 10:00:%02d web app[7]: %s"), `{"private_key": ` + string(escaped) + "}", string(twice), strings.Join(lines, " "), strings.Join(lines, "#012"),
+			key, each("%d: %s"), each("ssl/a.key:%d: %s"), each("a.key-%d-%s"), each("+%[2]s"),
+			each("-%[2]s"), each("%6d\t%s"), each("    %[2]s\r"), each(`  "%[2]s\n" +`),
+			each("Jan 5 10:00:%02d web app[7]: %s"), `{"private_key": ` + string(escaped) + "}",
+			string(twice), strings.Join(lines, " "), strings.Join(lines, "#012"),
 			strings.Join(lines[1:], "\n"), strings.Join(lines[:len(lines)-1], "\n"), strings.Join(body, "\n"),
 		} {
 			plants = append(plants, plant{"private keys", text, body})
@@ -177,8 +215,10 @@ func system(root string, budget int) (samples []sample) {
 		if err == nil && d.IsDir() && info.Mode()&0o005 != 0o005 {
 			return fs.SkipDir
 		}
-		if err == nil && info.Mode().IsRegular() && info.Mode()&0o004 != 0 && info.Size() < 2<<20 && (root != "/usr/share/doc" || strings.Contains(path, "example")) {
-			if data, _ := os.ReadFile(path); len(data) > 0 && utf8.Valid(data) && !strings.Contains(string(data), "\x00") {
+		if err == nil && info.Mode().IsRegular() && info.Mode()&0o004 != 0 && info.Size() < 2<<20 &&
+			(root != "/usr/share/doc" || strings.Contains(path, "example")) {
+			data, _ := os.ReadFile(path)
+			if len(data) > 0 && utf8.Valid(data) && !strings.Contains(string(data), "\x00") {
 				samples, budget = append(samples, sample{path, string(data)}), budget-len(data)
 			}
 		}
@@ -236,7 +276,8 @@ func TestSystemFiles(t *testing.T) {
 			spans := r.complete(s.text, r.detect(s.text).spans)
 			lines, size, changed = lines+strings.Count(s.text, "\n"), size+len(s.text), changed+len(spans)
 			for _, p := range spans[:min(len(spans), 3)] {
-				t.Logf("%s:%d: %s, of %d in the file", s.path, 1+strings.Count(s.text[:p.start], "\n"), p.kind, len(spans))
+				t.Logf("%s:%d: %s, of %d in the file", s.path, 1+
+					strings.Count(s.text[:p.start], "\n"), p.kind, len(spans))
 			}
 		}
 		t.Logf("%s: %d files, %d bytes, %d lines, %d replacements", root, len(samples), size, lines, changed)
@@ -254,7 +295,8 @@ var separately = sync.OnceValue(func() (patterns []*regexp.Regexp) {
 	return patterns
 })
 
-// BenchmarkAgainstOneByOne sets all of Text against merely finding the same patterns' matches, one pattern after another.
+// BenchmarkAgainstOneByOne sets all of Text against merely finding the same patterns' matches, one pattern after
+// another.
 func BenchmarkAgainstOneByOne(b *testing.B) {
 	var corpus strings.Builder
 	for _, root := range []string{"/var/log", "/etc"} {
@@ -287,7 +329,12 @@ func BenchmarkAgainstOneByOne(b *testing.B) {
 
 // BenchmarkHostile reports how the time grows for four times the input, which should be about 4.
 func BenchmarkHostile(b *testing.B) {
-	for _, unit := range []string{"password=", "key=", `token="`, "key:a ", "eyJ-", "://a:", "-----BEGIN PRIVATE KEY-----", "END PRIVATE KEY\n", "A", "mysql ", "bearer ", "cookie: a=", "1 ", "a@", "pass: |\n", "$6$", "key ", "--key=a,", "data:\n ", "echo ", "echo \"", "QUFB", "@tcp(", ":*:", "login(", `"key=`, "key%3D", "--from-literal=a=", "-U a%", `stringData:{"a":b ;`} {
+	for _, unit := range []string{
+		"password=", "key=", `token="`, "key:a ", "eyJ-", "://a:", "-----BEGIN PRIVATE KEY-----", "END PRIVATE KEY\n",
+		"A", "mysql ", "bearer ", "cookie: a=", "1 ", "a@", "pass: |\n", "$6$", "key ", "--key=a,", "data:\n ", "echo ",
+		"echo \"", "QUFB", "@tcp(", ":*:", "login(", `"key=`, "key%3D",
+		"--from-literal=a=", "-U a%", `stringData:{"a":b ;`,
+	} {
 		b.Run(unit, func(b *testing.B) {
 			var took [2]time.Duration
 			for b.Loop() {

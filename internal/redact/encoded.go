@@ -55,7 +55,8 @@ func (sc *scan) encoded() {
 			joined.WriteString(s[row[0]:row[1]])
 		}
 		i = rows[len(rows)-1][1]
-		data, _ := base64.RawStdEncoding.DecodeString(strings.TrimRight(joined.String(), "=")) // one that was cut still gives its start
+		// Text that was cut off still decodes up to the cut.
+		data, _ := base64.RawStdEncoding.DecodeString(strings.TrimRight(joined.String(), "="))
 		inner := &scan{text: string(data), depth: sc.depth + 1}
 		if inner.builtIn(); len(inner.spans) > 0 {
 			for _, row := range rows {
@@ -75,7 +76,8 @@ func wrapped(s string, start, end int) [][2]int {
 	for (width == 64 || width == 76) && end-start == width && endsRow(s, end) {
 		_, next := row(s[:min(len(s), end+8)], end)
 		stop, _ := row(s[:min(len(s), next+reach)], next)
-		if start, end = body(s, next, stop); start == end || (end-start)%4 != 0 || !all(s[start:end], isPadded) || !startsRow(s, start) {
+		start, end = body(s, next, stop)
+		if start == end || (end-start)%4 != 0 || !all(s[start:end], isPadded) || !startsRow(s, start) {
 			break
 		}
 		rows = append(rows, [2]int{start, end})
@@ -88,9 +90,11 @@ var (
 	secretKind = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`kind"?: ?"?Secret\b`) })
 )
 
-// describes reports whether a name in a Secret only says where a login is used. Hiding its value would hide a host or a namespace everywhere.
-func describes(name string) bool {
-	return listed(strings.ToLower(name[strings.LastIndexAny(name, "-_.")+1:]), " namespace host hostname port user username database dbname type ")
+// isDescriptiveName reports whether a name in a Secret only says where a login is used. Hiding its value would hide a
+// host or a namespace everywhere.
+func isDescriptiveName(name string) bool {
+	lastWord := strings.ToLower(name[strings.LastIndexAny(name, "-_.")+1:])
+	return listed(lastWord, " namespace host hostname port user username database dbname type ")
 }
 
 // manifest takes the values under the data or stringData of a Kubernetes Secret.
@@ -109,13 +113,14 @@ func (sc *scan) manifest(kind string, match []int) int {
 		sc.expect(i)
 		v := sc.wordAt(i, "")
 		switch text := s[v.start:v.end]; {
-		case describes(name[1]):
-		case s[lead] == 's' && !blank(text):
+		case isDescriptiveName(name[1]):
+		case s[lead] == 's' && !neverSecret(text):
 			if !oneLine {
 				v = sc.restAt(i)
 			}
 			sc.add(kind, line, v.start, v.end)
-		case len(text)%4 == 0 && all(text, isPadded) && (decodeText(text) != "" || random(text, 16) && mixOf(text).upper && sc.hasSecretKind()):
+		case len(text)%4 == 0 && all(text, isPadded) &&
+			(decodeText(text) != "" || random(text, 16) && mixOf(text).upper && sc.hasSecretKind()):
 			sc.add(kind, line, v.start, v.end)
 		}
 		return min(len(s), v.end+1)

@@ -56,7 +56,9 @@ func body(s string, from, to int) (start, end int) {
 	start = back(line, end, end, isPadded)
 	if n := end - start; !standardWidth(n) && n != 76 {
 		start = back(line, end, end, func(c byte) bool { return isPadded(c) || oneOf(c, `-_\`) })
-		if i := strings.LastIndexByte(line[start:], '-'); i >= 0 && (i == 0 || at(line, start-1) == '.' || all(line[back(line, start+i, i, isAlnum):start+i], isDigit)) {
+		i := strings.LastIndexByte(line[start:], '-')
+		if i >= 0 &&
+			(i == 0 || at(line, start-1) == '.' || all(line[back(line, start+i, i, isAlnum):start+i], isDigit)) {
 			start += i + 1
 		}
 		if at(line, start) == '+' && (end-start)%2 != 0 { // a diff's
@@ -70,7 +72,8 @@ func body(s string, from, to int) (start, end int) {
 func (sc *scan) armour(_ string, match []int) int {
 	s, lead := sc.text, match[0]
 	label := s[lead:match[1]]
-	private := strings.Contains(label, "PRIVATE") || strings.Contains(label, "Private") || strings.Contains(label, "SECRET")
+	private := strings.Contains(label, "PRIVATE") || strings.Contains(label, "Private") ||
+		strings.Contains(label, "SECRET")
 	lines, i := 0, match[1]
 	take := func(start, end int) {
 		if private {
@@ -81,7 +84,8 @@ func (sc *scan) armour(_ string, match []int) int {
 	for { // a key that has lost its line breaks
 		start := forward(s, i, isBlank)
 		end := forward(s, start, isPadded)
-		if start == end || lines == 0 && end-start < 16 || end-start < 16 && !strings.HasPrefix(s[forward(s, end, isBlank):], "-") {
+		if start == end || lines == 0 && end-start < 16 ||
+			end-start < 16 && !strings.HasPrefix(s[forward(s, end, isBlank):], "-") {
 			break
 		}
 		take(start, end)
@@ -106,7 +110,8 @@ func (sc *scan) armour(_ string, match []int) int {
 			ended = true
 		case word == "" || lines == 0 && isHeader(line):
 			skipped++
-		case len(word) >= 16 && (alone || random(word, 40)) && (m.upper || m.digit || len(word) >= 40), alone && (lines > 0 && full || closes(s, next)):
+		case len(word) >= 16 && (alone || random(word, 40)) && (m.upper || m.digit || len(word) >= 40),
+			alone && (lines > 0 && full || closes(s, next)):
 			take(start, stop)
 			full, skipped = len(word) >= 16, 0
 		default:
@@ -160,7 +165,8 @@ func (sc *scan) armourEnd(_ string, match []int) int {
 		start, end := body(s, line[0], line[1])
 		word := s[start:end]
 		alone := !isLetter(at(s, start-2)) || !isBlank(at(s, start-1))
-		last := i == len(rows)-1 && alone && word != "" && len(word)%2 == 0 && all(word, isPadded) && (mixOf(word).upper || strings.HasSuffix(word, "="))
+		last := i == len(rows)-1 && alone && word != "" && len(word)%2 == 0 && all(word, isPadded) &&
+			(mixOf(word).upper || strings.HasSuffix(word, "="))
 		if !last && (!random(word, 16) || strings.Contains(word, "--")) {
 			break
 		}
@@ -185,17 +191,21 @@ func (sc *scan) bareKeyLines() {
 		case at(s, start-1) == '#' && strings.HasPrefix(s[start:], "012"):
 			start += 3
 		}
-		if !standardWidth(end-start) || !endsRow(s, end) || !startsRow(s, start) || !dense(s[start:end]) && start-previous > 16 {
+		if !standardWidth(end-start) || !endsRow(s, end) || !startsRow(s, start) ||
+			!dense(s[start:end]) && start-previous > 16 {
 			continue
 		}
-		if n := sort.Search(len(sc.public), func(n int) bool { return sc.public[n][1] > start }); n < len(sc.public) && sc.public[n][0] < start {
+		n := sort.Search(len(sc.public), func(n int) bool { return sc.public[n][1] > start })
+		if n < len(sc.public) && sc.public[n][0] < start {
 			continue
 		}
 		sc.add(privateKey, start, start, end)
 		previous = end
 		if _, next := row(s[:min(len(s), end+8)], end); next > end { // the short line at its end
 			stop, _ := row(s[:min(len(s), next+reach)], next)
-			if from, to := body(s, next, stop); to-from < 64 && (to-from)%2 == 0 && all(s[from:to], isPadded) && startsRow(s, from) && (random(s[from:to], 8) || at(s, to-1) == '=') && from < to {
+			from, to := body(s, next, stop)
+			if to-from < 64 && (to-from)%2 == 0 && all(s[from:to], isPadded) && startsRow(s, from) &&
+				(random(s[from:to], 8) || at(s, to-1) == '=') && from < to {
 				sc.add(privateKey, start, from, to)
 			}
 		}
@@ -203,13 +213,15 @@ func (sc *scan) bareKeyLines() {
 }
 
 func endsRow(s string, i int) bool {
-	return i == len(s) || s[i] == '\r' || breakAt(s, i) > 0 || strings.HasPrefix(s[i:], `\r`) || strings.HasPrefix(s[i:], "...")
+	return i == len(s) || s[i] == '\r' || breakAt(s, i) > 0 || strings.HasPrefix(s[i:], `\r`) ||
+		strings.HasPrefix(s[i:], "...")
 }
 
 func startsRow(s string, i int) bool {
 	j := back(s, i, 80, isBlank)
 	c := at(s, j-1)
-	return j == 0 || oneOf(c, "\n:+-<>#|") || isDigit(c) && (at(s, j) == '\t' || at(s, j-4) == '#') || c == 'n' && at(s, j-2) == '\\' || strings.HasSuffix(s[:j], "...")
+	return j == 0 || oneOf(c, "\n:+-<>#|") || isDigit(c) && (at(s, j) == '\t' || at(s, j-4) == '#') ||
+		c == 'n' && at(s, j-2) == '\\' || strings.HasSuffix(s[:j], "...")
 }
 
 // dense tells base64 from hexadecimal, paths and long names.

@@ -50,7 +50,9 @@ func (k *known) hold(values []string) {
 	defer k.mu.Unlock()
 	for _, value := range values {
 		value = strings.TrimSpace(value)
-		if (len(value) >= 8 || distinctive(value)) && !listed(strings.ToLower(value), " lm-studio lmstudio llama.cpp llamacpp not-needed anything password required placeholder ") {
+		if (len(value) >= 8 || distinctive(value)) &&
+			!listed(strings.ToLower(value),
+				" lm-studio lmstudio llama.cpp llamacpp not-needed anything password required placeholder ") {
 			k.add(value, credential)
 		}
 	}

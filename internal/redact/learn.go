@@ -8,7 +8,7 @@ import (
 	"ambit/internal/model"
 )
 
-// A secret may show what it is in one place, as in PASSWORD=x, and stand bare in another. So a redactor must see all
+// A secret may be recognisable in one place, as in PASSWORD=x, and appear alone in another. So a redactor must see all
 // that a model has seen. The clients in this file arrange that, and change no request.
 
 // A Learner remembers the secrets in a text.

@@ -8,8 +8,8 @@ import (
 
 const markPattern = `\[ambit: the ([a-z-]{1,20}) of (\d{1,7}) bytes, (\d{1,9}) bytes back, is secret\]`
 
-// Mark adds a line to s for each value in it that r has found elsewhere, and that s alone does not show to
-// be secret. The line says where the value is, so that s is redacted alike by a later process.
+// Mark adds a line to s for each secret in it that r knows only from other texts. The line says where the value is, so
+// that a later process redacts s in the same way.
 func (r *Redactor) Mark(s string) string {
 	found := r.memory().find(s)
 	if len(found) == 0 {
@@ -25,7 +25,8 @@ func (r *Redactor) Mark(s string) string {
 		if value := s[p.start:p.end]; !shown[value] && p.kind != credential {
 			shown[value] = true
 			b.WriteByte('\n')
-			fmt.Fprintf(&b, "[ambit: the %s of %d bytes, %d bytes back, is secret]", p.kind, len(value), b.Len()-p.start)
+			fmt.Fprintf(&b, "[ambit: the %s of %d bytes, %d bytes back, is secret]",
+				p.kind, len(value), b.Len()-p.start)
 		}
 	}
 	return b.String()

@@ -43,7 +43,9 @@ func (sc *scan) email(i, width int) {
 	domain = strings.TrimRightFunc(domain, func(r rune) bool { return r > 127 || !isAlnum(byte(r)) })
 	dot := strings.LastIndexByte(domain, '.')
 	top := domain[dot+1:]
-	if start < i && dot > 0 && len(top) >= 2 && all(top, isLetter) && !listed(top, " service socket timer target slice mount scope png jpg ") && !listed(domain, " openssh.com libssh.org ") {
+	hasDomain := dot > 0 && len(top) >= 2 && all(top, isLetter)
+	if start < i && hasDomain && !listed(top, " service socket timer target slice mount scope png jpg ") &&
+		!listed(domain, " openssh.com libssh.org ") {
 		sc.add("email", start, start, i+width+len(domain))
 	}
 }
@@ -51,7 +53,8 @@ func (sc *scan) email(i, width int) {
 // identifies leaves out loopback, netmasks and the like, which say nothing of anyone.
 func identifies(text string) bool {
 	a, err := netip.ParseAddr(text)
-	return err == nil && !a.IsLoopback() && !a.IsUnspecified() && !a.IsMulticast() && !strings.HasPrefix(text, "255.") && !strings.HasPrefix(text, "0.")
+	return err == nil && !a.IsLoopback() && !a.IsUnspecified() && !a.IsMulticast() &&
+		!strings.HasPrefix(text, "255.") && !strings.HasPrefix(text, "0.")
 }
 
 func ipv4(s string, i int) int {
@@ -76,7 +79,9 @@ func ipv4(s string, i int) int {
 
 func ipv6(s string, i int) int {
 	text := s[i:forward(s[:min(len(s), i+52)], i, func(c byte) bool { return isHex(c) || c == ':' || c == '.' })]
-	if colons := strings.Count(text, ":"); colons < 7 && !strings.Contains(text, "::") || isAlnum(at(s, i+len(text))) || !mixOf(text).digit || at(s, i-1) == ':' && isHex(at(s, i-2)) && at(s, i-4) == ':' {
+	colons := strings.Count(text, ":")
+	if colons < 7 && !strings.Contains(text, "::") || isAlnum(at(s, i+len(text))) || !mixOf(text).digit ||
+		at(s, i-1) == ':' && isHex(at(s, i-2)) && at(s, i-4) == ':' {
 		return i
 	}
 	// A port or punctuation may follow.

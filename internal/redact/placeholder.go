@@ -16,10 +16,14 @@ const (
 	tagLength = 8
 
 	// Note tells a model what placeholders are.
-	Note = "Text such as [REDACTED:kind:hash] stands for a secret that stays on this host: copy it unchanged when you edit or write the file that holds it, and the real value is kept; it works nowhere else, so let commands read secrets from their files."
+	Note = "Text such as [REDACTED:kind:hash] stands for a secret that stays on this host: " +
+		"copy it unchanged when you edit or write the file that holds it, and the real value is kept; " +
+		"it works nowhere else, so let commands read secrets from their files."
 )
 
-var placeholderForm = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\[REDACTED:[a-z-]{1,20}:[0-9a-f]{8}\]`) })
+var placeholderForm = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`\[REDACTED:[a-z-]{1,20}:[0-9a-f]{8}\]`)
+})
 
 func (r *Redactor) tag(value string) string {
 	mac := hmac.New(sha256.New, r.key())
@@ -48,7 +52,8 @@ func outsidePlaceholders(s string, spans []span) []span {
 	kept := spans[:0]
 	for _, p := range spans {
 		i := sort.Search(len(places), func(i int) bool { return places[i][1] > p.start })
-		if i == len(places) || p.start < places[i][0] || p.start == places[i][0] && p.end > places[i][1] || p.lead >= p.start && p.end > places[i][1] {
+		if i == len(places) || p.start < places[i][0] || p.start == places[i][0] && p.end > places[i][1] ||
+			p.lead >= p.start && p.end > places[i][1] {
 			kept = append(kept, p)
 		}
 	}
@@ -83,7 +88,9 @@ func (r *Redactor) Restore(s, file string) (string, error) {
 		case values[tag] != "":
 			return values[tag]
 		case !literal[p]:
-			err = fmt.Errorf("%s stands for a secret that this file does not hold, and a secret is never copied to another place. Nothing was written. Leave it out, and ask the user to fill it in", p)
+			err = fmt.Errorf("%s stands for a secret that this file does not hold, "+
+				"and a secret is never copied to another place. Nothing was written. "+
+				"Leave it out, and ask the user to fill it in", p)
 		}
 		return p
 	})

@@ -92,26 +92,31 @@ func (r *Redactor) Text(s string) (string, int) {
 	return r.render(s, r.complete(s, r.detect(s).spans), 0, len(s))
 }
 
-// Learn remembers the secrets in s, for when they appear without what marks them there.
+// Learn remembers the secrets in s, so that they are replaced later even without the context that marks them.
 func (r *Redactor) Learn(s string) { r.detect(s) }
 
 var (
 	namesSecret = sync.OnceValue(func() *regexp.Regexp {
 		return regexp.MustCompile(`(?i)pass(?:w|phrase|\b)|secret|token|(?:private|api|[._-])key\b|[._-]pwd?\b`)
 	})
-	// handsOver gives a command a secret, and so does not ask for one.
-	handsOver = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\b[A-Z_]+=[^\s"]*|Bearer [^\s"]+`) })
+	// passesSecret matches a secret that is passed to a command. Such a call does not ask for a secret.
+	passesSecret = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`\b[A-Z_]+=[^\s"]*|Bearer [^\s"]+`)
+	})
 	extension = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\.[a-z]{1,5}$`) })
 )
 
 // LearnAnswer remembers the output of a tool call that names a secret, if it is one generated word:
 // nothing else marks what `cat /run/secrets/db` or `printenv API_TOKEN` prints.
 func (r *Redactor) LearnAnswer(arguments, output string) {
-	word := strings.TrimSpace(strings.TrimPrefix(output, "1: "))                                          // read numbers its lines
-	if len(word) > reach || !random(word, 8) || !possible.admits(word) || extension().MatchString(word) { // a search may find one file
+	// read numbers its lines
+	word := strings.TrimSpace(strings.TrimPrefix(output, "1: "))
+	// A search may find one file.
+	if len(word) > reach || !random(word, 8) || !possible.admits(word) || extension().MatchString(word) {
 		return
 	}
-	if namesSecret().MatchString(handsOver().ReplaceAllString(arguments, "")) && !strings.Contains(arguments, word) && !r.Holds(word) {
+	if namesSecret().MatchString(passesSecret().ReplaceAllString(arguments, "")) &&
+		!strings.Contains(arguments, word) && !r.Holds(word) {
 		r.memory().learn(word, []span{{end: len(word), kind: "secret"}})
 	}
 }
@@ -122,8 +127,8 @@ func (r *Redactor) Holds(s string) bool { return r.look(s).secrets > 0 || r.Know
 // Knows reports whether s holds a credential, or a value that was found earlier.
 func (r *Redactor) Knows(s string) bool { return len(r.memory().find(s)) > 0 }
 
-// Whole narrows s[from:to] so that neither end cuts a secret, or parts it from what marks it as one.
-// Whoever shortens text that may be redacted later cuts it here.
+// Whole narrows s[from:to] so that neither end cuts a secret, or separates it from the context that marks it. Code that
+// shortens text which may be redacted later must cut it here.
 func (r *Redactor) Whole(s string, from, to int) (int, int) {
 	const reach = 16 << 10
 	base := max(0, from-reach)
@@ -199,7 +204,9 @@ func (r *Redactor) render(s string, spans []span, from, to int) (string, int) {
 		b.WriteString(s[from:max(from, p.start)])
 		b.WriteString(r.placeholder(p.kind, s[p.start:p.end]))
 		from = min(p.end, to)
-		if sameKey := i > 0 && p.kind == privateKey && spans[i-1].kind == privateKey && p.start-spans[i-1].end < reach/2 && !strings.Contains(s[spans[i-1].end:p.start], "BEGIN"); !sameKey {
+		sameKey := i > 0 && p.kind == privateKey && spans[i-1].kind == privateKey &&
+			p.start-spans[i-1].end < reach/2 && !strings.Contains(s[spans[i-1].end:p.start], "BEGIN")
+		if !sameKey {
 			n++
 		}
 	}

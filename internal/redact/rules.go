@@ -15,7 +15,7 @@ type rule struct {
 	take func(sc *scan, kind string, match []int) int
 }
 
-// reach bounds a match. What takes it follows a longer secret to its end.
+// reach is the longest match in bytes. A rule's take function follows a longer secret to its end.
 const reach = 320
 
 func rules() []rule {
@@ -27,7 +27,9 @@ func rules() []rule {
 		{privateKey, "Private-Lines", `Private-Lines: \d+`, (*scan).armour},
 		{"", "[ambit:", markPattern, (*scan).marked},
 		token(privateKey, "AGE-SECRET", `AGE-SECRET-KEY-[A-Z0-9-]{20}`),
-		token(privateKey, "LS0tLS1CRUdJTi", `LS0tLS1CRUdJTi(?:BSU0EgUFJJVkFURSBLRVk|BQUklWQVRFIEtFW|BFQyBQUklWQVRFIEtFW|BPUEVOU1NIIFBSSVZBVEUg)[\w+/=]*`),
+		token(privateKey, "LS0tLS1CRUdJTi",
+			`LS0tLS1CRUdJTi(?:BSU0EgUFJJVkFURSBLRVk|BQUklWQVRFIEtFW|BFQyBQUklWQVRFIEtFW|`+
+				`BPUEVOU1NIIFBSSVZBVEUg)[\w+/=]*`),
 		token("aws-key", "AKIA ASIA ABIA ACCA", `(?:AKIA|ASIA|ABIA|ACCA)[A-Z0-9]{16}`),
 		token("github-token", "ghp_ gho_ ghu_ ghs_ ghr_ github_pat_", `(?:gh[pousr]|github_pat)_\w{16}`),
 		token("gitlab-token", "glpat- gldt- glrt- glptt- glcbt-", `gl(?:pat|dt|rt|ptt|cbt)-[\w.-]{15,}\w`),
@@ -36,23 +38,40 @@ func rules() []rule {
 		token("stripe-key", "sk_live sk_test rk_live rk_test whsec_", `(?:[sr]k_(?:live|test)|whsec)_\w{12}`),
 		token("google-key", "AIza GOCSPX- ya29.", `AIza[\w-]{30}|GOCSPX-[\w-]{20}|ya29\.[\w.-]{20,}\w`),
 		token("api-key", "hf_ gsk_ xai- pplx- r8_ npm_", `(?:hf_|gsk_|xai-|pplx-|r8_|npm_)[A-Za-z0-9]{28}`),
-		token("api-key", "pypi-AgE dckr_pat_ tskey- glsa_ glc_ lin_api_ ntn_ sbp_ shpat_ shpss_ dop_v1_ doo_v1_ sntrys_ nvapi- ATATT3",
-			`(?:pypi-AgE|dckr_pat_|tskey-|glsa_|glc_|lin_api_|ntn_|sbp_|shpat_|shpss_|do[po]_v1_|sntrys_|nvapi-|ATATT3)[\w=-]{20,}`),
+		token("api-key",
+			"pypi-AgE dckr_pat_ tskey- glsa_ glc_ lin_api_ ntn_ sbp_ shpat_ shpss_ dop_v1_ doo_v1_ sntrys_ nvapi- "+
+				"ATATT3",
+			`(?:pypi-AgE|dckr_pat_|tskey-|glsa_|glc_|lin_api_|ntn_|sbp_|shpat_|shpss_|do[po]_v1_|sntrys_|nvapi-|`+
+				`ATATT3)[\w=-]{20,}`),
 		token("vault-token", "hvs. hvb.", `hv[sb]\.[\w-]{20}`),
 		token("api-key", "SG.", `SG\.[\w-]{16,40}\.[\w-]{16}`),
 		token("jwt", "eyJ", `eyJ(?:[\w-]{8,}\.[\w-]{2,}(?:\.[\w-]*)?|[\w-]{300})`),
-		token("discord-token", "MTA MTE MTI MTM MTQ MTU MTY ODA ODE ODI ODM OTA OTE OTI OTM", `[MO][\w-]{23,27}\.[\w-]{6}\.[\w-]{25}`),
+		token("discord-token", "MTA MTE MTI MTM MTQ MTU MTY ODA ODE ODI ODM OTA OTE OTI OTM",
+			`[MO][\w-]{23,27}\.[\w-]{6}\.[\w-]{25}`),
 		group("telegram-token", ":AA", `:(AA[\w-]{32,34})(?:[^\w-]|$)`),
-		group("webhook", "hooks.slack.com/ /api/webhooks/", `(?:hooks\.slack\.com/[a-z]+/|/api/webhooks/\d+/)([\w/-]{20,})`),
+		group("webhook", "hooks.slack.com/ /api/webhooks/",
+			`(?:hooks\.slack\.com/[a-z]+/|/api/webhooks/\d+/)([\w/-]{20,})`),
 		group("secret", "?code= &code= signature=", `(?:[?&]code|[Ss]ignature)=(\w[\w%~+/-]{19}[\w.%~+/=-]*)`),
-		{"password-hash", "$1$ $2a$ $2b$ $2y$ $5$ $6$ $7$ $y$ $gy$ $apr1$ $argon2 $sha1$ $pbkdf2 {SSHA {SHA} SCRAM-SHA-256$",
-			`(?:\$(?:[1567y]|2[aby]|gy|apr1|argon2i?d?|sha1|pbkdf2[\w-]*)\$|\{S?SHA\d*\}|SCRAM-SHA-256\$)(?:[\w./+=,$-]|:[\w+/]{20})*[\w./+=]{16}[\w./+=$-]*(?::[\w+/]{43}=)?`, (*scan).hash},
+		{"password-hash",
+			"$1$ $2a$ $2b$ $2y$ $5$ $6$ $7$ $y$ $gy$ $apr1$ $argon2 $sha1$ $pbkdf2 {SSHA {SHA} SCRAM-SHA-256$",
+			`(?:\$(?:[1567y]|2[aby]|gy|apr1|argon2i?d?|sha1|pbkdf2[\w-]*)\$|\{S?SHA\d*\}|` +
+				`SCRAM-SHA-256\$)(?:[\w./+=,$-]|:[\w+/]{20})*[\w./+=]{16}[\w./+=$-]*(?::[\w+/]{43}=)?`, (*scan).hash},
 		{"password", `:// :\/\/`, `:(?://|\\/\\/)`, (*scan).userinfo},
-		{"authorization", "authorization", `(?i)authorization\\?["']?\]?[ \t]*(?:=>|[:=,]|[ \t])[ \t]*\[?\\?["']?(?:(bearer|basic|token|bot|digest|negotiate|ntlm|apikey|api-key|key|splunk|ssws|oauth)[ \t]+)?`, (*scan).authorization},
+		{
+			"authorization", "authorization",
+			`(?i)authorization\\?["']?\]?[ \t]*(?:=>|[:=,]|[ \t])[ \t]*\[?\\?["']?` +
+				`(?:(bearer|basic|token|bot|digest|negotiate|ntlm|apikey|api-key|key|splunk|ssws|` +
+				`oauth)[ \t]+)?`, (*scan).authorization,
+		},
 		{"authorization", "bearer", `(?i)(bearer)[ \t]+`, (*scan).authorization},
 		{"cookie", "cookie", `(?i)cookie\\?"?: ?\\?"?[\w.-]+=`, (*scan).cookies},
-		{"secret", "pass pwd kennwort secret token key credential auth psk salt _pw .pw tpw dpw sig= community cookie sessid sessionid session_id",
-			`(?i)(pass(?:word|wd|phrase|code|wort)?|pwd|kennwort|secret|token|key|credentials?|auth(?:tok\b)?|psk|salt|[_.td]pw|sig|community|cookie|sess(?:ion_?)?id)([\w.-]{0,30})(?:\\*["'])?\]?([ \t]*(?:=>|:=|:: |[:=>,])|[ \t]|\r?\n|%3D|%22%3A%22|\\x22: ?\\x22|&quot;: ?&quot;)`, (*scan).assignment},
+		{"secret",
+			"pass pwd kennwort secret token key credential auth psk salt _pw .pw tpw dpw sig= community cookie " +
+				"sessid sessionid session_id",
+			`(?i)(pass(?:word|wd|phrase|code|wort)?|pwd|kennwort|secret|token|key|credentials?|auth(?:tok\b)?|psk|` +
+				`salt|[_.td]pw|sig|community|cookie|sess(?:ion_?)?id)([\w.-]{0,30})(?:\\*["'])?\]?` +
+				`([ \t]*(?:=>|:=|:: |[:=>,])|[ \t]|\r?\n|%3D|%22%3A%22|\\x22: ?\\x22|&quot;: ?&quot;)`,
+			(*scan).assignment},
 		{"secret", "data stringData", `(?:data|stringData)"?: ?(?:\{|\r?\n)`, (*scan).manifest},
 	}, programRules()...)
 }
@@ -123,7 +142,9 @@ func shift(h uint32, c byte) uint32 { return (h<<5 | uint32(c&31)) & (1<<15 - 1)
 var builtIn = sync.OnceValue(func() *matcher {
 	m := &matcher{keywords: make([][]keyword, 1)}
 	for _, r := range rules() {
-		c := &compiled{r, m.count, sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^(?:` + r.pattern + `)`) })}
+		c := &compiled{
+			r, m.count, sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^(?:` + r.pattern + `)`) }),
+		}
 		m.count++
 		for word := range strings.FieldsSeq(r.keywords) {
 			word = strings.ReplaceAll(word, "␣", " ")
@@ -182,7 +203,10 @@ func (sc *scan) token(kind string, match []int) int {
 		end = forward(s, end, isPadded)
 	}
 	// Host names, packages and SSH key types begin with "sk-" too.
-	if value := s[start:end]; strings.HasPrefix(value, "sk-") && (at(s, end) == '@' || !mixOf(value).upper && longestPart(value) < 16 && !strings.HasPrefix(value, "sk-ant-") && !strings.HasPrefix(value, "sk-proj-")) {
+	value := s[start:end]
+	if strings.HasPrefix(value, "sk-") &&
+		(at(s, end) == '@' || !mixOf(value).upper && longestPart(value) < 16 && !strings.HasPrefix(value, "sk-ant-") &&
+			!strings.HasPrefix(value, "sk-proj-")) {
 		return end
 	}
 	sc.add(kind, start, start, end)

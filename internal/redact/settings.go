@@ -14,31 +14,42 @@ var (
 	})
 	// reference is a value that names a secret, or shows where one goes.
 	reference = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`^(?:\$[A-Z_][A-Z0-9_]*$|\$[a-z_]+$|\$\d$|\$\w+->|\$[({]|\{\{|\{%|\{(?:env|file):|\{[a-z_.]*\}$|%[a-z(]\)?$|%\(|%\w+%$|<[\w .-]+>|@\w+@$|\[[a-zA-Z ]*\]$|\[REDACTED|!vault|!secret|ENC\[|[*xX.•#_-]+$|` + "`" +
+		return regexp.MustCompile(`^(?:\$[A-Z_][A-Z0-9_]*$|\$[a-z_]+$|\$\d$|\$\w+->|\$[({]|\{\{|\{%|\{(?:env|file):|` +
+			`\{[a-z_.]*\}$|%[a-z(]\)?$|%\(|%\w+%$|<[\w .-]+>|@\w+@$|\[[a-zA-Z ]*\]$|` +
+			`\[REDACTED|!vault|!secret|ENC\[|[*xX.•#_-]+$|` + "`" +
 			`|(?:~|\.\.?)?/[a-z][a-z0-9._-]*(?:/[\w.@%${}-]*)+$|[a-z]+://)`)
 	})
 	// code is an expression, which a program gives where a config file has the secret itself.
 	code = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`^[*&$]?[A-Za-z_]+(?:(?:\.|->|::)[A-Za-z_]\w*)*(?:[(\[](?:.*[)\]}])?[,;:]?$|[,;]$| (?:or|and|if|\|\||\?\?|=|\+) )`)
+		return regexp.MustCompile(`^[*&$]?[A-Za-z_]+(?:(?:\.|->|::)[A-Za-z_]\w*)*(?:[(\[](?:.*[)\]}])?[,;:]?$|[,;]$| ` +
+			`(?:or|and|if|\|\||\?\?|=|\+) )`)
 	})
 	fallback = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^\$\{\w+:[-=]([^}]+)`) })
 	fileName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\.(?:pem|key|p12|crt|json|txt)$`) })
-	portMap  = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[\d.:]+:\d+$`) }) // docker run --name mongo -p 1:2
+	// docker run --name mongo -p 1:2
+	portMap = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[\d.:]+:\d+$`) })
 	// nextItem leads from a flag to its value in a list of arguments that has one on each line.
 	nextItem = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^\r?\n(?:[^\n"]*?- +|[^\n"]*)`) })
 	// nested leads from a name to the value in its block, as Terraform writes outputs and variables.
-	nested     = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^\{[^{}]*?\b(?:value"?|default) *[:=] *"`) })
+	nested = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`^\{[^{}]*?\b(?:value"?|default) *[:=] *"`)
+	})
 	escapedEnd = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`%2[26]|\\x22|[&\s"]|$`) })
 	valueLine  = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^\s*\n[^\n]{0,200}?\bvalue"?: *`) })
 )
 
 const (
-	notValues = " true false yes no on off none null nil undefined required optional requisite sufficient include substack string str int bool boolean bytes " +
-		"text any files compat empty unset prompt ask auto enabled disabled redacted hidden required. read write always never default "
-	notSecrets = " file files path dir name names id ids url uri length len size type count limit max min timeout ttl expiry expires age days policy " +
-		"method methods algorithm algorithms encryption command cmd helper endpoint header prefix field env var ref arn version format regex pattern " +
+	notValues = " true false yes no on off none null nil undefined required optional requisite sufficient include " +
+		"substack string str int bool boolean bytes " +
+		"text any files compat empty unset prompt ask auto enabled disabled redacted hidden required. " +
+		"read write always never default "
+	notSecrets = " file files path dir name names id ids url uri length len size type count limit max min timeout " +
+		"ttl expiry expires age days policy " +
+		"method methods algorithm algorithms encryption command cmd helper endpoint header prefix field env var ref " +
+		"arn version format regex pattern " +
 		"prompt label user username host port fingerprint usage at time mode provider server class cipher ciphers "
-	secretKeys = "api access secret private priv auth encryption encrypt signing master license client app account shared session service admin deploy"
+	secretKeys = "api access secret private priv auth encryption encrypt signing master license client app account " +
+		"shared session service admin deploy"
 )
 
 func (sc *scan) beginsLine(i int) bool {
@@ -46,12 +57,13 @@ func (sc *scan) beginsLine(i int) bool {
 	return i-start < reach && margin().MatchString(sc.text[start:i])
 }
 
-// blank reports whether text is no secret, whatever its name.
-func blank(text string) bool {
-	return listed(strings.ToLower(text), notValues) || reference().MatchString(text[:min(len(text), reach)]) || !strings.ContainsFunc(text, func(r rune) bool { return r > 127 || isAlnum(byte(r)) })
+// neverSecret reports whether text cannot be a secret, whatever name it is assigned to.
+func neverSecret(text string) bool {
+	return listed(strings.ToLower(text), notValues) || reference().MatchString(text[:min(len(text), reach)]) ||
+		!strings.ContainsFunc(text, func(r rune) bool { return r > 127 || isAlnum(byte(r)) })
 }
 
-// assignment takes the value of a name that speaks of a secret.
+// assignment takes the value of a name that suggests a secret.
 func (sc *scan) assignment(_ string, match []int) int {
 	s, next := sc.text, match[0]+1
 	lead := back(s, match[0], 60, isName)
@@ -60,10 +72,12 @@ func (sc *scan) assignment(_ string, match []int) int {
 	}
 	name, word := s[lead:match[5]], strings.ToLower(s[match[2]:match[3]])
 	level, kind := judge(s[lead:match[0]], word, s[match[4]:match[5]])
-	if level == unrelated || at(s, lead-1) == '/' && at(s, match[6]) != '=' || strings.HasSuffix(s[:lead], opening) || name == "PWD" || name == "PASS" && at(s, match[6]) != '=' {
+	if level == unrelated || at(s, lead-1) == '/' && at(s, match[6]) != '=' || strings.HasSuffix(s[:lead], opening) ||
+		name == "PWD" || name == "PASS" && at(s, match[6]) != '=' {
 		return next
 	}
-	if strings.HasPrefix(word, "sess") && !oneOf(s[match[6]], "=%") { // outside a URL or a cookie, it is a handle that tools want back
+	// Outside a URL or a cookie, it is a handle that tools want back.
+	if strings.HasPrefix(word, "sess") && !oneOf(s[match[6]], "=%") {
 		return next
 	}
 	i := forward(s, match[1], isBlank)
@@ -86,13 +100,14 @@ func (sc *scan) assignment(_ string, match []int) int {
 	return next
 }
 
-// valueOf reads the value as the separator and the name's place suggest, and says how sure that leaves the name.
+// valueOf reads the value as the separator and the name's position suggest. It also returns the name's strength, which
+// that context may lower.
 func (sc *scan) valueOf(name string, lead int, match []int, level strength) (value, strength) {
 	s := sc.text
 	separator, i := strings.TrimSpace(s[match[6]:match[7]]), forward(s, match[1], isBlank)
 	quoted, isQuoted := sc.quotedAt(i)
 	inQuotes := match[6] > match[5]
-	if v, ok := sc.further(name, lead, match); ok {
+	if v, ok := sc.distantValue(name, lead, match); ok {
 		return v, level
 	}
 	switch separator {
@@ -101,7 +116,8 @@ func (sc *scan) valueOf(name string, lead int, match []int, level strength) (val
 	case "::": // LDIF's base64
 		return sc.wordAt(i, ""), min(level, likely)
 	case ">":
-		if end := strings.Index(s[i:min(len(s), i+reach)], "</"); end > 0 && (at(s, lead-1) == '<' || strings.HasSuffix(s[:lead], `name="`)) && all(s[i:i+end], inLine) {
+		end := strings.Index(s[i:min(len(s), i+reach)], "</")
+		if end > 0 && (at(s, lead-1) == '<' || strings.HasSuffix(s[:lead], `name="`)) && all(s[i:i+end], inLine) {
 			return value{i, i + end, true}, level
 		}
 		if at(s, lead-1) == '<' && isAlnum(at(s, match[1])) { // its end is cut off
@@ -109,7 +125,9 @@ func (sc *scan) valueOf(name string, lead int, match []int, level strength) (val
 		}
 		return value{}, unrelated
 	case ",":
-		if isQuoted && inQuotes && (name[0] == '-' || at(s, lead-2) == '(' && !mixOf(name).lower || at(s, lead-3) == '(' && !mixOf(name).lower) {
+		if isQuoted && inQuotes &&
+			(name[0] == '-' || at(s, lead-2) == '(' && !mixOf(name).lower ||
+				at(s, lead-3) == '(' && !mixOf(name).lower) {
 			return quoted, level
 		}
 		if isQuoted && inQuotes && level == certain { // a row of a table of settings
@@ -119,9 +137,10 @@ func (sc *scan) valueOf(name string, lead int, match []int, level strength) (val
 	}
 	tight := i == match[1] && match[7]-match[6] == len(separator)
 	switch {
-	case oneOf(at(s, i), "=:") && i == match[1] && (separator == ":" || !isInk(at(s, i+1))):
+	case oneOf(at(s, i), "=:") && i == match[1] && (separator == ":" || !isVisible(at(s, i+1))):
 		return value{}, unrelated
-	case isQuoted && tight && !inQuotes && !isAlnum(at(s, quoted.start)) && oneOf(at(s, quoted.start), " ,)"), isQuoted && !tight && !inQuotes && oneOf(at(s, quoted.start), " ,);\n"):
+	case isQuoted && tight && !inQuotes && !isAlnum(at(s, quoted.start)) && oneOf(at(s, quoted.start), " ,)"),
+		isQuoted && !tight && !inQuotes && oneOf(at(s, quoted.start), " ,);\n"):
 		return value{}, unrelated // the end of a prompt, "Password: "
 	case isQuoted:
 		return quoted, level
@@ -140,7 +159,9 @@ func (sc *scan) valueOf(name string, lead int, match []int, level strength) (val
 			stops = "&#"
 		}
 		v := sc.wordAt(i, stops)
-		if text := s[v.start:v.end]; !tight && (isProse(text) && at(s, v.end) != 0 && inLine(at(s, v.end)) || code().MatchString(text)) || strings.EqualFold(text, name) {
+		text := s[v.start:v.end]
+		if !tight && (isProse(text) && at(s, v.end) != 0 && inLine(at(s, v.end)) || code().MatchString(text)) ||
+			strings.EqualFold(text, name) {
 			level = min(level, weak)
 		}
 		return v, level
@@ -148,8 +169,8 @@ func (sc *scan) valueOf(name string, lead int, match []int, level strength) (val
 	return sc.ownLine(name, i, tight, level)
 }
 
-// further reads a value that has more than a plain separator between it and its name.
-func (sc *scan) further(name string, lead int, match []int) (value, bool) {
+// distantValue reads a value that has more than a plain separator between it and its name.
+func (sc *scan) distantValue(name string, lead int, match []int) (value, bool) {
 	s := sc.text
 	separator := strings.TrimSpace(s[match[6]:match[7]])
 	skip := func(re *regexp.Regexp, from int) (int, bool) {
@@ -173,8 +194,11 @@ func (sc *scan) further(name string, lead int, match []int) (value, bool) {
 			v := sc.restAt(i)
 			return v, at(s, v.start) != '-' && (v.quoted || !strings.Contains(s[v.start:v.end], ": "))
 		}
-	case separator == "=" && at(s, lead-1) == '"' && (strings.HasSuffix(s[:lead-1], "Environment=") || sc.beginsLine(lead-1)): // "NAME=two words"
-		if v, _ := sc.quotedAt(lead - 1); v.end > after && at(s, v.end) == '"' && !strings.ContainsAny(s[after:v.end], `="'`) {
+	// "NAME=two words"
+	case separator == "=" && at(s, lead-1) == '"' &&
+		(strings.HasSuffix(s[:lead-1], "Environment=") || sc.beginsLine(lead-1)):
+		v, _ := sc.quotedAt(lead - 1)
+		if v.end > after && at(s, v.end) == '"' && !strings.ContainsAny(s[after:v.end], `="'`) {
 			return value{after, v.end, true}, true
 		}
 	}
@@ -193,9 +217,12 @@ func (sc *scan) ownLine(name string, i int, tight bool, level strength) (value, 
 	text := s[v.start:v.end]
 	first, rest, _ := strings.Cut(strings.ReplaceAll(text, "\t", " "), " ")
 	switch {
-	case !tight && (code().MatchString(text[:min(len(text), reach)]) || strings.Contains(text, ".") && strings.HasSuffix(strings.ToLower(text), strings.ToLower(name))):
+	case !tight && (code().MatchString(text[:min(len(text), reach)]) ||
+		strings.Contains(text, ".") && strings.HasSuffix(strings.ToLower(text), strings.ToLower(name))):
 		return v, unrelated
-	case tight && (strings.ContainsAny(rest, "=/$-;|&\\") || strings.Contains(first, "␀") || strings.Contains(first, `\n`)), level < certain && rest != "":
+	case tight && (strings.ContainsAny(rest, "=/$-;|&\\") || strings.Contains(first, "␀") ||
+		strings.Contains(first, `\n`)),
+		level < certain && rest != "":
 		return sc.wordAt(i, ""), level
 	case name == "passwd" && rest != "" && isProse(first), listed(strings.ToLower(first), notValues):
 		return v, unrelated // nsswitch.conf, and the program's messages
@@ -203,7 +230,7 @@ func (sc *scan) ownLine(name string, i int, tight bool, level strength) (value, 
 	return v, level
 }
 
-// spaced reads a value that only a blank parts from its name: a flag, SQL, .netrc, redis.conf.
+// spaced reads a value that only white space separates from its name, as in a flag, SQL, .netrc or redis.conf.
 func (sc *scan) spaced(name string, lead, i int, level strength) (value, strength) {
 	s := sc.text
 	if !isBlank(s[i-1]) {
@@ -213,18 +240,23 @@ func (sc *scan) spaced(name string, lead, i int, level strength) (value, strengt
 	text := s[v.start:v.end]
 	before := s[back(s, lead, 200, inLine):lead]
 	switch {
-	case name[0] == '-' && (oneOf(at(text, 0), "-<[") || !v.quoted && (isProse(text) && v.end < sc.lineEnd(v.end) && isLetter(at(s, v.end+1)) || all(text, isUpper))):
+	case name[0] == '-' && (oneOf(at(text, 0), "-<[") ||
+		!v.quoted && (isProse(text) && v.end < sc.lineEnd(v.end) && isLetter(at(s, v.end+1)) || all(text, isUpper))):
 		return v, unrelated
-	case name[0] == '-', v.quoted && name == "PASSWORD", v.quoted && name == "password" && strings.HasSuffix(strings.ToLower(before), "with "):
+	case name[0] == '-', v.quoted && name == "PASSWORD",
+		v.quoted && name == "password" && strings.HasSuffix(strings.ToLower(before), "with "):
 		return v, level
 	case name == "password" && (strings.Contains(before, "machine ") || strings.Contains(before, "default login ")):
 		return v, level
 	case sc.endsLine(v) && sc.beginsLine(lead):
-		if isProse(text) && !v.quoted && (strings.ContainsAny(before, "#;") || !listed(name, " requirepass masterauth password rootpw bindpw auth_pass ")) {
+		if isProse(text) && !v.quoted &&
+			(strings.ContainsAny(before, "#;") ||
+				!listed(name, " requirepass masterauth password rootpw bindpw auth_pass ")) {
 			return v, unrelated
 		}
 		return v, level
-	case level == certain && random(text, 8) && mixOf(text).upper && mixOf(text).lower && mixOf(text).digit, level == likely && weak.admits(text) && (mixOf(text).upper || all(text, isAlnum)):
+	case level == certain && random(text, 8) && mixOf(text).upper && mixOf(text).lower && mixOf(text).digit,
+		level == likely && weak.admits(text) && (mixOf(text).upper || all(text, isAlnum)):
 		return v, level
 	case level == certain && (text == "is" || text == "is:"):
 		if v = sc.wordAt(forward(s, v.end, isBlank), ""); !v.quoted && at(s, v.end-1) == '.' {

@@ -8,19 +8,21 @@ import (
 
 // Settled returns how much of s, which is still growing, holds no unfinished secret.
 func (r *Redactor) Settled(s string) int {
-	sc := r.look(s) // learning from it would take half a secret for a whole one
+	sc := r.look(s) // Learning here would remember half a secret as a whole one.
 	line := strings.LastIndexByte(s, '\n') + 1
 	end := min(sc.open, r.memory().begun(s))
-	word := back(s, len(s), len(s), func(c byte) bool { return isInk(c) && c < utf8.RuneSelf })
-	if link := back(s, len(s), len(s), isInk); strings.Contains(s[link:], ":/") {
+	word := back(s, len(s), len(s), func(c byte) bool { return isVisible(c) && c < utf8.RuneSelf })
+	if link := back(s, len(s), len(s), isVisible); strings.Contains(s[link:], ":/") {
 		word = link
 	}
 	switch {
 	case len(r.patterns) > 0:
 		end = min(end, line)
 	case r.personal:
-		groups := back(s, back(s, len(s), len(s), isInk), 48, func(c byte) bool { return isDigit(c) || isUpper(c) || c == ' ' })
-		end = min(end, back(s, groups, reach, isInk))
+		groups := back(s, back(s, len(s), len(s), isVisible), 48, func(c byte) bool {
+			return isDigit(c) || isUpper(c) || c == ' '
+		})
+		end = min(end, back(s, groups, reach, isVisible))
 	case !plain(s[word:]) || builtIn().begins(strings.TrimRight(s[word:], ":")):
 		end = min(end, word)
 	}
@@ -47,7 +49,8 @@ func (m *matcher) begins(word string) bool {
 	word = strings.ToLower(word)
 	for _, keywords := range m.keywords {
 		for _, k := range keywords {
-			if k.rule.kind != "secret" && k.rule.kind != "password" && strings.HasPrefix(strings.ToLower(k.text), word) {
+			if k.rule.kind != "secret" && k.rule.kind != "password" &&
+				strings.HasPrefix(strings.ToLower(k.text), word) {
 				return true
 			}
 		}

@@ -4,14 +4,14 @@ import (
 	"strings"
 )
 
-// A strength says how much a name alone shows.
+// A strength says how strongly a name alone suggests that its value is a secret.
 type strength int
 
 const (
 	unrelated strength = iota
-	weak               // its value is a secret if it looks generated
-	possible           // or like a password that a person chose
-	likely             // unless it looks like a word or a number
+	weak               // Its value is a secret if it looks generated.
+	possible           // As weak, or if it looks like a password that a person chose.
+	likely             // Its value is a secret unless it looks like a word or a number.
 	certain
 )
 
@@ -74,17 +74,18 @@ func judge(before, word, after string) (strength, string) {
 }
 
 func (level strength) admits(text string) bool {
-	if level == unrelated || blank(text) || level < certain && fileName().MatchString(text) {
+	if level == unrelated || neverSecret(text) || level < certain && fileName().MatchString(text) {
 		return false
 	}
 	switch m := mixOf(text); level {
 	case weak, possible:
-		if level == possible && len(text) >= 8 && m.lower && m.upper && m.digit && all(text, isInk) && longestPart(text) >= 8 && !strings.Contains(text, "Auth") {
+		if level == possible && len(text) >= 8 && m.lower && m.upper && m.digit && all(text, isVisible) &&
+			longestPart(text) >= 8 && !strings.Contains(text, "Auth") {
 			return true
 		}
 		return random(text, 16) && longestPart(strings.NewReplacer("_", "-", ".", "-", ":", "-").Replace(text)) >= 10
 	case likely:
-		return random(text, 6) || len(text) >= 12 && all(text, isInk) || len(text) >= 8 && m.digit
+		return random(text, 6) || len(text) >= 12 && all(text, isVisible) || len(text) >= 8 && m.digit
 	}
 	return true
 }

@@ -38,10 +38,11 @@ func (sc *scan) wordAt(i int, stops string) value {
 		return v
 	}
 	s, end := sc.text, i
-	for ; end < len(s) && isInk(s[end]); end++ {
+	for ; end < len(s) && isVisible(s[end]); end++ {
 		c := s[end]
 		if oneOf(c, stops) || oneOf(c, "\"'`") && !isAlnum(at(s, end+1)) || c == '\\' && oneOf(at(s, end+1), `nr"\`) ||
-			strings.HasPrefix(s[end:], "</") || strings.HasPrefix(s[end:], "␀") || oneOf(c, ",;&") && namesNext(s, end+1) {
+			strings.HasPrefix(s[end:], "</") || strings.HasPrefix(s[end:], "␀") ||
+			oneOf(c, ",;&") && namesNext(s, end+1) {
 			break
 		}
 	}
