@@ -8,7 +8,7 @@ import (
 	"github.com/agnivade/levenshtein"
 )
 
-// A Tolerance says how near a word must be to a known one to count as a slip for it.
+// A Tolerance says how near a word must be to a known one to count as a typing mistake for it.
 type Tolerance int
 
 const (
@@ -20,7 +20,7 @@ const (
 
 const tooFar = math.MaxInt
 
-// Nearest returns the known word for which word is most likely a slip, or "". Of equally near ones, the first wins.
+// Nearest returns the known word that was most likely meant by word, or "". Of equally near ones, the first wins.
 func Nearest(word string, known []string, tolerance Tolerance) string {
 	costOf := strictCost
 	if tolerance == Loose {

@@ -12,7 +12,7 @@ import (
 // Line feeds and tabs stay, and CRLF becomes a line feed.
 func Text(s string) string {
 	return escape(strings.ReplaceAll(s, "\r\n", "\n"), func(r rune) bool {
-		return r != '\n' && r != '\t' && steers(r)
+		return r != '\n' && r != '\t' && controlsTerminal(r)
 	})
 }
 
@@ -25,12 +25,13 @@ func Exact(s string) string {
 // Line is Exact for text that must stay on one line.
 func Line(s string) string { return escape(s, hidden) }
 
-func steers(r rune) bool {
+func controlsTerminal(r rune) bool {
 	return unicode.IsControl(r) || r > unicode.MaxLatin1 && unicode.In(r, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
 }
 
 func hidden(r rune) bool {
-	return steers(r) || r > unicode.MaxASCII && unicode.In(r, unicode.Cf, unicode.Zs, unicode.Other_Default_Ignorable_Code_Point)
+	return controlsTerminal(r) ||
+		r > unicode.MaxASCII && unicode.In(r, unicode.Cf, unicode.Zs, unicode.Other_Default_Ignorable_Code_Point)
 }
 
 func escape(s string, unsafe func(rune) bool) string {
