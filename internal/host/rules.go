@@ -128,10 +128,11 @@ func (r *Rules) policy(cfg *config.Config, def config.Agent, inherited []policy.
 	if r.chat != nil {
 		defaults = append(defaults, r.chat.Layer(r.site))
 	}
+	own := policy.SeparateCeilings(slices.Concat(cfg.Ceilings, def.Ceilings)...)
 	spec := policy.Spec{
 		Site:     r.site,
 		Layers:   slices.Concat(defaults, cfg.Layers, def.Layers, []policy.Layer{r.session}),
-		Ceilings: slices.Concat(policy.SeparateCeilings(cfg.Ceilings...), policy.SeparateCeilings(def.Ceilings...), readOnly(def), inherited),
+		Ceilings: slices.Concat(own, readOnly(def), inherited),
 
 		Edition: cfg.Edition(), Perimeter: cfg.Perimeter, Locate: egress.Locate,
 	}

@@ -42,6 +42,11 @@ func Resolve(dir, name string) (Path, error) {
 	}
 	p := Path{Typed: filepath.Clean(name), Real: "/", Folder: true}
 	remotes := mounts.CurrentRemotes()
+	if plainNames(name) && remotes.Of(p.Typed) == nil {
+		if folder, ok := hasNoLinks(p.Typed); ok {
+			return Path{Typed: p.Typed, Real: p.Typed, Folder: folder}, nil
+		}
+	}
 	for rest, links := name, 0; rest != ""; {
 		var part string
 		part, rest, _ = strings.Cut(rest, "/")

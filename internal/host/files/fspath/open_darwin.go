@@ -7,3 +7,6 @@ func openNoLinks(name string, flag int, perm uint32) (int, error) {
 }
 
 func onProc(string) bool { return false }
+
+// hasNoLinks leaves every name to be walked.
+func hasNoLinks(string) (folder, ok bool) { return false, false }

@@ -43,3 +43,15 @@ func onProc(dir string) bool {
 	var fs unix.Statfs_t
 	return unix.Statfs(dir, &fs) == nil && fs.Type == unix.PROC_SUPER_MAGIC
 }
+
+// hasNoLinks finds out in one system call whether a name, as far as it exists, has no link in it. Most have none,
+// and a start resolves hundreds. If ok is false, the name must be walked.
+func hasNoLinks(name string) (folder, ok bool) {
+	how := unix.OpenHow{Flags: unix.O_PATH | unix.O_DIRECTORY | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS}
+	fd, err := unix.Openat2(unix.AT_FDCWD, name, &how)
+	if err == nil {
+		_ = unix.Close(fd)
+		return true, true
+	}
+	return false, errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR)
+}
