@@ -31,6 +31,7 @@ type SessionOptions struct {
 	Grants   []policy.Grant
 	OnGrants func([]policy.Grant) error
 	Notice   func(text string)
+	OnJobs   func() // if set, it is called when Jobs has changed
 }
 
 // A Session is what one conversation and its subagents have on the machine.
@@ -57,6 +58,8 @@ func (m *Machine) NewSession(opts SessionOptions) (*Session, error) {
 		return nil, err
 	}
 	cfg, secrets := m.Config(), m.Redactor.Fresh()
+	shell := m.shells.open(opts.ID, m.commandEnv())
+	shell.OnJobs = opts.OnJobs
 	return &Session{
 		machine: m, opts: opts, started: time.Now(), rules: rules,
 		gate: m.newGate(gate.Options{
@@ -67,7 +70,7 @@ func (m *Machine) NewSession(opts SessionOptions) (*Session, error) {
 			OutputDir: m.Storage.OutputDir(opts.ID), Rescue: m.Storage.Rescue(), Secrets: secrets,
 			MaxLines: cfg.ToolOutput.MaxLines, MaxBytes: cfg.ToolOutput.MaxBytes,
 		},
-		shell:        m.shells.open(opts.ID, m.commandEnv()),
+		shell:        shell,
 		servers:      m.newServers(secrets, opts.Notice),
 		journal:      undo.NewJournal(m.Storage.Store, opts.ID),
 		transient:    map[string][]tool.Tool{},
@@ -81,6 +84,12 @@ func (s *Session) Close() {
 	s.shell.Runner.Close()
 	s.machine.Storage.DropOutput(s.opts.ID)
 }
+
+// A Job is a command that goes on in the background.
+type Job = tool.RunningJob
+
+// Jobs lists the commands that Close would end. MCP servers are not among them.
+func (s *Session) Jobs() []Job { return s.shell.RunningJobs() }
 
 // Redactor also knows the values that were found in this session.
 func (s *Session) Redactor() *redact.Redactor { return s.workspace.Secrets }

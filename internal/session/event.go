@@ -26,16 +26,17 @@ type Event struct {
 	// Snapshot takes the place of all events up to Seq.
 	Snapshot *State `json:",omitempty"`
 	// Agent is the work of the model and its tools.
-	Agent    *agent.Event       `json:",omitempty"`
-	Opened   *Opened            `json:",omitempty"`
-	Status   *Status            `json:",omitempty"`
-	Turn     *Turn              `json:",omitempty"` // it is new, or has reached another stage
-	Ended    *Ended             `json:",omitempty"`
-	Asked    *question.Question `json:",omitempty"`
-	Closed   *Closed            `json:",omitempty"`
-	Note     *Note              `json:",omitempty"`
-	Progress *Progress          `json:",omitempty"`
-	Shared   *Shared            `json:",omitempty"`
+	Agent      *agent.Event       `json:",omitempty"`
+	Opened     *Opened            `json:",omitempty"`
+	Status     *Status            `json:",omitempty"`
+	Turn       *Turn              `json:",omitempty"` // it is new, or has reached another stage
+	Ended      *Ended             `json:",omitempty"`
+	Asked      *question.Question `json:",omitempty"`
+	Closed     *Closed            `json:",omitempty"`
+	Note       *Note              `json:",omitempty"`
+	Progress   *Progress          `json:",omitempty"`
+	Shared     *Shared            `json:",omitempty"`
+	Background *Background        `json:",omitempty"`
 	// Quit says that all turns have ended, and that the session takes no more.
 	Quit bool `json:",omitempty"`
 }

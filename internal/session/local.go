@@ -154,7 +154,7 @@ func (s *Local) shutDown() (err error) {
 	if c := s.conversation(); c != nil {
 		err = c.Flush(context.Background())
 		s.report()
-		c.Close()
+		s.closeConversation(c)
 	}
 	if s.ownsApp {
 		err = errors.Join(err, s.app.Close())

@@ -30,6 +30,7 @@ func (s *Local) start(ctx context.Context, o Settings) error {
 	opts := conversation.SessionOptions{
 		ID: o.ID, Continue: o.Continue, Fork: o.Fork, Title: o.Title, Agent: o.Agent, Model: o.Model,
 		Rules: o.Rules, Auto: o.Auto, Chat: o.Chat, Emit: s.relay, ShowLink: s.showLink,
+		OnJobs: s.reportJobs,
 	}
 	if !o.Unattended {
 		opts.Person = question.Asker(s.ask)
@@ -44,7 +45,7 @@ func (s *Local) start(ctx context.Context, o Settings) error {
 	}
 	s.current.Store(c)
 	if old != nil {
-		old.Close()
+		s.closeConversation(old)
 	}
 	s.report()
 	s.emit(Event{Opened: s.opened(c)})
@@ -120,6 +121,9 @@ func (t *turn) nextSessionSettings() Settings {
 }
 
 func (t *turn) newSession(ctx context.Context, _ string) error {
+	if err := t.confirmEndOfJobs(ctx); err != nil {
+		return err
+	}
 	old, o := t.conversation(), t.nextSessionSettings()
 	o.Agent, o.Model = old.Agent().Name, old.ChosenModel()
 	if o.Model == "" && old.Agent().Model == "" && t.app.Config().Model == "" {
@@ -164,6 +168,9 @@ func (t *turn) pickSession(ctx context.Context, id string) error {
 	}
 	if id == t.conversation().Info().ID {
 		return nil
+	}
+	if err := t.confirmEndOfJobs(ctx); err != nil {
+		return err
 	}
 	o := t.nextSessionSettings()
 	o.ID = id

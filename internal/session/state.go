@@ -24,6 +24,7 @@ type State struct {
 	Turns     []Turn              // those that have not ended, oldest first
 	Ended     []Ended             // the last few
 	Questions []question.Question // the open ones, oldest first
+	Jobs      []Job               // the background commands that live, and that would end with the session
 	Quit      bool
 
 	Messages []transcript.Message // the last few, with the finished parts of the running step
@@ -87,6 +88,8 @@ func (s *State) Apply(e Event) {
 		s.Questions = append(s.Questions, *e.Asked)
 	case e.Closed != nil:
 		s.Questions = slices.DeleteFunc(s.Questions, func(q question.Question) bool { return q.ID == e.Closed.ID })
+	case e.Background != nil:
+		s.Jobs = e.Background.Jobs
 	case e.Quit:
 		s.Quit = true
 	}

@@ -66,7 +66,7 @@ func builtIns() []command {
 		{Command{Name: "copy", Offered: Terminal,
 			Summary: "copy the last answer to your clipboard"}, (*turn).copyAnswer},
 		{Command{Name: "quit", Aliases: []string{"exit", "q"}, Offered: Terminal, DuringTurn: Terminal,
-			Summary: "leave; ambit -c comes back"}, func(*turn, context.Context, string) error { return errQuit }},
+			Summary: "leave; ambit -c comes back"}, (*turn).leave},
 	}
 }
 

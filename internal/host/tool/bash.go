@@ -27,6 +27,8 @@ const (
 type Shell struct {
 	Path   string
 	Runner *sandbox.Runner
+	// OnJobs, if set, is called when a job has begun or ended. Set it before the first command.
+	OnJobs func()
 	jobs   jobs
 }
 
@@ -135,18 +137,36 @@ func (s *Shell) waitFor(ctx context.Context, j *job, args bashArguments) (Result
 	j.drain()
 	result, failure := j.report(err == nil)
 	if err = cmp.Or(err, failure); err == nil && j.running() {
-		id, kept := s.jobs.add(j)
-		note := fmt.Sprintf("(still running in the background as job %d)", id)
-		if !kept {
-			j.process.Stop()
-			note = fmt.Sprintf("(what it left running was stopped: there are already %d jobs)", maxJobs)
-		}
-		result.Output = joinLines(result.Output, note)
+		s.keep(j, &result)
 	}
 	if err == nil {
 		result.Output = cmp.Or(result.Output, "(no output)")
 	}
 	return result, err
+}
+
+// endsWithSession keeps the model from reporting as done a service that will die with the session.
+const endsWithSession = "This job ends when the session does, even under nohup or setsid, so tell the user that. " +
+	"To make a lasting service, install a systemd unit (or the like) and start it with the service manager."
+
+// keep makes a job of a command that outlives its call, and says so in the call's result.
+func (s *Shell) keep(j *job, result *Result) {
+	id, kept := s.jobs.add(j)
+	if !kept {
+		j.process.Stop()
+		note := fmt.Sprintf("(what it left running was stopped: there are already %d jobs)", maxJobs)
+		result.Output = joinLines(result.Output, note)
+		return
+	}
+	result.Output = joinLines(result.Output, fmt.Sprintf("(still running in the background as job %d)", id))
+	result.Advice = joinLines(result.Advice, endsWithSession)
+	if s.OnJobs != nil {
+		s.OnJobs()
+		go func() {
+			<-j.process.Gone()
+			s.OnJobs()
+		}()
+	}
 }
 
 func joinLines(first, second string) string {

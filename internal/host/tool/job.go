@@ -187,6 +187,22 @@ func (j *job) state() string {
 // HasJobs reports whether a command has outlived its call.
 func (s *Shell) HasJobs() bool { return len(s.jobs.all()) > 0 }
 
+// A RunningJob is a command of which some process still lives, though its call has returned.
+type RunningJob struct {
+	ID      int
+	Command string
+}
+
+// RunningJobs lists them, oldest first.
+func (s *Shell) RunningJobs() (running []RunningJob) {
+	for _, j := range s.jobs.all() {
+		if j.running() {
+			running = append(running, RunningJob{ID: j.id, Command: j.title})
+		}
+	}
+	return running
+}
+
 // Job is the tool that reads and stops background jobs. It asks the gate nothing, because the jobs are this session's
 // own and were judged when they started.
 func (s *Shell) Job() Tool {

@@ -35,6 +35,8 @@ type SessionOptions struct {
 	Emit func(agent.Event)
 	// ShowLink, if set, gets an automatic share's link, in place of a notice.
 	ShowLink func(text, link string)
+	// OnJobs, if set, is called from any goroutine when Jobs has changed.
+	OnJobs func()
 }
 
 // A Session is one conversation, open for work. One turn runs at a time.
@@ -91,7 +93,7 @@ func (a *App) assemble(ctx context.Context, info transcript.Session, opts Sessio
 	onHost, err := a.NewSession(host.SessionOptions{
 		ID:    info.ID,
 		Rules: host.SessionRules{Flags: info.Rules, Limits: info.Limits, Chat: opts.Chat},
-		Auto:  opts.Auto, Person: opts.Person, Notice: ev.notice, Grants: info.Grants,
+		Auto:  opts.Auto, Person: opts.Person, Notice: ev.notice, Grants: info.Grants, OnJobs: opts.OnJobs,
 		OnGrants: func(grants []policy.Grant) error {
 			return row.update(context.WithoutCancel(ctx), func(info *transcript.Session) { info.Grants = grants })
 		},
@@ -180,6 +182,9 @@ func (s *Session) Close() {
 	s.share.Close()
 	s.release()
 }
+
+// Jobs lists the background commands that Close would end.
+func (s *Session) Jobs() []host.Job { return s.host.Jobs() }
 
 // Redactor also knows the values that were found in this session.
 func (s *Session) Redactor() *redact.Redactor { return s.host.Redactor() }

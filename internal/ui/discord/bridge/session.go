@@ -26,6 +26,9 @@ type loadedSession struct {
 	lastAnswer string // from before it was loaded
 }
 
+// unused reports whether unloading s would take nothing from anybody.
+func (s *loadedSession) unused() bool { return len(s.State().Jobs) == 0 }
+
 func actor(who state.Person) session.Actor {
 	return session.Actor{Name: who.String(), Via: session.Chat, Guest: !who.Approver}
 }

@@ -170,7 +170,7 @@ func (t *thread) work() {
 		t.perform(ctx, j)
 		cancel()
 		if t.b.loaded.Load() > int64(t.b.opts.MaxSessions) {
-			t.unload()
+			t.unloadIfUnused()
 		}
 	}
 }
@@ -211,9 +211,15 @@ func (t *thread) clear() int {
 // unloadIfIdle unloads the session if it has been idle for long.
 func (t *thread) unloadIfIdle() {
 	t.mu.Lock()
-	stale := !t.busy && time.Since(t.idle) > t.b.opts.IdleLife && t.session.Load() != nil
+	stale := !t.busy && time.Since(t.idle) > t.b.opts.IdleLife
 	t.mu.Unlock()
-	if stale {
-		t.enqueue(&job{do: func(context.Context) error { t.unload(); return nil }})
+	if s := t.session.Load(); stale && s != nil && s.unused() {
+		t.enqueue(&job{do: func(context.Context) error { t.unloadIfUnused(); return nil }})
+	}
+}
+
+func (t *thread) unloadIfUnused() {
+	if s := t.session.Load(); s != nil && s.unused() {
+		t.unload()
 	}
 }

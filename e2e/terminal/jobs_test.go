@@ -1,0 +1,69 @@
+package terminal
+
+import (
+	"strings"
+	"testing"
+
+	"ambit/internal/testkit"
+	"ambit/internal/testkit/fakemodel"
+	"ambit/internal/testkit/fixture"
+)
+
+// server holds a lock for as long as it lives.
+const server = "touch held; exec 9<held; flock 9; nohup sleep 600 >/dev/null 2>&1 &"
+
+func serverLives(h *testkit.Host) bool { return h.Shell("flock -n held true || echo held") != "" }
+
+func TestLeavingAsksBeforeItEndsAJob(t *testing.T) {
+	h := testkit.NewHost(t, `{"permission": {"bash": "allow"}}`, fakemodel.Bash(server), fakemodel.Say("It is up."))
+	term, _ := fixture.OnDumbTerminal(t, h)
+	term.Expect("%> ")
+	term.Type("start it\n")
+	term.Expect("It is up.")
+	if told := h.Told()[0]; !strings.Contains(told, "ends when the session does") || !strings.Contains(told, "systemd") {
+		t.Errorf("the model was told: %s", told)
+	}
+	leave := func(keys, answer string) {
+		t.Helper()
+		term.Expect("%> ")
+		if !serverLives(h) {
+			t.Fatalf("the job has ended before %q:\n%s", keys, term.Output())
+		}
+		term.Type(keys)
+		term.Expect("nohup sleep 600")
+		term.Expect("ends 1 background job")
+		term.Expect("A number")
+		term.Type(answer)
+	}
+	leave("/new\n", "stay\n")
+	leave("/quit\n", "stay\n")
+	leave("/quit\n", "end\n")
+	if code := term.Wait(); code != 0 {
+		t.Errorf("exit %d:\n%s", code, term.Output())
+	}
+	testkit.Eventually(t, func() bool { return !serverLives(h) }, term.Output)
+}
+
+func TestQuitDoesNotAskAboutAJobThatHasEnded(t *testing.T) {
+	h := testkit.NewHost(t, `{"permission": {"bash": "allow"}}`,
+		fakemodel.Bash(server), fakemodel.Call("job", `{"id": 1, "stop": true}`), fakemodel.Say("It is down."))
+	term, _ := fixture.OnDumbTerminal(t, h)
+	term.Expect("%> ")
+	term.Type("try it\n")
+	term.Expect("It is down.")
+	term.Expect("%> ")
+	term.Type("/quit\n")
+	if code := term.Wait(); code != 0 || strings.Contains(term.Output(), "Ended with") {
+		t.Errorf("exit %d:\n%s", code, term.Output())
+	}
+}
+
+func TestRunNamesTheJobsThatItEnds(t *testing.T) {
+	for _, format := range []string{"default", "json"} {
+		h := testkit.NewHost(t, `{"permission": {"bash": "allow"}}`, fakemodel.Bash(server))
+		out := h.Run("run", "--format", format, "start it")
+		if out.Code != 0 || !strings.Contains(out.Stderr, "Ended with the session: job 1 ("+server+")") || serverLives(h) {
+			t.Errorf("%s: %+v", format, out)
+		}
+	}
+}
