@@ -32,7 +32,7 @@ func (s *Local) ask(ctx context.Context, q question.Question) (question.Answer, 
 	case <-ctx.Done():
 	case <-s.life.Done():
 	}
-	s.do(func() { s.closeQuestion(open.ID, nil) })
+	s.do(func() { s.closeQuestion(Closed{ID: open.ID}) })
 	return question.Answer{}, cmp.Or(ctx.Err(), question.ErrNoAnswer)
 }
 
@@ -46,21 +46,21 @@ func (s *Local) Answer(by Actor, id question.ID, a question.Answer) error {
 		if err := open.Check(a); err != nil {
 			return &Error{Kind: Usage, Text: err.Error(), Hint: "The question is still open."}
 		}
-		a.By = s.nameOf(by)
+		a.By = s.signatureOf(by)
 		public := a
 		if open.Secret {
 			public.Text = ""
 		}
-		s.closeQuestion(id, &public)
+		s.closeQuestion(Closed{ID: id, Answer: &public, By: by})
 		open.answer <- a
 		return nil
 	})
 }
 
-func (s *Local) closeQuestion(id question.ID, a *question.Answer) {
-	if s.questions[id] != nil {
-		delete(s.questions, id)
-		s.emit(Event{Closed: &Closed{ID: id, Answer: a}})
+func (s *Local) closeQuestion(closed Closed) {
+	if s.questions[closed.ID] != nil {
+		delete(s.questions, closed.ID)
+		s.emit(Event{Closed: &closed})
 	}
 }
 

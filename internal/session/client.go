@@ -32,10 +32,15 @@ type Client struct {
 // unless that is nil, for each question, with a context that ends if the question closes in another way.
 // Answers are given in actor's name, unless they say whose they are.
 func Follow(s Session, actor Actor, show func(Event), ask question.Asker) *Client {
+	return FollowFrom(s, Beginning, actor, show, ask)
+}
+
+// FollowFrom is Follow from after an event. A front end that joins a live session starts from Now.
+func FollowFrom(s Session, after Seq, actor Actor, show func(Event), ask question.Asker) *Client {
 	c := &Client{Session: s, actor: actor, show: show, ask: ask, done: make(chan struct{})}
 	c.asking, c.pending = map[question.ID]func(){}, map[TurnID]*Pending{}
 	c.opening = c.expect(actor, Opening)
-	go c.watch()
+	go c.watch(after)
 	return c
 }
 
@@ -97,7 +102,7 @@ func (c *Client) Begin(by Actor, in Input) *Pending {
 	p := c.expect(by, id)
 	if err != nil {
 		delete(c.pending, id)
-		p.finish(Ended{Err: describe(err)})
+		p.finish(Ended{Err: Describe(err)})
 	}
 	return p
 }
@@ -108,7 +113,7 @@ func (c *Client) Do(ctx context.Context, in Input) Ended { return c.DoAs(ctx, c.
 // DoAs is Do for a front end that serves several people.
 func (c *Client) DoAs(ctx context.Context, by Actor, in Input) Ended {
 	if err := ctx.Err(); err != nil {
-		return Ended{Err: describe(err)}
+		return Ended{Err: Describe(err)}
 	}
 	return c.Begin(by, in).Wait(ctx)
 }
@@ -123,10 +128,10 @@ func (c *Client) State() State {
 // Wait returns when the session has been closed, and its last event shown.
 func (c *Client) Wait() { <-c.done }
 
-func (c *Client) watch() {
+func (c *Client) watch(after Seq) {
 	defer close(c.done)
 	seen := false
-	for e := range c.Watch(context.Background(), Beginning) {
+	for e := range c.Watch(context.Background(), after) {
 		if e.Snapshot != nil && seen {
 			c.show(Event{Agent: &agent.Event{What: agent.Notice{Text: fellBehind}}})
 		}
@@ -137,7 +142,7 @@ func (c *Client) watch() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for id := range c.pending {
-		c.resolve(Ended{ID: id, Err: describe(errEnded())})
+		c.resolve(Ended{ID: id, Err: Describe(errEnded())})
 	}
 }
 

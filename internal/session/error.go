@@ -53,7 +53,8 @@ func KindOf(err error) ErrorKind {
 	return Failed
 }
 
-func describe(err error) *Error {
+// Describe turns any error into plain data. For nil it returns nil.
+func Describe(err error) *Error {
 	if err == nil {
 		return nil
 	}

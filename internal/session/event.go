@@ -125,6 +125,7 @@ type Closed struct {
 	ID question.ID
 	// Answer is nil if the question was withdrawn. It has no Text if the question was a secret one.
 	Answer *question.Answer `json:",omitempty"`
+	By     Actor
 }
 
 // A Note is a block of ambit's own words. Its parts are shown in this order.

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"ambit/internal/agent"
 	"ambit/internal/config"
 	"ambit/internal/host/sandbox"
 	"ambit/internal/model/provider"
@@ -38,6 +39,8 @@ type Options struct {
 	Config  config.Options
 	App     conversation.Options
 	Session Settings
+	// OnOpen, if set, is called as the Opening turn succeeds. It returns warnings for the front ends.
+	OnOpen func() []string
 }
 
 // A Local is a Session that runs in this process.
@@ -131,7 +134,12 @@ func (t *turn) open(ctx context.Context) error {
 	t.ownsApp = true
 	err = t.start(ctx, t.opts.Session)
 	if errors.As(err, new(*provider.NoModelError)) {
-		return t.firstModel(ctx, err)
+		err = t.firstModel(ctx, err)
+	}
+	if err == nil && t.opts.OnOpen != nil {
+		for _, text := range t.opts.OnOpen() {
+			t.relay(agent.Event{What: agent.Notice{Text: "warning: " + text}})
+		}
 	}
 	return err
 }
@@ -180,4 +188,12 @@ func (s *Local) nameOf(by Actor) string {
 		return s.app.Operator()
 	}
 	return by.Name
+}
+
+// signatureOf names whoever decides something, with the address that they have logged in from.
+func (s *Local) signatureOf(by Actor) string {
+	if by.From == "" {
+		return s.nameOf(by)
+	}
+	return s.nameOf(by) + " from " + by.From
 }

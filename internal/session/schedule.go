@@ -146,7 +146,7 @@ func (s *Local) end(t *turn, err error) {
 	ended := t.result
 	ended.ID, ended.Quit = t.ID, errors.Is(err, errQuit)
 	if !ended.Quit && !errors.Is(err, errBackedOut) {
-		ended.Err = describe(err)
+		ended.Err = Describe(err)
 	}
 	s.emit(Event{Ended: &ended})
 	if ended.Quit || t.ID == Opening && err != nil {

@@ -70,6 +70,9 @@ const (
 type Actor struct {
 	Name string // for the audit log; "" is the operator who started the session
 	Via  Medium
+	// From is the address that the person has logged in from, if any. PID tells their terminal from others.
+	From string
+	PID  int
 	// Guest marks a person who may not approve, so their "!" line asks as the model's would.
 	Guest bool
 }

@@ -14,6 +14,8 @@ import (
 const (
 	recentMessages = 8
 	recentTurns    = 16
+	recentNotices  = 16
+	maxMessages    = 200 // of one long turn, for a front end that joins it
 )
 
 // State is what the events so far add up to. The session keeps one for snapshots, and a front end may keep its own.
@@ -25,9 +27,10 @@ type State struct {
 	Ended     []Ended             // the last few
 	Questions []question.Question // the open ones, oldest first
 	Jobs      []Job               // the background commands that live, and that would end with the session
+	Notices   []string            // the last few
 	Quit      bool
 
-	Messages []transcript.Message // the last few, with the finished parts of the running step
+	Messages []transcript.Message // the last few or the last turn's, with the finished parts of the running step
 	Reply    []string             // the pieces of the text that is being streamed
 	Calls    []transcript.Call    // those that have no result yet
 }
@@ -99,6 +102,11 @@ func (s *State) applyWork(what agent.What) {
 	switch what := what.(type) {
 	case agent.Prompted:
 		*s.message(what.Message.ID) = what.Message
+		s.Messages = slices.Clone(last(s.Messages, recentMessages))
+	case agent.Notice:
+		if !slices.Contains(s.Notices, what.Text) {
+			s.Notices = last(append(slices.Clip(s.Notices), what.Text), recentNotices)
+		}
 	case agent.StepStarted:
 		s.Reply = nil
 	case agent.Streamed:
@@ -124,7 +132,7 @@ func (s *State) applyWork(what agent.What) {
 // message returns the last message, which it adds unless that has this id.
 func (s *State) message(id string) *transcript.Message {
 	if n := len(s.Messages); n == 0 || s.Messages[n-1].ID != id {
-		s.Messages = last(append(s.Messages, transcript.Message{ID: id, Role: model.Assistant}), recentMessages)
+		s.Messages = last(append(s.Messages, transcript.Message{ID: id, Role: model.Assistant}), maxMessages)
 	}
 	return &s.Messages[len(s.Messages)-1]
 }

@@ -189,7 +189,7 @@ func (t *turn) shell(ctx context.Context, line string) error {
 	if line == "" {
 		return hint.With(errors.New("the ! has no command after it"), "Write it as in: !df -h")
 	}
-	author := t.author()
+	author := t.signatureOf(t.By)
 	if t.By.Guest { // A line with an author approves its own asks, which a guest may not do.
 		author = ""
 	}

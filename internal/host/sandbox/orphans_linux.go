@@ -4,7 +4,6 @@ import (
 	"os"
 	"slices"
 	"strconv"
-	"strings"
 	"syscall"
 	"time"
 
@@ -21,9 +20,7 @@ func readProcessTree() processTree {
 		if err != nil {
 			continue
 		}
-		stat := textOf("/proc/" + name + "/stat")
-		if fields := strings.Fields(stat[strings.LastIndexByte(stat, ')')+1:]); len(fields) > 1 {
-			parent, _ := strconv.Atoi(fields[1])
+		if parent, err := parentOf("/proc/" + name); err == nil {
 			tree[parent] = append(tree[parent], pid)
 		}
 	}

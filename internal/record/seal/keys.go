@@ -95,3 +95,17 @@ func sshIdentity(pem []byte, passphrase func() ([]byte, error)) (age.Identity, e
 	}
 	return nil, fmt.Errorf("only Ed25519 and RSA keys can decrypt, and this is %T", key)
 }
+
+func recipientOf(identity age.Identity) (age.Recipient, error) {
+	switch identity := identity.(type) {
+	case *age.X25519Identity:
+		return identity.Recipient(), nil
+	case *age.HybridIdentity:
+		return identity.Recipient(), nil
+	case *agessh.Ed25519Identity:
+		return identity.Recipient(), nil
+	case *agessh.RSAIdentity:
+		return identity.Recipient(), nil
+	}
+	return nil, fmt.Errorf("a key of the kind %T has no public half", identity)
+}

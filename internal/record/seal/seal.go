@@ -46,16 +46,20 @@ type unwrapped struct {
 
 // New returns a keyring that seals to recipients, and opens its own records and those of identities.
 func New(recipients []string, identities []age.Identity) (*Keyring, error) {
-	k := &Keyring{identities: identities, known: map[string]unwrapped{}}
-	if len(recipients) == 0 {
-		return k, nil
-	}
 	to := make([]age.Recipient, len(recipients))
 	for i, text := range recipients {
 		var err error
 		if to[i], err = ParseRecipient(text); err != nil {
 			return nil, err
 		}
+	}
+	return newKeyring(to, identities)
+}
+
+func newKeyring(to []age.Recipient, identities []age.Identity) (*Keyring, error) {
+	k := &Keyring{identities: identities, known: map[string]unwrapped{}}
+	if len(to) == 0 {
+		return k, nil
 	}
 	key := make([]byte, 32)
 	rand.Read(key)
@@ -100,6 +104,26 @@ func (k *Keyring) Seal(plain []byte) []byte {
 	}
 	out := append(make([]byte, 0, len(k.prefix)+len(plain)+k.own.Overhead()), k.prefix...)
 	return k.own.Seal(out, nil, plain, nil)
+}
+
+// Challenge seals secret to the recipients. With none it seals to the first identity, because a process that holds one
+// may have opened encrypted records. With no keys at all it returns nil.
+func (k *Keyring) Challenge(secret []byte) ([]byte, error) {
+	if k.Seals() {
+		return k.Seal(secret), nil
+	}
+	if k == nil || len(k.identities) == 0 {
+		return nil, nil
+	}
+	to, err := recipientOf(k.identities[0])
+	if err != nil {
+		return nil, err
+	}
+	own, err := newKeyring([]age.Recipient{to}, nil)
+	if err != nil {
+		return nil, err
+	}
+	return own.Seal(secret), nil
 }
 
 // Sealed reports whether record is encrypted.

@@ -162,3 +162,6 @@ func stillNamed(f *os.File) (bool, error) {
 	held, err := f.Stat()
 	return err == nil && os.SameFile(held, named), err
 }
+
+// SessionSocketSuffix ends the name of each live session's socket, in any data folder. No command may reach one.
+const SessionSocketSuffix = ".ambit-session"

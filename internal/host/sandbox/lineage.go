@@ -1,0 +1,35 @@
+package sandbox
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"syscall"
+)
+
+// sessionName is the argv[0] that makes the binary the process of an interactive session.
+const sessionName = "ambit-session"
+
+// CheckIndependent returns an error if a process is a supervisor, or descends from any ambit. Every command does,
+// confined or not, because supervisors and ambit adopt their orphans.
+func CheckIndependent(pid int) error {
+	if pid <= 0 {
+		return errors.New("it is in another process namespace, so its origin cannot be told")
+	}
+	binary, _ := os.Executable()
+	ambits := []string{sessionName, "ambit", filepath.Base(binary)}
+	for ancestor := false; pid > 0; ancestor = true {
+		name, parent, err := nameAndParent(pid)
+		switch {
+		case err != nil && errors.Is(syscall.Kill(pid, 0), syscall.ESRCH):
+			return errors.New("it or its parent has ended, so its origin cannot be told")
+		case err != nil:
+			return nil //nolint:nilerr // The host hides that process, as with hidepid. No more can be told.
+		case name == supervisorName, ancestor && (pid == os.Getpid() || slices.Contains(ambits, name)):
+			return errors.New("ambit started it, and an agent must not answer its own questions")
+		}
+		pid = parent
+	}
+	return nil
+}
