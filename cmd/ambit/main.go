@@ -25,5 +25,8 @@ func main() {
 		return
 	}
 	mounts.EnableTimeouts(sandbox.AskMount)
+	if sandbox.IsSession(os.Args) {
+		os.Exit(cli.SessionMain())
+	}
 	os.Exit(cli.Main(os.Args[1:]))
 }

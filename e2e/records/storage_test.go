@@ -13,6 +13,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -131,7 +132,7 @@ func TestUnsavedSessionsWorkAndLeaveNothingEvenWhenKilled(t *testing.T) {
 			}
 			h.work(planted)
 			h.Model.Add(fakemodel.Say("first answer"))
-			term, cmd := fixture.OnDumbTerminal(t, h.Host)
+			term, _ := fixture.OnDumbTerminal(t, h.Host)
 			say := func(keys, want string) {
 				t.Helper()
 				term.Expect("%> ")
@@ -147,7 +148,7 @@ func TestUnsavedSessionsWorkAndLeaveNothingEvenWhenKilled(t *testing.T) {
 			say("/undo\n", "restored")
 			testkit.Contains(t, h.Read("a.txt"), planted+" old content")
 			say(`!cat "$TMPDIR/note"`+"\n", planted)
-			if err := cmd.Process.Kill(); err != nil {
+			if err := syscall.Kill(h.LiveSessions()[0], syscall.SIGKILL); err != nil {
 				t.Fatal(err)
 			}
 			term.Wait()

@@ -50,18 +50,20 @@ func TestLineModeSession(t *testing.T) {
 }
 
 func TestLineModeStoresAPartialTurn(t *testing.T) {
-	for _, signal := range []syscall.Signal{syscall.SIGHUP, syscall.SIGTERM} {
+	for _, target := range []string{"terminal", "session"} {
 		h := testkit.NewHost(t, `{"permission": {"bash": "allow"}}`,
 			fakemodel.Call("bash", `{"command": "echo up > started; sleep 600"}`))
 		term, cmd := fixture.OnDumbTerminal(t, h)
 		term.Expect("%> ")
 		term.Type("go\n")
 		testkit.Eventually(t, func() bool { return h.Read("started") != "" }, term.Output)
-		if err := cmd.Process.Signal(signal); err != nil {
-			t.Fatal(err)
+		pid, want := cmd.Process.Pid, 130
+		if target == "session" {
+			pid, want = h.LiveSessions()[0], 0
 		}
-		if code := term.Wait(); code != 130 {
-			t.Fatalf("%v: exit %d:\n%s", signal, code, term.Output())
+		testkit.Must(t, syscall.Kill(pid, syscall.SIGTERM))
+		if code := term.Wait(); code != want {
+			t.Fatalf("%v: exit %d:\n%s", target, code, term.Output())
 		}
 		term, _ = fixture.OnDumbTerminal(t, h, "-c")
 		term.Expect("was cut off")
@@ -71,7 +73,7 @@ func TestLineModeStoresAPartialTurn(t *testing.T) {
 		term.Expect("%> ")
 		term.Type("\x04")
 		if code := term.Wait(); code != 0 || !strings.Contains(h.Told()[0], "interrupted") {
-			t.Fatalf("%v: exit %d, and the model was told %q", signal, code, h.Told())
+			t.Fatalf("%v: exit %d, and the model was told %q", target, code, h.Told())
 		}
 	}
 }

@@ -76,30 +76,32 @@ func anIncident(
 	testkit.AwaitEnd(t, testkit.PidIn(t, h, "first.pid"))
 
 	h.Model.Add(fakemodel.All(fakemodel.Say("half way"),
-		fakemodel.Bash("sh -c 'echo $$ > second.pid; exec sleep 600'")))
+		fakemodel.Bash("sh -c 'echo $$ > second.pid; echo ran >> runs; until [ -e go ]; do sleep 0.02; done'")),
+		fakemodel.Bash("mkdir six"), fakemodel.Bash("touch five"), fakemodel.Say("all over"))
 	s.Type("again\r")
 	s.Expect("second.pid", fixture.AwaitsKey)
 	s.Type("y\r")
-	command, owner := testkit.PidIn(t, h, "second.pid"), 0
-	second := testkit.OnTerminal(t, h.Command("-c"))
-	if code := second.Wait(); code == 0 {
-		t.Fatalf("a session got a second owner:\n%s", second.Output())
-	}
-	if _, err := fmt.Sscan(regexp.MustCompile(`process (\d+)|$`).FindStringSubmatch(second.Output())[1],
-		&owner); err != nil {
-		t.Fatalf("the refusal does not name the owner:\n%s", second.Output())
-	}
-	cut(s)
-	testkit.AwaitEnd(t, command)
-	testkit.AwaitEnd(t, owner)
-
-	h.Model.Add(fakemodel.Bash("touch five"), fakemodel.Say("all over")) // the grant outlives the connection
+	testkit.PidIn(t, h, "second.pid")
+	cut(s) // in the middle of the command
 	s = connect("-c")
-	s.Expect("› again", "half way", "Resumed", "was cut off", "Press Enter", fixture.AtRest)
-	s.Type("\r")
-	s.Expect("● bash touch five", "all over")
-	testkit.Contains(t, strings.Join(h.Told(), "\n"), "interrupted")
-	h.Shell("test -e five")
+	s.Expect("› again", "half way", "still at work", "second.pid", "Esc interrupts")
+	h.Write("go", "")
+	s.Expect("mkdir six", fixture.AwaitsKey)
+	cut(s) // at the question
+
+	s = connect("-c")
+	s.Expect("waits for an answer", "mkdir six", fixture.AwaitsKey)
+	s.Type("y\r")
+	s.Expect("● bash touch five", "all over") // The grant has outlived the connections.
+	if got := h.Shell("test -e five -a -d six; cat runs"); got != "ran\n" {
+		t.Fatalf("the command's runs: %q", got)
+	}
+	s.Type("/detach\r")
+	s.Expect("The session goes on")
+	s = connect("-c")
+	s.Expect("all over", "Joined", fixture.AtRest)
+	session := h.LiveSessions()[0]
+	defer testkit.AwaitEnd(t, session)
 	client := panePid(t, s)
 	s.Type("/quit\r")
 	testkit.AwaitEnd(t, client)

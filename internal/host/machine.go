@@ -135,11 +135,20 @@ func (m *Machine) Config() *config.Config { return m.config.current.Load() }
 func (m *Machine) Ephemeral() bool { return m.Storage.Ephemeral() }
 
 // Operator names the person at this terminal, through sudo too.
-func (m *Machine) Operator() string {
-	if name := m.opts.Getenv("SUDO_USER"); name != "" && name != m.User {
-		return name + " as " + m.User
+func (m *Machine) Operator() string { return Operator(m.User, m.opts.Getenv) }
+
+// Operator names the person who runs a process as user, through sudo too.
+func Operator(user string, getenv func(string) string) string {
+	if name := getenv("SUDO_USER"); name != "" && name != user {
+		return name + " as " + user
 	}
-	return m.User
+	return user
+}
+
+// LoginAddress is where that person has logged in from over SSH, or "".
+func LoginAddress(getenv func(string) string) string {
+	address, _, _ := strings.Cut(getenv("SSH_CONNECTION"), " ")
+	return address
 }
 
 // Tilde writes the home folder at the start of name as "~".
@@ -197,7 +206,7 @@ func (m *Machine) noteStart(call gate.Call, start audit.Start) error {
 		start.Serial = cfg.Signed.Serial
 	}
 	start.User, start.Host, start.Directory = m.Operator(), m.Host, cfg.Places.Dir
-	start.From, _, _ = strings.Cut(m.opts.Getenv("SSH_CONNECTION"), " ")
+	start.From = LoginAddress(m.opts.Getenv)
 	start.FrontEnd, start.Version = m.opts.FrontEnd, version.String()
 	start.Enforcement = string(m.Sandbox().Level())
 	return m.Storage.Log.Note(audit.Entry{Session: call.Session, Agent: call.Agent, Start: &start})

@@ -190,7 +190,8 @@ func (p Purger) Plan(ctx context.Context, age time.Duration, all bool) (Plan, er
 	}
 	if all && len(plan.Busy) > 0 {
 		return plan, hint.With(errors.Join(plan.Busy...),
-			"Nothing was removed. End every ambit that uses this data folder, and try again.")
+			"Nothing was removed. End every ambit that uses this data folder, and try again. "+
+				"`ambit session stop ID` ends a live session.")
 	}
 	if all {
 		plan.Files = p.ownFiles()

@@ -32,7 +32,7 @@ func (s *Local) About() About {
 	info := c.Info()
 	about := About{
 		Stored: c.Stored(), Ephemeral: s.app.Ephemeral(), Title: info.Title, Dir: s.app.Config().Places.Dir,
-		Created: info.Created, Updated: info.Updated,
+		Jobs: len(c.Jobs()), Created: info.Created, Updated: info.Updated,
 		Agent: c.Agent().Name, Model: c.Model().Ref, Auto: s.opts.Session.Auto, Rules: info.Rules,
 		Project: s.opts.Config.Project,
 	}

@@ -40,7 +40,7 @@ type Options struct {
 	App     conversation.Options
 	Session Settings
 	// OnOpen, if set, is called as the Opening turn succeeds. It returns warnings for the front ends.
-	OnOpen func() []string
+	OnOpen func(dataDir string) []string
 }
 
 // A Local is a Session that runs in this process.
@@ -137,7 +137,7 @@ func (t *turn) open(ctx context.Context) error {
 		err = t.firstModel(ctx, err)
 	}
 	if err == nil && t.opts.OnOpen != nil {
-		for _, text := range t.opts.OnOpen() {
+		for _, text := range t.opts.OnOpen(cfg.Places.Data) {
 			t.relay(agent.Event{What: agent.Notice{Text: "warning: " + text}})
 		}
 	}

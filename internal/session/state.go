@@ -28,6 +28,7 @@ type State struct {
 	Questions []question.Question // the open ones, oldest first
 	Jobs      []Job               // the background commands that live, and that would end with the session
 	Notices   []string            // the last few
+	Failure   *Error              // of the last turn that ran
 	Quit      bool
 
 	Messages []transcript.Message // the last few or the last turn's, with the finished parts of the running step
@@ -83,7 +84,7 @@ func (s *State) Apply(e Event) {
 		}
 	case e.Ended != nil:
 		if e.Ended.ID == s.Running() {
-			s.Reply, s.Calls = nil, nil
+			s.Reply, s.Calls, s.Failure = nil, nil, e.Ended.Err
 		}
 		s.Turns = slices.DeleteFunc(s.Turns, func(t Turn) bool { return t.ID == e.Ended.ID })
 		s.Ended = last(append(s.Ended, *e.Ended), recentTurns)

@@ -65,8 +65,10 @@ func builtIns() []command {
 			Summary: "show how the MCP servers stand"}, (*turn).mcp},
 		{Command{Name: "copy", Offered: Terminal,
 			Summary: "copy the last answer to your clipboard"}, (*turn).copyAnswer},
+		{Command{Name: "detach", Offered: Terminal, DuringTurn: Terminal,
+			Summary: "leave, and let the session go on; ambit -c joins it again"}, (*turn).detach},
 		{Command{Name: "quit", Aliases: []string{"exit", "q"}, Offered: Terminal, DuringTurn: Terminal,
-			Summary: "leave; ambit -c comes back"}, (*turn).leave},
+			Summary: "end the session; ambit -c resumes it"}, (*turn).leave},
 	}
 }
 

@@ -34,6 +34,7 @@ func NewHost(t testing.TB, config string, steps ...fakemodel.Step) *Host {
 	h.Write("../home/.gitconfig", "[user]\nname = Test\nemail = test@example.com\n[safe]\ndirectory = *\n")
 	h.Write("a.txt", "original\n")
 	h.Shell("git init -q")
+	t.Cleanup(h.endLiveSessions)
 	return h
 }
 

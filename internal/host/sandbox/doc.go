@@ -17,6 +17,6 @@
 // A command cannot gain rights inside the sandbox. When it calls sudo or a similar program, it runs the shim
 // instead. The shim sends the arguments through the door to ambit, which asks the gate and runs the real program.
 //
-// Supervisors, shims and mount probes are all runs of ambit's own binary, so main must first check IsSupervisor,
-// IsShim and IsMountProbe.
+// Supervisors, shims, mount probes and the process of an interactive session are all runs of ambit's own binary, so
+// main must first check IsSupervisor, IsShim, IsMountProbe and IsSession.
 package sandbox

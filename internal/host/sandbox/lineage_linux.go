@@ -5,6 +5,8 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+
+	"ambit/internal/host/sandbox/broker"
 )
 
 // nameAndParent returns the last part of a process's argv[0], and its parent.
@@ -26,4 +28,10 @@ func parentOf(process string) (int, error) {
 		return 0, os.ErrNotExist
 	}
 	return strconv.Atoi(fields[1])
+}
+
+// ProtectTerminal keeps every command from signalling or reading this process, as it is kept from ambit's session.
+func ProtectTerminal() error {
+	broker.MarkTerminal()
+	return HideMemory()
 }

@@ -179,18 +179,20 @@ func newMessage(sessionID, prompt string, m transcript.Message) message {
 }
 
 // List writes sessions as one array, in the shape of opencode's `session list`.
-func List(w io.Writer, sessions []transcript.Session) error {
+func List(w io.Writer, sessions []transcript.Session, live map[string]string) error {
 	type row struct {
 		ID        string `json:"id"`
 		Title     string `json:"title"`
 		Updated   int64  `json:"updated"`
 		Created   int64  `json:"created"`
 		Directory string `json:"directory"`
+		State     string `json:"state,omitempty"` // of a live session
 	}
 	rows := make([]row, len(sessions))
 	for i, s := range sessions {
 		rows[i] = row{
 			ID: s.ID, Title: s.Title, Updated: millis(s.Updated), Created: millis(s.Created), Directory: s.Directory,
+			State: live[s.ID],
 		}
 	}
 	return JSON(w, rows, true)

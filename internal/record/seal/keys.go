@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"crypto/ed25519"
 	"crypto/rsa"
+	"encoding/pem"
 	"errors"
 	"fmt"
 	"io"
@@ -37,16 +38,29 @@ func ParseRecipient(text string) (r age.Recipient, err error) {
 	return r, nil
 }
 
-// ParseIdentities reads a file of age identities, or an SSH private key. It calls passphrase if the file has one.
-func ParseIdentities(data []byte, passphrase func() ([]byte, error)) (Identities, error) {
+// Unlock returns the content of an identity file in a form that needs no passphrase. It calls passphrase if the file
+// has one. The result is a private key.
+func Unlock(data []byte, passphrase func() ([]byte, error)) ([]byte, error) {
 	text := bytes.TrimSpace(data)
 	switch {
 	case bytes.HasPrefix(text, []byte(armor.Header)):
-		return protectedIdentities(armor.NewReader(bytes.NewReader(text)), passphrase)
+		return unlockAge(armor.NewReader(bytes.NewReader(text)), passphrase)
 	case bytes.HasPrefix(text, []byte("age-encryption.org/")):
-		return protectedIdentities(bytes.NewReader(data), passphrase)
+		return unlockAge(bytes.NewReader(data), passphrase)
 	case bytes.HasPrefix(text, []byte("-----BEGIN")):
-		id, err := sshIdentity(text, passphrase)
+		return unlockSSH(text, passphrase)
+	}
+	return text, nil
+}
+
+// ParseIdentities reads a file of age identities, or an SSH private key. It calls passphrase if the file has one.
+func ParseIdentities(data []byte, passphrase func() ([]byte, error)) (Identities, error) {
+	text, err := Unlock(data, passphrase)
+	switch {
+	case err != nil:
+		return nil, err
+	case bytes.HasPrefix(text, []byte("-----BEGIN")):
+		id, err := sshIdentity(text)
 		return Identities{id}, err
 	case bytes.HasPrefix(text, []byte("ssh-")) || bytes.HasPrefix(text, []byte("age1")):
 		return nil, errors.New("this is a public key, not a private one")
@@ -58,7 +72,7 @@ func ParseIdentities(data []byte, passphrase func() ([]byte, error)) (Identities
 	return ids, nil
 }
 
-func protectedIdentities(file io.Reader, passphrase func() ([]byte, error)) (Identities, error) {
+func unlockAge(file io.Reader, passphrase func() ([]byte, error)) ([]byte, error) {
 	phrase, err := passphrase()
 	if err != nil {
 		return nil, err
@@ -71,17 +85,30 @@ func protectedIdentities(file io.Reader, passphrase func() ([]byte, error)) (Ide
 	if err != nil {
 		return nil, err
 	}
-	return age.ParseIdentities(plain)
+	return io.ReadAll(plain)
 }
 
-func sshIdentity(pem []byte, passphrase func() ([]byte, error)) (age.Identity, error) {
-	key, err := ssh.ParseRawPrivateKey(pem)
-	if errors.As(err, new(*ssh.PassphraseMissingError)) {
-		var phrase []byte
-		if phrase, err = passphrase(); err == nil {
-			key, err = ssh.ParseRawPrivateKeyWithPassphrase(pem, phrase)
-		}
+func unlockSSH(text []byte, passphrase func() ([]byte, error)) ([]byte, error) {
+	if _, err := ssh.ParseRawPrivateKey(text); !errors.As(err, new(*ssh.PassphraseMissingError)) {
+		return text, err
 	}
+	phrase, err := passphrase()
+	if err != nil {
+		return nil, err
+	}
+	key, err := ssh.ParseRawPrivateKeyWithPassphrase(text, phrase)
+	if err != nil {
+		return nil, err
+	}
+	block, err := ssh.MarshalPrivateKey(key, "")
+	if err != nil {
+		return nil, err
+	}
+	return pem.EncodeToMemory(block), nil
+}
+
+func sshIdentity(text []byte) (age.Identity, error) {
+	key, err := ssh.ParseRawPrivateKey(text)
 	if err != nil {
 		return nil, err
 	}

@@ -103,7 +103,9 @@ func busy(id, path string) error {
 	if owner, failure := os.ReadFile(path); failure == nil {
 		_, _ = fmt.Sscan(string(owner), &err.PID, &err.Host)
 	}
-	return hint.With(err, "Wait for that process or end it. To go on from a copy of the session, run with --fork.")
+	return hint.Withf(err, "If `ambit session list` shows it as live, `ambit -s %[1]s` joins it and "+
+		"`ambit session stop %[1]s` ends it. Otherwise wait for that process, or end it. "+
+		"To go on from a copy of the session, run with --fork.", id)
 }
 
 // dropStaleClaims removes the locks of killed processes from spare folders, which are locked, so that these can go.

@@ -150,14 +150,6 @@ func (c *Client) Watch(ctx context.Context, after session.Seq) iter.Seq[session.
 	}
 }
 
-// Leave closes the client, and says what became of the session. With end, a terminal's session ends unless another
-// client holds it. An error means that the connection was lost before.
-func (c *Client) Leave(end bool) (Farewell, error) {
-	defer c.Close()
-	r, err := c.call(request{Op: opLeave, End: end})
-	return r.Farewell, err
-}
-
 // Close ends the connection. The session goes on.
 func (c *Client) Close() {
 	_ = c.wire.Close()

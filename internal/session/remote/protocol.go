@@ -76,16 +76,17 @@ type greeting struct {
 type operation string
 
 const (
-	opProve    operation = "prove"
-	opStop     operation = "stop"
-	opJoin     operation = "join"
-	opLeave    operation = "leave"
-	opSubmit   operation = "submit"
-	opAnswer   operation = "answer"
-	opCancel   operation = "cancel"
-	opComplete operation = "complete"
-	opHistory  operation = "history"
-	opWatch    operation = "watch"
+	opProve       operation = "prove"
+	opStop        operation = "stop"
+	opJoin        operation = "join"
+	opLeave       operation = "leave"
+	opCheckDetach operation = "check-detach"
+	opSubmit      operation = "submit"
+	opAnswer      operation = "answer"
+	opCancel      operation = "cancel"
+	opComplete    operation = "complete"
+	opHistory     operation = "history"
+	opWatch       operation = "watch"
 	// These two have the ID of their watch, and get no reply of their own.
 	opShown   operation = "shown"
 	opUnwatch operation = "unwatch"

@@ -85,6 +85,16 @@ func (s *Server) accept(sock *socket) {
 	}
 }
 
+// socketPath is "" unless the session is published.
+func (s *Server) socketPath() string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.socket == nil {
+		return ""
+	}
+	return s.socket.path
+}
+
 func (s *Server) unpublish() {
 	s.mu.Lock()
 	sock := s.socket

@@ -30,8 +30,7 @@ type Source interface {
 type Server struct {
 	source Source
 	stop   func() error
-	// endsOnLeave, if set, decides whether the session ends because a client leaves. That client is no longer counted.
-	endsOnLeave func(wished bool) bool
+	keeper *keeper // nil if the session does not depend on its clients
 
 	clients atomic.Int32
 	left    chan struct{} // gets a token when a client has gone
@@ -215,7 +214,8 @@ func (p *peer) reply(to request, r reply, err error) {
 }
 
 func (p *peer) perform(r request) (result reply, err error) {
-	switch source := p.server.source; r.Op {
+	source, keeper := p.server.source, p.server.keeper
+	switch r.Op {
 	case opSubmit:
 		result.Turn, err = source.Submit(r.By, r.Input)
 	case opAnswer:
@@ -230,8 +230,12 @@ func (p *peer) perform(r request) (result reply, err error) {
 		result.History = source.History()
 	case opLeave:
 		p.part()
-		if ends := p.server.endsOnLeave; ends != nil && ends(r.End) {
+		if keeper != nil && (keeper.quit() || keeper.endsOnLeave(r.End)) {
 			result.Farewell = p.server.end()
+		}
+	case opCheckDetach:
+		if keeper != nil {
+			err = keeper.checkDetach()
 		}
 	default:
 		err = fmt.Errorf("there is no operation %q", r.Op)

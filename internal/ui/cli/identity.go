@@ -38,8 +38,8 @@ func (c *cli) identities() (seal.Identities, error) {
 		return c.unlocked, nil
 	}
 	var all seal.Identities
-	for _, file := range c.identityFiles() {
-		ids, err := readIdentity(file)
+	for i, file := range c.identityFiles() {
+		ids, err := c.readIdentity(i, file)
 		if err != nil {
 			return nil, usagef("Give --identity an age identity file or an SSH private key.", "identity %s: %w",
 				file, err)
@@ -50,7 +50,19 @@ func (c *cli) identities() (seal.Identities, error) {
 	return all, nil
 }
 
-func readIdentity(file string) (seal.Identities, error) {
+// readIdentity parses the identity file with that index. A session's process has been sent its content.
+func (c *cli) readIdentity(index int, file string) (seal.Identities, error) {
+	if index == len(c.keys) {
+		key, err := unlockIdentity(file)
+		if err != nil {
+			return nil, err
+		}
+		c.keys = append(c.keys, key)
+	}
+	return seal.ParseIdentities(c.keys[index], func() ([]byte, error) { return nil, errors.New("it is locked twice") })
+}
+
+func unlockIdentity(file string) ([]byte, error) {
 	f, err := os.Open(file)
 	if err != nil {
 		return nil, errors.Unwrap(err)
@@ -60,7 +72,7 @@ func readIdentity(file string) (seal.Identities, error) {
 	if err != nil {
 		return nil, err
 	}
-	return seal.ParseIdentities(data, func() ([]byte, error) { return askPassphrase(file) })
+	return seal.Unlock(data, func() ([]byte, error) { return askPassphrase(file) })
 }
 
 func askPassphrase(file string) ([]byte, error) {

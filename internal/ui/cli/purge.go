@@ -115,6 +115,9 @@ func (c *cli) purge(ctx context.Context, p record.Purger, o purgeOptions) error 
 	for _, busy := range plan.Busy {
 		fmt.Fprintf(c.stdout, "Stays: %s.\n", printable.Line(busy.Error()))
 	}
+	if len(plan.Busy) > 0 {
+		fmt.Fprintln(c.stdout, "To remove a live session too, first end it with `ambit session stop ID`.")
+	}
 	if !plan.Empty() {
 		c.showPlan(ctx, p, plan)
 	}

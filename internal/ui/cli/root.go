@@ -8,6 +8,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"net"
 	"os"
 	"path/filepath"
 
@@ -26,6 +27,9 @@ import (
 type cli struct {
 	stdin, stdout, stderr *os.File
 	getenv                func(string) string
+	args                  []string
+	// firstTerminal is set in the process of an interactive session.
+	firstTerminal net.Conn
 
 	dir       string
 	trustOnce bool
@@ -33,14 +37,24 @@ type cli struct {
 	ephemeral bool
 	identity  []string
 	unlocked  seal.Identities // see identities
+	keys      [][]byte        // the content of the identity files, unlocked
 	started   bool            // the flags and arguments were good
 }
 
 // Main runs the command that args name, and returns the exit code.
 func Main(args []string) int {
-	c := &cli{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr, getenv: os.Getenv}
+	c := newCLI()
+	c.args = args
+	return c.main()
+}
+
+func newCLI() *cli {
+	return &cli{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr, getenv: os.Getenv}
+}
+
+func (c *cli) main() int {
 	root := c.rootCommand()
-	root.SetArgs(args)
+	root.SetArgs(c.args)
 	cmd, err := root.ExecuteContextC(context.Background())
 	// Errors from before a command starts are cobra's own, about flags and arguments.
 	if err != nil && !c.started {

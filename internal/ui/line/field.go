@@ -1,10 +1,7 @@
 package line
 
 import (
-	"cmp"
 	"context"
-
-	"ambit/internal/session/question"
 )
 
 // Unstyle keeps the questions free of escape sequences, whatever TERM says.
@@ -18,7 +15,7 @@ func (t *Terminal) ReadUnseen(ctx context.Context, prompt string) (string, error
 	t.in.Reset(t.tty)
 	secret, err := ReadSecret(ctx, t.tty, t.tty, prompt)
 	if err != nil {
-		return "", cmp.Or(ctx.Err(), question.ErrNoAnswer)
+		return "", t.noLine(ctx, err)
 	}
 	return secret, nil
 }

@@ -9,11 +9,14 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
 
+	"ambit/internal/session"
 	"ambit/internal/session/question"
+	"ambit/internal/session/remote"
 	"ambit/internal/text/printable"
 )
 
@@ -24,6 +27,9 @@ type Terminal struct {
 	in     *bufio.Reader
 	style  Style
 	busy   chan struct{} // holds a token while a question is up
+
+	detaches bool // "/detach" is no answer, but a command
+	hungUp   atomic.Bool
 }
 
 // OpenTerminal returns nil if this process has no terminal, or runs in its background.
@@ -46,18 +52,55 @@ func (t *Terminal) Close() error { return t.tty.Close() }
 // ReadLine shows prompt and waits for a line. At the end of input it returns question.ErrNoAnswer.
 func (t *Terminal) ReadLine(ctx context.Context, prompt string) (string, error) {
 	fmt.Fprint(t.tty, prompt)
-	_ = t.tty.SetReadDeadline(time.Time{})
-	stop := context.AfterFunc(ctx, func() { _ = t.tty.SetReadDeadline(time.Now()) })
-	defer stop()
+	defer t.endReadsWith(ctx)()
 	line, err := t.in.ReadString('\n')
 	if err != nil {
 		fmt.Fprintln(t.tty)
-		if ctx.Err() != nil {
-			return "", ctx.Err()
-		}
-		return "", question.ErrNoAnswer
+		return "", t.noLine(ctx, err)
+	}
+	if t.detaches && session.IsDetach(line) {
+		return "", remote.ErrDetached
 	}
 	return strings.TrimRight(line, "\r\n"), nil
+}
+
+// peekLine waits for a line, and leaves it to be read.
+func (t *Terminal) peekLine(ctx context.Context) (string, error) {
+	defer t.endReadsWith(ctx)()
+	if _, err := t.in.Peek(1); err != nil {
+		return "", t.noLine(ctx, err)
+	}
+	line, err := t.in.Peek(t.in.Buffered())
+	return string(line), err
+}
+
+// endReadsWith makes a read fail when ctx ends. Once release has returned, ctx can no longer affect a later read.
+func (t *Terminal) endReadsWith(ctx context.Context) (release func()) {
+	_ = t.tty.SetReadDeadline(time.Time{})
+	set := make(chan struct{})
+	stop := context.AfterFunc(ctx, func() {
+		_ = t.tty.SetReadDeadline(time.Now())
+		close(set)
+	})
+	return func() {
+		if !stop() {
+			<-set
+		}
+	}
+}
+
+// noLine returns the error for a read that has failed with err.
+func (t *Terminal) noLine(ctx context.Context, err error) error {
+	if errors.Is(err, unix.EIO) {
+		t.hungUp.Store(true)
+	}
+	return cmp.Or(ctx.Err(), question.ErrNoAnswer)
+}
+
+// gone tells a hang-up from Ctrl-D, both of which end the input.
+func (t *Terminal) gone() bool {
+	_, err := unix.IoctlGetTermios(int(t.tty.Fd()), getTermios)
+	return err != nil || t.hungUp.Load()
 }
 
 // show prints the question in text. It discards what was typed before, which must not be taken for the answer.
@@ -193,7 +236,7 @@ func (t *Terminal) password(ctx context.Context, q question.Question) (question.
 	lines = append(lines, strings.Split(printable.Text(cmp.Or(q.Title, "Password:")), "\n")...)
 	secret, err := ReadSecret(ctx, t.tty, t.tty, bar+strings.Join(lines, "\n"+bar)+" ")
 	if err != nil {
-		return question.Answer{}, cmp.Or(ctx.Err(), question.ErrNoAnswer)
+		return question.Answer{}, t.noLine(ctx, err)
 	}
 	return question.Answer{Text: secret}, nil
 }

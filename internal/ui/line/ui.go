@@ -3,7 +3,6 @@ package line
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"strconv"
@@ -43,7 +42,7 @@ func (u *ui) show(e session.Event) {
 	case e.Agent != nil:
 		u.printer.Show(*e.Agent)
 	case e.Opened != nil && e.Opened.Recap != nil:
-		u.replay(e.Opened.Messages)
+		u.replay(e.Opened.Messages, false)
 		u.Say(*e.Opened.Recap)
 	case e.Note != nil:
 		u.Say(*e.Note)
@@ -74,7 +73,8 @@ func (u *ui) settle() {
 	u.progress = ""
 }
 
-func (u *ui) replay(messages []transcript.Message) {
+// replay shortens the model's words, unless they were missed.
+func (u *ui) replay(messages []transcript.Message, missed bool) {
 	for _, m := range messages {
 		for _, part := range m.Parts {
 			switch {
@@ -86,6 +86,8 @@ func (u *ui) replay(messages []transcript.Message) {
 			case part.Kind != transcript.Text || part.Synthetic:
 			case m.Role == model.User:
 				u.Say(session.Note{Text: "you: " + shorten(part.Text)})
+			case missed:
+				u.Say(session.Note{Text: part.Text})
 			default:
 				u.Say(session.Note{Text: shorten(part.Text)})
 			}
@@ -135,7 +137,7 @@ func (u *ui) choose(ctx context.Context, m question.Question) (question.Answer, 
 	for {
 		line, err := u.ReadLine(ctx, "A number, or Enter to go back: ")
 		if line = strings.TrimSuffix(strings.TrimSpace(line), "."); err != nil || line == "" {
-			return question.Answer{Declined: true}, ctx.Err()
+			return question.Answer{Declined: true}, err
 		}
 		for i, item := range m.Options {
 			if line == strconv.Itoa(i+1) || strings.EqualFold(line, item.Label) {
@@ -154,9 +156,6 @@ func (u *ui) fill(ctx context.Context, f question.Question) (question.Answer, er
 		read = u.ReadUnseen
 	}
 	line, err := read(ctx, prompt+": ")
-	if errors.Is(err, question.ErrNoAnswer) {
-		return question.Answer{Declined: true}, nil
-	}
 	return question.Answer{Text: line}, err
 }
 

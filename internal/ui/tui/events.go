@@ -6,6 +6,7 @@ import (
 
 	tea "charm.land/bubbletea/v2"
 
+	"ambit/internal/agent"
 	"ambit/internal/session"
 	"ambit/internal/ui/tui/editor"
 )
@@ -16,8 +17,7 @@ func (m *model) event(e session.Event) (cmd tea.Cmd) {
 	case e.Agent != nil:
 		m.feed.event(*e.Agent)
 	case e.Snapshot != nil:
-		m.feed.settle()
-		m.feed.replay(e.Snapshot.Messages)
+		m.catchUp(e.Snapshot)
 	case e.Opened != nil && e.Opened.Recap != nil:
 		m.feed.replay(e.Opened.Messages)
 		m.feed.note(*e.Opened.Recap)
@@ -30,7 +30,7 @@ func (m *model) event(e session.Event) (cmd tea.Cmd) {
 		cmd = m.ended(*e.Ended)
 	case e.Closed != nil && e.Closed.Answer != nil:
 		if q, known := m.state.Question(e.Closed.ID); known {
-			m.answered(q, *e.Closed.Answer)
+			m.answered(q, *e.Closed.Answer, e.Closed.By != m.session.Actor)
 		}
 	case e.Note != nil:
 		m.feed.note(*e.Note)
@@ -41,6 +41,29 @@ func (m *model) event(e session.Event) (cmd tea.Cmd) {
 	}
 	m.state.Apply(e)
 	return tea.Batch(cmd, m.tick())
+}
+
+// catchUp shows the state of a session that this terminal has joined, or has fallen behind.
+func (m *model) catchUp(state *session.State) {
+	first := m.state.Status.ID == ""
+	m.feed.settle()
+	if first {
+		for _, text := range state.Notices {
+			m.feed.event(agent.Event{What: agent.Notice{Text: text}})
+		}
+	}
+	m.feed.replay(state.Messages)
+	if first {
+		m.began = time.Now()
+		m.feed.note(state.Recap())
+		m.loadHistory()
+	}
+	for _, call := range state.Calls {
+		m.feed.event(agent.Event{What: agent.ToolStarted{Call: call}})
+	}
+	for _, text := range state.Reply {
+		m.feed.write(text, false)
+	}
 }
 
 func (m *model) ended(e session.Ended) tea.Cmd {
@@ -60,7 +83,7 @@ func (m *model) ended(e session.Ended) tea.Cmd {
 	case kind == session.Interrupted || kind == session.Late:
 	case e.Err != nil:
 		m.feed.failure(e.Err.Text, e.Err.Hint)
-	case e.Command == "help":
+	case e.Command == "help" && own:
 		m.feed.note(keysNote())
 	case e.Copy != "" && own:
 		sent := "Sent to your terminal's clipboard. In tmux, that needs `set -g set-clipboard on`."

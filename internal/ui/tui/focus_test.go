@@ -11,7 +11,7 @@ import (
 // No timer fires here, so everything comes too soon, which a test through a terminal could not be sure of.
 func TestAPasswordThatComesTooSoonStaysOutOfTheDraft(t *testing.T) {
 	var o Options
-	o.Session.App.Getenv = func(string) string { return "" }
+	o.Getenv = func(string) string { return "" }
 	m, p := newModel(nil, o), fieldPanel(question.Question{Secret: true})
 	m.editor.SetValue("my draft")
 	p.careful, m.panels = true, []*panel{p}

@@ -73,7 +73,11 @@ func (m *model) enter() {
 		return
 	}
 	m.offers = completion{}
-	m.submit(session.Input{Text: strings.TrimSpace(m.editor.Submit())})
+	if line := strings.TrimSpace(m.editor.Submit()); session.IsDetach(line) {
+		m.detach()
+	} else {
+		m.submit(session.Input{Text: line})
+	}
 }
 
 func keysNote() session.Note {

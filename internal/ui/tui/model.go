@@ -7,6 +7,7 @@ import (
 	tea "charm.land/bubbletea/v2"
 
 	"ambit/internal/session"
+	"ambit/internal/session/remote"
 	"ambit/internal/text/hint"
 	"ambit/internal/ui/tui/editor"
 	"ambit/internal/version"
@@ -18,9 +19,10 @@ type change func(*model) tea.Cmd
 // A model is the state of the UI.
 type model struct {
 	opts    Options
-	session session.Session
+	session *remote.Seat
 	state   session.State
-	failure error // why the session could not be opened
+	failure error // why the session could not be opened, or remote.ErrDetached
+	over    bool  // the person has detached, or the connection has ended
 
 	ignoreInterruptUntil atomic.Int64 // SIGINT is ignored until this time, in Unix nanoseconds
 
@@ -44,8 +46,8 @@ type model struct {
 	own      map[session.TurnID]bool // the turns that were submitted here, and have not ended
 }
 
-func newModel(s session.Session, o Options) *model {
-	getenv := o.Session.App.Getenv
+func newModel(s *remote.Seat, o Options) *model {
+	getenv := o.Getenv
 	m := &model{session: s, opts: o, width: 80, height: 24, editor: editor.New(nil), colour: getenv("NO_COLOR") == ""}
 	m.own = map[session.TurnID]bool{}
 	m.reflow.rewraps = rewraps(getenv("TERM"))
@@ -86,7 +88,7 @@ func (m *model) next() tea.Cmd {
 	if m.scrollback.waiting() {
 		return m.scrollback.schedule()
 	}
-	if m.state.Quit {
+	if m.state.Quit || m.over {
 		return tea.Quit
 	}
 	return m.present()
@@ -112,7 +114,7 @@ func (m *model) busy() bool { return m.state.Running() != 0 }
 
 // submit hands in to the session, which decides whether it runs, steers or waits.
 func (m *model) submit(in session.Input) {
-	id, err := m.session.Submit(person, in)
+	id, err := m.session.Submit(m.session.Actor, in)
 	if err == nil {
 		m.own[id] = true
 	} else if session.KindOf(err) != session.Late {
@@ -120,7 +122,15 @@ func (m *model) submit(in session.Input) {
 	}
 }
 
-func (m *model) stop() { m.stopping = m.session.Cancel(person, session.Running) == nil }
+func (m *model) stop() { m.stopping = m.session.Cancel(m.session.Actor, session.Running) == nil }
+
+func (m *model) detach() {
+	if err := m.session.CheckDetach(); err != nil {
+		m.feed.failure(err.Error(), hint.Of(err))
+		return
+	}
+	m.over, m.failure = true, remote.ErrDetached
+}
 
 func (m *model) quit() {
 	m.submit(session.Input{Kind: session.Draft, Text: m.editor.Value()})

@@ -15,7 +15,7 @@ import (
 
 // editOutside hands the draft to $EDITOR. The file is in memory where the host allows, and gone afterwards.
 func (m *model) editOutside() tea.Cmd {
-	getenv := m.opts.Session.App.Getenv
+	getenv := m.opts.Getenv
 	dir, err := os.MkdirTemp(cmp.Or(getenv("XDG_RUNTIME_DIR"), "/dev/shm"), "ambit-draft-")
 	if err != nil {
 		dir, err = os.MkdirTemp("", "ambit-draft-")

@@ -91,8 +91,11 @@ func interviewPanel(q question.Question) *panel {
 	return p
 }
 
-// answered puts beneath a question the answer that counted.
-func (m *model) answered(q question.Question, a question.Answer) {
+// answered puts beneath a question the answer that counted, and says whose it was if it was given elsewhere.
+func (m *model) answered(q question.Question, a question.Answer, elsewhere bool) {
+	if elsewhere && q.Kind != question.Recheck {
+		defer m.scrollback.add(styled(paint.Faint, wrapped("  Answered by "+printable.Line(a.By), m.feed.width))...)
+	}
 	if q.Kind == question.Interview {
 		said := cmp.Or(strings.Join(q.Words(a), ", "), "No answer")
 		m.scrollback.add(hang(paint.Cyan.On("┗ "), wrapped(said, m.feed.width-2))...)

@@ -1,7 +1,7 @@
 // Package tui is the interactive terminal. It works inline: finished lines go to the terminal's own scrollback and are
 // never drawn again, and only a few live lines at the bottom change.
 //
-// [Run] opens a session and shows it with Bubble Tea. The model holds all state. Only the UI's goroutine touches it, so
+// [Run] shows a session with Bubble Tea. The model holds all state. Only the UI's goroutine touches it, so
 // other goroutines send it a change. The feed turns the session's events into lines, and a panel shows a question in
 // place of the input. Text from a session is raw, and must be escaped before it is styled.
 package tui
@@ -9,6 +9,7 @@ package tui
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/signal"
@@ -18,23 +19,27 @@ import (
 	"github.com/charmbracelet/colorprofile"
 
 	"ambit/internal/session"
+	"ambit/internal/session/remote"
 )
 
 // Options configure the terminal UI.
 type Options struct {
-	Session  session.Options
+	Getenv   func(string) string
+	Environ  []string
 	Prompt   string // sent at once
 	Thinking bool   // show reasoning from the start
 	In, Out  *os.File
 }
 
-// Run shows a session until the person leaves, ctx ends or SIGINT comes. In each case the
-// turn in progress is stopped and stored, and the terminal is restored.
-func Run(ctx context.Context, o Options) error {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	s := session.Open(o.Session)
-	m := newModel(s, o)
+// ErrInterrupt says that SIGINT came. It is also a context.Canceled.
+var ErrInterrupt = fmt.Errorf("SIGINT: %w", context.Canceled)
+
+// Run shows a session until it ends, the person detaches, ctx ends or SIGINT comes. In each case the terminal is
+// restored, and an unsent draft is kept. After /detach it returns remote.ErrDetached. The caller leaves the seat.
+func Run(ctx context.Context, seat *remote.Seat, o Options) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	m := newModel(seat, o)
 	sigint := make(chan os.Signal, 1)
 	signal.Notify(sigint, os.Interrupt)
 	defer signal.Stop(sigint)
@@ -43,7 +48,7 @@ func Run(ctx context.Context, o Options) error {
 			select {
 			case <-sigint:
 				if time.Now().UnixNano() > m.ignoreInterruptUntil.Load() {
-					cancel()
+					cancel(ErrInterrupt)
 				}
 			case <-ctx.Done():
 				return
@@ -51,24 +56,27 @@ func Run(ctx context.Context, o Options) error {
 		}
 	}()
 	program := tea.NewProgram(m,
-		tea.WithContext(ctx), tea.WithInput(o.In), tea.WithOutput(o.Out), tea.WithEnvironment(o.Session.App.Environ),
+		tea.WithContext(ctx), tea.WithInput(o.In), tea.WithOutput(o.Out), tea.WithEnvironment(o.Environ),
 		tea.WithoutSignalHandler(), tea.WithFilter(m.filter),
 		// Only the terminal's own palette is used, so there is nothing to detect, and no tmux to ask.
 		tea.WithColorProfile(colorprofile.ANSI),
 	)
 	u := &ui{send: program.Send}
-	client := session.Follow(s, person, func(e session.Event) { program.Send(e) }, u.ask)
+	client := seat.Follow(func(e session.Event) { program.Send(e) }, u.ask)
+	go func() {
+		client.Wait()
+		program.Send(change(func(m *model) tea.Cmd {
+			m.over = true
+			return nil
+		}))
+	}()
 	_, err := program.Run()
 
-	_, _ = s.Submit(person, session.Input{Kind: session.Draft, Text: m.editor.Value()}) // After /quit there is none.
-	closing := s.Close()
-	client.Wait()
-	status := client.State().Status
-	if err = cmp.Or(m.failure, closing, ctx.Err(), err); err == nil && status.Resumable {
-		_, _ = fmt.Fprintln(o.Out, "To go on: ambit -s", status.ID)
+	if draft := m.editor.Value(); draft != "" {
+		_, _ = seat.Submit(seat.Actor, session.Input{Kind: session.Draft, Text: draft}) // After /quit it is too late.
 	}
-	return err
+	if errors.Is(context.Cause(ctx), ErrInterrupt) {
+		return ErrInterrupt
+	}
+	return cmp.Or(m.failure, ctx.Err(), err)
 }
-
-// person is whoever is at this terminal.
-var person = session.Actor{Via: session.Terminal}

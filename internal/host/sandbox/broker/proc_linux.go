@@ -74,6 +74,7 @@ func (c *call) process(tid int) int {
 // The fields of /proc/PID/stat that follow the name.
 const (
 	statParent = 1
+	statGroup  = 2
 	statTTY    = 4
 )
 
@@ -100,9 +101,9 @@ func (c *call) inside(pid int) bool {
 	return false
 }
 
-// protected reports whether a thread belongs to ambit or one of its supervisors.
+// protected reports whether a thread belongs to ambit, one of its supervisors or a terminal.
 func (c *call) protected(tid int) bool {
-	return c.process(tid) == c.Ambit || c.stat(tid, statParent) == c.Ambit
+	return c.process(tid) == c.Ambit || c.stat(tid, statParent) == c.Ambit || c.isTerminal(tid)
 }
 
 // owner splits a path in /proc into the process that it is about, if any, and its last name.

@@ -51,7 +51,7 @@ func (c *call) kill(pid, signal int) reply {
 			return reply{proceed: true}
 		}
 		ambits, _ := unix.Getpgid(c.Ambit)
-		what, barred = what+" group", -pid == ambits
+		what, barred = what+" group", -pid == ambits || c.groupHasTerminal(-pid)
 	}
 	if err := c.needProcess(max(pid, -pid), what, barred); err != nil {
 		return failed(err)

@@ -127,6 +127,9 @@ func (c *call) reachUnix(socket int, to address) (address, error) {
 		a.Address, a.Path, to = "unix:"+t.path.Real, t.path, unixAddress(ownFDPath(t.fd))
 		// If the broker does not do the binding, only the path of a socket shows that it is the command's own.
 		own, a.Scratch = c.sockets.atFile(t), socket < 0 && c.scratch(t)
+		if own == nil && c.isSessionSocket(t) {
+			a.Scratch, a.Barred = false, sessionIsClosed
+		}
 	}
 	a.Scratch = a.Scratch || own != nil
 	a.Names, a.Args = c.client()

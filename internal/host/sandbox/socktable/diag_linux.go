@@ -68,6 +68,32 @@ func (d *diag) peer(socket uint64) (peer uint64, err error) {
 	return peer, err
 }
 
+func (d *diag) boundName(file File) (name string) {
+	// These are offsets in unix_diag_req, and in a unix_diag_msg with its attributes.
+	const requestSize, wantedStates, wantedFacts, attributes = 24, 4, 12, 16
+	const showNameAndFile, nameAttribute, fileAttribute, minorBits = 3, 0, 1, 20
+	order := binary.NativeEndian
+	request := [requestSize]byte{unix.AF_UNIX}
+	order.PutUint32(request[wantedStates:], 1<<unix.BPF_TCP_LISTEN)
+	order.PutUint32(request[wantedFacts:], showNameAndFile)
+	_ = d.ask(request[:], unix.NLM_F_DUMP, func(found []byte) {
+		var bound []byte // The name comes before the file.
+		for rest := found[attributes:]; len(rest) >= unix.SizeofRtAttr; {
+			size, kind := int(order.Uint16(rest)), order.Uint16(rest[2:])
+			value := rest[unix.SizeofRtAttr:size]
+			switch {
+			case kind == nameAttribute:
+				bound = value
+			case kind == fileAttribute && order.Uint32(value) == file.Inode &&
+				order.Uint32(value[4:]) == file.Major<<minorBits|file.Minor:
+				name = unix.ByteSliceToString(bound)
+			}
+			rest = rest[min((size+3)&^3, len(rest)):]
+		}
+	})
+	return name
+}
+
 func (d *diag) ask(request []byte, flags uint16, visit func(found []byte)) (err error) {
 	if d.buffer == nil {
 		d.socket, err = unix.Socket(unix.AF_NETLINK, unix.SOCK_RAW|unix.SOCK_CLOEXEC, unix.NETLINK_SOCK_DIAG)

@@ -88,6 +88,12 @@ func Named(name string) (sockets []uint64, err error) {
 // It fails if the socket itself is closed, and on a host without sock_diag.
 func (t *Table) Peer(socket uint64) (uint64, error) { return t.diag.peer(socket) }
 
+// A File is the file of a unix socket, as the kernel's table has it.
+type File struct{ Major, Minor, Inode uint32 }
+
+// BoundName returns the name with which the listener at a file was bound, or "" if that cannot be told.
+func (t *Table) BoundName(file File) string { return t.diag.boundName(file) }
+
 // number returns 0, which is no socket's, for a field that is not a number.
 func number(field string) uint64 {
 	n, _ := strconv.ParseUint(field, 10, 64)

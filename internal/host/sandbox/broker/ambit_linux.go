@@ -1,0 +1,65 @@
+package broker
+
+import (
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"ambit/internal/host/files/private"
+	"ambit/internal/host/sandbox/socktable"
+)
+
+const sessionIsClosed = "a command cannot reach a live session of ambit, where it could answer its own questions"
+
+// isSessionSocket reports whether t is the socket of a live session, in any data folder. The kernel remembers the name
+// that a socket was bound to, so a link or a rename does not hide one.
+func (c *call) isSessionSocket(t *target) bool {
+	named := func(name string) bool { return strings.HasSuffix(name, private.SessionSocketSuffix) }
+	if named(t.path.Real) {
+		return true
+	}
+	file := socktable.File{Major: unix.Major(t.stat.Dev), Minor: unix.Minor(t.stat.Dev), Inode: uint32(t.stat.Ino)}
+	return named(c.sockets.table.BoundName(file))
+}
+
+// terminalMark is the name of the second thread of each terminal. Terminals come and go while a command runs, and they
+// hide all else about themselves. The first thread keeps its name, which is the one that ps and killall know.
+const terminalMark = "ambit-terminal"
+
+// MarkTerminal has every broker protect this process as it protects the session's.
+func MarkTerminal() {
+	if thread := secondThread("self"); thread != "" {
+		_ = os.WriteFile(thread+"/comm", []byte(terminalMark), 0) // Without /proc there is no broker either.
+	}
+}
+
+// secondThread returns the folder of a process's second thread, or "". In a Go program that thread never ends.
+func secondThread(process string) string {
+	tasks, err := os.Open("/proc/" + process + "/task")
+	if err != nil {
+		return ""
+	}
+	defer tasks.Close()
+	if names, _ := tasks.Readdirnames(2); len(names) == 2 {
+		return tasks.Name() + "/" + names[1]
+	}
+	return ""
+}
+
+// isTerminal reports whether a thread belongs to a process that has called MarkTerminal.
+func (c *call) isTerminal(tid int) bool {
+	thread, found := strings.CutPrefix(secondThread(strconv.Itoa(tid)), "/proc/")
+	return found && string(c.procFile(thread+"/comm")) == terminalMark+"\n"
+}
+
+// groupHasTerminal reports whether a terminal is in a process group, which a shell or sudo may lead.
+func (c *call) groupHasTerminal(group int) bool {
+	entries, _ := os.ReadDir("/proc")
+	return slices.ContainsFunc(entries, func(entry os.DirEntry) bool {
+		pid, err := strconv.Atoi(entry.Name())
+		return err == nil && c.stat(pid, statGroup) == group && c.isTerminal(pid)
+	})
+}
