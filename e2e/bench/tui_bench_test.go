@@ -22,8 +22,8 @@ import (
 // A promptRun is ambit at its prompt, in a pseudo-terminal.
 type promptRun struct {
 	*testkit.Terminal
-	proc  string
-	ready time.Duration
+	processes []int // the terminal's and the session's
+	ready     time.Duration
 }
 
 func atPrompt(b *testing.B, h *testkit.Host, args ...string) promptRun {
@@ -31,7 +31,9 @@ func atPrompt(b *testing.B, h *testkit.Host, args ...string) promptRun {
 	cmd.Env = append(cmd.Env, "TERM=xterm-256color")
 	term := testkit.OnTerminal(b, cmd)
 	term.Expect(fixture.StatusShown)
-	return promptRun{term, fmt.Sprint("/proc/", cmd.Process.Pid), time.Since(began)}
+	ready := time.Since(began)
+	testkit.Eventually(b, func() bool { return len(h.LiveSessions()) > 0 }, term.Output)
+	return promptRun{term, append(h.LiveSessions(), cmd.Process.Pid), ready}
 }
 
 func (r promptRun) leave() {
@@ -41,7 +43,11 @@ func (r promptRun) leave() {
 
 // sum adds up the number that follows label in the files of /proc that match.
 func (r promptRun) sum(b *testing.B, pattern, label string) (total float64) {
-	files, _ := filepath.Glob(r.proc + pattern)
+	var files []string
+	for _, pid := range r.processes {
+		found, _ := filepath.Glob(fmt.Sprint("/proc/", pid, pattern))
+		files = append(files, found...)
+	}
 	if len(files) == 0 {
 		b.Skip("this needs /proc/PID" + pattern)
 	}

@@ -187,7 +187,6 @@ func TestADataFolderWithALongName(t *testing.T) {
 	term := open(t, h, "--prompt", "go")
 	term.Expect("Allow?")
 	term.hangUp()
-	defer h.Succeed("session", "stop", awaitState(t, h, "waiting"))
 	if sockets, _ := filepath.Glob(data + "/live/*"); len(sockets) != 1 {
 		t.Errorf("the sockets are %q", sockets)
 	}

@@ -10,7 +10,13 @@ import (
 
 // LiveSessions returns the processes of the interactive sessions that the host's data folder names.
 func (h *Host) LiveSessions() (pids []int) {
-	sockets, _ := filepath.Glob(h.Home + "/.local/share/ambit/live/*-*-*")
+	data := h.Home + "/.local/share/ambit"
+	for _, variable := range h.Env {
+		if dir, named := strings.CutPrefix(variable, "AMBIT_DATA_DIR="); named {
+			data = dir
+		}
+	}
+	sockets, _ := filepath.Glob(data + "/live/*-*-*")
 	for _, socket := range sockets {
 		pid, err := strconv.Atoi(strings.Split(filepath.Base(socket), "-")[1])
 		if err == nil && isSession(pid) {
