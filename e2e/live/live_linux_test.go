@@ -153,7 +153,8 @@ func TestUnsavedSessionsKeepTheirPromises(t *testing.T) {
 			testkit.Must(t, err)
 			storage, join := `{"ephemeral": true}`, []string{"-c"}
 			if mode == "encrypted" {
-				storage, join = `{"recipients": ["`+key.Recipient().String()+`"]}`, []string{"-c", "--identity", "../key"}
+				storage = `{"recipients": ["` + key.Recipient().String() + `"]}`
+				join = append(join, "--identity", "../key")
 			}
 			h := newHost(t, `{"permission": {"bash": "ask"}, "storage": `+storage+`}`, fakemodel.Bash("touch canary"))
 			h.Write("../key", key.String())
@@ -191,6 +192,19 @@ func TestADataFolderWithALongName(t *testing.T) {
 		t.Errorf("the sockets are %q", sockets)
 	}
 	open(t, h, "-c").Expect("Allow?")
+}
+
+func TestAnAgentCannotJoinItsOwnSession(t *testing.T) {
+	fixture.NeedSupervisor(t)
+	testkit.Need(t, "python3")
+	join := `TERM=dumb python3 -c 'import pty, sys; pty.spawn(sys.argv[1:])' ` + testkit.Binary() + " -c"
+	h := newHost(t, allows, fakemodel.Bash(join), fakemodel.UnconfinedBash(join))
+	term := open(t, h, "--prompt", "go")
+	term.Expect("Allow?")
+	term.Type("y\n")
+	term.Expect("DONE")
+	testkit.Contains(t, h.Told()[0], "ambit stopped some of what the command tried")
+	testkit.Contains(t, h.Told()[1], "refuses this process")
 }
 
 func TestNoCommandReachesASessionOrATerminal(t *testing.T) {

@@ -39,7 +39,8 @@ func asStranger(t *testing.T, h *testkit.Host, uid int, limit string, args ...st
 	h.Shell(`chmod 755 .. ../..`)
 	script := `chown "$0" "$(tty)"; chown -R "$0" ..; exec setpriv --reuid "$0" prlimit --nproc=` + limit + ` "$@"`
 	cmd := exec.Command("sh", append([]string{"-c", script, strconv.Itoa(uid), testkit.Binary()}, args...)...)
-	cmd.Dir, cmd.Env = h.Project, append(h.Env, "TERM=dumb", "GOMAXPROCS=2")
+	h.Env = append(h.Env, "TERM=dumb", "GOMAXPROCS=2")
+	cmd.Dir, cmd.Env = h.Project, h.Env
 	return terminal{testkit.OnTerminal(t, cmd), t, cmd}
 }
 

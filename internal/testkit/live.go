@@ -35,6 +35,6 @@ func isSession(pid int) bool {
 func (h *Host) endLiveSessions() {
 	for _, pid := range h.LiveSessions() {
 		_ = syscall.Kill(pid, syscall.SIGTERM) // It may have just ended.
-		Eventually(h.t, func() bool { return !isSession(pid) }, func() string { return "for the end of a live session" })
+		Eventually(h.t, func() bool { return !isSession(pid) }, func() string { return "for a session to end" })
 	}
 }

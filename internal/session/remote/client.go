@@ -93,7 +93,8 @@ func (c *Client) call(r request) (reply, error) {
 	replies := c.expect(&r)
 	defer c.forget(r.ID)
 	if err := c.wire.send(r); errors.Is(err, errTooLarge) {
-		return reply{}, &session.Error{Kind: session.Usage, Text: err.Error(), Hint: "Save it to a file, and name that."}
+		const next = "Save it to a file, and name that."
+		return reply{}, &session.Error{Kind: session.Usage, Text: err.Error(), Hint: next}
 	} else if err != nil {
 		_ = c.wire.Close()
 	}

@@ -18,8 +18,7 @@ const IdleLife = 30 * time.Minute
 
 // KeepOptions describe a terminal's session.
 type KeepOptions struct {
-	Session  session.Options
-	IdleLife time.Duration
+	Session session.Options
 	// Bound, if set, says why the session runs in the terminal's own process, and so must end with it.
 	Bound error
 	// Warnings are shown as the session opens.
@@ -91,10 +90,10 @@ func (k *keeper) wait(ctx context.Context, quit <-chan struct{}) {
 		if info.Activity != Idle {
 			busy = time.Now()
 		}
-		if k.useless(info) || time.Since(busy) >= k.opts.IdleLife {
+		if k.useless(info) || time.Since(busy) >= IdleLife {
 			return
 		}
-		again = time.After(min(time.Second, k.opts.IdleLife))
+		again = time.After(time.Second)
 	}
 }
 

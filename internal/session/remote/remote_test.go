@@ -70,7 +70,7 @@ func TestADetachedSessionEndsOnlyWhenItHasNothingToDo(t *testing.T) {
 		Idle: {}, Running: {Turns: []session.Turn{{ID: 2}}}, Waiting: {Questions: []question.Question{{ID: 1}}},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			k := &keeper{Server: NewServer(&stub{state: state}, nil), opts: KeepOptions{IdleLife: IdleLife}}
+			k := &keeper{Server: NewServer(&stub{state: state}, nil)}
 			k.socket = &socket{path: t.TempDir()}
 			ctx, cancel := context.WithTimeout(t.Context(), patience)
 			defer cancel()

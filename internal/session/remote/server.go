@@ -22,7 +22,7 @@ const partingTime = 5 * time.Second
 type Source interface {
 	session.Session
 	About() session.About
-	// Challenge seals secret so that only those who may read the session can open it. It returns nil if no key is needed.
+	// Challenge seals secret for those who may read the session. It returns nil if no key is needed.
 	Challenge(secret []byte) ([]byte, error)
 }
 

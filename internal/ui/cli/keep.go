@@ -32,7 +32,7 @@ func (c *cli) startSession(o session.Options) (*remote.Client, *sandbox.SessionP
 		_ = process.Conn.Close()
 	}
 	ours, theirs := net.Pipe()
-	go remote.Keep(context.Background(), theirs, remote.KeepOptions{Session: o, IdleLife: remote.IdleLife, Bound: err})
+	go remote.Keep(context.Background(), theirs, remote.KeepOptions{Session: o, Bound: err})
 	return remote.Inherit(ours), nil
 }
 
@@ -83,7 +83,7 @@ func (c *cli) keep(ctx context.Context, o session.Options) {
 	defer stop()
 	// These are caught and dropped. If they were ignored, commands would inherit that.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP, syscall.SIGPIPE)
-	opts := remote.KeepOptions{Session: o, IdleLife: remote.IdleLife}
+	opts := remote.KeepOptions{Session: o}
 	if warning := logoutWarning(os.DirFS("/"), c.getenv); warning != "" {
 		opts.Warnings = []string{warning}
 	}

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -53,7 +52,7 @@ func (c *cli) join(ctx context.Context, o session.Options) (*remote.Client, erro
 	}
 	if flags := c.flagsAgainst(info, o); len(flags) > 0 && !info.Locked {
 		return nil, usagef(
-			fmt.Sprintf("Join without that, add --fork to go on in a copy, or first run `ambit session stop %s`.", info.ID),
+			"Join without that, add --fork to go on in a copy, or first run `ambit session stop "+info.ID+"`.",
 			"session %s is live, and joining cannot apply %s", info.ID, strings.Join(flags, ", "))
 	}
 	keys, err := c.keyring()

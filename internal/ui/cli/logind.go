@@ -55,7 +55,8 @@ func (s logindSettings) kills(name string, root bool) bool {
 	case len(s.only) > 0:
 		return slices.Contains(s.only, name)
 	}
-	return slices.Contains([]string{"1", "yes", "y", "true", "t", "on"}, strings.ToLower(cmp.Or(s.kill, s.killByDefault)))
+	yes := []string{"1", "yes", "y", "true", "t", "on"}
+	return slices.Contains(yes, strings.ToLower(cmp.Or(s.kill, s.killByDefault)))
 }
 
 // readLogind reads the main file and then the drop-ins. A file hides those of its name in the folders that follow.

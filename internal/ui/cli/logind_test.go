@@ -27,7 +27,8 @@ func TestLogoutWarning(t *testing.T) {
 		"only another":     {login, map[string]string{main: kills + "KillOnlyUsers=pat"}, false},
 		"root":             {"0::/user.slice/user-0.slice/session-7.scope\n", map[string]string{main: kills}, false},
 		"a user's scope": {
-			"0::/user.slice/user-4242.slice/user@4242.service/app.slice/run-1.scope\n", map[string]string{main: kills}, false,
+			"0::/user.slice/user-4242.slice/user@4242.service/app.slice/run-1.scope\n",
+			map[string]string{main: kills}, false,
 		},
 	} {
 		root := fstest.MapFS{"proc/self/cgroup": {Data: []byte(c.cgroup)}}

@@ -217,7 +217,8 @@ func (s *dialogue) prompt(ctx context.Context) error {
 	line, err := s.read(ctx)
 	switch {
 	case errors.Is(err, errLongLine):
-		s.sayError(hint.With(err, "It was not sent. Break it with a backslash and Enter, or save it and attach it as @file."))
+		s.sayError(hint.With(err,
+			"It was not sent. Break it with a backslash and Enter, or save it and attach it as @file."))
 	case errors.Is(err, remote.ErrDetached):
 		return s.detach()
 	case errors.Is(err, question.ErrNoAnswer) && !s.gone():
