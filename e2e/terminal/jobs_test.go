@@ -36,12 +36,30 @@ func TestLeavingAsksBeforeItEndsAJob(t *testing.T) {
 		term.Type(answer)
 	}
 	leave("/new\n", "stay\n")
-	leave("/quit\n", "stay\n")
+	leave("\x04", "stay\n")
+	leave("/quit\n", "detach\n")
+	if code := term.Wait(); code != 0 {
+		t.Errorf("exit %d:\n%s", code, term.Output())
+	}
+	term, _ = fixture.OnDumbTerminal(t, h, "-c")
 	leave("/quit\n", "end\n")
 	if code := term.Wait(); code != 0 {
 		t.Errorf("exit %d:\n%s", code, term.Output())
 	}
 	testkit.Eventually(t, func() bool { return !serverLives(h) }, term.Output)
+}
+
+func TestTheQuitKeyOffersToDetachFromAJob(t *testing.T) {
+	h := fixture.NewScreenHost(t, `{"permission": {"bash": "allow"}}`, fakemodel.Bash(server), fakemodel.Say("It is up."))
+	screen := fixture.OpenScreen(t, h, "--prompt", "start it")
+	screen.Expect("It is up.", fixture.AtRest)
+	screen.Type("\x04")
+	screen.Expect("Still running in the background", "ends 1 background job", "Detach", fixture.AwaitsKey)
+	screen.Type("3\r")
+	screen.Expect("The session goes on")
+	if !serverLives(h) {
+		t.Errorf("the job has ended:\n%s", screen.Text())
+	}
 }
 
 func TestQuitDoesNotAskAboutAJobThatHasEnded(t *testing.T) {

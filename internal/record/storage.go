@@ -132,6 +132,9 @@ func (s *Storage) Ephemeral() bool { return s.settings.Ephemeral.On }
 // Encrypts reports whether what is stored is encrypted.
 func (s *Storage) Encrypts() bool { return s.keys.Seals() }
 
+// Keys open what is stored encrypted. They may be nil.
+func (s *Storage) Keys() *seal.Keyring { return s.keys }
+
 // Challenge seals secret for those who may read what this process can. It returns nil if that takes no key.
 func (s *Storage) Challenge(secret []byte) ([]byte, error) { return s.keys.Challenge(secret) }
 

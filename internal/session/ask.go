@@ -64,6 +64,12 @@ func (s *Local) closeQuestion(closed Closed) {
 	}
 }
 
+// askAuthor puts a command's own question, which is for the medium that the command came from.
+func (t *turn) askAuthor(ctx context.Context, q question.Question) (question.Answer, error) {
+	q.ForTerminal = t.By.Via == Terminal
+	return t.ask(ctx, q)
+}
+
 // choices are a command's menu.
 type choices struct {
 	Title    string
@@ -73,12 +79,12 @@ type choices struct {
 }
 
 // choose returns the index of the item picked, or errBackedOut.
-func (s *Local) choose(ctx context.Context, menu choices) (int, error) {
+func (t *turn) choose(ctx context.Context, menu choices) (int, error) {
 	q := question.Question{Kind: question.Menu, Title: menu.Title, Selected: menu.Selected, Careful: menu.Careful}
 	for _, item := range menu.Items {
 		q.Options = append(q.Options, question.Option{Label: item.Label, Detail: item.Detail})
 	}
-	a, err := s.ask(ctx, q)
+	a, err := t.askAuthor(ctx, q)
 	if err != nil || len(a.Picked) == 0 {
 		return 0, cmp.Or(err, errBackedOut)
 	}
@@ -92,8 +98,9 @@ type field struct {
 }
 
 // fill returns the text, or errBackedOut.
-func (s *Local) fill(ctx context.Context, f field) (string, error) {
-	a, err := s.ask(ctx, question.Question{Kind: question.Field, Title: f.Title, Example: f.Example, Secret: f.Secret})
+func (t *turn) fill(ctx context.Context, f field) (string, error) {
+	q := question.Question{Kind: question.Field, Title: f.Title, Example: f.Example, Secret: f.Secret}
+	a, err := t.askAuthor(ctx, q)
 	if err == nil && a.Declined {
 		err = errBackedOut
 	}

@@ -21,7 +21,7 @@ type Client struct {
 	opening *Pending
 	done    chan struct{}
 	// asking holds the function that withdraws each open question. Only the watching goroutine uses it.
-	asking map[question.ID]func()
+	asking map[question.ID]func(cause error)
 
 	mu      sync.Mutex
 	state   State
@@ -38,7 +38,7 @@ func Follow(s Session, actor Actor, show func(Event), ask question.Asker) *Clien
 // FollowFrom is Follow from after an event. A front end that joins a live session starts from Now.
 func FollowFrom(s Session, after Seq, actor Actor, show func(Event), ask question.Asker) *Client {
 	c := &Client{Session: s, actor: actor, show: show, ask: ask, done: make(chan struct{})}
-	c.asking, c.pending = map[question.ID]func(){}, map[TurnID]*Pending{}
+	c.asking, c.pending = map[question.ID]func(error){}, map[TurnID]*Pending{}
 	c.opening = c.expect(actor, Opening)
 	go c.watch(after)
 	return c
@@ -138,7 +138,7 @@ func (c *Client) watch(after Seq) {
 		seen = true
 		c.handle(e)
 	}
-	c.syncQuestions(nil)
+	c.syncQuestions(nil, nil)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for id := range c.pending {
@@ -151,11 +151,11 @@ func (c *Client) handle(e Event) {
 	c.state.Apply(e)
 	c.mu.Unlock()
 	if e.Closed != nil { // The question is taken down before anything else is shown.
-		c.syncQuestions(c.state.Questions)
+		c.syncQuestions(c.state.Questions, &ClosedError{*e.Closed})
 	}
 	c.show(e)
 	if e.Asked != nil || e.Snapshot != nil {
-		c.syncQuestions(c.state.Questions)
+		c.syncQuestions(c.state.Questions, nil)
 	}
 
 	c.mu.Lock()
@@ -196,11 +196,16 @@ func (c *Client) resolveMissed() {
 	}
 }
 
+// A ClosedError is the cause with which a question's context ends, if the client saw how it was closed.
+type ClosedError struct{ Closed }
+
+func (*ClosedError) Error() string { return "the question is no longer open" }
+
 // syncQuestions withdraws the questions that are no longer open, and asks those that are new.
-func (c *Client) syncQuestions(open []question.Question) {
+func (c *Client) syncQuestions(open []question.Question, cause error) {
 	for id, takeDown := range c.asking {
 		if !slices.ContainsFunc(open, func(q question.Question) bool { return q.ID == id }) {
-			takeDown()
+			takeDown(cause)
 			delete(c.asking, id)
 		}
 	}
@@ -211,8 +216,8 @@ func (c *Client) syncQuestions(open []question.Question) {
 	}
 }
 
-func (c *Client) put(q question.Question) (takeDown func()) {
-	ctx, cancel := context.WithCancel(context.Background())
+func (c *Client) put(q question.Question) (takeDown func(cause error)) {
+	ctx, cancel := context.WithCancelCause(context.Background())
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
@@ -224,8 +229,8 @@ func (c *Client) put(q question.Question) (takeDown func()) {
 		by.Name = cmp.Or(a.By, by.Name)
 		_ = c.Answer(by, q.ID, a) // If another answer came first, the Closed event says so.
 	}()
-	return func() {
-		cancel()
+	return func(cause error) {
+		cancel(cause)
 		<-done
 	}
 }

@@ -73,7 +73,7 @@ type Status struct {
 type Turn struct {
 	ID    TurnID
 	By    Actor
-	Typed string // the line, if the input was of that kind
+	Typed string // the line, if the input was of that kind or a chat's prompt
 	Stage Stage
 }
 
@@ -95,6 +95,7 @@ type Ended struct {
 	Answer  string // the model's
 	Command string // the name of the built-in command that it was
 	Quit    bool   // the person wants to leave
+	Detach  bool   // the person wants their terminal to leave, and the session to go on
 
 	Copy    string           // for the clipboard of whoever submitted the turn
 	Call    *transcript.Call `json:",omitempty"` // of a "!" line

@@ -50,7 +50,8 @@ func jobLine(c *conversation.Session, job Job) string {
 	return text.Shorten(printable.Line(command), 120, "…")
 }
 
-// confirmEndOfJobs asks before a command ends the conversation's jobs. It returns errBackedOut if the person stays.
+// confirmEndOfJobs asks before a command ends the conversation's jobs. It returns errBackedOut if the person stays,
+// and errDetach if they leave the session running.
 func (t *turn) confirmEndOfJobs(ctx context.Context) error {
 	c := t.conversation()
 	if c == nil {
@@ -65,19 +66,29 @@ func (t *turn) confirmEndOfJobs(ctx context.Context) error {
 		note.Rows = append(note.Rows, [2]string{fmt.Sprint("job ", job.ID), jobLine(c, job)})
 	}
 	t.say(note)
-	const stay, end = 0, 1
+	const stay, end, detach = 0, 1, 2
 	choice, err := t.choose(ctx, choices{
 		Title: "Leaving this session ends " + english.Plural(len(jobs), "background job", "") + ".", Careful: true,
-		Items: []Item{stay: {"Stay", "keep the session and its jobs"}, end: {"End", "stop the jobs, and leave"}},
+		Items: []Item{
+			stay:   {"Stay", "keep the session and its jobs"},
+			end:    {"End", "stop the jobs, and go on"},
+			detach: {"Detach", "leave ambit with the session running; ambit -c joins it again"},
+		},
 	})
-	if err == nil && choice == stay {
-		return errBackedOut
+	switch {
+	case err != nil || choice == end:
+		return err
+	case choice == detach:
+		return errDetach
 	}
-	return err
+	return errBackedOut
 }
 
-// leave is /quit.
+// leave is /quit. A thread's session is not a terminal's to end.
 func (t *turn) leave(ctx context.Context, _ string) error {
+	if t.opts.Session.Chat != nil {
+		return errDetach
+	}
 	if err := t.confirmEndOfJobs(ctx); err != nil {
 		return err
 	}

@@ -52,13 +52,17 @@ func (q *sequence) wait(ctx context.Context) {
 }
 
 // Submit implements Session.
-func (s *Local) Submit(by Actor, in Input) (id TurnID, err error) {
+func (s *Local) Submit(by Actor, in Input) (TurnID, error) {
+	return s.submit(by, in, nil)
+}
+
+func (s *Local) submit(by Actor, in Input, check func() error) (id TurnID, err error) {
 	err = s.request(func() error {
 		if s.life.Err() != nil {
 			return errEnded()
 		}
 		t := s.newTurn(by, in)
-		id = t.ID
+		id, t.check = t.ID, check
 		s.place(t)
 		return nil
 	})
@@ -68,7 +72,7 @@ func (s *Local) Submit(by Actor, in Input) (id TurnID, err error) {
 func (s *Local) newTurn(by Actor, in Input) *turn {
 	s.lastTurn++
 	t := &turn{Local: s, Turn: Turn{ID: s.lastTurn, By: by}, input: in, work: (*turn).perform}
-	if in.Kind == Typed {
+	if in.Kind == Typed || in.Kind == Prompt && by.Via == Chat {
 		t.Typed = in.Text
 	}
 	return t
@@ -145,7 +149,8 @@ func (s *Local) inBackground(f func()) {
 func (s *Local) end(t *turn, err error) {
 	ended := t.result
 	ended.ID, ended.Quit = t.ID, errors.Is(err, errQuit)
-	if !ended.Quit && !errors.Is(err, errBackedOut) {
+	ended.Detach = errors.Is(err, errDetach)
+	if !ended.Quit && !ended.Detach && !errors.Is(err, errBackedOut) {
 		ended.Err = Describe(err)
 	}
 	s.emit(Event{Ended: &ended})

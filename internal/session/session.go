@@ -123,6 +123,8 @@ type Input struct {
 	Uploads  []Upload
 	Piped    string // further material, such as standard input
 
+	// Waits gives a prompt a turn of its own, even if it comes while the model is at work.
+	Waits bool
 	// Steers, if set, makes a prompt join that turn and no other. If it comes too late, it ends with Late.
 	Steers TurnID
 	// Ticket, if set, has a Recheck question with this subject asked before a steer joins the conversation.

@@ -120,7 +120,18 @@ func (t *turn) nextSessionSettings() Settings {
 	return o
 }
 
+// checkMaySwitch keeps a thread to its own conversation, to which its limits are tied.
+func (t *turn) checkMaySwitch() error {
+	if chat := t.opts.Session.Chat; chat != nil {
+		return refuse("Leave it with /quit, and start ambit again.", "this session belongs to a %s thread", chat.Service)
+	}
+	return nil
+}
+
 func (t *turn) newSession(ctx context.Context, _ string) error {
+	if err := t.checkMaySwitch(); err != nil {
+		return err
+	}
 	if err := t.confirmEndOfJobs(ctx); err != nil {
 		return err
 	}
@@ -141,6 +152,9 @@ func (t *turn) newSession(ctx context.Context, _ string) error {
 }
 
 func (t *turn) pickSession(ctx context.Context, id string) error {
+	if err := t.checkMaySwitch(); err != nil {
+		return err
+	}
 	if id == "" {
 		all, err := t.app.Store.List(ctx, sessionsListed)
 		if err != nil {

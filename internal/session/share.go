@@ -53,7 +53,7 @@ func (t *turn) confirmShare(ctx context.Context, offer *share.Offer) (person str
 		q.Rows = append(q.Rows, question.Row{Label: fact[0], Text: fact[1]})
 	}
 	for {
-		a, err := t.ask(ctx, q)
+		a, err := t.askAuthor(ctx, q)
 		switch {
 		case err != nil:
 			return "", err

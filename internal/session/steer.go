@@ -102,8 +102,8 @@ func (t *turn) is(other *turn) bool { return t == other }
 
 // stillValid reports whether a steer may still join the conversation.
 func (t *turn) stillValid() (valid bool) {
-	var err error
-	if t.input.Ticket != "" {
+	err := t.allowed()
+	if err == nil && t.input.Ticket != "" {
 		err = t.recheck()
 	}
 	t.do(func() {

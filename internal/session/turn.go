@@ -18,6 +18,7 @@ const maxPrompt = 16 << 20
 var (
 	errBackedOut = errors.New("cancelled") // of a menu or a field, which is no failure
 	errQuit      = errors.New("quit")
+	errDetach    = errors.New("detach")
 )
 
 // A turn is one input on its way. Its methods do the work, on a goroutine that is not the owner's.
@@ -26,6 +27,7 @@ type turn struct {
 	Turn
 	input  Input
 	work   func(*turn, context.Context) error
+	check  func() error // if set, it can refuse the input when its turn has come
 	result Ended
 
 	// The rest belongs to the schedule.
@@ -47,7 +49,7 @@ func (in Input) isEmptyLine() bool {
 // maySteer reports whether t is surely a prompt. It must not look at the disk, so a doubtful line waits.
 func (t *turn) maySteer() bool {
 	typedPrompt := t.input.Kind == Typed && !t.input.isEmptyLine() && !LooksLikeCommand(t.input.Text)
-	return typedPrompt || t.input.Kind == Prompt
+	return !t.input.Waits && (typedPrompt || t.input.Kind == Prompt)
 }
 
 func (t *turn) author() string { return t.nameOf(t.By) }
@@ -61,7 +63,17 @@ func (t *turn) carryOut(ctx context.Context) error {
 	return err
 }
 
+func (t *turn) allowed() error {
+	if t.check == nil {
+		return nil
+	}
+	return t.check()
+}
+
 func (t *turn) perform(ctx context.Context) error {
+	if err := t.allowed(); err != nil {
+		return err
+	}
 	c, in := t.conversation(), t.input
 	if c == nil && in.isSetting() {
 		return hint.With(errors.New("the session is still starting"), "Try again in a moment.")

@@ -8,11 +8,18 @@ import (
 	"ambit/internal/egress"
 	"ambit/internal/host"
 	"ambit/internal/model/provider"
+	"ambit/internal/record/seal"
 	"ambit/internal/session/conversation"
 )
 
 // A Workspace is one folder with its config, models and saved sessions. It starts sessions that ask nothing first.
-type Workspace struct{ app *conversation.App }
+type Workspace struct {
+	// Source says where the config was loaded from. It must be set before a terminal joins, which can edit the config.
+	Source config.Options
+
+	app  *conversation.App
+	opts conversation.Options
+}
 
 // OpenWorkspace opens the data folder. The caller closes the Workspace, after its sessions.
 func OpenWorkspace(ctx context.Context, cfg *config.Config, opts conversation.Options) (*Workspace, error) {
@@ -20,18 +27,21 @@ func OpenWorkspace(ctx context.Context, cfg *config.Config, opts conversation.Op
 	if err != nil {
 		return nil, err
 	}
-	return &Workspace{app: app}, nil
+	return &Workspace{app: app, opts: opts}, nil
 }
 
 // Config is the one in force.
 func (w *Workspace) Config() *config.Config { return w.app.Config() }
+
+// Keys open what is stored encrypted. They may be nil.
+func (w *Workspace) Keys() *seal.Keyring { return w.app.Storage.Keys() }
 
 // Close makes the record durable.
 func (w *Workspace) Close() error { return w.app.Close() }
 
 // Start returns a session that is open. The caller closes it.
 func (w *Workspace) Start(ctx context.Context, settings Settings) (*Local, error) {
-	s := newLocal(Options{Session: settings})
+	s := newLocal(Options{Config: w.Source, App: w.opts, Session: settings})
 	s.app = w.app
 	if err := s.start(ctx, settings); err != nil {
 		s.quit()

@@ -67,6 +67,16 @@ func (s *secrets) learn(messages []transcript.Message) {
 	s.learnAnswers(messages)
 }
 
+// recall shows the redactor all of the session's stored messages.
+func (s *secrets) recall(ctx context.Context) error {
+	messages, err := s.app.Store.Messages(ctx, s.session)
+	if err != nil {
+		return fmt.Errorf("looking for secrets in the session's earlier messages: %w", err)
+	}
+	s.learn(messages)
+	return nil
+}
+
 // A recallingClient shows the redactor, once, the part of a resumed session that a summary has replaced.
 type recallingClient struct {
 	secrets *secrets
@@ -75,11 +85,9 @@ type recallingClient struct {
 
 func (c recallingClient) Stream(ctx context.Context, req model.Request, on func(model.Delta)) (model.Reply, error) {
 	if s := c.secrets; s.summarised.Load() {
-		messages, err := s.app.Store.Messages(ctx, s.session)
-		if err != nil {
-			return model.Reply{}, fmt.Errorf("looking for secrets in the session's earlier messages: %w", err)
+		if err := s.recall(ctx); err != nil {
+			return model.Reply{}, err
 		}
-		s.learn(messages)
 		s.summarised.Store(false)
 	}
 	return c.next.Stream(ctx, req, on)

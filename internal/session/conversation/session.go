@@ -189,6 +189,9 @@ func (s *Session) Jobs() []host.Job { return s.host.Jobs() }
 // Redactor also knows the values that were found in this session.
 func (s *Session) Redactor() *redact.Redactor { return s.host.Redactor() }
 
+// RecallSecrets brings the Redactor up to date, which a model on this host does not need. A turn may be running.
+func (s *Session) RecallSecrets(ctx context.Context) error { return s.secrets.recall(ctx) }
+
 // MCPStatus says how the session's servers stand now. It starts none, and waits for none.
 func (s *Session) MCPStatus() []mcp.Report { return s.host.MCPStatus() }
 

@@ -56,6 +56,8 @@ type Question struct {
 	Multiple bool
 	// Careful marks a menu that grants something, so keys typed before it appeared must not answer it.
 	Careful bool
+	// ForTerminal marks a question of a command that was typed at a terminal. A chat neither shows nor answers it.
+	ForTerminal bool
 	// Secret marks an answer that is typed unseen, and that no event repeats.
 	Secret bool
 

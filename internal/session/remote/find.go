@@ -62,6 +62,16 @@ func (i Info) In(dir string) bool {
 
 // Join connects to a session that List has found. The caller leaves or closes the client.
 func Join(info Info, keys *seal.Keyring) (*Client, error) {
+	return enter(info, keys, request{Op: opJoin})
+}
+
+// Visit is Join for a chat, which gets only what the session admits it to. It does not count as a client, so it keeps
+// no session from ending.
+func Visit(info Info, keys *seal.Keyring, v session.Visitor) (*Client, error) {
+	return enter(info, keys, request{Op: opVisit, Visitor: v})
+}
+
+func enter(info Info, keys *seal.Keyring, how request) (*Client, error) {
 	c, err := redial(info)
 	if err != nil {
 		return nil, err
@@ -70,7 +80,7 @@ func Join(info Info, keys *seal.Keyring) (*Client, error) {
 		err = hint.Withf(fmt.Errorf("session %s runs in another version of ambit", info.ID),
 			"End it with `ambit session stop %s`, and then resume it.", info.ID)
 	} else if err = c.unlock(keys); err == nil {
-		_, err = c.call(request{Op: opJoin})
+		_, err = c.call(how)
 	}
 	if err != nil {
 		c.Close()

@@ -61,6 +61,7 @@ type Info struct {
 // A Farewell is what a client learns as it leaves.
 type Farewell struct {
 	Ended    bool           // otherwise the session goes on
+	InThread bool           // it belongs to a chat, which decides how long it stays live
 	Err      *session.Error `json:",omitempty"` // from closing it
 	Warnings []string       `json:",omitempty"`
 }
@@ -79,6 +80,7 @@ const (
 	opProve       operation = "prove"
 	opStop        operation = "stop"
 	opJoin        operation = "join"
+	opVisit       operation = "visit"
 	opLeave       operation = "leave"
 	opCheckDetach operation = "check-detach"
 	opSubmit      operation = "submit"
@@ -104,6 +106,7 @@ type request struct {
 	After    session.Seq     `json:",omitzero"`
 	Word     string          `json:",omitzero"`
 	Proof    []byte          `json:",omitzero"`
+	Visitor  session.Visitor `json:",omitzero"`
 	End      bool            `json:",omitzero"`
 }
 

@@ -22,6 +22,7 @@ const partingTime = 5 * time.Second
 type Source interface {
 	session.Session
 	About() session.About
+	Admit(context.Context, session.Visitor) (session.Session, error)
 	// Challenge seals secret for those who may read the session. It returns nil if no key is needed.
 	Challenge(secret []byte) ([]byte, error)
 }
@@ -115,6 +116,8 @@ type peer struct {
 	server *Server
 	*wire
 	joined atomic.Bool
+	// session is what the peer holds. It is set once, before any request that uses it.
+	session session.Session
 
 	// Only the goroutine that reads uses these.
 	proof   []byte // what the client has yet to send, if anything
@@ -127,6 +130,7 @@ type watch struct {
 }
 
 func (p *peer) join() {
+	p.session = p.server.source
 	if !p.joined.Swap(true) {
 		p.server.clients.Add(1)
 	}
@@ -174,17 +178,21 @@ func (p *peer) serve() {
 		case r.Op == opProve && subtle.ConstantTimeCompare(r.Proof, p.proof) == 1:
 			p.proof = nil
 			p.reply(r, reply{Info: new(p.server.info())}, nil)
-		case r.Op == opJoin && p.proof == nil:
+		case r.Op == opJoin && p.proof == nil && p.session == nil:
 			p.join()
 			p.reply(r, reply{}, nil)
-		case r.Op == opWatch && p.joined.Load():
+		case r.Op == opVisit && p.proof == nil && p.session == nil:
+			var err error
+			p.session, err = p.server.source.Admit(ctx, r.Visitor)
+			p.reply(r, reply{}, err)
+		case r.Op == opWatch && p.session != nil:
 			watching, cancel := context.WithCancel(ctx)
 			w := &watch{shown: make(chan struct{}, 1), cancel: cancel}
 			p.watches[r.ID] = w
 			go p.watch(watching, r, w.shown)
 		case r.Op == opShown || r.Op == opUnwatch:
 			p.steerWatch(r)
-		case p.joined.Load():
+		case p.session != nil:
 			go func() {
 				result, err := p.perform(r)
 				p.reply(r, result, err)
@@ -214,7 +222,7 @@ func (p *peer) reply(to request, r reply, err error) {
 }
 
 func (p *peer) perform(r request) (result reply, err error) {
-	source, keeper := p.server.source, p.server.keeper
+	source, keeper := p.session, p.server.keeper
 	switch r.Op {
 	case opSubmit:
 		result.Turn, err = source.Submit(r.By, r.Input)
@@ -230,6 +238,7 @@ func (p *peer) perform(r request) (result reply, err error) {
 		result.History = source.History()
 	case opLeave:
 		p.part()
+		result.Farewell.InThread = keeper == nil
 		if keeper != nil && (keeper.quit() || keeper.endsOnLeave(r.End)) {
 			result.Farewell = p.server.end()
 		}
@@ -244,7 +253,7 @@ func (p *peer) perform(r request) (result reply, err error) {
 }
 
 func (p *peer) watch(ctx context.Context, r request, shown <-chan struct{}) {
-	for e := range p.server.source.Watch(ctx, r.After) {
+	for e := range p.session.Watch(ctx, r.After) {
 		if p.sendEvent(r.ID, e) != nil {
 			_ = p.Close()
 			return

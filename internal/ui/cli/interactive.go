@@ -142,6 +142,8 @@ func (c *cli) sayFarewell(p remote.Parting) {
 	}
 	switch id := printable.Line(p.Status.ID); {
 	case id == "":
+	case !p.Ended && p.InThread:
+		fmt.Fprintln(c.stdout, "The session goes on in its thread. To come back: ambit -s", id)
 	case !p.Ended:
 		fmt.Fprintf(c.stdout, "The session goes on, until it has had nothing to do for %.0f minutes.\n"+
 			"To come back: ambit -c, or ambit -s %s\n", remote.IdleLife.Minutes(), id)

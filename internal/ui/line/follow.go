@@ -82,11 +82,22 @@ func (s *dialogue) showEnd(e session.Ended) {
 		s.Say(session.Note{Text: "\nInterrupted."})
 	case e.Err != nil:
 		s.sayError(e.Err)
+	case e.Detach && own:
+		s.leaveIfDetached()
 	case e.Command == "help" && own:
 		s.Say(session.Note{Title: "Keys", Rows: keys()})
 	case e.Copy != "" && own:
 		s.showCopy(e.Copy)
 	}
+}
+
+// leaveIfDetached makes Run return, if the session can go on without this terminal.
+func (s *dialogue) leaveIfDetached() bool {
+	err := s.detach()
+	if err != nil {
+		s.update(func() { s.ended, s.failure = true, err })
+	}
+	return err != nil
 }
 
 func (s *dialogue) sayError(err error) {
@@ -109,8 +120,7 @@ func (s *dialogue) put(ctx context.Context, q question.Question) (question.Answe
 			s.update(func() { s.ended = true })
 			return question.Answer{}, question.ErrNoAnswer
 		case errors.Is(err, remote.ErrDetached):
-			if s.detach() != nil {
-				s.update(func() { s.ended, s.failure = true, err })
+			if s.leaveIfDetached() {
 				return question.Answer{}, question.ErrNoAnswer
 			}
 		case errors.Is(err, question.ErrNoAnswer):

@@ -83,6 +83,8 @@ func (m *model) ended(e session.Ended) tea.Cmd {
 	case kind == session.Interrupted || kind == session.Late:
 	case e.Err != nil:
 		m.feed.failure(e.Err.Text, e.Err.Hint)
+	case e.Detach && own:
+		m.detach()
 	case e.Command == "help" && own:
 		m.feed.note(keysNote())
 	case e.Copy != "" && own:

@@ -135,5 +135,5 @@ func (m *model) detach() {
 func (m *model) quit() {
 	m.submit(session.Input{Kind: session.Draft, Text: m.editor.Value()})
 	m.submit(session.Input{Kind: session.BuiltIn, Name: "quit"})
-	m.stopping = true
+	m.stopping = len(m.state.Jobs) == 0 // With jobs, the person is asked first.
 }

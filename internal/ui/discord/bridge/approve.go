@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"ambit/internal/redact"
 	"ambit/internal/session/question"
 	"ambit/internal/text/printable"
 	"ambit/internal/ui/discord"
@@ -25,8 +26,11 @@ func (t *thread) ask(ctx context.Context, q question.Question) (question.Answer,
 	case question.Recheck:
 		return t.recheck(q)
 	case question.Password: // Discord would keep it.
-		t.out.line("⨯ The command wants a password, and ambit never takes one through Discord. " +
-			"Run it in a terminal, or give it a NOPASSWD line in sudoers.")
+		next := "Run it in a terminal, or give it a NOPASSWD line in sudoers."
+		if t.hasTerminal() {
+			next = "Type it at the terminal."
+		}
+		t.out.line("⨯ The command wants a password, and ambit never takes one through Discord. " + next)
 		return question.Answer{}, question.ErrNoAnswer
 	default:
 		return question.Answer{Declined: true}, nil
@@ -39,7 +43,7 @@ func (t *thread) approve(ctx context.Context, q question.Question) (question.Ans
 	if q.Guard != "" {
 		count.needed = max(t.b.access().Quorum, 1)
 	}
-	p := t.newPoll()
+	p := t.newPoll(q)
 	var err error
 	if p.post, err = t.askPost(q, count.needed); err != nil {
 		return question.Answer{}, err
@@ -114,8 +118,12 @@ func (c *tally) vote(who state.Person, action string) clickResult {
 	if c.needed > 1 {
 		c.answer.Approvers = names
 	}
-	how := map[question.Choice]string{question.Always: " always", question.Everything: " everything"}[c.choice]
-	return clickResult{outcome: "✅ Accepted" + how + by}
+	return clickResult{outcome: accepted(c.choice) + by}
+}
+
+func accepted(choice question.Choice) string {
+	how := map[question.Choice]string{question.Always: " always", question.Everything: " everything"}
+	return "✅ Accepted" + how[choice]
 }
 
 // askPost shows the whole request. What a message cannot hold exactly goes in a file.
@@ -129,7 +137,8 @@ func (t *thread) askPost(q question.Question, needed int) (discord.Post, error) 
 	if needed > 1 {
 		head += fmt.Sprintf("\nIt needs %d different approvers.", needed)
 	}
-	if t.redact(q.Subject) != q.Subject || t.redact(q.Diff) != q.Diff {
+	maskedThere := t.joined.Load() && redact.Placeholder(q.Subject+q.Diff) != ""
+	if maskedThere || t.redact(q.Subject) != q.Subject || t.redact(q.Diff) != q.Diff {
 		head += "\nSecrets are masked here, so this is not the whole request."
 	}
 	exact := func(text string) string { return strings.TrimRight(printable.Exact(t.redact(text)), "\n") }

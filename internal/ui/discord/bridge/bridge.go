@@ -5,6 +5,9 @@
 // so that it survives a restart. A thread runs its jobs in order. Its view turns the session's events into posts, and
 // its outbox sends them. A poll is a posted question that waits for a click.
 //
+// A terminal can join a thread's session, which the bridge publishes while it is loaded. A thread can also join a
+// terminal's session. That one runs in the terminal's process, which decides what the thread may see and send.
+//
 // Rights come from the config as it is now, so work that has waited is checked again before it runs. Text from a
 // person, a model or a command must be redacted before it is posted.
 package bridge

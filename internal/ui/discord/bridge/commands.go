@@ -46,7 +46,7 @@ func commands() []command {
 		},
 		{
 			name:    "resume",
-			about:   "Go on with a session, also one begun in the terminal",
+			about:   "Go on with a session, or join one that is live in a terminal",
 			options: completed("session", "Its id"),
 			run:     invocation.resume,
 			suggest: sessionChoices,
@@ -168,8 +168,16 @@ func (in invocation) newSession() (string, error) {
 
 func (in invocation) resume() (string, error) {
 	id := in.argument()
-	if row, found, err := in.threadOf(in.ctx, id); found || err != nil {
-		return "That session is in <#" + row.ID + ">.", err
+	row, found, err := in.threadOf(in.ctx, id)
+	if err != nil {
+		return "", err
+	}
+	if found {
+		return "That session is in <#" + row.ID + ">.", in.rejoin(row)
+	}
+	// The thread's name is the first thing to be posted, so a terminal's session must admit the bridge before that.
+	if _, err := in.atTerminal(in.ctx, state.Thread{Channel: in.channel, Session: id}); err != nil {
+		return "", err
 	}
 	info, err := in.resumable(in.ctx, in.channel, id)
 	if err != nil {
@@ -179,20 +187,31 @@ func (in invocation) resume() (string, error) {
 	if err != nil {
 		return "", err
 	}
+	in.resumeIn(t)
+	return "Resumed in " + link(t), nil
+}
+
+func (in invocation) resumeIn(t *thread) {
 	t.enqueue(&job{do: func(ctx context.Context) error {
+		t.prompter.Store(&in.who) // A question that is open notifies them.
 		s, err := t.load(ctx, choice{})
 		if err != nil {
 			return err
 		}
-		t.say(s.lastAnswer)
-		t.out.line("-# Resumed " + t.plain(id, maxTitle) + ". Write here to go on.")
+		if !s.joined() {
+			t.say(s.lastAnswer)
+			t.out.line("-# Resumed " + t.plain(t.record().Session, maxTitle) + ". Write here to go on.")
+		}
 		return t.attribute(ctx, s, &job{Job: state.Job{Author: in.who}}, "resume")
 	}})
-	return "Resumed in " + link(t), nil
 }
 
 func (in invocation) abort() (string, error) {
-	if !in.t.abort() {
+	stopped := in.t.abort()
+	if s := in.t.session.Load(); s != nil && s.terminalAtWork() {
+		stopped = s.Cancel(actor(in.who), session.Running) == nil || stopped
+	}
+	if !stopped {
 		return "Nothing is running.", nil
 	}
 	return "Stopping.", nil

@@ -25,9 +25,10 @@ func (supersededError) Error() string { return "a new message came instead" }
 
 // A poll is a message that waits for people: an ask's buttons, or a question's menu.
 type poll struct {
-	t    *thread
-	key  string // in its components' ids, and never used again
-	post discord.Post
+	t     *thread
+	key   string // in its components' ids, and never used again
+	asked question.Question
+	post  discord.Post
 	// vote takes a click, with the poll locked.
 	vote func(who state.Person, action string, data discord.InteractionData) clickResult
 
@@ -47,8 +48,8 @@ type clickResult struct {
 	modal    *discord.Modal
 }
 
-func (t *thread) newPoll() *poll {
-	return &poll{t: t, key: rand.Text(), closed: make(chan struct{}), shown: make(chan bool, 1)}
+func (t *thread) newPoll(q question.Question) *poll {
+	return &poll{t: t, asked: q, key: rand.Text(), closed: make(chan struct{}), shown: make(chan bool, 1)}
 }
 
 func (p *poll) customID(action string) string { return p.key + ":" + action }
@@ -86,9 +87,9 @@ func (p *poll) wait(ctx context.Context) error {
 	select {
 	case <-p.closed:
 	case <-timeout.C:
-		p.end("⌛ Expired: nobody answered in time, so it was refused.", question.ErrNoAnswer)
+		p.end(t.timeoutOutcome(), question.ErrNoAnswer)
 	case <-ctx.Done():
-		p.end("⌛ Expired: the work was stopped before anyone answered.", ctx.Err())
+		p.end(t.withdrawnOutcome(ctx, p.asked))
 	}
 	t.poll.CompareAndSwap(p, nil)
 	b.polls.remove(p.key)

@@ -84,6 +84,8 @@ func (ps *projects) acquire(ctx context.Context, dir, worktree string) (*project
 		if err := a.Admit(ctx, egress.Discord, ps.api); err != nil {
 			return nil, errors.Join(&hint.UsageError{Err: err}, a.Close())
 		}
+		a.Source = ps.config
+		a.Source.Dir = fspath.Real(dir)
 		if p != nil {
 			p.kept = false
 			ps.closeUnused(p)

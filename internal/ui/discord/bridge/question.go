@@ -26,7 +26,7 @@ func (t *thread) interview(ctx context.Context, q question.Question) (question.A
 		t.say(q.Title)
 		text = "Answer the question above."
 	}
-	p := t.newPoll()
+	p := t.newPoll(q)
 	p.post.Content = "❓ **" + t.plain(cmp.Or(q.Header, "Question"), maxLabel) + "**\n" + text
 	p.post.Components = []discord.Component{discord.Row(t.menu(q, p.customID("pick")))}
 
@@ -35,6 +35,9 @@ func (t *thread) interview(ctx context.Context, q question.Question) (question.A
 	p.vote = func(who state.Person, action string, data discord.InteractionData) clickResult {
 		if q.Document != "" && !who.Approver {
 			return clickResult{refusal: "Only an approver can answer for a plan. Your choice changed nothing."}
+		}
+		if t.joined.Load() && !who.Approver { // An answer is a prompt that the session's own checks do not see.
+			return clickResult{refusal: "Only an approver can answer in a terminal's session. Your choice changed nothing."}
 		}
 		if q.Document == "" && !who.Prompter {
 			return clickResult{
@@ -70,9 +73,11 @@ func (t *thread) interview(ctx context.Context, q question.Question) (question.A
 			outcome: "✅ " + mention(who) + " answered: " + t.plain(strings.Join(q.Words(given), ", "), maxLabel),
 		}
 	}
-	if err := p.wait(ctx); errors.As(err, new(supersededError)) {
-		return question.Answer{Text: "(see my next message)"}, nil
-	} else if err != nil {
+	err := p.wait(ctx)
+	if by, ok := errors.AsType[supersededError](err); ok {
+		return question.Answer{Text: "(see my next message)", By: by.String()}, nil
+	}
+	if err != nil {
 		return question.Answer{}, err
 	}
 	return answer, nil

@@ -12,6 +12,7 @@ import (
 	"ambit/internal/record/seal"
 	"ambit/internal/record/store"
 	"ambit/internal/session"
+	"ambit/internal/session/remote"
 	"ambit/internal/text/hint"
 	"ambit/internal/ui/discord/state"
 )
@@ -19,43 +20,39 @@ import (
 // A choice is the agent and model that a sender named.
 type choice struct{ agent, model string }
 
-// A loadedSession is a thread's session while it is open.
-type loadedSession struct {
-	*session.Client
-	close      func() error
-	lastAnswer string // from before it was loaded
-}
-
-// unused reports whether unloading s would take nothing from anybody.
-func (s *loadedSession) unused() bool { return len(s.State().Jobs) == 0 }
-
 func actor(who state.Person) session.Actor {
 	return session.Actor{Name: who.String(), Via: session.Chat, Guest: !who.Approver}
 }
 
+// open starts the session in this process, or joins it if a terminal has it.
 func (t *thread) open(ctx context.Context, p *project, settings session.Settings) (*loadedSession, error) {
 	local, err := p.Start(ctx, settings)
+	if errors.As(err, new(*store.BusyError)) {
+		if s, joining := t.joinTerminal(p, settings.ID); s != nil || joining != nil {
+			return s, joining
+		}
+	}
 	if err != nil {
 		return nil, err
 	}
 	t.redactor.Store(local.Redactor())
-	s := &loadedSession{close: local.Close}
-	s.Client = session.Follow(local, session.Actor{Via: session.Chat}, func(e session.Event) {
-		switch {
-		case e.Agent != nil:
-			t.view.show(*e.Agent)
-		case e.Shared != nil:
-			t.showLink(e.Shared.Text, e.Shared.URL)
-		case e.Opened != nil:
-			s.lastAnswer = e.Opened.LastAnswer
-		}
-	}, t.ask)
+	s := t.newLoadedSession(p)
+	s.server = remote.NewServer(local, local.Close)
+	s.close = func() error {
+		defer s.server.Close()
+		return local.Close()
+	}
+	s.follow(local, session.Beginning)
 	s.Ready(ctx)
+	if err := s.server.Publish(p.Config().Places.Data); err != nil {
+		t.b.log(fmt.Errorf("no terminal can join the session of thread %s: %w", t.id, err))
+	}
 	return s, nil
 }
 
 // load returns the thread's session, which it opens or starts if need be. It is for the job that is running.
 func (t *thread) load(ctx context.Context, c choice) (*loadedSession, error) {
+	t.unloadIfEnded()
 	if err := t.checkSessionExists(); err != nil {
 		return nil, err
 	}
@@ -65,6 +62,10 @@ func (t *thread) load(ctx context.Context, c choice) (*loadedSession, error) {
 		return nil, err
 	}
 	if p != t.project.Load() { // the config has changed, and a new deny must hold in a busy thread too
+		if err := t.checkMayReload(); err != nil {
+			t.b.projects.release(p)
+			return nil, err
+		}
 		t.unload()
 	}
 	s := t.session.Load()
@@ -89,12 +90,22 @@ func (t *thread) load(ctx context.Context, c choice) (*loadedSession, error) {
 		t.session.Store(s)
 		t.b.loaded.Add(1)
 	}
-	for _, rules := range row.Limits {
+	for _, rules := range row.Limits[min(s.limits, len(row.Limits)):] {
 		if err := s.Do(ctx, session.Input{Kind: session.Limit, Rules: rules}).Failure(); err != nil {
 			return nil, err
 		}
+		s.limits++
 	}
 	return s, nil
+}
+
+// checkMayReload fails if loading the thread's own session anew would take it away from a terminal.
+func (t *thread) checkMayReload() error {
+	if s := t.session.Load(); s != nil && !s.joined() && (s.watched() || s.terminalAtWork()) {
+		return hint.With(errors.New("the config has changed, which takes a reload of this session, but a terminal is using it"),
+			"Leave it there with /quit, and send your message again.")
+	}
+	return nil
 }
 
 func explainOpenError(err error, id string) error {
@@ -109,11 +120,21 @@ func explainOpenError(err error, id string) error {
 	return err
 }
 
-// unload closes the session, with its commands, and lets another ambit open it.
+// unloadIfEnded lets go of a session that was ended from outside the bridge.
+func (t *thread) unloadIfEnded() {
+	if s := t.session.Load(); s != nil && s.ended.Load() {
+		t.unload()
+	}
+}
+
+// unload closes the thread's own session, with its commands, and lets another ambit open it.
+// It only leaves a terminal's session.
 func (t *thread) unload() {
 	if s := t.session.Swap(nil); s != nil {
+		s.unloading.Store(true)
 		t.b.log(s.close())
 		s.Wait()
+		t.joined.Store(false)
 		t.b.projects.release(t.project.Swap(nil))
 		t.b.loaded.Add(-1)
 	}

@@ -21,7 +21,7 @@ func (in invocation) share() (string, error) {
 // confirmShare takes a yes only from an approver. A share leaves the host.
 func (t *thread) confirmShare(ctx context.Context, q question.Question) (question.Answer, error) {
 	answer := question.Answer{Declined: true}
-	p := t.newPoll()
+	p := t.newPoll(q)
 	p.post.Content = "🔗 **Share this session?** The link will be posted in this thread."
 	for _, row := range q.Rows {
 		p.post.Content += "\n**" + row.Label + "** " + t.plain(row.Text, 200)

@@ -8,6 +8,7 @@ import (
 
 	"ambit/internal/session"
 	"ambit/internal/session/question"
+	"ambit/internal/ui/discord/state"
 )
 
 // answer runs j as a custom command if it is one, and otherwise as a prompt that later messages may steer.
@@ -21,6 +22,7 @@ func (t *thread) answer(ctx context.Context, s *loadedSession, j *job) (string, 
 	}
 	t.talking.Store(true)
 	defer t.talking.Store(false)
+	in.Waits = true // A terminal may have begun a turn.
 	turn := s.Begin(actor(j.Author), in)
 	if in.Kind == session.Prompt {
 		t.takeSteers(ctx, turn.ID)
@@ -69,18 +71,57 @@ func (t *thread) steer() {
 			t.steerEnded(j, err)
 			continue
 		}
-		// It waits for the next step, which a long command can put off, so its author's rights are checked again.
-		in.Steers, in.Ticket = t.turn, rand.Text()
-		t.steers.putNew(in.Ticket, j)
-		steer := s.Begin(actor(j.Author), in)
-		t.steering.Go(func() {
-			defer t.steers.remove(in.Ticket)
-			t.steerEnded(j, steer.Wait(context.Background()).Failure())
-		})
-		if steer.Taken() && open != nil {
-			open.end("↪️ Dismissed by a new message from "+mention(j.Author), supersededError{j.Author})
-		}
+		steer := t.beginSteer(s, j, in, t.turn)
+		t.steering.Go(func() { t.steerEnded(j, steer.wait(context.Background())) })
+		steer.dismiss(open)
 	}
+}
+
+// A pendingSteer is a message on its way into a running turn.
+type pendingSteer struct {
+	*session.Pending
+	t      *thread
+	author state.Person
+	ticket string
+}
+
+// beginSteer gives in a ticket. It waits for the next step, which a long command can put off, so its author's rights
+// are checked again.
+func (t *thread) beginSteer(s *loadedSession, j *job, in session.Input, turn session.TurnID) pendingSteer {
+	in.Steers, in.Ticket = turn, rand.Text()
+	t.steers.putNew(in.Ticket, j)
+	return pendingSteer{Pending: s.Begin(actor(j.Author), in), t: t, author: j.Author, ticket: in.Ticket}
+}
+
+func (p pendingSteer) wait(ctx context.Context) error {
+	defer p.t.steers.remove(p.ticket)
+	return p.Wait(ctx).Failure()
+}
+
+// dismiss ends the poll, if there is one, once the turn has taken the steer.
+func (p pendingSteer) dismiss(open *poll) {
+	if p.Taken() && open != nil {
+		open.end("↪️ Dismissed by a new message from "+mention(p.author), supersededError{p.author})
+	}
+}
+
+// steerTerminal hands j to a turn that a terminal has begun. It reports false if j needs a turn of its own.
+func (t *thread) steerTerminal(ctx context.Context, s *loadedSession, j *job) (joined bool, err error) {
+	turn := session.TurnID(s.terminalTurn.Load())
+	if _, _, custom := customOf(s, j); turn == 0 || custom || !j.steers() {
+		return false, nil
+	}
+	open := t.poll.Load()
+	in, err := t.input(ctx, s, j)
+	if err != nil {
+		return false, err
+	}
+	steer := t.beginSteer(s, j, in, turn)
+	t.b.working.Go(func() { steer.dismiss(open) })
+	if err = steer.wait(ctx); session.KindOf(err) == session.Late {
+		return false, nil
+	}
+	return true, err
 }
 
 // steerEnded forgets a job that has joined the conversation or has failed. A job that came too late for the running
@@ -109,6 +150,9 @@ func (t *thread) recheck(q question.Question) (question.Answer, error) {
 		return question.Answer{Declined: true}, nil
 	}
 	if _, err := t.confirmPrompter(j.Author); err != nil {
+		if t.joined.Load() { // A failure would leave the question open.
+			return question.Answer{Declined: true}, nil
+		}
 		return question.Answer{}, errors.New(explain(err))
 	}
 	return question.Answer{}, nil

@@ -30,6 +30,7 @@ type thread struct {
 	poll       atomic.Pointer[poll]
 	unanswered atomic.Bool
 	talking    atomic.Bool // the model is at work
+	joined     atomic.Bool // the session is a terminal's
 
 	// feeding is held while prompts are handed to the session, and guards turn.
 	feeding  sync.Mutex
@@ -151,7 +152,10 @@ func (t *thread) enqueue(j *job) (ahead int) {
 }
 
 // conversing reports whether a turn is running.
-func (t *thread) conversing() bool { return t.talking.Load() }
+func (t *thread) conversing() bool {
+	s := t.session.Load()
+	return t.talking.Load() || s != nil && s.terminalAtWork()
+}
 
 func (t *thread) work() {
 	for {
@@ -208,12 +212,20 @@ func (t *thread) clear() int {
 	return len(dropped)
 }
 
-// unloadIfIdle unloads the session if it has been idle for long.
+// unloadIfIdle unloads the session if it has been idle for long, or has ended.
 func (t *thread) unloadIfIdle() {
+	s := t.session.Load()
+	if s == nil {
+		return
+	}
+	unused := s.unused()
 	t.mu.Lock()
-	stale := !t.busy && time.Since(t.idle) > t.b.opts.IdleLife
+	if !unused {
+		t.idle = time.Now()
+	}
+	stale := !t.busy && (s.ended.Load() || unused && time.Since(t.idle) > t.b.opts.IdleLife)
 	t.mu.Unlock()
-	if s := t.session.Load(); stale && s != nil && s.unused() {
+	if stale {
 		t.enqueue(&job{do: func(context.Context) error { t.unloadIfUnused(); return nil }})
 	}
 }

@@ -130,6 +130,9 @@ func (t *thread) run(ctx context.Context, j *job) (string, error) {
 	if line, ok := j.command(); ok {
 		return "", t.shell(ctx, s, j, line)
 	}
+	if joined, err := t.steerTerminal(ctx, s, j); joined || err != nil {
+		return "", err
+	}
 	began := time.Now()
 	answer, err := t.answer(ctx, s, j)
 	if err != nil {
@@ -138,7 +141,7 @@ func (t *thread) run(ctx context.Context, j *job) (string, error) {
 	if strings.TrimSpace(answer) == "" {
 		t.out.line(session.NoAnswer)
 	}
-	t.out.line(t.footer(s.State().Status, time.Since(began)))
+	t.out.line(t.footer(s.places, s.State().Status, time.Since(began)))
 	if t.unanswered.Load() {
 		return answer, errUnanswered
 	}

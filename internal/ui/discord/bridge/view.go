@@ -190,8 +190,7 @@ func (t *thread) block(heading, language, name, text string) {
 }
 
 // footer ends a turn: project, branch, duration, context used, agent and model.
-func (t *thread) footer(s session.Status, took time.Duration) string {
-	places := t.project.Load().Config().Places
+func (t *thread) footer(places config.Places, s session.Status, took time.Duration) string {
 	facts := []string{
 		filepath.Base(places.Root), branch(places), max(took.Round(time.Second), time.Second).String(), usage(s),
 		s.Agent, s.Model,

@@ -134,6 +134,10 @@ func (t *thread) makeWorktree(ctx context.Context, who state.Person, name string
 		name = "thread-" + string(t.id)
 	}
 	return t.withGit(ctx, name, limits, func(g *gitRun) error {
+		if t.hasTerminal() {
+			return hint.Usage(hint.With(errors.New("a terminal is using this session, so it cannot move to a worktree"),
+				"Make a copy with /fork, and move that."))
+		}
 		if _, err := os.Lstat(g.tree); err == nil {
 			return &hint.UsageError{
 				Err: hint.With(fmt.Errorf("there is already a worktree %s", name), "Choose another name."),
