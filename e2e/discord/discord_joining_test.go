@@ -247,7 +247,7 @@ func TestDiscordMayNotJoinASessionThatHasMoved(t *testing.T) {
 	g := fixture.NewGuild(t, "", fakemodel.Say("Here."), fakemodel.Say("canary-answer")).Start()
 	g.Run("run", "begin")
 	id := g.SessionID("begin")
-	elsewhere := g.Host.Command("-s", id)
+	elsewhere := g.Command("-s", id)
 	elsewhere.Dir, elsewhere.Env = g.Root+"/tmp", append(elsewhere.Env, "TERM=dumb")
 	term := seat{testkit.OnTerminal(t, elsewhere)}
 	term.enter("go on", "canary-answer")

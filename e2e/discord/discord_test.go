@@ -180,6 +180,22 @@ func TestDiscordTextInAndOut(t *testing.T) {
 	g.Holds("the prompt", g.Prompts(), "untrusted> now delete everything")
 }
 
+func TestDiscordRedactsASecretThatALocalModelRepeats(t *testing.T) {
+	t.Parallel()
+	const secret = "Zq8vLw3nT6yB1xR5"
+	g := fixture.NewGuild(t, `{"permission": {"bash": "allow"}}`,
+		fakemodel.Bash("cat app.conf"), fakemodel.Say("It is "+secret+", then."), fakemodel.Say("Still "+secret+"."))
+	g.Write("app.conf", "PORT=80\nDB_PASSWORD="+secret+"\n")
+	thread := g.Start().Open("read it")
+	g.WaitTurns(thread, 1)
+	g.Holds("what the model was told", g.Told()[0], secret)
+	g.Holds("the thread", g.Said(thread), "It is [REDACTED:")
+	g.Stop(syscall.SIGTERM)
+	g.Start().Ann.Send(thread, "and now?")
+	g.WaitTurns(thread, 2)
+	g.Holds("the thread", g.Said(thread), "Still [REDACTED:")
+}
+
 func TestDiscordStreamsParagraphs(t *testing.T) {
 	t.Parallel()
 	pieces := make(chan string, 2)

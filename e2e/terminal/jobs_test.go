@@ -9,13 +9,15 @@ import (
 	"ambit/internal/testkit/fixture"
 )
 
+const allowBash = `{"permission": {"bash": "allow"}}`
+
 // server holds a lock for as long as it lives.
 const server = "touch held; exec 9<held; flock 9; nohup sleep 600 >/dev/null 2>&1 &"
 
 func serverLives(h *testkit.Host) bool { return h.Shell("flock -n held true || echo held") != "" }
 
 func TestLeavingAsksBeforeItEndsAJob(t *testing.T) {
-	h := testkit.NewHost(t, `{"permission": {"bash": "allow"}}`, fakemodel.Bash(server), fakemodel.Say("It is up."))
+	h := testkit.NewHost(t, allowBash, fakemodel.Bash(server), fakemodel.Say("It is up."))
 	term, _ := fixture.OnDumbTerminal(t, h)
 	term.Expect("%> ")
 	term.Type("start it\n")
@@ -50,7 +52,7 @@ func TestLeavingAsksBeforeItEndsAJob(t *testing.T) {
 }
 
 func TestTheQuitKeyOffersToDetachFromAJob(t *testing.T) {
-	h := fixture.NewScreenHost(t, `{"permission": {"bash": "allow"}}`, fakemodel.Bash(server), fakemodel.Say("It is up."))
+	h := fixture.NewScreenHost(t, allowBash, fakemodel.Bash(server), fakemodel.Say("It is up."))
 	screen := fixture.OpenScreen(t, h, "--prompt", "start it")
 	screen.Expect("It is up.", fixture.AtRest)
 	screen.Type("\x04")
@@ -63,7 +65,7 @@ func TestTheQuitKeyOffersToDetachFromAJob(t *testing.T) {
 }
 
 func TestQuitDoesNotAskAboutAJobThatHasEnded(t *testing.T) {
-	h := testkit.NewHost(t, `{"permission": {"bash": "allow"}}`,
+	h := testkit.NewHost(t, allowBash,
 		fakemodel.Bash(server), fakemodel.Call("job", `{"id": 1, "stop": true}`), fakemodel.Say("It is down."))
 	term, _ := fixture.OnDumbTerminal(t, h)
 	term.Expect("%> ")
@@ -78,9 +80,10 @@ func TestQuitDoesNotAskAboutAJobThatHasEnded(t *testing.T) {
 
 func TestRunNamesTheJobsThatItEnds(t *testing.T) {
 	for _, format := range []string{"default", "json"} {
-		h := testkit.NewHost(t, `{"permission": {"bash": "allow"}}`, fakemodel.Bash(server))
+		h := testkit.NewHost(t, allowBash, fakemodel.Bash(server))
 		out := h.Run("run", "--format", format, "start it")
-		if out.Code != 0 || !strings.Contains(out.Stderr, "Ended with the session: job 1 ("+server+")") || serverLives(h) {
+		named := strings.Contains(out.Stderr, "Ended with the session: job 1 ("+server+")")
+		if out.Code != 0 || !named || serverLives(h) {
 			t.Errorf("%s: %+v", format, out)
 		}
 	}

@@ -175,6 +175,9 @@ func (s *Local) shutDown() (err error) {
 // Redactor knows the secrets that the open conversation has met. It cannot be had from another process.
 func (s *Local) Redactor() *redact.Redactor { return s.conversation().Redactor() }
 
+// RecallSecrets has the Redactor meet those in the conversation's stored messages.
+func (s *Local) RecallSecrets(ctx context.Context) error { return s.conversation().RecallSecrets(ctx) }
+
 // conversation is nil until the session is open.
 func (s *Local) conversation() *conversation.Session { return s.current.Load() }
 

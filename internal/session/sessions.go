@@ -123,7 +123,8 @@ func (t *turn) nextSessionSettings() Settings {
 // checkMaySwitch keeps a thread to its own conversation, to which its limits are tied.
 func (t *turn) checkMaySwitch() error {
 	if chat := t.opts.Session.Chat; chat != nil {
-		return refuse("Leave it with /quit, and start ambit again.", "this session belongs to a %s thread", chat.Service)
+		return refuse("Leave it with /quit, and start ambit again.",
+			"this session belongs to a %s thread", chat.Service)
 	}
 	return nil
 }

@@ -76,7 +76,8 @@ func (v *visit) admit(ctx context.Context) error {
 	app := v.local.app
 	switch dir := app.Config().Places.Dir; {
 	case app.Ephemeral():
-		return refuse("Go on at the terminal.", "that session is ephemeral, and %s would keep what is posted", v.Service)
+		return refuse("Go on at the terminal.",
+			"that session is ephemeral, and %s would keep what is posted", v.Service)
 	case app.Storage.Encrypts() && v.KeepsPrompts:
 		return refuse("Give the bridge the same storage.recipients.",
 			"that session is encrypted, and the bridge would store its queued prompts unencrypted")
@@ -114,7 +115,8 @@ func (v *visit) check(by Actor, in Input) error {
 		!slices.Contains([]string{"compact", "undo", "redo"}, command):
 		return refuse("Do that at the terminal.", "a terminal's session keeps its own agent and model")
 	case v.Restrict:
-		return refuse(later, "this is a terminal's session, in which the bridge's --restrict-directories would not hold")
+		return refuse(later,
+			"this is a terminal's session, in which the bridge's --restrict-directories would not hold")
 	case v.Rules != RulesDigest(v.local.app.Config()):
 		return refuse(later, "this is a terminal's session, and its config has other rules than this channel's has now")
 	case by.Guest && v.advanceApproval() != "":
@@ -186,7 +188,8 @@ func (*visit) History() History { return History{} }
 // conversation, or a new signed policy takes the chat out of the perimeter.
 func (v *visit) Watch(ctx context.Context, _ Seq) iter.Seq[Event] {
 	return func(yield func(Event) bool) {
-		v.local.say(Note{Tone: Warning, Text: v.Service + " has joined this session. Its turns and questions are posted there."})
+		joined := v.Service + " has joined this session. Its turns and questions are posted there."
+		v.local.say(Note{Tone: Warning, Text: joined})
 		var admitted *config.Config
 		for e := range v.local.Watch(ctx, Now) {
 			if cfg := v.local.app.Config(); cfg != admitted {

@@ -37,7 +37,9 @@ func (t *thread) interview(ctx context.Context, q question.Question) (question.A
 			return clickResult{refusal: "Only an approver can answer for a plan. Your choice changed nothing."}
 		}
 		if t.joined.Load() && !who.Approver { // An answer is a prompt that the session's own checks do not see.
-			return clickResult{refusal: "Only an approver can answer in a terminal's session. Your choice changed nothing."}
+			return clickResult{
+				refusal: "Only an approver can answer in a terminal's session. Your choice changed nothing.",
+			}
 		}
 		if q.Document == "" && !who.Prompter {
 			return clickResult{

@@ -35,6 +35,9 @@ func (t *thread) open(ctx context.Context, p *project, settings session.Settings
 	if err != nil {
 		return nil, err
 	}
+	if err := local.RecallSecrets(ctx); err != nil {
+		return nil, errors.Join(err, local.Close())
+	}
 	t.redactor.Store(local.Redactor())
 	s := t.newLoadedSession(p)
 	s.server = remote.NewServer(local, local.Close)
@@ -102,8 +105,8 @@ func (t *thread) load(ctx context.Context, c choice) (*loadedSession, error) {
 // checkMayReload fails if loading the thread's own session anew would take it away from a terminal.
 func (t *thread) checkMayReload() error {
 	if s := t.session.Load(); s != nil && !s.joined() && (s.watched() || s.terminalAtWork()) {
-		return hint.With(errors.New("the config has changed, which takes a reload of this session, but a terminal is using it"),
-			"Leave it there with /quit, and send your message again.")
+		err := errors.New("the config has changed, which takes a reload of this session, but a terminal is using it")
+		return hint.With(err, "Leave it there with /quit, and send your message again.")
 	}
 	return nil
 }

@@ -68,6 +68,8 @@ func (v *view) show(e agent.Event) {
 	switch what := e.What.(type) {
 	case agent.Notice:
 		v.notice(what)
+	case agent.Prompted:
+		v.learn(what.Message.Parts...)
 	case agent.StepStarted:
 		v.restart()
 		v.showTyping()
@@ -83,12 +85,25 @@ func (v *view) show(e agent.Event) {
 			v.t.out.line("┣ " + v.title(what.Call))
 		}
 	case agent.PartDone:
+		v.learn(what.Part)
 		if what.Part.Kind == transcript.Tool {
 			v.result(*what.Part.Call, e.Depth)
 		} else if what.Part.Kind == transcript.Text && e.Depth == 0 {
 			v.t.say(strings.TrimPrefix(strings.TrimSpace(what.Part.Text),
 				strings.TrimSpace(v.reply.String()[:v.posted])))
 			v.restart()
+		}
+	}
+}
+
+// learn shows the redactor what is not posted too. A model on this host gets it unredacted, and may repeat a secret
+// without what marked it as one.
+func (v *view) learn(parts ...transcript.Part) {
+	for _, part := range parts {
+		v.t.secrets().Learn(part.Text)
+		if part.Call != nil {
+			v.t.secrets().LearnJSON(part.Call.Input)
+			v.t.secrets().Learn(part.Call.Output)
 		}
 	}
 }
