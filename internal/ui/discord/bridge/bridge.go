@@ -19,6 +19,7 @@ import (
 	"maps"
 	"path/filepath"
 	"reflect"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
@@ -46,6 +47,9 @@ const (
 	shutdownGrace = 10 * time.Second // for what is still to be posted at shutdown
 	remembered    = 7 * 24 * time.Hour
 )
+
+// gcPercent is below Go's default. The bridge mostly waits, with many sessions loaded, so memory matters more than CPU.
+const gcPercent = 40
 
 // Options say how the bridge runs.
 type Options struct {
@@ -95,6 +99,9 @@ func Run(ctx context.Context, cfg *config.Config, opts Options) (err error) {
 		return err
 	}
 	defer lock.Unlock()
+	if opts.App.Getenv("GOGC") == "" {
+		defer debug.SetGCPercent(debug.SetGCPercent(gcPercent))
+	}
 	b := &Bridge{opts: opts, offDisk: offDisk(cfg), began: time.Now(), slots: make(chan struct{}, opts.MaxSessions)}
 	if b.redactor, err = configured.Redactor(cfg, opts.App.Getenv); err != nil {
 		return err
