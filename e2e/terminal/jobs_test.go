@@ -22,7 +22,8 @@ func TestLeavingAsksBeforeItEndsAJob(t *testing.T) {
 	term.Expect("%> ")
 	term.Type("start it\n")
 	term.Expect("It is up.")
-	if told := h.Told()[0]; !strings.Contains(told, "ends when the session does") || !strings.Contains(told, "systemd") {
+	told := h.Told()[0]
+	if !strings.Contains(told, "ends when the session does") || !strings.Contains(told, "systemd") {
 		t.Errorf("the model was told: %s", told)
 	}
 	leave := func(keys, answer string) {
