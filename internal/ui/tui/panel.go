@@ -85,6 +85,16 @@ func (m *model) closePanel(p *panel, o outcome) tea.Cmd {
 	return m.tick()
 }
 
+// withdraw takes down a question that has closed elsewhere. A half-typed password keeps its panel, or the rest of it
+// would go into the draft, and from there to the model.
+func (m *model) withdraw(p *panel) tea.Cmd {
+	if p.secret() && (p.field.Value() != "" || p.dropped) {
+		p.title, p.interrupts = "This is no longer asked. Enter or Esc drops what you have typed.", false
+		return nil
+	}
+	return m.closePanel(p, outcome{cancelled: true})
+}
+
 // askForWords opens a field in place, so that the very next key lands in it.
 func (p *panel) askForWords(picked []int) { p.field, p.picked = editor.New(nil), picked }
 

@@ -32,7 +32,7 @@ func (u *ui) ask(ctx context.Context, q question.Question) (question.Answer, err
 	case o := <-p.done:
 		return answerOf(q, p, o), nil
 	case <-ctx.Done():
-		u.send(change(func(m *model) tea.Cmd { return m.closePanel(p, outcome{cancelled: true}) }))
+		u.send(change(func(m *model) tea.Cmd { return m.withdraw(p) }))
 		return question.Answer{}, ctx.Err()
 	}
 }
