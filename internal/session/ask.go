@@ -19,7 +19,7 @@ func (s *Local) ask(ctx context.Context, q question.Question) (question.Answer, 
 	if err := ctx.Err(); err != nil {
 		return question.Answer{}, err
 	}
-	open := &openQuestion{Question: q, ctx: ctx, answer: make(chan question.Answer, 1)}
+	open := &openQuestion{Question: q.Spelt(), ctx: ctx, answer: make(chan question.Answer, 1)}
 	s.do(func() {
 		s.lastQuestion++
 		open.ID = s.lastQuestion

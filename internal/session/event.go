@@ -1,6 +1,7 @@
 package session
 
 import (
+	"slices"
 	"strings"
 
 	"ambit/internal/agent"
@@ -8,6 +9,7 @@ import (
 	"ambit/internal/host/sandbox"
 	"ambit/internal/host/undo"
 	"ambit/internal/session/question"
+	"ambit/internal/text/printable"
 )
 
 // A Seq is an event's number. Numbers rise, and may have gaps.
@@ -137,6 +139,16 @@ type Note struct {
 	Rows  [][2]string // a name and what there is to say of it
 	Diff  string
 	Link  string // on a line of its own that is never broken, so that it can be clicked or copied
+}
+
+// spelt is as question.Question.Spelt, because a note can say what the menu that follows it is about.
+func (n Note) spelt() Note {
+	n.Title, n.Text, n.Diff = printable.Bytes(n.Title), printable.Bytes(n.Text), printable.Bytes(n.Diff)
+	n.Rows = slices.Clone(n.Rows)
+	for i, row := range n.Rows {
+		n.Rows[i] = [2]string{printable.Bytes(row[0]), printable.Bytes(row[1])}
+	}
+	return n
 }
 
 // A Tone colours a Note.

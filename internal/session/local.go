@@ -62,6 +62,7 @@ type Local struct {
 
 	current atomic.Pointer[conversation.Session]
 	history history
+	unread  atomic.Bool // no watcher has shown the last urgent notice
 	// reporting is held from reading a status to sending it, so that an old status never follows a newer one.
 	reporting sync.Mutex
 
@@ -183,7 +184,7 @@ func (s *Local) conversation() *conversation.Session { return s.current.Load() }
 
 func (s *Local) emit(e Event) { s.stream.add(e, nil) }
 
-func (s *Local) say(n Note) { s.emit(Event{Note: &n}) }
+func (s *Local) say(n Note) { s.emit(Event{Note: new(n.spelt())}) }
 
 // nameOf returns the actor's name for the audit log.
 func (s *Local) nameOf(by Actor) string {

@@ -16,10 +16,7 @@ func (s *Local) relay(e agent.Event) {
 	switch what := e.What.(type) {
 	case agent.Notice:
 		if what.Urgent {
-			unseen, shown := context.WithTimeout(s.life, urgentTimeout)
-			defer shown()
-			s.stream.add(Event{Agent: &e}, shown)
-			<-unseen.Done()
+			s.relayUrgent(e)
 			return
 		}
 	case agent.Prompted:
@@ -28,6 +25,21 @@ func (s *Local) relay(e agent.Event) {
 		s.report()
 	}
 	s.emit(Event{Agent: &e})
+}
+
+// relayUrgent does not wait while an earlier notice is still unseen. Otherwise a session that nobody reads would
+// pause for each subagent that has another model.
+func (s *Local) relayUrgent(e agent.Event) {
+	unseen, shown := context.WithTimeout(s.life, urgentTimeout)
+	defer shown()
+	unread := s.unread.Swap(true)
+	s.stream.add(Event{Agent: &e}, func() {
+		s.unread.Store(false)
+		shown()
+	})
+	if !unread {
+		<-unseen.Done()
+	}
 }
 
 // report sends a Status event if the status has changed.

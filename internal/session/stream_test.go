@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"ambit/internal/agent"
 	"ambit/internal/model"
@@ -55,5 +56,17 @@ func TestAnUrgentNoticeIsShownBeforeWorkGoesOn(t *testing.T) {
 		}
 		<-wentOn
 		<-wentOn // The watcher never finishes with the second notice, and the work still goes on.
+	})
+}
+
+func TestASessionThatNobodyReadsPausesOnlyOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, began := newLocal(Options{}), time.Now() // The clock of this bubble is not the real one.
+		for range 5 {
+			s.relay(agent.Event{What: agent.Notice{Text: "off this host", Urgent: true}})
+		}
+		if paused := time.Since(began); paused != urgentTimeout {
+			t.Errorf("the work paused for %s", paused)
+		}
 	})
 }

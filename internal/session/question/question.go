@@ -11,6 +11,7 @@ import (
 	"slices"
 
 	"ambit/internal/host/gate"
+	"ambit/internal/text/printable"
 )
 
 // An ID names a question within its session.
@@ -85,6 +86,22 @@ const (
 	Deny       Choice = "deny"
 	ReadFirst  Choice = "read"
 )
+
+// Spelt returns q with the bytes that are not UTF-8 spelt out, so that it means the same after a trip through JSON.
+func (q Question) Spelt() Question {
+	q.Rows, q.Options = slices.Clone(q.Rows), slices.Clone(q.Options)
+	texts := []*string{&q.Title, &q.Header, &q.Guard, &q.Subject, &q.Diff, &q.Document, &q.Example, &q.Agent}
+	for i := range q.Rows {
+		texts = append(texts, &q.Rows[i].Text)
+	}
+	for i := range q.Options {
+		texts = append(texts, &q.Options[i].Label, &q.Options[i].Detail)
+	}
+	for _, text := range texts {
+		*text = printable.Bytes(*text)
+	}
+	return q
+}
 
 // Heading is an approval's title with its agent and guard, for a front end that has one line for them all.
 func (q Question) Heading() string {

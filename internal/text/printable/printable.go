@@ -25,6 +25,9 @@ func Exact(s string) string {
 // Line is Exact for text that must stay on one line.
 func Line(s string) string { return escape(s, hidden) }
 
+// Bytes spells out only the bytes that are not UTF-8. It is for text that goes into JSON, which makes them all alike.
+func Bytes(s string) string { return escape(s, func(rune) bool { return false }) }
+
 func controlsTerminal(r rune) bool {
 	return unicode.IsControl(r) || r > unicode.MaxLatin1 && unicode.In(r, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
 }
