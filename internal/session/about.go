@@ -52,5 +52,13 @@ func (s *Local) Challenge(secret []byte) ([]byte, error) {
 	return s.app.Storage.Challenge(secret)
 }
 
+// News returns a reader of the machine's own warnings from now on. They hold none of a conversation's content.
+func (s *Local) News() func() []string {
+	if s.conversation() == nil {
+		return func() []string { return nil }
+	}
+	return s.app.News()
+}
+
 // Done is closed when the session has quit and all its turns have ended. It must still be closed.
 func (s *Local) Done() <-chan struct{} { return s.drained }

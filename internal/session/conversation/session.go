@@ -14,6 +14,7 @@ import (
 	"ambit/internal/host"
 	"ambit/internal/mcp"
 	"ambit/internal/policy"
+	"ambit/internal/record"
 	"ambit/internal/record/store"
 	"ambit/internal/redact"
 	"ambit/internal/text/hint"
@@ -79,6 +80,11 @@ func (a *App) Start(ctx context.Context, opts SessionOptions) (*Session, error) 
 	s.host.FitWindow(s.Model().Window)
 	s.measure()
 	s.warn()
+	if opts.Chat == nil { // They are for the host's operator.
+		for _, text := range record.TakeUntold(a.Config().Places.Data) {
+			s.events.notice(text)
+		}
+	}
 	if !resumed || opts.Fork {
 		s.share.BeginNew()
 	}

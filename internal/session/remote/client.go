@@ -113,7 +113,7 @@ func (c *Client) Submit(by session.Actor, in session.Input) (session.TurnID, err
 
 // Answer implements session.Session. An answer that is a failure leaves the question open.
 func (c *Client) Answer(by session.Actor, id question.ID, a question.Answer) error {
-	_, err := c.call(request{Op: opAnswer, By: by, Question: id, Answer: a})
+	_, err := c.call(request{Op: opAnswer, By: by, Question: id, Answer: a, Typed: []byte(a.Text)})
 	return err
 }
 

@@ -21,6 +21,8 @@ import (
 	"net"
 	"sync"
 
+	"github.com/dustin/go-humanize/english"
+
 	"ambit/internal/session"
 	"ambit/internal/session/question"
 )
@@ -64,6 +66,15 @@ type Farewell struct {
 	InThread bool           // it belongs to a chat, which decides how long it stays live
 	Err      *session.Error `json:",omitempty"` // from closing it
 	Warnings []string       `json:",omitempty"`
+	Jobs     int            `json:",omitempty"` // how many background jobs ended with it
+}
+
+// JobsEnded says what became of the background jobs, or is "". It has none of their text, so it needs no key.
+func (f Farewell) JobsEnded() string {
+	if f.Jobs == 0 {
+		return ""
+	}
+	return english.Plural(f.Jobs, "background job", "") + " ended with the session."
 }
 
 // A greeting is the server's first line.
@@ -108,6 +119,8 @@ type request struct {
 	Proof    []byte          `json:",omitzero"`
 	Visitor  session.Visitor `json:",omitzero"`
 	End      bool            `json:",omitzero"`
+	// Typed is the Text of Answer as bytes, because a password need not be UTF-8.
+	Typed []byte `json:",omitzero"`
 }
 
 // A reply has the ID of its request. A watch gets one for each event, and then one with none.

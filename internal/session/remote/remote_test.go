@@ -31,6 +31,7 @@ func (s *stub) Watch(context.Context, session.Seq) iter.Seq[session.Event] {
 
 func (s *stub) Answer(session.Actor, question.ID, question.Answer) error {
 	s.answered++
+	s.state.Questions = nil
 	return nil
 }
 
@@ -64,18 +65,35 @@ func TestOnlyWhatAClientHasDoneCounts(t *testing.T) {
 	})
 }
 
+// detached returns the keeper of a session whose last client has just left.
+func detached(t *testing.T, state session.State) *keeper {
+	k := &keeper{Server: NewServer(&stub{state: state}, nil), news: func() func() []string { return nil }}
+	k.socket = &socket{path: t.TempDir()}
+	k.left <- struct{}{}
+	return k
+}
+
+func TestAMenuThatWasLeftOpenKeepsNoSessionLive(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		k := detached(t, session.State{Questions: []question.Question{{ID: 1, ForTerminal: true}}})
+		ctx, cancel := context.WithTimeout(t.Context(), 3*IdleLife)
+		defer cancel()
+		if k.wait(ctx, nil); ctx.Err() != nil {
+			t.Error("the session did not end")
+		}
+	})
+}
+
 func TestADetachedSessionEndsOnlyWhenItHasNothingToDo(t *testing.T) {
 	const patience = 3 * IdleLife
 	for want, state := range map[Activity]session.State{
 		Idle: {}, Running: {Turns: []session.Turn{{ID: 2}}}, Waiting: {Questions: []question.Question{{ID: 1}}},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			k := &keeper{Server: NewServer(&stub{state: state}, nil)}
-			k.socket = &socket{path: t.TempDir()}
+			k := detached(t, state)
 			ctx, cancel := context.WithTimeout(t.Context(), patience)
 			defer cancel()
 			began := time.Now() // The clock of this bubble is not the real one.
-			k.left <- struct{}{}
 			k.wait(ctx, nil)
 			life := patience
 			if want == Idle {

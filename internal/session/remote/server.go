@@ -1,6 +1,7 @@
 package remote
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/subtle"
@@ -37,6 +38,10 @@ type Server struct {
 	left    chan struct{} // gets a token when a client has gone
 	serving sync.WaitGroup
 
+	ending   sync.Once
+	farewell Farewell
+	withdraw func() // takes back what was left for the next start; it may be nil
+
 	mu       sync.Mutex
 	socket   *socket
 	conns    map[net.Conn]bool
@@ -45,7 +50,7 @@ type Server struct {
 }
 
 // NewServer returns a server with no socket yet. It calls stop for `ambit session stop`. That function must end the
-// session, return when it has, and be safe to call again. It must not wait for the server's Close.
+// session, and return when it has. It must not wait for the server's Close.
 func NewServer(source Source, stop func() error) *Server {
 	return &Server{source: source, stop: stop, left: make(chan struct{}, 1), conns: map[net.Conn]bool{}}
 }
@@ -104,11 +109,28 @@ func (s *Server) start(conn net.Conn, inherited bool) {
 	})
 }
 
+// end ends the session. What there is to say of that waits for the next start, because nobody may be there to hear it.
 func (s *Server) end() Farewell {
-	err := s.stop()
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return Farewell{Ended: true, Err: session.Describe(err), Warnings: s.warnings}
+	s.ending.Do(func() {
+		jobs := s.source.About().Jobs
+		err := s.stop()
+		s.mu.Lock()
+		s.farewell = Farewell{Ended: true, Err: session.Describe(err), Warnings: s.warnings, Jobs: jobs}
+		s.mu.Unlock()
+		if s.keeper != nil {
+			s.withdraw = s.keeper.keepUntold(s.farewell)
+		}
+	})
+	return s.farewell
+}
+
+// endAndTell is end for a client who will show the result.
+func (s *Server) endAndTell() Farewell {
+	farewell := s.end()
+	if s.withdraw != nil {
+		s.withdraw()
+	}
+	return farewell
 }
 
 // A peer is the server's side of one connection.
@@ -174,7 +196,7 @@ func (p *peer) serve() {
 		}
 		switch {
 		case r.Op == opStop:
-			p.reply(r, reply{Farewell: p.server.end()}, nil)
+			p.reply(r, reply{Farewell: p.server.endAndTell()}, nil)
 		case r.Op == opProve && subtle.ConstantTimeCompare(r.Proof, p.proof) == 1:
 			p.proof = nil
 			p.reply(r, reply{Info: new(p.server.info())}, nil)
@@ -227,6 +249,7 @@ func (p *peer) perform(r request) (result reply, err error) {
 	case opSubmit:
 		result.Turn, err = source.Submit(r.By, r.Input)
 	case opAnswer:
+		r.Answer.Text = cmp.Or(string(r.Typed), r.Answer.Text)
 		if r.Answer.Err() == nil { // One client's want of an answer does not close the question for the others.
 			err = source.Answer(r.By, r.Question, r.Answer)
 		}
@@ -239,7 +262,11 @@ func (p *peer) perform(r request) (result reply, err error) {
 	case opLeave:
 		p.part()
 		result.Farewell.InThread = keeper == nil
-		if keeper != nil && (keeper.quit() || keeper.endsOnLeave(r.End)) {
+		switch {
+		case keeper == nil:
+		case keeper.quit():
+			result.Farewell = p.server.endAndTell()
+		case keeper.endsOnLeave(r.End): // The terminal may have hung up.
 			result.Farewell = p.server.end()
 		}
 	case opCheckDetach:

@@ -137,6 +137,9 @@ func (c *cli) stopSession(id string) error {
 		c.warn(text)
 	}
 	fmt.Fprintf(c.stdout, "Stopped session %s.\n", printable.Line(id))
+	if text := farewell.JobsEnded(); text != "" {
+		fmt.Fprintln(c.stdout, text)
+	}
 	return cmp.Or(failureOf(farewell), c.recordEvent("stop session", id))
 }
 
