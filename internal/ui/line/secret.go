@@ -56,5 +56,26 @@ func ReadSecret(ctx context.Context, tty *os.File, out io.Writer, prompt string)
 			return string(secret), nil
 		}
 	}
+	if hasUnfinishedLine(fd, masked) {
+		return "", halfTypedError{ctx.Err()}
+	}
 	return "", ctx.Err()
+}
+
+// A halfTypedError says that a read ended while somebody was typing a secret.
+type halfTypedError struct{ error }
+
+func (e halfTypedError) Unwrap() error { return e.error }
+
+// hasUnfinishedLine turns off line editing, which makes such a line readable. The caller restores the mode.
+func hasUnfinishedLine(fd int, mode unix.Termios) bool {
+	mode.Lflag &^= unix.ICANON
+	mode.Cc[unix.VMIN], mode.Cc[unix.VTIME] = 1, 0
+	if unix.IoctlSetTermios(fd, setTermios, &mode) != nil {
+		return false
+	}
+	var ready unix.FdSet
+	ready.Set(fd)
+	n, err := unix.Select(fd+1, &ready, nil, nil, &unix.Timeval{})
+	return err == nil && n > 0
 }

@@ -2,4 +2,4 @@ package line
 
 import "golang.org/x/sys/unix"
 
-const getTermios, flushAndSetTermios = unix.TIOCGETA, unix.TIOCSETAF
+const getTermios, setTermios, flushAndSetTermios = unix.TIOCGETA, unix.TIOCSETA, unix.TIOCSETAF

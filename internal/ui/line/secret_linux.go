@@ -2,4 +2,4 @@ package line
 
 import "golang.org/x/sys/unix"
 
-const getTermios, flushAndSetTermios = unix.TCGETS, unix.TCSETSF
+const getTermios, setTermios, flushAndSetTermios = unix.TCGETS, unix.TCSETS, unix.TCSETSF

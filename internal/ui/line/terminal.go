@@ -30,6 +30,7 @@ type Terminal struct {
 
 	detaches bool // "/detach" is no answer, but a command
 	hungUp   atomic.Bool
+	dropLine atomic.Bool // the next line is the rest of a secret that is no longer asked for
 }
 
 // OpenTerminal returns nil if this process has no terminal, or runs in its background.
@@ -61,6 +62,9 @@ func (t *Terminal) ReadLine(ctx context.Context, prompt string) (string, error) 
 	if t.detaches && session.IsDetach(line) {
 		return "", remote.ErrDetached
 	}
+	if t.dropLine.Swap(false) {
+		return t.ReadLine(ctx, prompt)
+	}
 	return strings.TrimRight(line, "\r\n"), nil
 }
 
@@ -91,6 +95,10 @@ func (t *Terminal) endReadsWith(ctx context.Context) (release func()) {
 
 // noLine returns the error for a read that has failed with err.
 func (t *Terminal) noLine(ctx context.Context, err error) error {
+	if errors.As(err, new(halfTypedError)) {
+		t.dropLine.Store(true)
+		fmt.Fprintln(t.tty, "That is no longer asked. Press Enter: the rest of this line is dropped.")
+	}
 	if errors.Is(err, unix.EIO) {
 		t.hungUp.Store(true)
 	}
@@ -227,6 +235,7 @@ func option(field string, count int) (index int, ok bool) {
 }
 
 func (t *Terminal) password(ctx context.Context, q question.Question) (question.Answer, error) {
+	t.dropLine.Store(false) // What is typed here is unseen too, and goes only to the command.
 	t.in.Reset(t.tty)
 	s, bar := t.style, t.style.Red("! ")
 	lines := []string{s.Bold("This command asks for a password, which goes to it alone. Ctrl-D refuses.")}
