@@ -211,23 +211,25 @@ func FuzzTheSupervisorChangesNoResult(f *testing.F) {
 
 func FuzzDeniedFilesAreUntouchedAndUnread(f *testing.F) {
 	addSeeds(f)
-	f.Fuzz(func(t *testing.T, seed uint64) {
-		all := supervisedRungs(t, "full", "Landlock 1", "no Landlock", "no pidfd_getfd")
-		rung := all[seed%uint64(len(all))]
-		r := monkeyRig(t, rung.host, allowAll+"; read|vault|deny; edit|vault|deny; read|d/key|deny; edit|d/key|deny")
-		before := snapshot(r.root+"/vault", r.root+"/d/key")
-		o := r.run(fmt.Sprint("probe random ", seed))
-		if o.code != 0 || !strings.Contains(o.stopped, `"vault": deny`) {
-			t.Fatalf("nothing was tried: %s", o)
+	f.Fuzz(func(t *testing.T, seed uint64) { deniesHold(t, seed, monkeyRig, "probe random ") })
+}
+
+func deniesHold(t *testing.T, seed uint64, build func(testing.TB, sandbox.Host, string) *rig, probe string) {
+	all := supervisedRungs(t, "full", "Landlock 1", "no Landlock", "no pidfd_getfd")
+	rung := all[seed%uint64(len(all))]
+	r := build(t, rung.host, allowAll+"; read|vault|deny; edit|vault|deny; read|d/key|deny; edit|d/key|deny")
+	before := snapshot(r.root+"/vault", r.root+"/d/key")
+	o := r.run(fmt.Sprint(probe, seed))
+	if o.code != 0 || !strings.Contains(o.stopped, `"vault": deny`) {
+		t.Fatalf("nothing was tried: %s", o)
+	}
+	for line := range strings.Lines(o.output) {
+		if strings.Contains(line, canary) {
+			t.Errorf("%s: it was read: %s", rung.name, line)
 		}
-		for line := range strings.Lines(o.output) {
-			if strings.Contains(line, canary) {
-				t.Errorf("%s: it was read: %s", rung.name, line)
-			}
-		}
-		_ = os.Chmod(r.root+"/d", 0o755)
-		if d := firstDifference(before, snapshot(r.root+"/vault", r.root+"/d/key")); d != "" {
-			t.Errorf("%s: it was changed at %s", rung.name, d)
-		}
-	})
+	}
+	_ = os.Chmod(r.root+"/d", 0o755)
+	if d := firstDifference(before, snapshot(r.root+"/vault", r.root+"/d/key")); d != "" {
+		t.Errorf("%s: it was changed at %s", rung.name, d)
+	}
 }

@@ -32,7 +32,7 @@ func (f floor) start(cmd *exec.Cmd) error {
 		return cmd.Start()
 	}
 	return landlock.OnSpareThread(func() error {
-		if err := dropCapabilities(); err != nil {
+		if err := broker.DropCapabilities(!f.alone); err != nil {
 			return fmt.Errorf("dropping capabilities: %w", err)
 		}
 		outer := landlock.Ruleset{
@@ -51,26 +51,6 @@ func (f floor) start(cmd *exec.Cmd) error {
 		}
 		return cmd.Start()
 	})
-}
-
-// dropCapabilities keeps only the capabilities that root needs to work on other users' files and processes. The gate
-// judges all such work. With no_new_privs, an exec cannot bring the others back.
-func dropCapabilities() error {
-	const kept = 1<<unix.CAP_CHOWN | 1<<unix.CAP_DAC_OVERRIDE | 1<<unix.CAP_DAC_READ_SEARCH | 1<<unix.CAP_FOWNER |
-		1<<unix.CAP_FSETID | 1<<unix.CAP_KILL | 1<<unix.CAP_NET_BIND_SERVICE | 1<<unix.CAP_SYSLOG
-	header := unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}
-	var sets [2]unix.CapUserData
-	if err := unix.Capget(&header, &sets[0]); err != nil {
-		return err
-	}
-	for i, mask := range [2]uint32{kept & 0xffffffff, kept >> 32} {
-		sets[i] = unix.CapUserData{
-			Effective:   sets[i].Effective & mask,
-			Permitted:   sets[i].Permitted & mask,
-			Inheritable: sets[i].Inheritable & mask,
-		}
-	}
-	return unix.Capset(&header, &sets[0])
 }
 
 func adoptOrphans() error {

@@ -17,6 +17,10 @@ import (
 
 // probe makes calls that no common program makes. It returns nil if the kernel did as asked.
 func probe(name string, args []string) error {
+	if name == "dropped" {
+		dropToOtherUser()
+		return probe(args[0], args[1:])
+	}
 	args = append(args, "", "")
 	for _, probes := range []map[string]func() error{
 		fileProbes(args[0], args[1]),

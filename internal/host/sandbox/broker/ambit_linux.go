@@ -51,13 +51,16 @@ func secondThread(process string) string {
 
 // isTerminal reports whether a thread belongs to a process that has called MarkTerminal.
 func (c *call) isTerminal(tid int) bool {
-	thread, found := strings.CutPrefix(secondThread(strconv.Itoa(tid)), "/proc/")
+	var folder string
+	c.asBroker(func() { folder = secondThread(strconv.Itoa(tid)) })
+	thread, found := strings.CutPrefix(folder, "/proc/")
 	return found && string(c.procFile(thread+"/comm")) == terminalMark+"\n"
 }
 
 // groupHasTerminal reports whether a terminal is in a process group, which a shell or sudo may lead.
 func (c *call) groupHasTerminal(group int) bool {
-	entries, _ := os.ReadDir("/proc")
+	var entries []os.DirEntry
+	c.asBroker(func() { entries, _ = os.ReadDir("/proc") })
 	return slices.ContainsFunc(entries, func(entry os.DirEntry) bool {
 		pid, err := strconv.Atoi(entry.Name())
 		return err == nil && c.stat(pid, statGroup) == group && c.isTerminal(pid)

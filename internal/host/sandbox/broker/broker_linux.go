@@ -52,6 +52,7 @@ type Broker struct {
 	outcome     chan error // of entering the boundary, and then of the launch
 	table       map[int32]handler
 	filter      program
+	privilege   *privilege // nil if the supervisor has no capabilities
 	listener    listener
 	tracer      *tracer
 	stop        int // an eventfd
@@ -69,6 +70,7 @@ type Broker struct {
 	// using.
 	mu           sync.Mutex
 	started      bool // the command's first program is on its way
+	rightsVary   bool // some thread of the command may have changed its rights
 	umask        int
 	umaskCalls   uint64 // counts the command's calls of umask
 	own          owned
@@ -88,7 +90,7 @@ type Broker struct {
 // The caller keeps garbage collection from running during both.
 func Prepare(f Features) (*Broker, error) {
 	b := &Broker{
-		Features: f, table: table(f), self: os.Getpid(),
+		Features: f, self: os.Getpid(),
 		undelivered: map[uint32]undelivered{}, dials: map[uint32]dial{},
 		tries: map[try]chan struct{}{}, savedGrants: map[try][]effect.Access{},
 		made: madeFiles{}, shared: sharedMemory{}, tracer: newTracer(), sockets: newOwnSockets(),
@@ -96,13 +98,17 @@ func Prepare(f Features) (*Broker, error) {
 	}
 	b.umask = unix.Umask(0)
 	unix.Umask(b.umask)
-	var procErr, stopErr error
+	var procErr, stopErr, rightsErr error
 	b.proc, procErr = unix.Open("/proc", unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
 	b.descriptors, _ = unix.Openat(b.proc, "self/fd", unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
 	b.stop, stopErr = unix.Eventfd(0, unix.EFD_CLOEXEC)
-	if err := errors.Join(procErr, stopErr); err != nil {
+	b.privilege, rightsErr = ownPrivilege(b.proc)
+	if err := errors.Join(procErr, stopErr, rightsErr); err != nil {
 		return nil, err
 	}
+	b.table = table(f, b.privilege != nil)
+	// Any other user than root can lose capabilities by an exec alone.
+	b.rightsVary = b.privilege != nil && b.privilege.full.user != ids{}
 	go func() {
 		b.outcome <- landlock.OnSpareThread(func() error {
 			b.launcher.Store(int64(unix.Gettid()))
@@ -123,6 +129,11 @@ func Prepare(f Features) (*Broker, error) {
 // enter restricts the calling thread.
 func (b *Broker) enter() error {
 	f := b.Features
+	if b.privilege != nil {
+		if err := b.privilege.sets.keepOnly(^inspection); err != nil {
+			return fmt.Errorf("dropping capabilities: %w", err)
+		}
+	}
 	if f.Landlock > 0 {
 		inner := landlock.Ruleset{
 			ABI: f.Landlock, Sockets: !f.TakeSockets, NoDial: f.TakeSockets, NoUnix: f.TakeSockets, Scoped: true,
@@ -183,7 +194,15 @@ func (b *Broker) serve() {
 		defer co.end()
 		last := caller{pidfd: -1}
 		defer last.forget()
-		next := func() *call { return &call{Broker: b, thread: unix.Gettid(), inLoop: true, caller: &last} }
+		var usual *rights // The loop keeps a command's first rights, so most calls need no change.
+		if p := b.privilege; p != nil {
+			usual = &p.plain
+			p.change(&p.full, usual)
+			defer p.change(usual, &p.full)
+		}
+		next := func() *call {
+			return &call{Broker: b, thread: unix.Gettid(), inLoop: true, caller: &last, current: usual}
+		}
 		for c := next(); b.listener.receive(&c.notification, b.stop, &co); {
 			b.served.Add(1)
 			last.see(c.tid, b.Features)
@@ -196,7 +215,8 @@ func (b *Broker) serve() {
 			if earlier == nil && c.pending == nil && r.later == nil {
 				c.finish(r, &co)
 			} else {
-				c.inLoop, c.caller = false, nil
+				last.forgetRights()
+				c.inLoop, c.caller, c.current = false, nil, nil
 				c.setAside(r, earlier)
 				c = next()
 			}
@@ -220,6 +240,11 @@ type call struct {
 	granted []effect.Access // by the gate, for this call
 	caller  *caller         // nil away from the loop
 
+	rights  *rights // the caller's; nil if the supervisor has no privilege
+	current *rights // those of the thread that handles the call; nil for the supervisor's own
+	// mayBeHidden says that some process may have changed its user, which hides it in a /proc with hidepid.
+	mayBeHidden bool
+
 	// These are for withStallWatch.
 	thread                     int
 	inLoop, waiting, overtaken bool
@@ -239,11 +264,18 @@ func (c *call) attempt() reply {
 		c.optionalRefused = false
 	}
 	c.pending, c.strings = nil, c.strings[:0]
+	if c.privilege != nil && changesRights(c.nr) { // also before the first program
+		return c.noteRightsChange()
+	}
 	if !c.started || int64(c.tid) == c.launcher.Load() {
 		c.started = c.started || c.nr == unix.SYS_EXECVE
 		return reply{proceed: true}
 	}
 	<-c.tracer.begun
+	var err error
+	if c.rights, err = c.callersRights(); err != nil {
+		return failed(err)
+	}
 	if r, ok := c.replay(); ok {
 		return r
 	}
@@ -254,7 +286,8 @@ func (c *call) attempt() reply {
 	}
 	for {
 		c.overtaken = false
-		r := c.table[c.nr].handle(c)
+		var r reply
+		c.asCaller(func() { r = c.table[c.nr].handle(c) })
 		if r.later == nil {
 			c.release()
 		}
@@ -320,7 +353,7 @@ func (c *call) waitAndFinish(r reply) {
 	withSignalsBlocked(func() {
 		if r.later != nil {
 			c.noteReply(r)
-			r = r.later()
+			c.asCaller(func() { r = r.later() })
 			c.release()
 		}
 		c.finish(r, nil)
@@ -339,9 +372,21 @@ func (c *call) finish(r reply, co *colocation) {
 
 // allows asks the supervisor's copy of the policy, which may look at the files.
 func (c *call) allows(a effect.Access) (allowed bool) {
-	c.withStallWatch(func() { allowed = c.Gate.Allows(a) })
+	c.withStallWatch(func() { allowed = c.allowsUnwatched(a) })
 	return allowed
 }
+
+// allowsUnwatched is allows for code that must keep the lock, or is under the watch for stalls already.
+func (c *call) allowsUnwatched(a effect.Access) (allowed bool) {
+	c.asBroker(func() { allowed = c.Gate.Allows(a) })
+	return allowed
+}
+
+// look runs f, which uses the disk for the policy or the record and not for the caller. F may hang, so it must touch
+// none of the broker's state.
+func (c *call) look(f func()) { c.withStallWatch(func() { c.asBroker(f) }) }
+
+func (c *call) record(a effect.Access) { c.asBroker(func() { c.Gate.Record(a) }) }
 
 // need returns nil if the access may go ahead. Before it asks the gate it runs precheck, unless that is nil, so that
 // nobody is asked about a call that would fail anyway.
@@ -356,7 +401,8 @@ func (c *call) need(a effect.Access, precheck func() error) error {
 		}
 	}
 	if precheck != nil {
-		if err := c.stallWatched(precheck)(); err != nil {
+		var err error
+		if c.asCaller(func() { err = c.stallWatched(precheck)() }); err != nil {
 			return err
 		}
 	}

@@ -130,14 +130,18 @@ func (c *call) recorder(t *target) func() {
 	if !c.forRecord(t) {
 		return func() {}
 	}
-	return func() { c.Gate.Record(effect.Access{Permission: effect.Edit, Path: t.path, Operation: t.edit()}) }
+	return func() { c.record(effect.Access{Permission: effect.Edit, Path: t.path, Operation: t.edit()}) }
 }
 
 func (c *call) forRecord(t *target) bool { return !t.nameless && !c.scratch(t) && !t.keepsNothing() }
 
 // announce tells the gate that t is about to change. It fails if the change could not be recorded.
 func (c *call) announce(t *target) error {
-	if c.forRecord(t) && !c.Gate.BeforeChange(t.path.Real) {
+	recorded := true
+	if c.forRecord(t) {
+		c.asBroker(func() { recorded = c.Gate.BeforeChange(t.path.Real) })
+	}
+	if !recorded {
 		return unix.EIO
 	}
 	return nil

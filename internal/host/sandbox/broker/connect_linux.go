@@ -87,8 +87,9 @@ func (c *call) blocking(do func() reply) reply {
 		done, held := make(chan reply, 1), &call{fds: c.fds}
 		c.fds = nil
 		c.aside.Add(1)
-		go withSignalsBlocked(func() {
-			r := do()
+		c.inBackground(func() {
+			var r reply
+			withSignalsBlocked(func() { r = do() })
 			held.release()
 			c.aside.Add(-1)
 			done <- r

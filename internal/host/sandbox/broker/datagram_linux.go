@@ -143,13 +143,18 @@ func (c *call) send(to address, flags int, fill func(*datagram) error) reply {
 	if err := fill(&d); err != nil {
 		return failed(err)
 	}
-	r := d.send(socket, unix.MSG_DONTWAIT)
+	r := c.transmit(&d, socket, unix.MSG_DONTWAIT)
 	c.sockets.notePort(socket)
 	mode, _ := unix.FcntlInt(uintptr(socket), unix.F_GETFL, 0)
 	waits := mode&unix.O_NONBLOCK == 0 && flags&unix.MSG_DONTWAIT == 0
 	if r.err == unix.EAGAIN && waits { //nolint:errorlint // an errno
-		return reply{later: func() reply { return d.send(socket, 0) }}
+		return reply{later: func() reply { return c.transmit(&d, socket, 0) }}
 	}
+	return r
+}
+
+func (c *call) transmit(d *datagram, socket, flags int) (r reply) {
+	c.asSender(func() { r = d.send(socket, flags) })
 	return r
 }
 

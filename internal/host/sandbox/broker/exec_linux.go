@@ -36,7 +36,7 @@ func (c *call) exec(p place, argv uint64, flags int) reply {
 	if err := c.needInterpreter(t, a.Args); err != nil {
 		return failed(err)
 	}
-	c.Gate.Record(a)
+	c.record(a)
 	return reply{proceed: true}
 }
 
@@ -46,11 +46,12 @@ func (c *call) needInterpreter(script *target, args []string) error {
 	if !script.is(unix.S_IFREG) || ofSystem(script.path.Real) {
 		return nil
 	}
-	words := shebang(script)
+	var words []string
+	c.asBroker(func() { words = shebang(script) })
 	if len(words) == 0 || path.Base(words[0]) == "env" { // which goes on to start the real one
 		return nil
 	}
-	if !c.Gate.Allows(effect.Access{Permission: effect.Read, Path: script.path, Scratch: c.scratch(script)}) {
+	if !c.allowsUnwatched(effect.Access{Permission: effect.Read, Path: script.path, Scratch: c.scratch(script)}) {
 		words = words[:1] // a refusal would show the rest of the line
 	}
 	t, err := c.walk(unix.AT_FDCWD, words[0], followLast)

@@ -80,10 +80,7 @@ type listing struct {
 
 // listings puts each known call in exactly one group: harmless, judged by its handler, or refused.
 func listings(table map[int32]handler, f Features) []listing {
-	forbidden, tracing := refuse(unix.EPERM), allow()
-	if f.Landlock == 0 {
-		tracing = forbidden
-	}
+	forbidden, tracing := refuse(unix.EPERM), ifTracingIsConfined(f)
 	const everyProcess = ^uint32(0)
 	readsLog := []uint32{unix.SYSLOG_ACTION_READ_ALL, unix.SYSLOG_ACTION_SIZE_BUFFER}
 	all := []listing{
@@ -96,13 +93,8 @@ func listings(table map[int32]handler, f Features) []listing {
 		{[]uint32{unix.SYS_PERF_EVENT_OPEN},
 			ifIn(1, []uint32{everyProcess}, forbidden, ifBits(4, unix.PERF_FLAG_PID_CGROUP, forbidden, tracing))},
 		{[]uint32{unix.SYS_UNSHARE}, ifBits(0, namespaces, forbidden, allow())},
-		{[]uint32{unix.SYS_SOCKETPAIR}, sockets(allow())},
+		{[]uint32{unix.SYS_SOCKETPAIR}, sockets(allow(), false)},
 		{[]uint32{unix.SYS_IOCTL}, ioctls(f)},
-		// The broker cannot read the memory of a process that is not dumpable, so all its opens would fail.
-		// PR_SET_DUMPABLE therefore reports success and does nothing.
-		{[]uint32{unix.SYS_PRCTL},
-			ifIn(0, []uint32{unix.PR_SET_DUMPABLE}, refuse(0),
-				ifIn(0, []uint32{unix.PR_SCHED_CORE}, tracing, allow()))},
 		{[]uint32{unix.SYS_SYSLOG}, ifIn(0, readsLog, allow(), forbidden)},
 	}
 	for nr, h := range table {
@@ -113,6 +105,25 @@ func listings(table map[int32]handler, f Features) []listing {
 		all = append(all, listing{[]uint32{uint32(nr)}, then})
 	}
 	return all
+}
+
+// ifTracingIsConfined allows a call that reaches into another process, if Landlock keeps it within the command.
+func ifTracingIsConfined(f Features) program {
+	if f.Landlock == 0 {
+		return refuse(unix.EPERM)
+	}
+	return allow()
+}
+
+// prctls runs the program rights for the options that change which capabilities the next exec gives.
+func prctls(f Features, rights program) program {
+	return slices.Concat(program{load(low(0))},
+		// The broker may be unable to read the memory of a process that is not dumpable, so all its opens would fail.
+		// Asking for that therefore reports success and does nothing.
+		when(unix.BPF_JEQ, unix.PR_SET_DUMPABLE, ifIn(1, []uint32{1}, allow(), refuse(0))),
+		when(unix.BPF_JEQ, unix.PR_SCHED_CORE, ifTracingIsConfined(f)),
+		when(unix.BPF_JEQ, unix.PR_SET_MM, refuse(unix.EPERM)), // With it, root could pose as another program.
+		oneOf([]uint32{unix.PR_SET_SECUREBITS, unix.PR_CAPBSET_DROP}, rights), allow())
 }
 
 // A span is a run of call numbers that are treated alike. It ends where the next one begins.
@@ -158,8 +169,8 @@ func search(spans []span) program {
 }
 
 // sockets allows only the families and protocols whose addresses the broker can judge. For a UDP socket it runs the
-// program udp.
-func sockets(udp program) program {
+// program udp. With audit, programs such as useradd can report to the kernel's audit log.
+func sockets(udp program, audit bool) program {
 	unsupported := refuse(unix.EPROTONOSUPPORT)
 	typeOnly := unix.SockFilter{Code: unix.BPF_ALU | unix.BPF_AND | unix.BPF_K, K: 0xf}
 	internet := slices.Concat(program{load(low(1)), typeOnly},
@@ -168,6 +179,9 @@ func sockets(udp program) program {
 			ifIn(2, []uint32{unix.IPPROTO_ICMP, unix.IPPROTO_ICMPV6}, allow(), unsupported))),
 		refuse(unix.EPERM))
 	protocols := []uint32{unix.NETLINK_ROUTE, unix.NETLINK_SOCK_DIAG, unix.NETLINK_GENERIC, unix.NETLINK_KOBJECT_UEVENT}
+	if audit {
+		protocols = append(protocols, unix.NETLINK_AUDIT)
+	}
 	netlink := ifIn(2, protocols, allow(), unsupported)
 	return slices.Concat(program{load(low(0))},
 		when(unix.BPF_JEQ, unix.AF_UNIX, allow()), when(unix.BPF_JEQ, unix.AF_NETLINK, netlink),

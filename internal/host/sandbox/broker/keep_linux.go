@@ -14,7 +14,8 @@ func (c *call) mayHoldCopies() bool {
 	if time.Now().Before(c.scratchEmpty) {
 		return false
 	}
-	if !c.TempFolder.Empty() {
+	var empty bool
+	if c.asBroker(func() { empty = c.TempFolder.Empty() }); !empty {
 		return true
 	}
 	c.scratchEmpty = time.Now().Add(2 * time.Millisecond)
@@ -24,14 +25,14 @@ func (c *call) mayHoldCopies() bool {
 // keepCopies is called before t is removed, so that a copy in the temporary folder outlasts the session.
 func (c *call) keepCopies(t *target) {
 	if !c.scratch(t) && c.mayHoldCopies() {
-		c.withStallWatch(func() { c.TempFolder.NoteRemoval(t.path.Real) })
+		c.look(func() { c.TempFolder.NoteRemoval(t.path.Real) })
 	}
 }
 
 // keepBackups is called before t's content may be overwritten, for the same reason.
 func (c *call) keepBackups(t *target) {
 	if t.is(unix.S_IFREG) && t.stat.Blocks > 0 && !c.scratch(t) && !c.made.has(t) && c.mayHoldCopies() {
-		c.withStallWatch(func() { c.TempFolder.NoteOverwrite(t.path.Real) })
+		c.look(func() { c.TempFolder.NoteOverwrite(t.path.Real) })
 	}
 }
 
@@ -44,6 +45,6 @@ func (c *call) keepMoved(old, fresh *target, flags uint) {
 		old, fresh = fresh, old
 	}
 	if fspath.Within(fresh.path.Real, c.Scratch) && !fspath.Within(old.path.Real, c.Scratch) {
-		c.withStallWatch(func() { c.TempFolder.NoteMoveIn(old.path.Real) })
+		c.look(func() { c.TempFolder.NoteMoveIn(old.path.Real) })
 	}
 }

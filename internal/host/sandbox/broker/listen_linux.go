@@ -54,7 +54,7 @@ func (c *call) bind() reply {
 // socketName returns the name in /proc of the call's socket. It identifies the socket even where the broker cannot
 // take it.
 func (c *call) socketName() string {
-	name, _ := c.readlink(c.proc, c.descriptor(c.int(0)))
+	name, _ := c.procLink(c.descriptor(c.int(0)))
 	return name
 }
 
@@ -144,7 +144,7 @@ func (c *call) bindPath(socket int, name string, at address) reply {
 	r := c.commit(func() error {
 		cwd, err := c.pin(unix.AT_FDCWD)
 		if err == nil {
-			err = unix.Fchdir(cwd)
+			err = c.inspect(func() error { return unix.Fchdir(cwd) }) // The caller may have no right to enter it.
 		}
 		if err == nil {
 			err = at.call(unix.SYS_BIND, socket)

@@ -17,7 +17,7 @@ const maxDeepName = 1 << 20
 func (c *call) nameOf(fd int) (string, error) {
 	name, err := c.readlink(c.descriptors, strconv.Itoa(fd))
 	if errors.Is(err, unix.ENAMETOOLONG) {
-		return c.deepName(fd)
+		c.asBroker(func() { name, err = c.deepName(fd) })
 	}
 	return name, err
 }

@@ -98,7 +98,7 @@ func (s sharedMemory) remove() {
 func (c *call) makesSharedMemory(t *target, flags int) bool {
 	const exclusive = unix.O_RDWR | unix.O_CREAT | unix.O_EXCL
 	return !t.exists() && flags&exclusive == exclusive && inSharedMemory(t) && opensAsMemory(t, flags) &&
-		!c.Gate.Allows(effect.Access{Permission: effect.Edit, Path: t.path, Operation: effect.Create})
+		!c.allowsUnwatched(effect.Access{Permission: effect.Edit, Path: t.path, Operation: effect.Create})
 }
 
 // opensAsMemory tells shm_open and sem_open from mktemp, a redirection and other ways to open a file.

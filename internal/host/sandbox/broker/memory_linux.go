@@ -21,17 +21,19 @@ func (c *call) transfer(trap uintptr, address uint64, data []byte) error {
 	if len(data) == 0 {
 		return nil
 	}
-	local := unix.Iovec{Base: &data[0], Len: uint64(len(data))}
-	remote := unix.RemoteIovec{Base: uintptr(address), Len: len(data)}
-	n, _, errno := unix.Syscall6(trap, uintptr(c.tid), uintptr(unsafe.Pointer(&local)),
-		1, uintptr(unsafe.Pointer(&remote)), 1, 0)
-	switch {
-	case errno == unix.EPERM:
-		return unix.EACCES
-	case errno != 0 || int(n) != len(data):
-		return unix.EFAULT
-	}
-	return nil
+	return c.inspect(func() error {
+		local := unix.Iovec{Base: &data[0], Len: uint64(len(data))}
+		remote := unix.RemoteIovec{Base: uintptr(address), Len: len(data)}
+		n, _, errno := unix.Syscall6(trap, uintptr(c.tid), uintptr(unsafe.Pointer(&local)),
+			1, uintptr(unsafe.Pointer(&remote)), 1, 0)
+		switch {
+		case errno == unix.EPERM:
+			return unix.EACCES
+		case errno != 0 || int(n) != len(data):
+			return unix.EFAULT
+		}
+		return nil
+	})
 }
 
 func (c *call) read(address uint64, into []byte) error {

@@ -1,7 +1,6 @@
 package broker
 
 import (
-	"os"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -20,7 +19,8 @@ func (c *call) alter(find finder, do func(t *target) error) reply {
 	itself := *t
 	itself.viaProc = false // Being given a file as output does not allow changing its mode.
 	if err := c.needFile(effect.Edit, &itself, func() error {
-		if uid := os.Geteuid(); uid != 0 && uid != int(t.stat.Uid) && access(t.fd, unix.W_OK) != nil {
+		const overOwners = 1<<unix.CAP_FOWNER | 1<<unix.CAP_CHOWN | 1<<unix.CAP_SETFCAP
+		if !c.callerHas(overOwners) && c.fileUser() != t.stat.Uid && access(t.fd, unix.W_OK) != nil {
 			return unix.EPERM
 		}
 		return nil
@@ -54,8 +54,8 @@ func (c *call) truncate(p place, length int64) reply {
 	}
 	return c.alter(c.named(p, 0), func(t *target) error {
 		// The kernel would hold the call to the broker's limit, and not to the caller's.
-		if t.is(unix.S_IFREG) && length > t.stat.Size && uint64(length) > c.limit(unix.RLIMIT_FSIZE) {
-			_ = unix.Kill(int(c.tid), unix.SIGXFSZ)
+		if t.is(unix.S_IFREG) && length > t.stat.Size && uint64(length) > c.limit(unix.RLIMIT_FSIZE, "Max file size") {
+			_ = c.inspect(func() error { return unix.Kill(int(c.tid), unix.SIGXFSZ) })
 			return unix.EFBIG
 		}
 		return unix.Truncate(ownFDPath(t.fd), length)

@@ -132,11 +132,14 @@ func (c *call) needRename(old, fresh *target, precheck func() error) error {
 		return err
 	}
 	plain := false
-	c.withStallWatch(func() { plain = c.Gate.MovesPlainly(old.path, fresh.path) })
+	c.look(func() { plain = c.Gate.MovesPlainly(old.path, fresh.path) })
 	if plain && !c.scratch(old) && !c.scratch(fresh) {
 		return nil
 	}
-	return c.needTree(old.fd, old.path, effect.Access{Path: fresh.path, Scratch: c.scratch(fresh)}, precheck)
+	var err error
+	place := effect.Access{Path: fresh.path, Scratch: c.scratch(fresh)}
+	c.asBroker(func() { err = c.needTree(old.fd, old.path, place, precheck) })
+	return err
 }
 
 // needTree judges the move of everything in a folder. The access fresh gives the new path and the facts about that

@@ -42,6 +42,9 @@ func (c *call) open(p place, flags int, mode uint32) reply {
 		}
 	}
 	if name == DoorPath {
+		if c.hasDroppedRights() { // What the door runs would have them back.
+			return failed(unix.EACCES)
+		}
 		fd, err := c.Gate.Door()
 		return give(fd, err, flags)
 	}
@@ -95,7 +98,7 @@ func (c *call) openPlain(from int, name string, flags int) (r reply, done bool) 
 		return reply{}, false
 	}
 	if name[0] != '/' {
-		base, err := c.readlink(c.proc, c.descriptor(from))
+		base, err := c.procLink(c.descriptor(from))
 		if err != nil || base[0] != '/' || strings.HasSuffix(base, deleted) {
 			return reply{}, false
 		}
@@ -116,7 +119,8 @@ func (c *call) openPlain(from int, name string, flags int) (r reply, done bool) 
 		return reply{}, false
 	}
 	file := fspath.Path{Typed: name, Real: name, Folder: kind == unix.S_IFDIR}
-	if !c.Gate.Allows(effect.Access{Permission: effect.Read, Path: file, WorldReadable: stat.Mode&unix.S_IROTH != 0}) {
+	read := effect.Access{Permission: effect.Read, Path: file, WorldReadable: stat.Mode&unix.S_IROTH != 0}
+	if !c.allowsUnwatched(read) {
 		return reply{}, false
 	}
 	how := unix.OpenHow{Flags: uint64(flags | unix.O_CLOEXEC | unix.O_NOCTTY), Resolve: unix.RESOLVE_NO_SYMLINKS}
@@ -186,9 +190,12 @@ func (c *call) openTarget(t *target, flags int, mode uint32, changes bool) reply
 			return give(fd, err, flags)
 		})
 	}
-	var fd int
+	fd, about := -1, t.fd
+	if !t.exists() {
+		about = t.dir
+	}
 	err := c.changeUnderUmask(c.stallWatched(func() (err error) {
-		fd, err = unix.Openat(dir, name, own, mode)
+		fd, err = c.openFor(about, dir, name, own, mode)
 		return err
 	}))
 	if err != nil {
@@ -216,17 +223,18 @@ func (c *call) openFIFO(dir int, name string, own, flags int) reply {
 		}
 	}
 	opened := make(chan reply, 1)
-	go func() {
+	c.inBackground(func() {
 		fd, err := unix.Openat(dir, name, own, 0)
 		opened <- give(fd, err, flags)
-	}()
+	})
 	if r, ok := c.await(opened); ok {
 		return r
 	}
 	c.pairing.Lock()
 	defer c.pairing.Unlock()
 	// The only way to end the blocked open is to open the other end of the FIFO for a moment.
-	both, _ := unix.Openat(dir, name, unix.O_RDWR|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
+	var both int
+	c.asBroker(func() { both, _ = unix.Openat(dir, name, unix.O_RDWR|unix.O_NONBLOCK|unix.O_CLOEXEC, 0) })
 	r := <-opened
 	closeFD(both)
 	if r.give && hasPartner(r.fd) {
@@ -281,16 +289,20 @@ const ptsMajor = 136
 func terminalName(n uint32) string { return "/dev/pts/" + strconv.Itoa(int(n)) }
 
 // openOwnTerminal handles an open of /dev/tty. Opening that name in the broker would give the broker's terminal.
-func (c *call) openOwnTerminal(flags int) reply {
+func (c *call) openOwnTerminal(flags int) (r reply) {
 	own := flags&^(unix.O_CREAT|unix.O_TRUNC|unix.O_NOFOLLOW) | unix.O_CLOEXEC | unix.O_NOCTTY
-	name := c.own.terminal
-	if device := uint64(c.stat(int(c.tid), statTTY)); c.own.hasTerminal(device) {
-		name = terminalName(unix.Minor(device))
-	} else if name == "" {
+	open := func(name string) reply {
+		fd, err := unix.Open(name, own, 0)
+		return give(fd, err, flags)
+	}
+	switch device := uint64(c.stat(int(c.tid), statTTY)); {
+	case c.own.hasTerminal(device): // A process may open its controlling terminal, whoever owns that.
+		c.asBroker(func() { r = open(terminalName(unix.Minor(device))) })
+		return r
+	case c.own.terminal == "":
 		return failed(unix.ENXIO)
 	}
-	fd, err := unix.Open(name, own, 0)
-	return give(fd, err, flags)
+	return open(c.own.terminal)
 }
 
 // barredDevice returns the reason why a device may never be opened, or "". Such a device would bypass every rule.

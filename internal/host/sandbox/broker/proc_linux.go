@@ -37,9 +37,49 @@ func (c *call) readlink(dir int, name string) (string, error) {
 	return string(c.buffer[:n]), nil
 }
 
+// procLink reads a link in /proc.
+func (c *call) procLink(name string) (text string, err error) {
+	err = c.inspect(func() (err error) {
+		text, err = c.readlink(c.proc, name)
+		return err
+	})
+	return text, err
+}
+
+// procOpen opens a file of /proc for the broker's own use.
+func (c *call) procOpen(name string, flags int) (fd int, err error) {
+	err = c.inspect(func() (err error) {
+		fd, err = unix.Openat(c.proc, name, flags, 0)
+		return err
+	})
+	return fd, err
+}
+
+// descriptorMode returns the mode of a descriptor's link in /proc, which says how the caller has opened it.
+func (c *call) descriptorMode(fd int) (uint32, error) {
+	var link unix.Stat_t
+	err := c.inspect(func() error { return unix.Fstatat(c.proc, c.descriptor(fd), &link, unix.AT_SYMLINK_NOFOLLOW) })
+	return link.Mode, err
+}
+
+// wholeFile returns a file of /proc that may be long.
+func wholeFile(proc int, name string) ([]byte, error) {
+	fd, err := unix.Openat(proc, name, unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer closeFD(fd)
+	for size := pageSize; ; size *= 4 {
+		text := make([]byte, size)
+		if n, err := unix.Pread(fd, text, 0); n < size {
+			return text[:max(n, 0)], err
+		}
+	}
+}
+
 // procFile returns the start of a file of /proc, valid until the call next uses its buffer.
 func (c *call) procFile(name string) []byte {
-	fd, err := unix.Openat(c.proc, name, unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	fd, err := c.procOpen(name, unix.O_RDONLY|unix.O_CLOEXEC)
 	if err != nil {
 		return nil
 	}
@@ -61,7 +101,7 @@ func number(file []byte, name string, base int) (uint64, error) {
 
 // program returns the file that the caller runs, if it can be told, and its arguments.
 func (c *call) program() (file string, args []string) {
-	file, _ = c.readlink(c.proc, c.entry("exe"))
+	file, _ = c.procLink(c.entry("exe"))
 	return file, strings.Split(strings.TrimSuffix(string(c.procFile(c.entry("cmdline"))), "\x00"), "\x00")[1:]
 }
 
@@ -103,7 +143,8 @@ func (c *call) inside(pid int) bool {
 
 // protected reports whether a thread belongs to ambit, one of its supervisors or a terminal.
 func (c *call) protected(tid int) bool {
-	return c.process(tid) == c.Ambit || c.stat(tid, statParent) == c.Ambit || c.isTerminal(tid)
+	pid := c.process(tid)
+	return pid == c.self || pid == c.Ambit || c.stat(tid, statParent) == c.Ambit || c.isTerminal(tid)
 }
 
 // owner splits a path in /proc into the process that it is about, if any, and its last name.

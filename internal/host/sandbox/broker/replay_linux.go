@@ -13,6 +13,7 @@ import (
 type undelivered struct {
 	notification
 	strings []copied
+	rights  *rights
 	reply   reply
 }
 
@@ -31,7 +32,7 @@ func (c *call) remember(r reply) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.undelivered[c.tid].discard()
-	c.undelivered[c.tid] = undelivered{c.notification, slices.Clone(c.strings), r}
+	c.undelivered[c.tid] = undelivered{c.notification, slices.Clone(c.strings), c.rights, r}
 	return true
 }
 
@@ -41,7 +42,8 @@ func (c *call) replay() (reply, bool) {
 		return reply{}, false
 	}
 	delete(c.undelivered, c.tid)
-	same := u.args == c.args && !slices.ContainsFunc(u.strings, func(before copied) bool {
+	sameRights := u.rights == c.rights || u.rights != nil && c.rights != nil && *u.rights == *c.rights
+	same := sameRights && u.args == c.args && !slices.ContainsFunc(u.strings, func(before copied) bool {
 		now, err := c.string(before.address)
 		return err != nil || now != before.text
 	})

@@ -44,12 +44,12 @@ func (c *call) sendToPeer(to address, flags int, fill func(*datagram) error) rep
 	var sent int64
 	// try reports whether the call is over.
 	try := func() (reply, bool) {
-		r := d.send(socket, unix.MSG_DONTWAIT)
+		r := c.transmit(d, socket, unix.MSG_DONTWAIT)
 		if r.err == nil {
 			sent, d.data, d.control = sent+r.value, d.data[r.value:], nil
 		}
 		if errors.Is(r.err, unix.EPIPE) && stream && flags&unix.MSG_NOSIGNAL == 0 && sent == 0 {
-			_ = unix.Tgkill(c.process(int(c.tid)), int(c.tid), unix.SIGPIPE)
+			_ = c.inspect(func() error { return unix.Tgkill(c.process(int(c.tid)), int(c.tid), unix.SIGPIPE) })
 		}
 		unfinished := errors.Is(r.err, unix.EAGAIN) || r.err == nil && len(d.data) > 0
 		return sentOr(sent, r.err), !waits || !unfinished

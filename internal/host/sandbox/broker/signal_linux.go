@@ -41,7 +41,7 @@ func (c *call) kill(pid, signal int) reply {
 		everyone := effect.Access{Permission: effect.Signal, Address: "every process", Barred: ambitIsClosed}
 		return failed(c.need(everyone, nil))
 	}
-	if err := unix.Kill(pid, 0); err != nil || signal == 0 {
+	if err := c.signal(pid, 0); err != nil || signal == 0 {
 		return reply{err: err}
 	}
 	what, barred := unix.SignalName(unix.Signal(signal))+" to process", false
@@ -56,7 +56,13 @@ func (c *call) kill(pid, signal int) reply {
 	if err := c.needProcess(max(pid, -pid), what, barred); err != nil {
 		return failed(err)
 	}
-	return reply{err: c.change(func() error { return unix.Kill(pid, unix.Signal(signal)) })}
+	return reply{err: c.change(func() error { return c.signal(pid, signal) })}
+}
+
+// signal sends a signal for the caller.
+func (c *call) signal(pid, signal int) (err error) {
+	c.asSender(func() { err = unix.Kill(pid, unix.Signal(signal)) })
+	return err
 }
 
 func (c *call) killByDescriptor() reply {
@@ -66,7 +72,7 @@ func (c *call) killByDescriptor() reply {
 	}
 	r := c.kill(int(pid), c.int(1))
 	if r.proceed && c.Features.Landlock < landlock.Scopes { // the descriptor could be swapped for another
-		return reply{err: unix.Kill(int(pid), unix.Signal(c.int(1)))}
+		return reply{err: c.signal(int(pid), c.int(1))}
 	}
 	return r
 }

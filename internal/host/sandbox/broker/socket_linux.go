@@ -71,7 +71,7 @@ func (c *call) take(fd int) (int, error) {
 	// Since Linux 6.9 a thread has a pidfd. Before that only a process has, and finding its number is slow.
 	for _, flags := range []int{unix.PIDFD_THREAD, 0} {
 		if caller, err := c.keep(unix.PidfdOpen(int(c.tid), flags)); err == nil {
-			return c.keep(unix.PidfdGetfd(caller, fd, 0))
+			return c.takeBy(caller, fd)
 		}
 	}
 	return c.takeFrom(c.process(int(c.tid)), fd)
@@ -82,7 +82,15 @@ func (c *call) takeFrom(pid, fd int) (int, error) {
 	if err != nil {
 		return -1, err
 	}
-	return c.keep(unix.PidfdGetfd(process, fd, 0))
+	return c.takeBy(process, fd)
+}
+
+func (c *call) takeBy(pidfd, fd int) (copied int, err error) {
+	err = c.inspect(func() (err error) {
+		copied, err = c.keep(unix.PidfdGetfd(pidfd, fd, 0))
+		return err
+	})
+	return copied, err
 }
 
 func option(socket, level, name int) int {

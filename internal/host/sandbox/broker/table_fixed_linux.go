@@ -40,9 +40,7 @@ func harmlessCalls() []uint32 {
 		unix.SYS_EXIT, unix.SYS_EXIT_GROUP, unix.SYS_SET_TID_ADDRESS, unix.SYS_SET_ROBUST_LIST, unix.SYS_RSEQ,
 		unix.SYS_RSEQ_SLICE_YIELD, unix.SYS_PERSONALITY, unix.SYS_SIGALTSTACK, unix.SYS_RT_SIGSUSPEND,
 		unix.SYS_RT_SIGACTION, unix.SYS_RT_SIGPROCMASK, unix.SYS_RT_SIGPENDING, unix.SYS_RT_SIGTIMEDWAIT,
-		unix.SYS_RT_SIGRETURN, unix.SYS_SETPGID, unix.SYS_SETSID, unix.SYS_SETRLIMIT, unix.SYS_CAPSET,
-		unix.SYS_SETUID, unix.SYS_SETGID, unix.SYS_SETREUID, unix.SYS_SETREGID, unix.SYS_SETRESUID,
-		unix.SYS_SETRESGID, unix.SYS_SETFSUID, unix.SYS_SETFSGID, unix.SYS_SETGROUPS, unix.SYS_SECCOMP,
+		unix.SYS_RT_SIGRETURN, unix.SYS_SETPGID, unix.SYS_SETSID, unix.SYS_SETRLIMIT, unix.SYS_SECCOMP,
 		unix.SYS_LANDLOCK_CREATE_RULESET, unix.SYS_LANDLOCK_ADD_RULE, unix.SYS_LSM_SET_SELF_ATTR,
 		// These only return information.
 		unix.SYS_GETPID, unix.SYS_GETPPID, unix.SYS_GETTID, unix.SYS_GETUID, unix.SYS_GETEUID, unix.SYS_GETGID,
@@ -55,6 +53,14 @@ func harmlessCalls() []uint32 {
 		unix.SYS_CLOCK_GETRES, unix.SYS_LSM_GET_SELF_ATTR, unix.SYS_LSM_LIST_MODULES,
 		// These can only return information, because a change needs a capability that no command has.
 		unix.SYS_ADJTIMEX, unix.SYS_CLOCK_ADJTIME, unix.SYS_QUOTACTL, unix.SYS_QUOTACTL_FD,
+	}
+}
+
+// rightsCalls change the caller's user, groups or capabilities. They are harmless, but a privileged broker must know.
+func rightsCalls() []int32 {
+	return []int32{
+		unix.SYS_SETUID, unix.SYS_SETGID, unix.SYS_SETREUID, unix.SYS_SETREGID, unix.SYS_SETRESUID, unix.SYS_SETRESGID,
+		unix.SYS_SETFSUID, unix.SYS_SETFSGID, unix.SYS_SETGROUPS, unix.SYS_CAPSET,
 	}
 }
 

@@ -33,7 +33,7 @@ func opens(flags int, f Features) program {
 	return ifBits(flags, unix.O_PATH, allow(), otherwise)
 }
 
-func table(f Features) map[int32]handler {
+func table(f Features, privileged bool) map[int32]handler {
 	const follow, noFollow = 0, unix.AT_SYMLINK_NOFOLLOW
 	noFastOpen := func(flags int, then program) program {
 		return ifBits(flags, unix.MSG_FASTOPEN, refuse(unix.EOPNOTSUPP), then)
@@ -95,7 +95,7 @@ func table(f Features) map[int32]handler {
 		unix.SYS_EXECVE:   {handle: func(c *call) reply { return c.exec(c.cwd(0), c.args[1], 0) }},
 		unix.SYS_EXECVEAT: {handle: func(c *call) reply { return c.exec(c.at(0, 1), c.args[2], c.int(4)) }},
 
-		unix.SYS_SOCKET:   {filter: sockets(allow())},
+		unix.SYS_SOCKET:   {filter: sockets(allow(), privileged)},
 		unix.SYS_CONNECT:  {handle: (*call).connect},
 		unix.SYS_BIND:     {handle: (*call).bind},
 		unix.SYS_LISTEN:   {handle: (*call).listen},
@@ -126,7 +126,7 @@ func table(f Features) map[int32]handler {
 	if f.TakeSockets {
 		aboutPeer := ifIn(2, []uint32{unix.SO_PEERCRED, unix.SO_PEERPIDFD}, stop(), allow())
 		t[unix.SYS_GETSOCKOPT] = handler{(*call).peerOption, ifIn(1, []uint32{unix.SOL_SOCKET}, aboutPeer, allow())}
-		t[unix.SYS_SOCKET] = handler{(*call).fencedSocket, sockets(stop())}
+		t[unix.SYS_SOCKET] = handler{(*call).fencedSocket, sockets(stop(), privileged)}
 		filtering := []uint32{unix.SO_ATTACH_FILTER, unix.SO_DETACH_FILTER, unix.SO_LOCK_FILTER}
 		t[unix.SYS_SETSOCKOPT] = handler{(*call).setFilter,
 			ifIn(1, []uint32{unix.SOL_SOCKET}, ifIn(2, filtering, stop(), allow()), allow())}
@@ -150,7 +150,20 @@ func table(f Features) map[int32]handler {
 	if f.Landlock == 0 { // as for tracingCalls
 		t[unix.SYS_PTRACE] = handler{filter: refuse(unix.EPERM)}
 	}
+	addRightsCalls(t, f, privileged)
 	addIPCCalls(t)
 	addOlderCalls(t, f)
 	return t
+}
+
+// addRightsCalls stops the calls that change a thread's rights, if a command has any rights to change.
+func addRightsCalls(t map[int32]handler, f Features, privileged bool) {
+	noted := allow()
+	if privileged {
+		noted = stop()
+	}
+	for _, nr := range rightsCalls() {
+		t[nr] = handler{(*call).noteRightsChange, noted}
+	}
+	t[unix.SYS_PRCTL] = handler{(*call).noteRightsChange, prctls(f, noted)}
 }

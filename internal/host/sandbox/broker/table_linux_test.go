@@ -52,9 +52,9 @@ func TestEveryCallIsListedOnce(t *testing.T) {
 	hosts := []Features{
 		{}, {Landlock: landlock.Renames, TakeSockets: true}, {Landlock: landlock.UDP, TakeSockets: true},
 	}
-	for _, f := range hosts {
+	for i, f := range hosts {
 		times := map[uint32]int{}
-		for _, l := range listings(table(f), f) {
+		for _, l := range listings(table(f, i%2 == 0), f) {
 			for _, nr := range l.calls {
 				times[nr]++
 			}
@@ -85,7 +85,7 @@ func TestEveryCallIsNamedForEachArchitecture(t *testing.T) {
 }
 
 func TestACallThatIsNotListedFails(t *testing.T) {
-	listed := listings(table(Features{}), Features{})
+	listed := listings(table(Features{}, false), Features{})
 	for i := range listed {
 		listed[i].calls = slices.DeleteFunc(listed[i].calls, func(nr uint32) bool { return nr == unix.SYS_GETPPID })
 	}

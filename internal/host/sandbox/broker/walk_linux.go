@@ -108,7 +108,7 @@ func (c *call) pin(fd int) (int, error) {
 	if copied, err, quick := c.borrow(fd); quick {
 		return c.keep(copied, err)
 	}
-	held, err := c.keep(unix.Openat(c.proc, c.descriptor(fd), pinned, 0))
+	held, err := c.keep(c.procOpen(c.descriptor(fd), pinned))
 	if errors.Is(err, unix.ENOENT) {
 		err = unix.EBADF
 	}
@@ -137,7 +137,7 @@ func (w *walker) run(mode last) (*target, error) {
 		if part == "" {
 			t.name = "."
 		}
-		fd, err := w.keep(unix.Openat(w.dir, t.name, pinned|unix.O_NOFOLLOW, 0))
+		fd, err := w.keep(w.openFor(w.dir, w.dir, t.name, pinned|unix.O_NOFOLLOW, 0))
 		if err == nil {
 			t.fd, err = fd, unix.Fstat(fd, &t.stat)
 		}
@@ -210,7 +210,7 @@ func (w *walker) follow(link *target) (*target, error) {
 		case !fspath.Within(dir, "/proc") || pid != 0 && !w.inside(pid):
 			return nil, unix.EACCES
 		case pid != 0:
-			fd, err := w.keep(unix.Openat(link.dir, link.name, pinned, 0))
+			fd, err := w.keep(w.openFor(link.dir, link.dir, link.name, pinned, 0))
 			if err != nil {
 				return nil, err
 			}
@@ -230,7 +230,7 @@ func (w *walker) follow(link *target) (*target, error) {
 		if text, err = w.readlink(link.fd, ""); err != nil {
 			return nil, err
 		}
-		if planted(link) {
+		if planted(link, w.fileUser()) {
 			return nil, unix.EACCES
 		}
 	}
@@ -245,10 +245,10 @@ func onProc(fd int) bool {
 
 // planted reports whether fs.protected_symlinks forbids following a link: one that another user made in a folder like
 // /tmp.
-func planted(link *target) bool {
+func planted(link *target, user uint32) bool {
 	var dir unix.Stat_t
 	const shared = unix.S_ISVTX | unix.S_IWOTH
-	if int(link.stat.Uid) == os.Geteuid() || unix.Fstat(link.dir, &dir) != nil || dir.Mode&shared != shared ||
+	if link.stat.Uid == user || unix.Fstat(link.dir, &dir) != nil || dir.Mode&shared != shared ||
 		dir.Uid == link.stat.Uid {
 		return false
 	}
@@ -272,7 +272,8 @@ func (c *call) describe(t *target) error {
 	} else if t.path.Real = name; strings.HasSuffix(name, deleted) {
 		// A file that was unlinked while held is still judged by the name that it had.
 		var now unix.Stat_t
-		if unix.Lstat(name, &now) != nil || now.Ino != t.stat.Ino || now.Dev != t.stat.Dev {
+		c.asBroker(func() { err = unix.Lstat(name, &now) })
+		if err != nil || now.Ino != t.stat.Ino || now.Dev != t.stat.Dev {
 			t.path.Real, t.unlinked = strings.TrimSuffix(name, deleted), true
 		}
 	}
@@ -331,8 +332,8 @@ func (c *call) held() finder {
 
 // pathOnly reports an O_PATH descriptor, whose link in /proc gives no right to read or write.
 func (c *call) pathOnly(fd int) bool {
-	var link unix.Stat_t
-	return unix.Fstatat(c.proc, c.descriptor(fd), &link, unix.AT_SYMLINK_NOFOLLOW) == nil && link.Mode&0o777 == 0
+	mode, err := c.descriptorMode(fd)
+	return err == nil && mode&0o777 == 0
 }
 
 func failing(err error) finder { return func() (*target, error) { return nil, err } }
