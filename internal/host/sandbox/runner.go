@@ -37,6 +37,7 @@ type Runner struct {
 	opts       Options
 	making     sync.Mutex // held while the temporary folder is chosen
 	background sync.WaitGroup
+	sudo       sudoMemory
 
 	mu          sync.Mutex
 	supervisors []*supervisor
