@@ -145,7 +145,8 @@ def work(): show(socket.socket(1).connect, "t"); socket.socket(1).connect("s")
 pid = child(work)
 while open("/proc/%d/stat" % pid).read().split()[2] == "R": pass
 s.accept(); peer = s.accept()[0]; os.wait()
-print(struct.unpack("3i", peer.getsockopt(1, socket.SO_PEERCRED, 12))[1:], *array.array("i", peer.getsockopt(1, 59, 64)))`,
+SO_PEERGROUPS = 59; groups = array.array("i", peer.getsockopt(1, SO_PEERGROUPS, 64))
+print(struct.unpack("3i", peer.getsockopt(1, socket.SO_PEERCRED, 12))[1:], *groups)`,
 			"EACCES (12000, 12000) 7"},
 		{"senders", `s = serve("s", socket.SOCK_DGRAM); s.setsockopt(1, socket.SO_PASSCRED, 1); drop()
 own = socket.socket(1, 2); own.sendto(b"a", "s"); print(struct.unpack("3i", s.recvmsg(1, 99)[1][0][2])[1:])

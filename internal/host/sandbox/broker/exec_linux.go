@@ -27,7 +27,7 @@ func (c *call) exec(p place, argv uint64, flags int) reply {
 		a.Names, a.Args = []string{words[0]}, words[1:]
 	}
 	a.Names = slices.Compact(append(a.Names, t.path.Typed, t.path.Real))
-	if t.stat.Mode&unix.S_ISUID != 0 && t.stat.Uid == 0 && slices.Contains(Doors(), path.Base(t.path.Real)) {
+	if c.needsDoor(t) {
 		a.Barred = "it cannot gain rights inside the sandbox; call it by its bare name, which leads to ambit's door"
 	}
 	if err := c.need(a, t.can(unix.X_OK)); err != nil {
@@ -38,6 +38,15 @@ func (c *call) exec(p place, argv uint64, flags int) reply {
 	}
 	c.record(a)
 	return reply{proceed: true}
+}
+
+// needsDoor reports whether a program is sudo or its like, and cannot work inside the sandbox.
+func (c *call) needsDoor(program *target) bool {
+	name := path.Base(program.path.Real)
+	if name == "su" && c.callerHas(changingUser) { // It has nothing to gain. Packages' scripts call it so.
+		return false
+	}
+	return program.stat.Mode&unix.S_ISUID != 0 && program.stat.Uid == 0 && slices.Contains(Doors(), name)
 }
 
 // needInterpreter judges the program on a script's "#!" line, which the kernel starts without a further system call. A
