@@ -20,6 +20,9 @@ func main() {
 	if sandbox.IsShim(os.Args) {
 		os.Exit(sandbox.Shim(os.Args))
 	}
+	if sandbox.IsLookShim(os.Args) {
+		os.Exit(sandbox.LookShim(os.Args))
+	}
 	if sandbox.IsMountProbe(os.Args) {
 		sandbox.ProbeMount(os.Args)
 		return

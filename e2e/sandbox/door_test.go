@@ -304,11 +304,12 @@ func TestAProgramThatTheSandboxHampersIsPointedOut(t *testing.T) {
 	testkit.Need(t, "ss")
 	const caveat = "may have failed or shown too little"
 	h := fixture.NewSudoHost(t, "oncall", noPassword, fixture.SudoAllowed,
-		fakemodel.Bash("ss -ltnp >/dev/null"), fakemodel.Bash("./setgid -u"),
+		fakemodel.Bash("PATH=/usr/bin:/usr/sbin ss -ltnp >/dev/null"), fakemodel.Bash("./setgid -u"),
 		fakemodel.Bash("ss -ltn >/dev/null; sudo ss -ltnp >/dev/null"))
 	testkit.Finish(t, h.Ambit("cp /usr/bin/id setgid; chmod 2755 setgid", "run", "go"))
 	h.WasTold("ss -p "+caveat, "setgid "+caveat, "(no output)")
-	testkit.Contains(t, testkit.Finish(t, h.Ambit("", "exec", "ss", "-ltnp")).Stderr, caveat)
+	inside := h.Ambit("", "exec", "env", "PATH=/usr/bin:/usr/sbin", "ss", "-ltnp")
+	testkit.Contains(t, testkit.Finish(t, inside).Stderr, caveat)
 }
 
 func TestDoorIsNotOpenedByAutoOrACatchAll(t *testing.T) {

@@ -91,6 +91,11 @@ type Job = tool.RunningJob
 // Jobs lists the commands that Close would end. MCP servers are not among them.
 func (s *Session) Jobs() []Job { return s.shell.RunningJobs() }
 
+// AwaitPackageManagers waits for the package managers that have outlasted their timeouts, and tells waiting of each.
+func (s *Session) AwaitPackageManagers(ctx context.Context, waiting func(program string)) {
+	s.shell.AwaitPackageManagers(ctx, waiting)
+}
+
 // Redactor also knows the values that were found in this session.
 func (s *Session) Redactor() *redact.Redactor { return s.workspace.Secrets }
 

@@ -109,12 +109,14 @@ func (a *Agent) bashOffer() tool.BashOffer {
 	anyCommand := p.Decide(policy.Request{Permission: effect.Unconfined, Resource: "any command"})
 	open := named || s.canBeAllowed(anyCommand.Action())
 	offer := tool.BashOffer{Options: !a.offer.Small, Unconfined: named || open && !a.offer.Small}
-	switch {
-	case os.Geteuid() != 0 && sudoInstalled() && s.canBeAllowed(p.OnCommand("sudo", "any command")):
-		offer.WayOut = tool.WithSudo
+	if os.Geteuid() != 0 && sudoInstalled() {
 		offer.MaySudo = func(words []string) bool {
 			return s.canBeAllowed(p.OnCommand(append([]string{"sudo"}, words...)...))
 		}
+	}
+	switch {
+	case offer.MaySudo != nil && offer.MaySudo([]string{"any command"}):
+		offer.WayOut = tool.WithSudo
 	case open:
 		offer.Unconfined = true
 		offer.WayOut = tool.RunUnconfined

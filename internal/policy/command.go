@@ -133,7 +133,8 @@ func (p *Policy) DecideExec(names, args []string) Verdict {
 
 // IsExpansionOf reports whether the bash ask v is about the approved command after the shell has expanded it.
 func (v Verdict) IsExpansionOf(approved shell.Command) bool {
-	if v.Request.Permission != effect.Bash || len(approved.Words) == 0 || len(v.Request.Command.Words) == 0 {
+	runs := v.Request.Permission == effect.Bash || v.Request.Permission == effect.SudoLook
+	if !runs || len(approved.Words) == 0 || len(v.Request.Command.Words) == 0 {
 		return false
 	}
 	args := strings.ReplaceAll(maskExpansions(strings.Join(approved.Words[1:], " ")), shell.Unknown, "*")

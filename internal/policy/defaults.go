@@ -65,7 +65,7 @@ func Defaults(site Site, builtInPrimary bool) Layer {
 		lookFirst(),
 	)
 	for _, permission := range []effect.Permission{
-		effect.WebFetch, effect.Network, effect.Unconfined, effect.DoomLoop,
+		effect.WebFetch, effect.Network, effect.Unconfined, effect.SudoLook, effect.DoomLoop,
 	} {
 		rules = append(rules, builtIn(permission, "*", Ask))
 	}

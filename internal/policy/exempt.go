@@ -15,7 +15,7 @@ func neededByPrograms(s *Site) Layer {
 			/var/lib/sss/mc/* /var/lib/locales/* /var/cache/ldconfig/* /var/cache/fontconfig/* /var/cache/man/*
 			/run/utmp /run/mount/* /run/udev/data/* /run/resolvconf/* /run/systemd/resolve/* /run/systemd/userdb/* `+
 			`/run/systemd/sessions/*
-			/run/systemd/container /run/NetworkManager/resolv.conf /run/log/journal/*
+			/run/systemd/container /run/NetworkManager/resolv.conf /run/log/journal/* /var/lib/systemd/catalog/*
 			~/.gitconfig ~/.config/git/* ~/.terminfo/* ~/.config/go/env`),
 		beneath(effect.Read, Ask, s.Toolchains...),
 		beneath(effect.Read, Ask, s.Binary),

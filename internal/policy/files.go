@@ -140,6 +140,12 @@ func Closed(r Request, why string) Verdict {
 // only this host can connect. It asks unless a rule, or the person's own typing, has let the command run.
 func (p *Policy) DecideUnruled(r Request) Verdict {
 	v := p.Pause(r)
+	if r.Permission == effect.Signal { // Only `ambit diagnose` has such a rule.
+		skips := func(c *rule) bool { return c.name != string(effect.Signal) }
+		if c := p.lastMatch(p.layers, &query{Request: &r, skips: skips}); c != nil && c.Action == Deny {
+			return c.verdict(&r)
+		}
+	}
 	if r.TrustLevel >= AllowedByCatchAll {
 		v.Action, v.Note = Allow, noteApproved
 	}

@@ -31,6 +31,8 @@ func grantFor(r *Request, wide bool) Grant {
 		if g.Prefix, g.Open = r.Command.Prefix(); g.Open {
 			g.Prefix += " "
 		}
+	case r.Permission == effect.SudoLook && similarLooks(r) != "":
+		g.Prefix, g.Open = similarLooks(r), true
 	case r.Permission.OnPath():
 		dir := r.Resource
 		if !r.Folder {
@@ -66,6 +68,8 @@ func (v Verdict) liftedBy(g Grant) bool {
 		return false
 	case !g.Open:
 		return g.Prefix == r.Resource || g.Prefix == r.Host
+	case r.Permission == effect.SudoLook:
+		return g.Prefix == similarLooks(r)
 	case r.Permission == effect.Bash:
 		return !v.Narrow() && Similar(g, r.Command)
 	}

@@ -7,6 +7,7 @@ import (
 
 	"ambit/internal/host/files/fspath"
 	"ambit/internal/policy/effect"
+	"ambit/internal/policy/look"
 	"ambit/internal/policy/shell"
 )
 
@@ -71,6 +72,9 @@ func (p *Policy) sample(permission effect.Permission, pattern string) Action {
 
 // OnCommand is the strictest verdict on a simple command with these words.
 func (p *Policy) OnCommand(words ...string) Action {
+	if l, ok := look.Parse(words); ok && l.Sudo != nil && p.site.Kernel.All() {
+		return p.DecideLook(l, l.Program).Action()
+	}
 	return p.DecideCommand(shell.Command{Words: words}, false).Action()
 }
 

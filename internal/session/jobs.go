@@ -44,6 +44,18 @@ func (s *Local) closeConversation(c *conversation.Session) {
 	s.reportJobs()
 }
 
+// awaitPackageManagers comes at the end of a script's turn. Its session is about to end, and would take them with it.
+func (t *turn) awaitPackageManagers(ctx context.Context) {
+	c := t.conversation()
+	if c == nil || t.By.Via != Script {
+		return
+	}
+	c.AwaitPackageManagers(ctx, func(program string) {
+		notice := agent.Notice{Text: "Waiting for " + program + " to finish. An interrupt would stop it half way."}
+		t.emit(Event{Agent: &agent.Event{Session: c.Info().ID, What: notice}})
+	})
+}
+
 // jobLine redacts before it shortens, because half of a secret could not be recognised later.
 func jobLine(c *conversation.Session, job Job) string {
 	command, _ := c.Redactor().Text(job.Command)

@@ -71,6 +71,7 @@ func (t *turn) allowed() error {
 }
 
 func (t *turn) perform(ctx context.Context) error {
+	defer t.awaitPackageManagers(ctx)
 	if err := t.allowed(); err != nil {
 		return err
 	}

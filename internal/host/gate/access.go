@@ -30,6 +30,10 @@ func (c *callState) judge(p *policy.Policy, a effect.Access) policy.Verdicts {
 		return policy.Verdicts{policy.Closed(r, a.Barred)}
 	case a.Permission == effect.Bash && sandbox.RunsShim(a):
 		return nil // the door judges it, in one question
+	case a.Permission == effect.Bash && sandbox.RunsLookShim(a):
+		return nil // it goes to the door, or starts the real program
+	case a.Permission == effect.Look:
+		return judgeLook(p, a)
 	case a.Permission == effect.Bash:
 		return policy.Verdicts{p.DecideExec(a.Names, a.Args)}
 	case a.Permission == effect.Unconfined:

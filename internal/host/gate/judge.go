@@ -94,8 +94,12 @@ func judgeLine(files FileSystem, p *policy.Policy, e effect.Effect) (policy.Verd
 	} else if len(line.Commands) == 0 {
 		line.Commands = []shell.Command{{Source: e.Resource}}
 	}
-	for _, c := range line.Commands {
-		j.verdicts = append(j.verdicts, p.DecideCommand(c, j.unconfined)...)
+	for rest := line.Commands; len(rest) > 0; rest = rest[1:] {
+		if j.sudoLook(rest) {
+			rest = rest[1:]
+			continue
+		}
+		j.verdicts = append(j.verdicts, p.DecideCommand(rest[0], j.unconfined)...)
 	}
 	// A plain cd needs no rule. Any other line must get a verdict, so that it cannot pass unjudged.
 	if len(j.verdicts) == 0 && (j.unconfined || !onlyChangesFolder(line, e.Resource)) {

@@ -68,7 +68,8 @@ func (m monitor) Request(ctx context.Context, a effect.Access) error {
 	if refusal := m.refusedBefore(verdicts); refusal != nil {
 		return m.report(refusal, verdicts, true)
 	}
-	if !settled || a.Permission == effect.Unconfined { // each use of the door gets its own durable record
+	// Each use of the door gets its own durable record.
+	if !settled || a.Permission == effect.Unconfined || a.Permission == effect.Look {
 		return m.decide(ctx, a, verdicts)
 	}
 	return m.noteReached(a)

@@ -18,5 +18,5 @@
 // instead. The shim sends the arguments through the door to ambit, which asks the gate and runs the real program.
 //
 // Supervisors, shims, mount probes and the process of an interactive session are all runs of ambit's own binary, so
-// main must first check IsSupervisor, IsShim, IsMountProbe and IsSession.
+// main must first check IsSupervisor, IsShim, IsLookShim, IsMountProbe and IsSession.
 package sandbox

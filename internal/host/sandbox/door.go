@@ -91,7 +91,7 @@ func (v *doorRequest) read() error {
 	text, err := io.ReadAll(io.LimitReader(v.conn, int64(size)))
 	fields := strings.Split(string(text), "\x00")
 	if err != nil || len(text) != int(size) || len(fields) < 2 || !filepath.IsAbs(fields[0]) ||
-		!slices.Contains(broker.Doors(), fields[1]) {
+		!slices.Contains(broker.Doors(), fields[1]) && fields[1] != lookRequest {
 		return errBadDoorRequest
 	}
 	v.argv = fields[1:]
@@ -126,10 +126,14 @@ func (v *doorRequest) run() {
 	if err != nil && len(signals) > 0 {
 		v.reply(128+int(<-signals), nil)
 		return
+	} else if errors.Is(err, errNoLook) {
+		v.reply(noLook, nil)
+		return
 	} else if err != nil {
 		v.reply(1, err)
 		return
 	}
+	v.caller.adopt(outside)
 	v.closeStdio() // or the command's pipes would not close when it closes them
 	for running := true; running; {
 		select {
@@ -156,6 +160,11 @@ func (v *doorRequest) run() {
 
 func (v *doorRequest) start(ctx context.Context) (*Process, *terminal, error) {
 	p, name := v.caller, v.argv[0]
+	if l, program, ok := v.look(); ok {
+		return v.startLook(ctx, l, program)
+	} else if name == lookRequest {
+		return nil, nil, errNoLook
+	}
 	program := systemProgram(name)
 	if program == "" {
 		return nil, nil, errors.New("it is not installed")
@@ -164,9 +173,7 @@ func (v *doorRequest) start(ctx context.Context) (*Process, *terminal, error) {
 		Permission: effect.Unconfined, Names: []string{name, program}, Args: v.argv[1:], Path: v.dir,
 	}
 	if err := p.monitor.Request(ctx, access); err != nil {
-		lines := strings.Split(err.Error(), "\n") // the reason and the first rule; the model is told the rest
-		reason := strings.Join(lines[:min(len(lines), 2)], " ")
-		return nil, nil, errors.New("not run: " + strings.TrimPrefix(reason, "Stopped here: "))
+		return nil, nil, notRun(err)
 	}
 	if err := ctx.Err(); err != nil {
 		return nil, nil, err
@@ -176,6 +183,13 @@ func (v *doorRequest) start(ctx context.Context) (*Process, *terminal, error) {
 		Stdio:         [3]*os.File(v.stdio),
 		terminalInput: name == "su" && os.Geteuid() != 0 && isDevice(v.stdio[0]), // su asks for its password there
 	}, p.monitor)
+}
+
+// notRun shortens a refusal to its reason and its first rule. The model is told the rest.
+func notRun(refusal error) error {
+	lines := strings.Split(refusal.Error(), "\n")
+	reason := strings.Join(lines[:min(len(lines), 2)], " ")
+	return errors.New("not run: " + strings.TrimPrefix(reason, "Stopped here: "))
 }
 
 // isDevice tells /dev/null and terminals from input that carries data.

@@ -79,7 +79,7 @@ func (j *journal) add(a effect.Access) {
 	var activity effect.Activity
 	entry, seen, list := a.Path.Real, j.changed, &activity.Changed
 	if a.Permission == effect.Bash {
-		if RunsShim(a) {
+		if RunsShim(a) || RunsLookShim(a) {
 			entry = filepath.Base(a.Names[0]) // sudo, not the binary that stands in for it
 		}
 		entry, seen, list = strings.Join(append([]string{entry}, a.Args...), " "), j.programs, &activity.Programs

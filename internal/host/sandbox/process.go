@@ -22,11 +22,13 @@ type Process struct {
 	servers         servers
 	rules           []byte          // as in Terms; nil if it is not supervised
 	limitedPrograms []string        // guarded by the Runner's lock
+	withoutRoot     []string        // likewise; see LookedWithoutRoot
 	ctx             context.Context // ends when all under its supervisor have gone
 	end             context.CancelFunc
 
 	doors        sync.WaitGroup // its uses of the door, which run under other supervisors
 	doorRequests atomic.Int32   // how many of those are running
+	outside      []*Process     // what they have started; guarded by the Runner's lock
 	stopping     context.Context
 	stop         context.CancelFunc
 	gone         chan struct{}

@@ -144,7 +144,8 @@ func (r *Runner) confine(order *start, p *Process, temp temporary) error {
 		return nil
 	}
 	if temp.root != "" {
-		order.Env = override(order.Env, "PATH="+temp.shims+":"+lookup(order.Env, "PATH"))
+		path := lookup(order.Env, "PATH")
+		order.Env = override(order.Env, "PATH="+temp.offerLooks(order.Argv, path)+":"+path)
 	}
 	if r.opts.Proxy == nil {
 		return nil

@@ -48,18 +48,21 @@ func RunsShim(a effect.Access) bool {
 // RouteThroughDoor rewrites the argv of a confined command. Wherever it calls the system's sudo or a similar program
 // by its path, it calls the shim instead.
 func (r *Runner) RouteThroughDoor(argv []string) []string {
-	return shell.Reroute(argv, func(path string) string {
+	return shell.Reroute(r.routeLooks(argv), func(path string) string {
 		temp, err := r.temporary() // an error is for Start to report
 		name := filepath.Base(path)
-		// The shim's path is put into a script, perhaps inside quotes, so it must need no quoting of its own.
-		needsQuotes := strings.ContainsFunc(temp.shims, func(c rune) bool {
-			return !unicode.IsLetter(c) && !unicode.IsDigit(c) && !strings.ContainsRune("/._-+@#", c)
-		})
-		if err != nil || temp.root == "" || needsQuotes || !r.opts.Host.Supervise ||
+		if err != nil || temp.root == "" || !safeInScript(temp.shims) || !r.opts.Host.Supervise ||
 			fspath.Real(path) != fspath.Real(systemProgram(name)) {
 			return path
 		}
 		return temp.shims + "/" + name
+	})
+}
+
+// safeInScript reports whether a shim's path can be put into a script, perhaps inside quotes, with no quoting.
+func safeInScript(path string) bool {
+	return !strings.ContainsFunc(path, func(c rune) bool {
+		return !unicode.IsLetter(c) && !unicode.IsDigit(c) && !strings.ContainsRune("/._-+@#", c)
 	})
 }
 

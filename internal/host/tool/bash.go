@@ -127,7 +127,11 @@ func (s *Shell) waitFor(ctx context.Context, j *job, args bashArguments) (Result
 		timeout = backgroundWait
 	}
 	exited, err := j.await(ctx, timeout)
-	if !exited && err == nil && !bool(args.Background) {
+	late := !exited && err == nil && !bool(args.Background)
+	if late {
+		j.spared = j.process.PackageManager()
+	}
+	if late && j.spared == "" {
 		err = fmt.Errorf("the command was stopped after %s; "+
 			"give a longer timeout (in milliseconds), or run it in the background", timeout)
 	}
@@ -149,6 +153,32 @@ func (s *Shell) waitFor(ctx context.Context, j *job, args bashArguments) (Result
 const endsWithSession = "This job ends when the session does, even under nohup or setsid, so tell the user that. " +
 	"To make a lasting service, install a systemd unit (or the like) and start it with the service manager."
 
+// These are for a command that was not stopped at its timeout.
+const (
+	sparedNote   = "(its time is up, but it was not stopped: that could leave the work of %s half done)"
+	sparedAdvice = `Do not stop it or run it again. Wait for it: call job with {"id": %d, "wait": 600000}.`
+)
+
+// AwaitPackageManagers returns when no command that was spared at its timeout runs a package manager any more, or when
+// ctx ends. It first tells waiting of each that still does.
+func (s *Shell) AwaitPackageManagers(ctx context.Context, waiting func(program string)) {
+	for _, j := range s.jobs.all() {
+		if j.spared == "" {
+			continue
+		}
+		if program := j.process.PackageManager(); program != "" {
+			waiting(program)
+		}
+		for ctx.Err() == nil && j.process.PackageManager() != "" {
+			select {
+			case <-ctx.Done():
+			case <-j.process.Gone():
+			case <-time.After(time.Second):
+			}
+		}
+	}
+}
+
 // keep makes a job of a command that outlives its call, and says so in the call's result.
 func (s *Shell) keep(j *job, result *Result) {
 	id, kept := s.jobs.add(j)
@@ -159,7 +189,12 @@ func (s *Shell) keep(j *job, result *Result) {
 		return
 	}
 	result.Output = joinLines(result.Output, fmt.Sprintf("(still running in the background as job %d)", id))
-	result.Advice = joinLines(result.Advice, endsWithSession)
+	if j.spared == "" {
+		result.Advice = joinLines(result.Advice, endsWithSession)
+	} else {
+		result.Output = joinLines(result.Output, fmt.Sprintf(sparedNote, j.spared))
+		result.Advice = joinLines(result.Advice, fmt.Sprintf(sparedAdvice, id))
+	}
 	if s.OnJobs != nil {
 		s.OnJobs()
 		go func() {

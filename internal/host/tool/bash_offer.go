@@ -46,6 +46,13 @@ func (o BashOffer) advice(line string, programs []string) string {
 	if o.WayOut != WithSudo {
 		return ""
 	}
+	return o.sudoAdvice(line, programs)
+}
+
+func (o BashOffer) sudoAdvice(line string, programs []string) string {
+	if o.MaySudo == nil {
+		return ""
+	}
 	command, _, _ := strings.Cut(line, " | ")
 	words := strings.Split(command, " ")
 	if len(line) < 200 && plainLine.MatchString(line) && slices.Contains(programs, words[0]) {

@@ -31,6 +31,7 @@ type job struct {
 	pass      Pass
 	workspace *Workspace
 	drained   chan struct{} // closed at the end of its output
+	spared    string        // the package manager for whose sake it was not stopped at its timeout
 
 	mu         sync.Mutex
 	output     *Output
@@ -130,6 +131,10 @@ func (j *job) report(withExit bool) (result Result, err error) {
 			result.Output = joinLines(cmp.Or(result.Output, "(no output)"), fmt.Sprintf("(exit code %d)", code))
 		}
 	}
+	if programs := j.process.LookedWithoutRoot(); len(programs) > 0 {
+		note := "(without root, " + strings.Join(programs, " and ") + " cannot see what other users' processes hold)"
+		result.Output, result.Advice = joinLines(result.Output, note), j.offer.sudoAdvice(j.title, programs)
+	}
 	if caveat, programs := j.process.Caveat(); caveat != "" {
 		result.Output = joinLines(result.Output, "("+caveat+")")
 		result.Advice = j.offer.advice(j.title, programs)
@@ -160,11 +165,12 @@ func (js *jobs) add(j *job) (id int, kept bool) {
 	defer js.mu.Unlock()
 	if len(js.list) >= maxJobs {
 		i := slices.IndexFunc(js.list, func(old *job) bool { return !old.running() })
-		if i < 0 {
+		if i >= 0 {
+			js.list[i].output.Finish()
+			js.list = slices.Delete(js.list, i, i+1)
+		} else if j.spared == "" {
 			return 0, false
 		}
-		js.list[i].output.Finish()
-		js.list = slices.Delete(js.list, i, i+1)
 	}
 	js.lastID++
 	j.id, js.list = js.lastID, append(js.list, j)

@@ -5,6 +5,10 @@ import "ambit/internal/host/files/fspath"
 // Signal is asked of a command that signals or adjusts a process outside itself. No rule names it.
 const Signal Permission = "signal"
 
+// Look is asked for a command that only looks at the system, and is to run outside the sandbox. Its Access has the
+// program for a Path, and all the command's words for Args. No rule names it.
+const Look Permission = "look"
+
 // An Access is one thing that a running command is about to do.
 type Access struct {
 	// Permission is Read, Edit, Bash (to start a program), Network, Signal, or Unconfined (to use the door).

@@ -27,13 +27,14 @@ const (
 	PlanExit   Permission = "plan_exit"
 	Network    Permission = "network"
 	Unconfined Permission = "unconfined"
+	SudoLook   Permission = "sudo_look"
 )
 
 // Permissions lists the constants above.
 func Permissions() []Permission {
 	return []Permission{
 		Read, Edit, Glob, Grep, Bash, Task, Skill, Question, TodoWrite, WebFetch,
-		External, DoomLoop, PlanEnter, PlanExit, Network, Unconfined,
+		External, DoomLoop, PlanEnter, PlanExit, Network, Unconfined, SudoLook,
 	}
 }
 

@@ -6,27 +6,29 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 )
-
-var elevatorPath = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`(/[a-z]+)*/s?bin/(` + strings.ReplaceAll(elevators, " ", "|") + `)\b`)
-})
 
 // Reroute replaces each absolute path by which argv, or a script in it, runs sudo or a similar program with to(path).
 // It leaves a path that is only mentioned, and one that already runs under sudo.
 func Reroute(argv []string, to func(path string) string) []string {
+	return RerouteNames(argv, strings.Fields(elevators), to)
+}
+
+// RerouteNames is Reroute for the programs with these names.
+func RerouteNames(argv, names []string, to func(path string) string) []string {
 	if !slices.ContainsFunc(argv, func(word string) bool {
-		return strings.Contains(word, "bin/") && elevatorPath().MatchString(word)
+		return slices.ContainsFunc(names, func(name string) bool { return strings.Contains(word, "bin/"+name) })
 	}) {
 		return argv
 	}
+	paths := regexp.MustCompile(`(/[a-z]+)*/s?bin/(` + strings.Join(names, "|") + `)\b`)
+	paths.Longest()
 	// Quotes and inner scripts hide where a word came from. So each path is first made unique, and that trial line is
 	// parsed to see which of them run.
 	replace := func(with func(unique, path string) string) []string {
 		words, n := make([]string, len(argv)), 0
 		for i, word := range argv {
-			words[i] = elevatorPath().ReplaceAllStringFunc(word, func(path string) string {
+			words[i] = paths.ReplaceAllStringFunc(word, func(path string) string {
 				n++
 				return with("/\ufdd2"+strconv.Itoa(n)+path, path)
 			})

@@ -189,6 +189,11 @@ func (s *Session) Close() {
 	s.release()
 }
 
+// AwaitPackageManagers is as in host.Session.
+func (s *Session) AwaitPackageManagers(ctx context.Context, waiting func(program string)) {
+	s.host.AwaitPackageManagers(ctx, waiting)
+}
+
 // Jobs lists the background commands that Close would end.
 func (s *Session) Jobs() []host.Job { return s.host.Jobs() }
 

@@ -54,6 +54,7 @@ func describeKind(kind effect.Kind) string {
 		effect.Changes: "change a file", effect.Reads: "read a file", effect.Connects: "make a connection",
 		effect.Listens: "take connections", effect.Signals: "touch another process", effect.Runs: "run a program",
 		effect.Leaves: "run with the host's full rights", effect.Kind(effect.WebFetch): "fetch another page",
+		effect.Kind(effect.SudoLook): "look as root, which changes nothing",
 	}[kind], "use "+string(kind))
 }
 
@@ -123,7 +124,7 @@ func asks(q gate.Question) (texts []string) {
 		r, text := v.Request, ""
 		switch kind := v.Kind(); {
 		case v.Deferred && v.Guard == "":
-		case kind == effect.Runs || kind == effect.Leaves:
+		case kind == effect.Runs || kind == effect.Leaves || r.Permission == effect.SudoLook:
 			if elevated := r.Command.Elevated && v.General(); !elevated && (q.Running || q.PartlyAllowed) {
 				text = "to run " + cmp.Or(r.Command.Source, shell.Display(r.Resource))
 			}
@@ -174,6 +175,8 @@ func alwaysText(q gate.Question) string {
 	for _, g := range q.Grants {
 		covers = append(covers, g.Covers...)
 		switch text := q.Places.Path(g.Pattern()); {
+		case g.Permission == string(effect.SudoLook):
+			others = append(others, "looking with `"+g.Pattern()+"`")
 		case g.Permission == string(effect.Bash):
 			if pattern := "`" + g.Pattern() + "`"; !slices.Contains(commands, pattern) {
 				commands = append(commands, pattern)
