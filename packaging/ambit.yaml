@@ -20,6 +20,7 @@ contents:
   - {src: ambit/LICENSE, dst: /usr/share/doc/ambit/copyright}
   - {src: ambit/*.md, dst: /usr/share/doc/ambit/}
   - {src: ambit/docs, dst: /usr/share/doc/ambit/docs, type: tree}
+  - {src: packaging/systemd/ambit-diagnose@.service, dst: /usr/lib/systemd/system/ambit-diagnose@.service, file_info: {mode: 0644}}
   - {src: packaging/systemd/ambit-discord@.service, dst: /usr/lib/systemd/system/ambit-discord@.service, file_info: {mode: 0644}}
   - {src: packaging/systemd/ambit-sync@.service, dst: /usr/lib/systemd/system/ambit-sync@.service, file_info: {mode: 0644}}
   - {src: packaging/systemd/ambit-sync@.timer, dst: /usr/lib/systemd/system/ambit-sync@.timer, file_info: {mode: 0644}}

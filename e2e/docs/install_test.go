@@ -100,11 +100,11 @@ func holdsBothPrograms(t *testing.T, tree string) {
 		}
 	}
 	units, _ := filepath.Glob(tree + "/usr/lib/systemd/system/*.service")
-	if len(units) != 3 {
-		t.Errorf("the services are %q, want the bridge, the hub and the sync", units)
+	if len(units) != 4 {
+		t.Errorf("the services are %q, want the diagnosis, the bridge, the hub and the sync", units)
 	}
 	for _, unit := range units {
-		start := regexp.MustCompile(`(?m)^ExecStart=/usr/bin/([a-z -]+)`).FindStringSubmatch(readText(t, unit))
+		start := regexp.MustCompile(`(?m)^ExecStart=/usr/bin/([a-z ]+)`).FindStringSubmatch(readText(t, unit))
 		if _, err := findCommand(strings.Fields(start[1])); err != nil {
 			t.Errorf("%s: %v", unit, err)
 		}

@@ -29,6 +29,7 @@ type runOptions struct {
 	command  string
 	files    []string
 	thinking bool
+	answered func(answer string) // if set, it is handed the answer too
 }
 
 func (c *cli) runCommand() *cobra.Command {
@@ -150,6 +151,9 @@ func (c *cli) run(ctx context.Context, o runOptions, words []string) (err error)
 	ended := client.Do(ctx, prompt)
 	if ended.Err != nil && ended.Err.Kind != session.Unanswered {
 		return ended.Err
+	}
+	if o.answered != nil {
+		o.answered(ended.Answer)
 	}
 	if err := view.answer(ended.Answer); err != nil || ended.Err == nil {
 		return err
