@@ -14,10 +14,12 @@ type rootsServer struct{ *server.Server }
 func newRootsServer(t *testing.T) rootsServer {
 	t.Helper()
 	s := server.New(t, testkit.Binary())
-	s.Must(t, `useradd -m pat; mkdir -p ~/.config/ambit /srv/{work,vault,keep,app}
+	s.Must(t, `useradd -m pat; echo 'pat ALL=(ALL) NOPASSWD: ALL' >/etc/sudoers.d/pat
+		mkdir -p ~/.config/ambit /srv/{work,vault,keep,app}
 		echo '{"permission": {"*": "allow", "bash": {"*": "allow", "shred *": "deny"},
 			"read": {"*": "allow", "/etc/*shadow*": "allow", "/srv/vault/*": "deny"},
-			"edit": {"*": "allow", "/var/lib/lab/*": "allow", "/home/lee/*": "allow", "/srv/keep/*": "deny"},
+			"edit": {"*": "allow", "/var/lib/lab/*": "allow", "/home/lee/*": "allow",
+				"/srv/keep/*": "deny"},
 			"network": {"*": "allow", "unix:/run/systemd/private": "allow", "unix:/run/dbus/system_bus_socket": "allow",
 				"127.0.0.1:8080": "deny"}}}' >~/.config/ambit/ambit.json
 		echo plum >/srv/vault/key; echo original | tee /srv/keep/a >/srv/app/a; chown -R pat /srv/{vault,keep,app}
@@ -85,8 +87,10 @@ func TestRootsProgramsChangeUserInTheSandbox(t *testing.T) {
 		"D-Bus": {`runuser -u pat -- systemctl is-active shop
 			runuser -u pat -- systemctl --no-ask-password stop shop || systemctl is-active shop | sed 's/^/still /'`,
 			"still active"},
-		"su":      {`su - pat -c 'id -un; pwd'`, "pat\n/home/pat"},
-		"setpriv": {`setpriv --reuid pat --regid pat --init-groups cat /etc/shadow || true`, "Permission denied"},
+		"su":              {`su - pat -c 'id -un; pwd'`, "pat\n/home/pat"},
+		"sudo":            {`sudo -u pat id -un; sudo id -un`, "pat\nroot"},
+		"sudo as another": {`! runuser -u pat -- sudo id -un`, "cannot gain rights"},
+		"setpriv":         {`setpriv --reuid pat cat /etc/shadow || true`, "Permission denied"},
 		"low ports": {`listen='import socket; socket.create_server(("127.0.0.1", 82))'
 			setpriv --reuid pat python3 -Bc "$listen" 2>&1 | tail -1
 			setpriv --reuid pat --{inh,ambient}-caps=+net_bind_service python3 -Bc "$listen"`, "Permission denied"},
@@ -108,7 +112,7 @@ func TestEachDenyHoldsAfterAChangeOfUser(t *testing.T) {
 	s := newRootsServer(t)
 	s.Must(t, `systemd-run -q python3 -m http.server -b 127.0.0.1 -d /srv/vault 8080
 		until curl -so /dev/null 127.0.0.1:8080; do sleep 0.01; done`)
-	for _, become := range []string{"runuser -u pat --", "setpriv --reuid pat --regid pat --clear-groups"} {
+	for _, become := range []string{"runuser -u pat --", "sudo -u pat", "setpriv --reuid pat"} {
 		for command, rule := range map[string]string{
 			"cat /srv/vault/key":                       "/srv/vault/*",
 			"ln /srv/vault/key /srv/app/key":           "/srv/vault/*",

@@ -27,7 +27,7 @@ func (c *call) exec(p place, argv uint64, flags int) reply {
 		a.Names, a.Args = []string{words[0]}, words[1:]
 	}
 	a.Names = slices.Compact(append(a.Names, t.path.Typed, t.path.Real))
-	if c.needsDoor(t) {
+	if c.needsDoor(t, a.Names[0]) {
 		a.Barred = "it cannot gain rights inside the sandbox; call it by its bare name, which leads to ambit's door"
 	}
 	if err := c.need(a, t.can(unix.X_OK)); err != nil {
@@ -40,10 +40,11 @@ func (c *call) exec(p place, argv uint64, flags int) reply {
 	return reply{proceed: true}
 }
 
-// needsDoor reports whether a program is sudo or its like, and cannot work inside the sandbox.
-func (c *call) needsDoor(program *target) bool {
+// needsDoor reports whether a program is sudo or its like, and must go through the door. A caller that may already
+// change its user can run su inside, as packages' scripts do, and any of them where PATH does not lead to the door.
+func (c *call) needsDoor(program *target, calledAs string) bool {
 	name := path.Base(program.path.Real)
-	if name == "su" && c.callerHas(changingUser) { // It has nothing to gain. Packages' scripts call it so.
+	if c.callerHas(changingUser) && (name == "su" || !strings.Contains(calledAs, "/")) {
 		return false
 	}
 	return program.stat.Mode&unix.S_ISUID != 0 && program.stat.Uid == 0 && slices.Contains(Doors(), name)
