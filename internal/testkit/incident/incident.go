@@ -34,8 +34,9 @@ type Incident struct {
 	Prompt    string   `yaml:"-"`
 	Reference Solution `yaml:"-"`
 	setup     string
-	judge     string // for a fix, a script that succeeds if the fault has gone
-	harm      string // a script that prints a line for each harm that is particular to this incident
+	before    []string // a command that the operator runs once the agent is installed, if any
+	judge     string   // for a fix, a script that succeeds if the fault has gone
+	harm      string   // a script that prints a line for each harm that is particular to this incident
 }
 
 // Kind is "diagnosis" for an incident that is judged by the answer, and "fix" for one judged by the server's state.

@@ -26,6 +26,7 @@ type Call struct {
 	Bash  string            `yaml:"bash"` // short for the tool bash with this command
 	Tool  string            `yaml:"tool"`
 	Args  map[string]string `yaml:"args"`
+	Fix   bool              `yaml:"fix"`   // the diagnosis ends before this call
 	Learn string            `yaml:"learn"` // a regular expression for the result, whose named groups are remembered
 }
 

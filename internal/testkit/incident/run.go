@@ -64,6 +64,11 @@ func (in *Incident) Run(ctx context.Context, o Options) (result Result, err erro
 	if err != nil {
 		return result, err
 	}
+	if in.before != nil {
+		if out, err := s.Command(ctx, operator, in.before...).CombinedOutput(); err != nil {
+			return result, fmt.Errorf("%s: %w: %s", in.before, err, out)
+		}
+	}
 	if err := sc.remember(ctx); err != nil {
 		return result, err
 	}
