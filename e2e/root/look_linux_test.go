@@ -87,14 +87,14 @@ func (s watchedServer) shows(user, flags string, pairs ...string) (all string, c
 
 func TestLookingAsksNothing(t *testing.T) {
 	s := newWatchedServer(t)
-	s.Must(t, `echo 'systemctl is-active shop' >/home/ops/check.sh; runuser -l ops -c 'mkdir t; cd t; ambit init triage'`)
+	s.Must(t, `echo 'systemctl is-active shop' >/etc/check.sh; runuser -l ops -c 'mkdir t; cd t; ambit init triage'`)
 	for _, c := range [][2]string{{"ops", ""}, {"root", "--agent plan"}, {"ops", "--dir t --trust"}} {
 		all, code := s.shows(c[0], c[1],
 			"systemctl status shop | cat", "active (running)",
 			"/usr/bin/systemctl cat store", "ExecStart=",
 			"echo shop | xargs timeout 60 systemctl show", "MainPID=",
 			"PAGER=less systemctl list-timers --all", "timers listed",
-			"sh /home/ops/check.sh", "active",
+			"sh /etc/check.sh", "active\n",
 			"journalctl -xu shop", "open for business",
 			"lsof +L1", "debug.log",
 			"fuser -v 9000/tcp", "perl",
@@ -102,7 +102,7 @@ func TestLookingAsksNothing(t *testing.T) {
 			"ls -l /proc/$(systemctl show -P MainPID shop)/fd", "debug.log (deleted)",
 			"find /proc/$(pgrep -f 'perl /srv/sho[p]$')/fd -lname '*deleted*' -printf %l", "debug.log",
 			"crontab -l", "plum",
-			"timedatectl list-timezones", "UTC",
+			"timedatectl list-timezones | tail", "UTC",
 			"systemctl is-active none; echo code $?", "code 3")
 		if code != 0 || strings.Contains(all, "too little") {
 			t.Errorf("%v: exit code %d, and told %s", c, code, all)
