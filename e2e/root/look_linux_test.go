@@ -39,7 +39,8 @@ func newWatchedServer(t *testing.T) watchedServer {
 			open my $log, ">", "/tmp/debug.log"; print $log "quince"; $log->flush; unlink "/tmp/debug.log";
 			print STDERR "open for business\n"; sleep
 		END
-		printf '[Service]\nUser=ops\nExecStart=/usr/bin/perl /srv/shop\n' >shop.service; ln -s shop.service store.service
+		printf '[Service]\nUser=ops\nExecStart=/usr/bin/perl /srv/shop\n' >shop.service
+		ln -s shop.service store.service
 		systemctl daemon-reload; systemctl start dbus shop
 		until journalctl -u shop | grep -q business; do journalctl --sync; done`,
 		"CONFIG="+testkit.ProviderConfig("http://127.0.0.1:7100/v1"))
@@ -52,7 +53,12 @@ func (s watchedServer) forward(address, to string) {
 	testkit.Must(s.t, err)
 	listener, err := s.Listen(address)
 	testkit.Must(s.t, err)
-	web := &http.Server{Handler: httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: target.Host})}
+	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: target.Host})
+	web := &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		// Otherwise a quick reply closes the request's body under the proxy, and the model loses a step to the retry.
+		_ = http.NewResponseController(w).EnableFullDuplex()
+		proxy.ServeHTTP(w, r)
+	})}
 	go func() { _ = web.Serve(listener) }()
 	s.t.Cleanup(func() { _ = web.Close() })
 }
@@ -77,6 +83,9 @@ func (s watchedServer) shows(user, flags string, pairs ...string) (all string, c
 		calls = append(calls, fakemodel.Bash(pairs[i]))
 	}
 	told, code := s.run(user, flags, calls...)
+	if len(told) != len(calls) {
+		s.t.Fatalf("%d calls gave %d results: %q", len(calls), len(told), told)
+	}
 	for i, result := range told {
 		if !strings.Contains(result, pairs[2*i+1]) {
 			s.t.Errorf("%s, %s: %s\ngave %s\nwant %s", user, flags, pairs[2*i], result, pairs[2*i+1])
@@ -124,6 +133,7 @@ func TestWhatOnlyResemblesLookingIsJudgedAsWhatItIs(t *testing.T) {
 		"ss -t -D /srv/dump", asks,
 		"fuser -k 9000/tcp", "too little",
 		"crontab -r", asks,
+		"cp /bin/true ${PATH%%:*}/looks/cat", "never open to the agent",
 		"SYSTEMD_PAGER='touch /srv/dump' script -qec 'systemctl status shop' /dev/null", "active (running)",
 		"cat /proc/$(systemctl show -P MainPID shop)/fd/4", "Permission denied")
 	s.Must(t, "systemctl is-active shop; test ! -e /srv/dump; crontab -l")
@@ -244,7 +254,8 @@ func TestAFailedUnitIsDiagnosedOnce(t *testing.T) {
 		printf '[Unit]\nOnFailure=ambit-diagnose@%%n.service\n[Service]\nType=oneshot\nExecStart=/bin/ls /no-pears\n' |
 			tee 'web@.service' >mailer.service
 		mkdir -p ~/.config/ambit; systemctl daemon-reload
-		echo '{"permission": {"*": "allow", "bash": {"*": "allow", "systemctl *": "allow"}}}' >~/.config/ambit/ambit.json`,
+		echo '{"permission": {"*": "allow", "bash": {"*": "allow", "systemctl *": "allow"}}}' \
+			>~/.config/ambit/ambit.json`,
 		"UNIT="+string(unit))
 	fail := func(name string) string {
 		return s.Must(t, `for _ in 1 2 3; do

@@ -22,6 +22,9 @@ func (c *callState) judge(p *policy.Policy, a effect.Access) policy.Verdicts {
 	if len(a.Names) > 0 {
 		r.Command.Words = append([]string{a.Names[0]}, a.Args...)
 	}
+	if sandbox.PlantsShim(a) {
+		a.Barred = "ambit's stand-ins for sudo and other programs are never open to the agent"
+	}
 	switch {
 	case a.Barred != "":
 		if r.Resource == "" {

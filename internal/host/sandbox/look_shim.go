@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -10,6 +11,7 @@ import (
 	"syscall"
 
 	"ambit/internal/host/files/fspath"
+	"ambit/internal/host/files/private"
 	"ambit/internal/policy/effect"
 	"ambit/internal/policy/look"
 	"ambit/internal/policy/shell"
@@ -20,7 +22,8 @@ const (
 	lookRequest = "ambit"
 	// noLook is the door's exit code for a command that it leaves to the sandbox. No program that looks exits with it.
 	noLook = 254
-	// linkReaders is the folder, among the shims, of those that stand in for ls and its kin.
+	// These are the folders, among the shims, of those that look, and of those that stand in for ls and its kin.
+	lookers     = "/looks"
 	linkReaders = "/proc-links"
 )
 
@@ -36,6 +39,22 @@ func RunsLookShim(a effect.Access) bool {
 	}
 	binary, err := os.Executable()
 	return err == nil && a.Path.Real == binary
+}
+
+// PlantsShim reports whether a would put something among the shims of any session. They come first in PATH, beneath
+// sudo too, so that would stand in for a program that somebody has approved.
+func PlantsShim(a effect.Access) bool {
+	if a.Permission != effect.Edit || a.Scratch || a.Operation == effect.Remove {
+		return false
+	}
+	_, rest, found := strings.Cut(a.Path.Real, "/"+private.ScratchPrefix)
+	for ; found; _, rest, found = strings.Cut(rest, "/"+private.ScratchPrefix) {
+		inside := strings.TrimLeft(rest, "0123456789")
+		if inside != rest && (inside == "" || fspath.Within(inside, private.Scratch("").Bin())) {
+			return true
+		}
+	}
+	return false
 }
 
 // LookShim is that shim's main. It has ambit run a look, and returns the exit code. For any other command it becomes
@@ -63,19 +82,19 @@ func (t temporary) offerLooks(argv []string, path string) string {
 	mentions := func(text string) bool {
 		return slices.ContainsFunc(argv, func(word string) bool { return strings.Contains(word, text) })
 	}
-	first := os.Mkdir(t.shims+linkReaders, 0o700) == nil
+	first := errors.Join(os.Mkdir(t.shims+lookers, 0o700), os.Mkdir(t.shims+linkReaders, 0o700)) == nil
 	for _, name := range look.Programs() {
 		if first || mentions(name) { // It may have been installed since.
-			linkLook(t.shims, name, path)
+			linkLook(t.shims+lookers, name, path)
 		}
 	}
 	if !mentions("/proc/") {
-		return t.shims
+		return t.shims + lookers
 	}
 	for _, name := range look.LinkReaders() {
 		linkLook(t.shims+linkReaders, name, path)
 	}
-	return t.shims + ":" + t.shims + linkReaders
+	return t.shims + lookers + ":" + t.shims + linkReaders
 }
 
 // linkLook makes a shim for the system's program, unless path leads to another of that name.

@@ -145,7 +145,7 @@ func (r *Runner) confine(order *start, p *Process, temp temporary) error {
 	}
 	if temp.root != "" {
 		path := lookup(order.Env, "PATH")
-		order.Env = override(order.Env, "PATH="+temp.offerLooks(order.Argv, path)+":"+path)
+		order.Env = override(order.Env, "PATH="+temp.shims+":"+temp.offerLooks(order.Argv, path)+":"+path)
 	}
 	if r.opts.Proxy == nil {
 		return nil
