@@ -104,7 +104,7 @@ func TestDoorKeepsThePasswordFromModelAndLog(t *testing.T) {
 	for _, option := range []string{"!use_pty", "use_pty", "use_pty, pwfeedback"} {
 		t.Run(option, func(t *testing.T) {
 			h := fixture.NewSudoHost(t, "oncall", "Defaults "+option, fixture.SudoAllowed,
-				fakemodel.Bash("echo piped | sudo sh -c 'cat; id -un'"), fakemodel.Bash("sudo id"),
+				fakemodel.Bash("echo piped | sudo sh -c 'cat; id -un'"), fakemodel.Bash("sudo -k; sudo id"),
 				fakemodel.Bash("sudo id -un"),
 				fakemodel.Bash(`sudo bash -c 'read -rsp "Key passphrase: " key </dev/tty 2>/dev/tty; echo ${#key}'`),
 				fakemodel.Bash("su -c 'id -un'"))

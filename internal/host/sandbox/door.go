@@ -222,14 +222,14 @@ func (r *Runner) startOutside(c Command, m Monitor) (*Process, error) {
 }
 
 func (r *Runner) startOnTerminal(c Command, m Monitor) (*Process, *terminal, error) {
-	tty, device, err := openTerminal(c.Stdio)
+	tty, err := r.openTerminal(&c)
+	defer c.terminal.Close()
 	if err != nil {
 		return nil, nil, fmt.Errorf("making a terminal for the command: %w", err)
 	}
-	defer device.Close()
-	c.Unconfined, c.terminal = true, device
+	c.Unconfined = true
 	if c.terminalInput {
-		c.Stdio[0] = device
+		c.Stdio[0] = c.terminal
 	}
 	p, err := r.start(c, m, Terms{})
 	if err != nil {

@@ -29,6 +29,7 @@ const (
 // A terminal is the controlling terminal of one run outside the sandbox. sudo asks for passwords there. It is also the
 // only way for an ordinary user to stop root's processes: when it closes, they get SIGHUP.
 type terminal struct {
+	seat   *seat // nil if the run has the terminal to itself
 	master *os.File
 	probe  int           // the command's side, opened apart so that it can be non-blocking
 	stderr *os.File      // the command's; may be nil
@@ -43,46 +44,83 @@ type terminal struct {
 	ignored int
 }
 
-func openTerminal(stdio [3]*os.File) (t *terminal, device *os.File, err error) {
-	master, device, err := pty.Open()
-	if err != nil {
+// openPair makes a terminal. Deadlines work on its master.
+func openPair() (master, device *os.File, err error) {
+	if master, device, err = pty.Open(); err != nil {
 		return nil, nil, err
 	}
-	_ = pty.Setsize(master, &pty.Winsize{Cols: 120, Rows: 40}) // The command also works without a size.
-	t = &terminal{done: make(chan struct{}), stderr: duplicate(stdio[2])}
-	for _, f := range stdio[1:] {
-		if t.screen == nil && f != nil && term.IsTerminal(int(f.Fd())) {
-			t.screen = duplicate(f)
-			_ = pty.InheritSize(f, master)
-		}
-	}
-	if inForeground(stdio[0]) && inForeground(stdio[1]) {
-		t.keys = duplicate(stdio[0])
-	}
-	var unopened error
-	t.master, err = pollable(master)
-	t.probe, unopened = unix.Open(device.Name(), unix.O_RDONLY|unix.O_NOCTTY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
-	if err = errors.Join(err, unopened); err != nil {
-		t.close()
+	if master, err = pollable(master); err != nil {
 		return nil, nil, errors.Join(err, device.Close())
 	}
-	return t, device, nil
+	return master, device, nil
 }
 
-func duplicate(f *os.File) *os.File {
-	if f == nil {
-		return nil
+// openTerminal finds a terminal for c, and sets it in c. The caller closes c.terminal, which may be nil.
+func (r *Runner) openTerminal(c *Command) (t *terminal, err error) {
+	t = &terminal{done: make(chan struct{}), stderr: duplicate(c.Stdio[2]), probe: -1}
+	for _, f := range c.Stdio[1:] {
+		if t.screen == nil && f != nil && term.IsTerminal(int(f.Fd())) {
+			t.screen = duplicate(f)
+		}
 	}
-	fd, err := unix.FcntlInt(f.Fd(), unix.F_DUPFD_CLOEXEC, 3)
-	if err != nil {
-		return nil
+	if inForeground(c.Stdio[0]) && inForeground(c.Stdio[1]) {
+		t.keys = duplicate(c.Stdio[0])
 	}
-	return os.NewFile(uintptr(fd), f.Name())
+	if err := t.connect(r, c); err != nil {
+		t.close()
+		return nil, err
+	}
+	return t, nil
+}
+
+func (t *terminal) connect(r *Runner, c *Command) (err error) {
+	if sharesTerminal(*c) {
+		if t.seat, err = r.takeSeat(t.screen != nil); err != nil {
+			return err
+		}
+		if t.screen != nil && !t.seat.hasTurn { // Its output may come through the terminal, and cannot wait.
+			t.seat.leave()
+			t.seat = nil
+		}
+	}
+	var device *os.File
+	if c.seat = t.seat; t.seat != nil {
+		t.master, device = duplicate(t.seat.shared.master), t.seat.shared.device
+	} else if t.master, device, err = openPair(); err != nil {
+		return err
+	} else {
+		c.terminal = device
+	}
+	if t.screen != nil {
+		_ = pty.InheritSize(t.screen, device) // The command also works without a size.
+	} else if t.seat == nil || t.seat.hasTurn {
+		_ = pty.Setsize(device, &pty.Winsize{Cols: 120, Rows: 40})
+	}
+	t.probe, err = unix.Open(device.Name(), unix.O_RDONLY|unix.O_NOCTTY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
+	if t.master == nil {
+		return explainShortage(syscall.EMFILE)
+	}
+	return err
+}
+
+// duplicate returns nil if it fails. It leaves f's mode alone, as f.Fd would not.
+func duplicate(f *os.File) (twin *os.File) {
+	if raw, err := f.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) {
+			if fd, err := unix.FcntlInt(fd, unix.F_DUPFD_CLOEXEC, 3); err == nil {
+				twin = os.NewFile(uintptr(fd), f.Name())
+			}
+		})
+	}
+	return twin
 }
 
 func (t *terminal) close() {
 	closeAll([]*os.File{t.master, t.stderr, t.screen, t.keys})
 	_ = unix.Close(t.probe)
+	if t.seat != nil {
+		t.seat.leave()
+	}
 	close(t.done)
 }
 
@@ -98,6 +136,9 @@ func (t *terminal) serve(p *Process) {
 	}()
 	buffer := make([]byte, 4096)
 	for lastOutput := time.Now(); ctx.Err() == nil && t.ignored <= maxIgnored; {
+		if t.seat != nil && !t.seat.awaitTurn(ctx) {
+			break
+		}
 		if mode, err := unix.IoctlGetTermios(t.probe, getTermios); err == nil && t.keys != nil && relays(mode) {
 			t.handOver(ctx)
 			break
@@ -111,6 +152,8 @@ func (t *terminal) serve(p *Process) {
 			<-ctx.Done() // hung up
 		case ctx.Err() == nil && t.answer(ctx, p.monitor, time.Since(lastOutput) > guessAfter):
 			lastOutput = time.Now()
+		case t.seat != nil && t.screen == nil && time.Since(lastOutput) > guessAfter:
+			t.seat.giveWay()
 		}
 	}
 	if ctx.Err() == nil {
@@ -230,6 +273,9 @@ func (t *terminal) password(ctx context.Context, m Monitor, mode *unix.Termios) 
 	// If the prompt has timed out, the secret would go to whatever reads next.
 	if now, err := unix.IoctlGetTermios(t.probe, getTermios); err == nil && now.Lflag == mode.Lflag {
 		t.typed, t.echoing = true, true
+		if t.seat != nil {
+			t.seat.shared.typed.Store(true)
+		}
 		_, _ = t.master.WriteString(secret + "\n")
 	}
 }
@@ -267,6 +313,11 @@ func (t *terminal) signal(sig syscall.Signal) bool {
 			group = int32(id)
 		})
 	}
+	if t.seat != nil && int64(group) != t.seat.group.Load() { // A key would reach another run.
+		if group = int32(t.seat.group.Load()); sig == syscall.SIGINT || sig == syscall.SIGQUIT {
+			return false
+		}
+	}
 	switch {
 	case group <= 1: // the command has yet to take the terminal
 		return false
@@ -275,9 +326,17 @@ func (t *terminal) signal(sig syscall.Signal) bool {
 	case sig == syscall.SIGQUIT:
 		_, _ = t.master.WriteString("\x1c")
 	case (sig == syscall.SIGTERM || sig == syscall.SIGHUP) && errors.Is(unix.Kill(-int(group), 0), unix.EPERM):
-		_ = t.master.Close()
+		t.hangUp()
 	default:
 		return false
 	}
 	return true
+}
+
+func (t *terminal) hangUp() {
+	if t.seat != nil {
+		t.seat.hangUp()
+	} else {
+		_ = t.master.Close()
+	}
 }

@@ -40,6 +40,11 @@ type message struct {
 	Code     int
 	Gone     bool // and so have all the others
 	Spent    bool // the supervisor should not be used again
+
+	// About a shared terminal.
+	Lead          leadOrder // to its leader
+	Group         int       // the process group that is meant, or that has started
+	NeedsTerminal bool      // the kernel has stopped the command for touching it
 }
 
 type start struct {
@@ -47,6 +52,8 @@ type start struct {
 	Dir          string
 	Numbers      []int // that the command knows its descriptors by
 	Terminal     int   // the one that becomes its controlling terminal, or 0
+	Shared       bool  // it stays in the supervisor's session, which has a shared terminal
+	Foreground   bool  // and starts in the foreground there
 	Features     broker.Features
 	Rules, State []byte // no Rules: as before
 	Scratch      string
@@ -85,6 +92,24 @@ func newLink(stream, passing int) (*link, error) {
 	l := &link{stream: os.NewFile(uintptr(stream), "supervisor link"), passing: passing}
 	l.encoder, l.decoder = gob.NewEncoder(l.stream), gob.NewDecoder(bufio.NewReader(l.stream))
 	return l, nil
+}
+
+// openLink returns a new link, and the other end's descriptors for a child to inherit.
+func openLink() (*link, []*os.File, error) {
+	stream, err := socketPair(syscall.SOCK_STREAM)
+	if err != nil {
+		return nil, nil, err
+	}
+	passing, err := socketPair(syscall.SOCK_DGRAM)
+	if err != nil {
+		return nil, nil, errors.Join(err, syscall.Close(stream[0]), syscall.Close(stream[1]))
+	}
+	theirs := []*os.File{os.NewFile(uintptr(stream[1]), "link"), os.NewFile(uintptr(passing[1]), "link")}
+	l, err := newLink(stream[0], passing[0])
+	if err != nil {
+		closeAll(theirs)
+	}
+	return l, theirs, err
 }
 
 // socketPair returns two connected sockets that no child inherits.

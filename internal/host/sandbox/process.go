@@ -17,6 +17,7 @@ type Process struct {
 	runner          *Runner
 	supervisor      *supervisor
 	monitor         Monitor
+	seat            *seat // if it runs on a shared terminal
 	scratch         private.Scratch
 	backlog         backlog
 	servers         servers
@@ -87,6 +88,9 @@ func (p *Process) handle(m message, files []*os.File) {
 		go p.answer(*m.Request)
 	case m.Door && len(files) == 1:
 		p.doors.Go(func() { p.serveDoor(files[0]) })
+	}
+	if p.seat != nil {
+		p.seat.note(m)
 	}
 	p.readSpool(m, files)
 	p.noteLimitedPrograms(m.Activity.Programs)

@@ -14,6 +14,8 @@ import (
 	"ambit/internal/text/hint"
 )
 
+var errSessionEnded = errors.New("the session has ended")
+
 // A Proxy lets commands reach hosts by name.
 type Proxy interface {
 	// Admit lets one command use the proxy until revoke is called. The function request judges each of its
@@ -41,7 +43,8 @@ type Runner struct {
 
 	mu          sync.Mutex
 	supervisors []*supervisor
-	made        []temporary // the last is in use; it is set under both locks
+	shared      *sharedTerminal // where the next sudo runs; nil until there is one
+	made        []temporary     // the last is in use; it is set under both locks
 	closed      bool
 }
 
@@ -60,6 +63,9 @@ func (r *Runner) Close() {
 	made := r.made
 	for _, s := range r.supervisors {
 		s.link.closeWrite() // so that it cleans up too, in case ambit is killed while it waits
+	}
+	if r.shared != nil {
+		r.retireShared(r.shared)
 	}
 	r.mu.Unlock()
 	r.background.Wait()
@@ -106,6 +112,9 @@ func (r *Runner) start(c Command, m Monitor, terms Terms) (*Process, error) {
 	p.scratch = private.Scratch(temp.root)
 	order := &start{
 		Argv: c.Argv, Dir: c.Dir, Env: override(r.opts.Env, c.Env...), Scratch: temp.scratch, Temporary: temp.root,
+	}
+	if p.seat = c.seat; c.seat != nil {
+		order.Shared, order.Foreground = true, c.seat.hasTurn
 	}
 	var f floor
 	if host := r.opts.Host; !c.Unconfined && !host.Disabled {
@@ -164,14 +173,19 @@ func (r *Runner) assign(p *Process, f floor, order *start, files []*os.File) err
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.closed {
-		return errors.New("the session has ended")
+		return errSessionEnded
+	}
+	var terminal *sharedTerminal
+	if p.seat != nil {
+		terminal = p.seat.shared
 	}
 	for _, s := range r.supervisors {
-		if s.process == nil && !s.retired && s.floor.equal(f) && s.take(p, order, files) == nil {
+		if s.process == nil && !s.retired && s.floor.equal(f) && s.terminal == terminal &&
+			s.take(p, order, files) == nil {
 			return nil
 		}
 	}
-	s, err := r.spawn(f)
+	s, err := r.spawn(f, terminal)
 	if err != nil {
 		return err
 	}

@@ -78,6 +78,7 @@ type Command struct {
 
 	terminal      *os.File // becomes its controlling terminal
 	terminalInput bool     // and its standard input
+	seat          *seat    // its place at a shared terminal, if it has none of its own
 }
 
 // A Monitor connects one command to the gate. It is safe for concurrent use.

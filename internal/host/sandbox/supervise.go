@@ -20,11 +20,20 @@ import (
 	"ambit/internal/policy/effect"
 )
 
-// IsSupervisor reports whether this run of the binary is to be a supervisor.
-func IsSupervisor(args []string) bool { return len(args) == 1 && args[0] == supervisorName }
+// IsSupervisor reports whether this run of the binary is to be a supervisor, or the leader of a shared terminal.
+func IsSupervisor(args []string) bool {
+	return slices.Equal(args, []string{supervisorName}) || isLeader(args)
+}
+
+func isLeader(args []string) bool {
+	return slices.Equal(args, []string{supervisorName, leaderArgument})
+}
 
 // Supervise is the supervisor's main. When ambit goes, by kill -9 too, it ends the command and cleans up.
 func Supervise(delegate Delegate) error {
+	if isLeader(os.Args) {
+		return lead()
+	}
 	if dir := os.Getenv(watchedVariable); dir != "" {
 		return clearAfterAmbit(dir)
 	}
@@ -138,6 +147,9 @@ func (j *job) begin() {
 		j.finish(message{Failure: failure, Spent: true})
 		return
 	}
+	if j.Shared {
+		_ = j.link.send(message{Group: j.pid})
+	}
 	go j.reap(started)
 }
 
@@ -162,6 +174,17 @@ func (j *job) fork() (err error) {
 	if j.Terminal > 0 { // it keeps the terminal open, or the terminal would hang up
 		attr.Sys.Setctty, attr.Sys.Ctty = true, j.Terminal
 	}
+	if j.Shared {
+		attr.Sys = &syscall.SysProcAttr{Setpgid: true}
+	}
+	if j.Foreground {
+		terminal, err := os.Open("/dev/tty")
+		if err != nil {
+			return err
+		}
+		defer terminal.Close()
+		attr.Sys.Foreground, attr.Sys.Ctty = true, int(terminal.Fd())
+	}
 	j.pid, err = syscall.ForkExec(j.Argv[0], j.Argv, attr)
 	if highest := len(attr.Files) - 1; errors.Is(err, syscall.EBADF) && highest > 2 {
 		// A fork needs a few numbers above the highest, to put the descriptors in their places.
@@ -176,9 +199,13 @@ func (j *job) reap(family family) {
 	defer runtime.UnlockOSThread()
 	family.Follow(j.pid)
 	var last message
+	stops := 0
+	if j.Shared {
+		stops = syscall.WUNTRACED
+	}
 	for flags, first := 0, j.pid; ; {
 		var status unix.WaitStatus
-		pid, err := family.Wait(&status, flags)
+		pid, err := family.Wait(&status, flags|stops)
 		switch {
 		case errors.Is(err, syscall.ECHILD):
 			last.Spent = !family.Close()
@@ -187,6 +214,10 @@ func (j *job) reap(family family) {
 				j.launcher.prepare(j.Features)
 			}
 			return
+		case j.Shared && pid > 0 && status.Stopped():
+			if sig := status.StopSignal(); pid == first && (sig == syscall.SIGTTIN || sig == syscall.SIGTTOU) {
+				_ = j.link.send(message{NeedsTerminal: true})
+			}
 		case pid == first:
 			if last.Exited, last.Code = true, status.ExitStatus(); status.Signaled() {
 				last.Code = 128 + int(status.Signal())

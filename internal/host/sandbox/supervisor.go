@@ -2,7 +2,6 @@ package sandbox
 
 import (
 	"bytes"
-	"errors"
 	"os"
 	"os/exec"
 	"slices"
@@ -21,56 +20,62 @@ const idleLife = 15 * time.Second
 
 // A supervisor is ambit's handle on a supervisor process. The Runner's lock guards the fields that change.
 type supervisor struct {
-	pid     int
-	link    *link
-	floor   floor
-	rules   []byte // the last that it was sent
-	process *Process
-	retired bool
-	served  int // commands so far
+	pid      int
+	link     *link
+	floor    floor
+	terminal *sharedTerminal // whose session it is in, if any
+	rules    []byte          // the last that it was sent
+	process  *Process
+	retired  bool
+	served   int // commands so far
 }
 
-func (r *Runner) spawn(f floor) (*supervisor, error) {
+func supervisorEnv() []string {
+	return []string{"GORACE=atexit_sleep_ms=0", "HOME=" + os.Getenv("HOME")} // git's config may hold a "~"
+}
+
+func startSupervisor(f floor, terminal *sharedTerminal, link []*os.File) (*os.Process, error) {
+	if terminal != nil {
+		return terminal.spawn(link)
+	}
+	cmd := &exec.Cmd{
+		Path: self(), Args: []string{supervisorName}, Dir: "/", Env: supervisorEnv(),
+		ExtraFiles: link, SysProcAttr: &syscall.SysProcAttr{Setsid: true},
+	}
+	err := f.start(cmd)
+	return cmd.Process, err
+}
+
+func (r *Runner) spawn(f floor, terminal *sharedTerminal) (*supervisor, error) {
 	if roomForTasks(startingTasks) < startingTasks { // or it would abort, and could take ambit's last thread
 		return nil, syscall.EAGAIN
 	}
 	if err := expectOrphans(); err != nil {
 		return nil, err
 	}
-	stream, err := socketPair(syscall.SOCK_STREAM)
+	l, theirs, err := openLink()
 	if err != nil {
 		return nil, err
 	}
-	theirs := []*os.File{os.NewFile(uintptr(stream[1]), "link")}
-	defer func() { closeAll(theirs) }()
-	passing, err := socketPair(syscall.SOCK_DGRAM)
+	defer closeAll(theirs)
+	process, err := startSupervisor(f, terminal, theirs)
 	if err != nil {
-		return nil, errors.Join(err, syscall.Close(stream[0]))
-	}
-	theirs = append(theirs, os.NewFile(uintptr(passing[1]), "link"))
-	l, err := newLink(stream[0], passing[0])
-	if err != nil {
-		return nil, err
-	}
-	cmd := &exec.Cmd{
-		Path: self(), Args: []string{supervisorName}, Dir: "/",
-		Env:        []string{"GORACE=atexit_sleep_ms=0", "HOME=" + os.Getenv("HOME")}, // git's config may hold a "~"
-		ExtraFiles: theirs, SysProcAttr: &syscall.SysProcAttr{Setsid: true},
-	}
-	if err := f.start(cmd); err != nil {
 		l.close()
 		return nil, err
 	}
-	score := openOOMScore(cmd.Process.Pid)
+	score := openOOMScore(process.Pid)
 	_ = l.send(message{}, score...) // if it has died, its listener says so
 	closeAll(score)
 	reserveThreads(ambitThreads())
-	s := &supervisor{pid: cmd.Process.Pid, link: l, floor: f}
+	s := &supervisor{pid: process.Pid, link: l, floor: f, terminal: terminal}
+	if terminal != nil && (terminal.first == nil || terminal.first.retired) {
+		terminal.first = s
+	}
 	r.supervisors = append(r.supervisors, s)
 	r.background.Go(func() {
 		p := r.listen(s)
 		l.close()
-		state := awaitExit(cmd)
+		state := awaitExit(process)
 		if state != nil && !state.Success() || p != nil {
 			endOrphans()
 		}
@@ -82,11 +87,11 @@ func (r *Runner) spawn(f floor) (*supervisor, error) {
 }
 
 // awaitExit returns how a supervisor that has closed its link ended, or nil if a dead mount keeps it from ending.
-func awaitExit(cmd *exec.Cmd) *os.ProcessState {
+func awaitExit(process *os.Process) *os.ProcessState {
 	ended := make(chan *os.ProcessState, 1)
 	go func() {
-		_ = cmd.Wait() // The state says it all.
-		ended <- cmd.ProcessState
+		state, _ := process.Wait() // The state says it all.
+		ended <- state
 	}()
 	select {
 	case state := <-ended:
@@ -116,7 +121,7 @@ func (r *Runner) retireLater(s *supervisor) {
 	time.AfterFunc(idleLife, func() {
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		if s.served == served && s.process == nil && !s.retired && !r.closed {
+		if s.served == served && s.process == nil && !s.retired && !r.closed && !s.holdsTimeStamp() {
 			s.retired = true
 			s.link.hangUp()
 		}
@@ -139,11 +144,11 @@ func (r *Runner) listen(s *supervisor) *Process {
 			s.process = nil
 			idle := 0
 			for _, other := range r.supervisors {
-				if other.process == nil && !other.retired {
+				if other.process == nil && !other.retired && !other.holdsTimeStamp() {
 					idle++
 				}
 			}
-			if s.retired = m.Spent || idle > maxIdle; s.retired {
+			if s.retired = m.Spent || idle > maxIdle && !s.holdsTimeStamp(); s.retired {
 				s.link.hangUp()
 			} else {
 				r.retireLater(s)
