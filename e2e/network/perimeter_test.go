@@ -121,7 +121,7 @@ func TestPerimeterBindsCommands(t *testing.T) {
 		{`["good.test"]`, "curl -s --noproxy '*' 192.0.2.10", "welcome"},
 		{`["192.0.2.0/28"]`, "curl -s good.test", "welcome"},
 		{`["192.0.2.0/28"]`, "curl -s bad.test", out},
-		{`["local"]`, "sudo true", "the perimeter would not hold"},
+		{`["local"]`, "sudo umount /mnt", "the perimeter would not hold"},
 	} {
 		got, seen := l.run(l.bounded(c.list), "exec", "--auto", "bash", "-c", c.line), l.take()
 		if !strings.Contains(got, c.want) || strings.Contains(seen, "served") != (c.want == "welcome") ||

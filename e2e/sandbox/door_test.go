@@ -17,7 +17,8 @@ import (
 )
 
 const (
-	noPassword = "Defaults !authenticate"
+	noPassword   = "Defaults !authenticate"
+	mountAllowed = `{"permission": {"bash": {"*": "allow", "sudo mount *": "allow"}}}`
 )
 
 // eachSudo runs test for both users, with and without the second terminal that most distributions' sudo makes.
@@ -56,7 +57,7 @@ func TestDoorCarriesPipesCodesAndSignals(t *testing.T) {
 		if h.Read("a.txt") == "" || h.Read("locked.txt") != "" {
 			t.Error("a deny did not hold")
 		}
-		testkit.Contains(t, h.Data(), `"unconfined":true`)
+		testkit.Contains(t, h.Data(), `"permission":"elevated"`)
 	})
 }
 
@@ -65,7 +66,7 @@ func TestDoorAsksOnceForAWildcardAndRecordsSudoByName(t *testing.T) {
 		fakemodel.Bash("touch made; sudo ls a.*"))
 	h.Headless()
 	// With nobody to answer, the first question is the one that is reported.
-	h.WasTold(`unconfined "sudo ls a.txt"`)
+	h.WasTold(`elevated "sudo ls a.txt"`)
 	testkit.Contains(t, h.Told()[0], `"sudo *": ask`)
 	if _, err := os.Stat(h.Project + "/made"); err != nil {
 		t.Error(err)
@@ -184,7 +185,8 @@ func TestDoorAsksOnce(t *testing.T) {
 		{`{}`, "sudo -i", `sudo -i`},
 		{askingAll, "/usr/bin/sudo id", `/usr/bin/sudo id`},
 		{askingAll, "sudo ls x/* ~ | sort", `sudo ls x/* ~`},
-		{askingAll, "sudo find x -name 'o*'", `beyond the rules`},
+		{askingAll, "sudo find x -name 'o*'", `your denies and the record hold beneath it`},
+		{`{}`, "sudo chroot / true", `the rules, the record and undo end there`},
 	} {
 		t.Run(c.command, func(t *testing.T) {
 			h := fixture.NewSudoHost(t, "oncall", noPassword, c.config, fakemodel.Bash(c.command+" && echo worked"))
@@ -276,7 +278,7 @@ func TestDoorByPath(t *testing.T) {
 }
 
 func TestADiskMountedInTheTemporaryFolderIsNotEmptied(t *testing.T) {
-	h := fixture.NewSudoHost(t, "root", "", fixture.SudoAllowed,
+	h := fixture.NewSudoHost(t, "root", "", mountAllowed,
 		fakemodel.Bash(`cd $TMPDIR; mkdir mnt; touch junk; sudo mount --bind $OLDPWD/disk mnt; ls mnt`))
 	h.Write("disk/data/precious", "kept")
 	h.Headless()
@@ -290,7 +292,7 @@ func TestADiskMountedInTheTemporaryFolderIsNotEmptied(t *testing.T) {
 }
 
 func TestADiskMountedInAnEphemeralSessionIsNotEmptied(t *testing.T) {
-	h := fixture.NewSudoHost(t, "root", "", fixture.SudoAllowed,
+	h := fixture.NewSudoHost(t, "root", "", mountAllowed,
 		fakemodel.Bash(`cd $TMPDIR; mkdir mnt; sudo mount --bind $OLDPWD/disk mnt; ls mnt`))
 	h.Write("disk/data/precious", "kept")
 	testkit.Finish(t, h.Ambit("mount -t tmpfs none /dev/shm", "run", "--ephemeral", "go"))
@@ -415,8 +417,8 @@ func TestDoorLeavesNothingBehind(t *testing.T) {
 			},
 		} {
 			t.Run(name, func(t *testing.T) {
-				h := fixture.NewSudoHost(t, user, sudoers, fixture.SudoAllowed, c.step,
-					fakemodel.Hang(make(chan struct{}, 1)))
+				const config = `{"permission": {"bash": {"*": "allow", "sudo sh *": "allow"}}}`
+				h := fixture.NewSudoHost(t, user, sudoers, config, c.step, fakemodel.Hang(make(chan struct{}, 1)))
 				cmd := h.Ambit("", "run", "go")
 				if err := cmd.Start(); err != nil {
 					t.Fatal(err)

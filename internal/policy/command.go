@@ -14,9 +14,19 @@ func commandRequest(permission effect.Permission, c shell.Command) Request {
 }
 
 // DecideCommand judges one simple command of a line that the model wrote. The
-// kernel will not see what it does if it is unconfined, or runs beneath sudo.
+// kernel will not see what it does if it is unconfined.
 func (p *Policy) DecideCommand(c shell.Command, unconfined bool) Verdicts {
+	return p.decideCommand(c, unconfined, !unconfined && p.Confines(c))
+}
+
+// DecideAtDoor judges a sudo command, or one beneath it, once it is known whether the sandbox continues there.
+func (p *Policy) DecideAtDoor(c shell.Command, confined bool) Verdicts {
+	return p.decideCommand(c, false, confined)
+}
+
+func (p *Policy) decideCommand(c shell.Command, unconfined, confinedBeneath bool) Verdicts {
 	r := commandRequest(effect.Bash, c)
+	outer, isBeneath := c.Elevator()
 	unseen := unconfined || c.Elevated
 	var v Verdict
 	switch {
@@ -29,6 +39,8 @@ func (p *Policy) DecideCommand(c shell.Command, unconfined bool) Verdicts {
 		if v.Action == Allow {
 			v.Action, v.Note = Ask, "the program cannot be told from the text"
 		}
+	case isBeneath:
+		v = p.judgeElevated(&r, outer)
 	default:
 		v = p.judge(&query{Request: &r})
 	}
@@ -52,10 +64,12 @@ func (p *Policy) DecideCommand(c shell.Command, unconfined bool) Verdicts {
 	v.Deferred = v.Action == Ask && v.Rule.When == LookFirst && canPause
 	verdicts := Verdicts{p.grant(v)}
 	if unconfined && !c.Elevated || elevator(c) != "" && !c.Elevated {
-		leaving := p.Decide(commandRequest(effect.Unconfined, c))[0]
+		door := commandRequest(effect.Unconfined, c)
+		door.Confined = confinedBeneath
+		leaving := p.Decide(door)[0]
 		leaving.Deferred = atDoor && leaving.Action == Ask
 		if own := &verdicts[0]; leaving.Deferred && own.Action == Ask && !own.Rule.CatchAll() {
-			own.Deferred, own.Guard = true, Leaving // a rule for sudo itself is part of the door's one question
+			own.Deferred, own.Guard = true, leaving.Guard // a rule for sudo itself is part of the door's one question
 		}
 		verdicts = append(verdicts, leaving)
 	}

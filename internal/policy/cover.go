@@ -29,6 +29,9 @@ func (v Verdict) Kind() effect.Kind {
 	case effect.Bash:
 		return effect.Runs
 	case effect.Unconfined:
+		if r.Confined {
+			return effect.Elevates
+		}
 		return effect.Leaves
 	default:
 		return effect.Kind(r.Permission)

@@ -195,6 +195,9 @@ func lineToAdd(r *Request) string {
 func (p *Policy) ruleNaming(s *stack, r *Request, client string) *rule {
 	names := func(c *rule) bool { return !c.layer.Default && (!c.layer.Untrusted || c.Action == Deny) }
 	found := p.lastMatch(s, &query{Request: r, skips: func(c *rule) bool {
+		if r.Permission == effect.Bash {
+			return true
+		}
 		if r.Permission == effect.Unconfined {
 			return !names(c) || c.name != string(effect.Unconfined)
 		}
@@ -205,8 +208,17 @@ func (p *Policy) ruleNaming(s *stack, r *Request, client string) *rule {
 	if found != nil || client == "" {
 		return found
 	}
+	if e := r.Elevation; e != nil && (client == e.Program || client == "systemctl" && e.Job >= services) {
+		line := commandRequest(effect.Unconfined, shell.Command{Words: e.Words})
+		line.needsProgram = true
+		if c := p.ruleNaming(s, &line, elevator(line.Command)); c != nil && c.Action != Deny {
+			return c
+		}
+	}
 	asBash := commandRequest(effect.Bash, r.Command)
-	c := p.lastMatch(s, &query{Request: &asBash})
+	c := p.lastMatch(s, &query{Request: &asBash, skips: func(c *rule) bool {
+		return r.needsProgram && !c.catchAll && allowsAnyProgram(c, r.Command)
+	}})
 	if c == nil || !names(c) || c.catchAll {
 		return nil
 	}

@@ -48,6 +48,8 @@ const startUpFiles = `
 	*/.zlogin */.zlogout */.kshrc */.cshrc */.tcshrc */.pam_environment ~/.bashrc.d/* ~/.config/fish/* ` +
 	`~/.config/environment.d/*
 	/etc/profile /etc/profile.d/* /etc/bash.bashrc /etc/bashrc /etc/bash_completion.d/* /etc/zsh/* /etc/environment
+	/usr/bin/sudo /usr/bin/su /usr/sbin/runuser /usr/local/bin/sudo /usr/local/bin/su /usr/local/bin/runuser
+	/usr/libexec/sudo/* /usr/lib/sudo/*
 	/etc/ld.so.preload /etc/rc.local /etc/update-motd.d/*
 	*/.ssh */.ssh/* /etc/ssh/* /etc/pam.d/* /etc/sudoers /etc/sudoers.d/* /etc/sudo.conf /etc/doas.conf
 	/etc/crontab /etc/anacrontab /etc/cron.* /var/spool/cron/* /var/spool/at/*

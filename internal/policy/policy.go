@@ -154,6 +154,10 @@ func (p *Policy) Decide(r Request) Verdicts {
 	case effect.External:
 		return Verdicts{p.grant(p.decideExternal(&r, effect.Read))}
 	case effect.Unconfined:
+		if r.Confined {
+			return Verdicts{p.decideElevating(&r)}
+		}
+		r.needsProgram = true
 		return Verdicts{p.grant(p.decideLeaving(&r, elevator(r.Command)))}
 	case effect.WebFetch:
 		return p.decideFetch(&r)
@@ -214,6 +218,7 @@ func (c *rule) verdict(r *Request) Verdict {
 	return Verdict{
 		Request: *r, Action: c.Action, Rule: c.Rule, Layer: c.layer.Name,
 		PersonOnly: c.layer.Managed && c.Action == Ask, builtIn: c.layer.Default, firm: c.layer.Firm,
+		managed: c.layer.Managed,
 	}
 }
 

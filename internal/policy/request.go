@@ -45,7 +45,14 @@ type Request struct {
 	// Command is the simple command of a bash or unconfined request, or the one that connects.
 	Command shell.Command `json:"-"`
 
+	// Confined marks an unconfined request that is only to become another user: the sandbox continues there.
+	Confined bool `json:"-"`
+	// Elevation is the sudo command beneath which the request is made, if any.
+	Elevation *Elevation `json:"-"`
+
 	TrustLevel TrustLevel `json:"-"`
+
+	needsProgram bool // an allow for sudo counts only if it names the program
 }
 
 // TrustLevel says how the command that makes a request came to run.
@@ -71,7 +78,15 @@ func (r Request) String() string {
 	case r.Host != "" && r.Host != shown:
 		shown = r.Host + " at " + shown
 	}
-	return string(r.Permission) + " " + strconv.Quote(shell.Display(shown))
+	return r.Label() + " " + strconv.Quote(shell.Display(shown))
+}
+
+// Label is the permission, unless that would wrongly say that the request leaves the sandbox.
+func (r Request) Label() string {
+	if r.Confined {
+		return "elevated"
+	}
+	return string(r.Permission)
 }
 
 // A Guard says why only a person, or a rule that names the request, may allow it.
@@ -79,8 +94,9 @@ type Guard string
 
 // The guards.
 const (
-	Leaving  Guard = "leaves the sandbox"
-	Planting Guard = "could plant code that runs outside the sandbox"
+	Elevating Guard = "runs as another user"
+	Leaving   Guard = "leaves the sandbox"
+	Planting  Guard = "could plant code that runs outside the sandbox"
 )
 
 // A Verdict is the policy's answer to one request.
@@ -100,6 +116,10 @@ type Verdict struct {
 	// Grant is the Always answer that lifted the ask, if one did.
 	Grant *Grant `json:"-"`
 
+	// Trusts marks an ask whose yes makes the request's Elevation a trusted one.
+	Trusts bool `json:"-"`
+
+	managed   bool // see Layer.Managed
 	firm      bool // see Layer.Firm
 	builtIn   bool // Rule is one of the defaults
 	strictAsk bool // the ask is about a secret, or stands in for a deny that cannot be enforced

@@ -13,12 +13,24 @@ import (
 
 // judge gives the verdicts on what a running command is about to do.
 func (c *callState) judge(p *policy.Policy, a effect.Access) policy.Verdicts {
+	e := c.elevation(a)
+	verdicts := c.judgeByRules(p, a, e)
+	for i := 0; e != nil && i < len(verdicts); i++ {
+		verdicts[i] = p.Lift(*e, verdicts[i])
+	}
+	return verdicts
+}
+
+func (c *callState) judgeByRules(p *policy.Policy, a effect.Access, e *policy.Elevation) policy.Verdicts {
 	r := policy.Request{Permission: a.Permission, Resource: a.Address, Host: a.Host}
 	if a.Permission.OnPath() {
 		r = accessRequest(a, c.Began, c.repositories)
 	}
 	r.TrustLevel, r.Scratch, r.Inert, r.Server = c.TrustLevel, a.Scratch, a.Inert, c.server
 	r.Changing, r.Listens = a.ForChange, a.Listens
+	if r.Elevation = e; e != nil {
+		r.Disk = elevatedDisk{diskModes{c.Began}}
+	}
 	if len(a.Names) > 0 {
 		r.Command.Words = append([]string{a.Names[0]}, a.Args...)
 	}
@@ -40,7 +52,7 @@ func (c *callState) judge(p *policy.Policy, a effect.Access) policy.Verdicts {
 	case a.Permission == effect.Bash:
 		return policy.Verdicts{p.DecideExec(a.Names, a.Args)}
 	case a.Permission == effect.Unconfined:
-		verdicts := judgeDoor(p, r.Command.Words, a.Path.Real)
+		verdicts := judgeDoor(p, r.Command.Words, a)
 		if byPath := p.DecideExec(a.Names, a.Args); byPath.Action > verdicts.Action() {
 			verdicts = append(verdicts, byPath)
 		}
@@ -77,21 +89,24 @@ func (c *callState) allowWrappedCommands(verdicts policy.Verdicts) policy.Verdic
 }
 
 // judgeDoor judges a sudo command as ambit will run it.
-func judgeDoor(p *policy.Policy, argv []string, dir string) policy.Verdicts {
+func judgeDoor(p *policy.Policy, argv []string, a effect.Access) policy.Verdicts {
 	j := lineJudge{files: disk{}, policy: p, site: p.Spec().Site}
 	for _, c := range shell.Unwrap(argv) {
-		c.Dirs = []string{dir}
-		j.verdicts = append(j.verdicts, p.DecideCommand(c, false)...)
+		c.Dirs = []string{a.Path.Real}
+		j.verdicts = append(j.verdicts, p.DecideAtDoor(c, a.Confined)...)
 		if c.Elevated {
 			j.arguments(c)
 		}
 	}
-	if !slices.ContainsFunc(j.verdicts, func(v policy.Verdict) bool { return v.Guard == policy.Leaving }) {
+	if !slices.ContainsFunc(j.verdicts, func(v policy.Verdict) bool { return v.Request.Permission == effect.Unconfined }) {
 		r := policy.Request{Permission: effect.Unconfined}
 		return policy.Verdicts{policy.Closed(r, "the door is only for sudo and its kin")}
 	}
-	for i := range j.verdicts {
+	for i, v := range j.verdicts {
 		j.verdicts[i].Deferred = false
+		if v.Guard == policy.Leaving && v.Note == "" {
+			j.verdicts[i].Note = a.Why
+		}
 	}
 	return j.verdicts
 }

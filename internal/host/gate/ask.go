@@ -127,7 +127,7 @@ func (p *activeCall) remember(q Question, a priorAnswer) {
 		if v.Request.Permission == effect.Bash && !q.Running {
 			a.Shown = append(a.Shown, v.Request.Command.Words)
 		} else if atDoor(v) {
-			a.leaving = append(a.leaving, v.Request.Command)
+			a.leaving = append(a.leaving, v.Request)
 		}
 	}
 	p.mu.Lock()
@@ -158,7 +158,7 @@ func (p *activeCall) askPerson(ctx context.Context, q Question, all policy.Verdi
 	}
 	defer release()
 	shown := p.shownCovers(q.Asks, q.Running)
-	q.Covers = p.yesCovers(shown, q.Running)
+	q.Covers = append(p.yesCovers(shown, q.Running), p.doorCovers(q)...)
 	q.Grants = p.grantsFor(q.Asks, shown, q.Covers, q.Running)
 	q.Choices = []Choice{Once, Always, Deny}
 	if p.questions.Add(1) > 1 && p.command != nil {

@@ -2,6 +2,7 @@ package gate
 
 import (
 	"cmp"
+	"errors"
 	"os"
 	"path"
 	"slices"
@@ -37,11 +38,15 @@ type part struct {
 }
 
 func readLine(p *policy.Policy, e effect.Effect) *commandLine {
-	home := p.Spec().Site.Home
-	parsed, err := shell.Parse(e.Resource, e.Path.Real, home)
+	parsed, err := shell.Parse(e.Resource, e.Path.Real, p.Spec().Site.Home)
 	if err != nil {
 		parsed.Commands = append(parsed.Commands, shell.Command{Words: []string{shell.Unknown}})
 	}
+	return lineOf(p, parsed, e.Permission == effect.Unconfined)
+}
+
+func lineOf(p *policy.Policy, parsed shell.Line, unconfined bool) *commandLine {
+	home := p.Spec().Site.Home
 	l, room := &commandLine{policy: p}, maxNamed
 	for _, r := range parsed.Redirects {
 		l.redirects = l.redirects || r.Write && r.Target != os.DevNull && !ownStream(r.Target)
@@ -62,7 +67,7 @@ func readLine(p *policy.Policy, e effect.Effect) *commandLine {
 	for _, c := range parsed.Commands {
 		part := part{Command: c, places: map[effect.Kind][]effect.Place{}}
 		elevates := len(c.Words) > 0 && shell.Elevates(program(c.Words))
-		part.outside = e.Permission == effect.Unconfined || c.Elevated || elevates
+		part.outside = unconfined || elevates || c.Elevated && !p.Confines(c)
 		if !part.outside && len(c.Words) > 0 {
 			l.name(&part, home, &room)
 		}
@@ -192,10 +197,13 @@ func (p *part) files(word string, target bool) (places []effect.Place) {
 
 func hasWildcard(name string) bool { return strings.ContainsAny(name, `*?[\`) }
 
+// exists takes a name that ambit may not look at for a file, as a command beneath sudo may find it.
 func exists(name string) bool {
 	_, err := fspath.Lstat(name)
-	return err == nil
+	return err == nil || isForbidden(err)
 }
+
+func isForbidden(err error) bool { return errors.Is(err, os.ErrPermission) }
 
 func isFolder(name string) bool {
 	info, err := fspath.Lstat(name)

@@ -56,7 +56,7 @@ func (g *Gate) terms(p *policy.Policy) (sandbox.Terms, error) {
 func (m monitor) Request(ctx context.Context, a effect.Access) error {
 	a = m.named(ctx, a)
 	verdicts, settled := m.judge(a)
-	if a.Optional && !settled {
+	if (a.Optional || isCourtesy(a)) && !settled {
 		return ErrNoAnswer
 	}
 	if verdicts.Action() == policy.Ask && !settled {
@@ -135,6 +135,7 @@ func (m monitor) decide(ctx context.Context, a effect.Access, verdicts policy.Ve
 	if err != nil {
 		return m.report(err, verdicts, false)
 	}
+	m.noteElevation(a, verdicts)
 	return m.noteReached(a)
 }
 

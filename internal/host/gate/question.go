@@ -65,7 +65,7 @@ type Answer struct {
 func (q Question) Guard() policy.Guard {
 	var guard policy.Guard
 	for _, v := range q.Asks {
-		if v.Guard == policy.Leaving || guard == "" {
+		if v.Guard == policy.Leaving || guard == "" || guard == policy.Elevating && v.Guard != "" {
 			guard = v.Guard
 		}
 	}

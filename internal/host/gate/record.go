@@ -53,7 +53,7 @@ func verdictRecords(verdicts policy.Verdicts) []audit.Verdict {
 	records := make([]audit.Verdict, len(verdicts))
 	for i, v := range verdicts {
 		records[i] = audit.Verdict{
-			Permission: string(v.Request.Permission), Resource: shell.Display(v.Request.Resource), Host: v.Request.Host,
+			Permission: v.Request.Label(), Resource: shell.Display(v.Request.Resource), Host: v.Request.Host,
 			Action: v.Action.String(), Rule: v.Rule.String(), Source: v.Rule.Source.String(), Guard: string(v.Guard),
 		}
 	}

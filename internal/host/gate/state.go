@@ -19,6 +19,7 @@ type callState struct {
 	TrustLevel policy.TrustLevel
 	Grants     []policy.Grant
 	Answers    []priorAnswer
+	Elevations []policy.Elevation
 
 	repositories *repositories // only the supervisor has them
 	serverAt     sandbox.ServerAt
@@ -33,8 +34,8 @@ type priorAnswer struct {
 	// Shown are the words of the commands that the question showed, before the shell expanded them.
 	Shown [][]string
 
-	leaving []shell.Command // as Shown, for those that go to the door; only the gate judges the door
-	grants  []policy.Grant  // it holds only while all of these do
+	leaving []policy.Request // as Shown, for those that go to the door; only the gate judges the door
+	grants  []policy.Grant   // it holds only while all of these do
 }
 
 // recall returns the earlier answer that settles the ask v.
@@ -60,7 +61,10 @@ func (s *callState) fresh(name string) bool {
 // wasShown reports whether v is about a command that the question showed, now that the shell has expanded it.
 func (a priorAnswer) wasShown(v policy.Verdict) bool {
 	if v.Request.Permission == effect.Unconfined {
-		return slices.ContainsFunc(a.leaving, func(c shell.Command) bool { return c.CanExpandTo(v.Request.Command) })
+		return slices.ContainsFunc(a.leaving, func(r policy.Request) bool {
+			return r.Permission == effect.Unconfined && r.Confined == v.Request.Confined &&
+				r.Command.CanExpandTo(v.Request.Command)
+		})
 	}
 	return slices.ContainsFunc(a.Shown, func(words []string) bool {
 		return v.IsExpansionOf(shell.Command{Words: words})

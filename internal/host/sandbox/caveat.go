@@ -1,10 +1,13 @@
 package sandbox
 
 import (
+	"cmp"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"ambit/internal/policy/shell"
 )
 
 // limitedProgram reports whether a journal entry is of a program that the sandbox limits without any call reaching the
@@ -34,10 +37,15 @@ func limitedProgram(entry string) (name string, ok bool) {
 
 func (p *Process) noteLimitedPrograms(programs []string) {
 	for _, entry := range programs {
-		if name, ok := limitedProgram(entry); ok {
+		name, ok := limitedProgram(entry)
+		// Beneath sudo, only what needs the host is limited.
+		if words := strings.Fields(entry); p.caller != nil && len(words) > 0 {
+			name, ok = filepath.Base(words[0]), shell.Elevation{Argv: words}.NeedsHost()
+		}
+		if told := cmp.Or(p.caller, p); ok {
 			p.runner.mu.Lock()
-			if !slices.Contains(p.limitedPrograms, name) {
-				p.limitedPrograms = append(p.limitedPrograms, name)
+			if !slices.Contains(told.limitedPrograms, name) {
+				told.limitedPrograms = append(told.limitedPrograms, name)
 			}
 			p.runner.mu.Unlock()
 		}

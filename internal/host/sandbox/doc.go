@@ -17,6 +17,9 @@
 // A command cannot gain rights inside the sandbox. When it calls sudo or a similar program, it runs the shim
 // instead. The shim sends the arguments through the door to ambit, which asks the gate and runs the real program.
 //
+// Where sudoers allows, sudo runs a keeper in the command's place. The keeper starts a supervisor as the target user,
+// and the command runs under that one, with the same Monitor.
+//
 // Supervisors, shims, mount probes and the process of an interactive session are all runs of ambit's own binary, so
 // main must first check IsSupervisor, IsShim, IsLookShim, IsMountProbe and IsSession.
 package sandbox

@@ -17,7 +17,6 @@ import (
 
 	"ambit/internal/host/files/fspath"
 	"ambit/internal/host/sandbox/broker"
-	"ambit/internal/policy/effect"
 	"ambit/internal/text/printable"
 )
 
@@ -34,11 +33,12 @@ var (
 
 // A doorRequest is one use of the door. Nothing that the shim says is trusted.
 type doorRequest struct {
-	caller *Process
-	conn   *os.File
-	stdio  []*os.File
-	argv   []string
-	dir    fspath.Path
+	caller  *Process
+	conn    *os.File
+	stdio   []*os.File
+	argv    []string
+	dir     fspath.Path
+	beneath *elevated // nil unless the sandbox continues beneath it
 }
 
 // serveDoor serves one shim, and returns when all that it ran has gone.
@@ -126,6 +126,9 @@ func (v *doorRequest) run() {
 	if err != nil && len(signals) > 0 {
 		v.reply(128+int(<-signals), nil)
 		return
+	} else if errors.Is(err, errSudoRefused) {
+		v.reply(1, nil)
+		return
 	} else if errors.Is(err, errNoLook) {
 		v.reply(noLook, nil)
 		return
@@ -135,31 +138,61 @@ func (v *doorRequest) run() {
 	}
 	v.caller.adopt(outside)
 	v.closeStdio() // or the command's pipes would not close when it closes them
+	v.reply(v.await(present, signals, outside, tty))
+	// Anything that the program left running counts as part of the calling command, and stops with it.
+	select {
+	case <-outside.Gone():
+	case <-v.caller.stopping.Done():
+		v.stop(outside)
+	}
+	if v.beneath != nil {
+		<-v.beneath.ended
+		if p := v.beneath.running(); p != nil {
+			<-p.Gone() // so that all of its record is in
+		}
+	}
+}
+
+// await passes signals on until the program has ended, and returns its result.
+func (v *doorRequest) await(
+	present context.Context, signals <-chan syscall.Signal, outside *Process, tty *terminal,
+) (int, error) {
 	for running := true; running; {
 		select {
 		case sig := <-signals:
-			if !tty.signal(sig) {
+			if p := v.beneath.running(); p != nil {
+				p.Signal(sig)
+			} else if !tty.signal(sig) {
 				outside.Signal(sig)
 			}
+		case <-v.beneath.inBackground():
+			return 0, nil
 		case <-present.Done():
-			outside.Stop()
+			v.stop(outside)
 			running = false
 		case <-tty.done:
 			running = false
 		}
 	}
 	<-tty.done
-	v.reply(outside.Wait())
-	// Anything that the program left running counts as part of the calling command, and stops with it.
-	select {
-	case <-outside.Gone():
-	case <-v.caller.stopping.Done():
-		outside.Stop()
+	code, err := outside.Wait()
+	if v.beneath != nil {
+		<-v.beneath.ended
+		err = errors.Join(err, v.beneath.failure)
 	}
+	return code, err
+}
+
+// stop ends the command beneath sudo first, because its own supervisor has the right to kill all of it.
+func (v *doorRequest) stop(outside *Process) {
+	if p := v.beneath.running(); p != nil {
+		p.Stop()
+	}
+	outside.Stop()
 }
 
 func (v *doorRequest) start(ctx context.Context) (*Process, *terminal, error) {
-	p, name := v.caller, v.argv[0]
+	name := v.argv[0]
 	if l, program, ok := v.look(); ok {
 		return v.startLook(ctx, l, program)
 	} else if name == lookRequest {
@@ -169,20 +202,7 @@ func (v *doorRequest) start(ctx context.Context) (*Process, *terminal, error) {
 	if program == "" {
 		return nil, nil, errors.New("it is not installed")
 	}
-	access := effect.Access{
-		Permission: effect.Unconfined, Names: []string{name, program}, Args: v.argv[1:], Path: v.dir,
-	}
-	if err := p.monitor.Request(ctx, access); err != nil {
-		return nil, nil, notRun(err)
-	}
-	if err := ctx.Err(); err != nil {
-		return nil, nil, err
-	}
-	return p.runner.startOnTerminal(Command{
-		Argv: append([]string{program}, v.argv[1:]...), Dir: v.dir.Real, Env: []string{"PWD=" + v.dir.Real},
-		Stdio:         [3]*os.File(v.stdio),
-		terminalInput: name == "su" && os.Geteuid() != 0 && isDevice(v.stdio[0]), // su asks for its password there
-	}, p.monitor)
+	return v.elevate(ctx, program)
 }
 
 // notRun shortens a refusal to its reason and its first rule. The model is told the rest.

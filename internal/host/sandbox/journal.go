@@ -79,11 +79,7 @@ func (j *journal) add(a effect.Access) {
 	var activity effect.Activity
 	entry, seen, list := a.Path.Real, j.changed, &activity.Changed
 	if a.Permission == effect.Bash {
-		if RunsShim(a) || RunsLookShim(a) {
-			entry = filepath.Base(a.Names[0]) // sudo, not the binary that stands in for it
-		}
-		entry, seen, list = strings.Join(append([]string{entry}, a.Args...), " "), j.programs, &activity.Programs
-		entry = text.Shorten(entry, maxEntrySize, "...")
+		entry, seen, list = programEntry(a), j.programs, &activity.Programs
 	}
 	switch {
 	case seen[entry]:
@@ -98,6 +94,14 @@ func (j *journal) add(a effect.Access) {
 			j.send(activity, false)
 		}
 	}
+}
+
+func programEntry(a effect.Access) string {
+	program := a.Path.Real
+	if RunsShim(a) || RunsLookShim(a) {
+		program = filepath.Base(a.Names[0]) // sudo, not the binary that stands in for it
+	}
+	return text.Shorten(strings.Join(append([]string{program}, a.Args...), " "), maxEntrySize, "...")
 }
 
 // inBurst reports whether the command has waited for the log too often lately. If not, it counts one more wait.

@@ -41,6 +41,10 @@ type message struct {
 	Gone     bool // and so have all the others
 	Spent    bool // the supervisor should not be used again
 
+	// Between ambit and a keeper, which also use Signal, Code and Gone.
+	Offer *offer
+	Hello *hello
+
 	// About a shared terminal.
 	Lead          leadOrder // to its leader
 	Group         int       // the process group that is meant, or that has started
@@ -59,6 +63,11 @@ type start struct {
 	Scratch      string
 	Temporary    string // to remove if ambit dies
 	Proxy        string
+
+	// These are for a command beneath sudo.
+	Program  string // the file to run, which Argv need not name
+	Elevator string // as in effect.Access
+	Ambit    int    // its process id, as it is not the supervisor's parent there
 }
 
 type request struct {

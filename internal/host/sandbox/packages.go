@@ -32,15 +32,19 @@ func (p *Process) supervisors() (pids []int) {
 	return pids
 }
 
-// PackageManager names a package manager that the command is running now, beneath sudo too. It is "" if there is none.
-func (p *Process) PackageManager() string {
+func isPackageManager(name string) bool {
 	// The kernel keeps only the first 15 bytes of a name.
 	const managers = "apt apt-get aptitude dpkg unattended-upgr dnf dnf-3 dnf5 microdnf tdnf yum rpm zypper pacman apk"
+	return slices.Contains(strings.Fields(managers), name)
+}
+
+// PackageManager names a package manager that the command is running now, beneath sudo too. It is "" if there is none.
+func (p *Process) PackageManager() string {
 	p.runner.mu.Lock()
 	tops := p.supervisors()
 	p.runner.mu.Unlock()
 	for _, name := range namesBeneath(tops) {
-		if slices.Contains(strings.Fields(managers), name) {
+		if isPackageManager(name) {
 			return name
 		}
 	}

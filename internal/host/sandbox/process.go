@@ -27,6 +27,9 @@ type Process struct {
 	ctx             context.Context // ends when all under its supervisor have gone
 	end             context.CancelFunc
 
+	elevator string   // as in effect.Access, if it runs beneath sudo
+	caller   *Process // and the command that ran that sudo
+
 	doors        sync.WaitGroup // its uses of the door, which run under other supervisors
 	doorRequests atomic.Int32   // how many of those are running
 	outside      []*Process     // what they have started; guarded by the Runner's lock
@@ -86,7 +89,7 @@ func (p *Process) handle(m message, files []*os.File) {
 	switch {
 	case m.Request != nil:
 		go p.answer(*m.Request)
-	case m.Door && len(files) == 1:
+	case m.Door && len(files) == 1 && p.elevator == "":
 		p.doors.Go(func() { p.serveDoor(files[0]) })
 	}
 	if p.seat != nil {
@@ -134,6 +137,7 @@ func (p *Process) readSpool(m message, files []*os.File) {
 // request asks the gate about an access. After an allowed connection, TMPDIR is marked as unwatched: the server could
 // delete data of which the command has saved the only copy there.
 func (p *Process) request(ctx context.Context, a effect.Access) error {
+	a.Elevator = p.elevator
 	refusal := p.monitor.Request(ctx, a)
 	if refusal == nil && a.Permission == effect.Network && !a.Scratch {
 		p.scratch.MarkUnwatched()
@@ -147,6 +151,17 @@ func (p *Process) answer(r request) {
 	defer p.sendingState.Unlock()
 	terms, err := p.monitor.Terms()
 	p.send(message{Verdict: &verdict{ID: r.ID, Allowed: refusal == nil && err == nil, State: terms.State}})
+}
+
+// follow holds a command that has just started to changes in its terms.
+func (p *Process) follow(terms Terms) {
+	if p.rules != nil && p.runner.opts.Host.Supervise {
+		go p.keepCurrent(terms.Outdated)
+	}
+	if terms.Until != nil {
+		release := context.AfterFunc(terms.Until, p.Stop)
+		context.AfterFunc(p.ctx, func() { release() })
+	}
 }
 
 // keepCurrent gives the supervisor each new state, so that it does not go on allowing what has been taken back.

@@ -31,6 +31,8 @@ func TestMain(m *testing.M) {
 		if sandbox.Supervise(new(gate.Delegate)) != nil {
 			os.Exit(1)
 		}
+	case sandbox.IsShim(os.Args):
+		os.Exit(sandbox.Shim(os.Args))
 	case filepath.Base(os.Args[0]) == "probe":
 		if err := probe(os.Args[1], os.Args[2:]); err != nil {
 			fmt.Println(err)
@@ -87,6 +89,7 @@ type rig struct {
 	site       policy.Site
 	rules      string // "permission|pattern|action", or with "|condition" too, separated by ";"
 	env        []string
+	usualEnv   []string
 	runner     *sandbox.Runner
 	auto       bool
 	asker      gate.Asker
@@ -110,16 +113,18 @@ func newRig(t testing.TB, host sandbox.Host, rules string) *rig {
 		must(os.MkdirAll(dir, 0o755))
 	}
 	must(os.Symlink(r.site.Binary, base+"/bin/probe"))
-	r.runner = sandbox.NewRunner(sandbox.Options{Host: host, Env: []string{
+	r.usualEnv = []string{
 		"PATH=" + base + "/bin:/usr/bin:/bin:" + os.Getenv("PATH"), "HOME=" + r.site.Home, "TMPDIR=" + base + "/tmp",
 		"LC_ALL=C",
 		"OUT=" + base + "/outside", "DATA=" + r.site.Data, fmt.Sprint("AMBIT=", os.Getpid()),
 		"GORACE=atexit_sleep_ms=0",
 		"GIT_CONFIG_NOSYSTEM=1", "GIT_AUTHOR_NAME=a", "GIT_AUTHOR_EMAIL=a@example.com", "GIT_COMMITTER_NAME=a",
 		"GIT_COMMITTER_EMAIL=a@example.com",
-	}})
+	}
+	r.runner = sandbox.NewRunner(sandbox.Options{Host: host, Env: r.usualEnv})
 	t.Cleanup(func() {
 		r.runner.Close()
+		r.takeBackFiles()
 		if os.RemoveAll(base) != nil {
 			snapshot(base) // which opens up every folder
 			must(os.RemoveAll(base))
@@ -162,7 +167,7 @@ func (o outcome) String() string { return fmt.Sprintf("exit %d\n%s%s", o.code, o
 // run shows the gate only a harmless line, so that whatever stops the script is the kernel boundary.
 func (r *rig) run(script string) outcome {
 	r.t.Helper()
-	o, err := r.try(script, false)
+	o, err := r.tryAsWanted(script)
 	if err != nil {
 		r.t.Fatalf("%s: %v\n%s", script, err, o)
 	}

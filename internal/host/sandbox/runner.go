@@ -93,12 +93,8 @@ func (r *Runner) Start(c Command, m Monitor) (*Process, error) {
 	} else {
 		p, err = r.start(c, m, terms)
 	}
-	if err == nil && p.rules != nil && r.opts.Host.Supervise {
-		go p.keepCurrent(terms.Outdated)
-	}
-	if err == nil && terms.Until != nil {
-		release := context.AfterFunc(terms.Until, p.Stop)
-		context.AfterFunc(p.ctx, func() { release() })
+	if err == nil {
+		p.follow(terms)
 	}
 	return p, err
 }
@@ -156,6 +152,11 @@ func (r *Runner) confine(order *start, p *Process, temp temporary) error {
 		path := lookup(order.Env, "PATH")
 		order.Env = override(order.Env, "PATH="+temp.shims+":"+temp.offerLooks(order.Argv, path)+":"+path)
 	}
+	return r.admit(order, p)
+}
+
+// admit lets a command use the proxy.
+func (r *Runner) admit(order *start, p *Process) error {
 	if r.opts.Proxy == nil {
 		return nil
 	}

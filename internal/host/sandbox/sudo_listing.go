@@ -81,13 +81,14 @@ func (r *Runner) askSudo(
 		return listing, 1, err
 	}
 	stamp := sudoersStamp()
-	p, err := r.startOutside(Command{
+	p, tty, err := r.startOnTerminal(Command{
 		Argv: slices.Concat([]string{program, "-ll"}, options), Dir: "/", Env: []string{"LC_ALL=C"}, Stdio: stdio,
 	}, m)
 	if err == nil {
 		defer context.AfterFunc(ctx, p.Stop)()
 		code, err = p.Wait()
 		p.Stop()
+		<-tty.done // so that the next sudo gets the same terminal, and with it the password
 	}
 	done()
 	// A listing that was cut short may lack an exception.

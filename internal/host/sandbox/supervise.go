@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -18,11 +19,13 @@ import (
 	"ambit/internal/host/files/fspath"
 	"ambit/internal/host/files/private"
 	"ambit/internal/policy/effect"
+	"ambit/internal/text/printable"
 )
 
-// IsSupervisor reports whether this run of the binary is to be a supervisor, or the leader of a shared terminal.
+// IsSupervisor reports whether this run of the binary is to be a supervisor, the leader of a shared terminal, or
+// the keeper that sudo starts.
 func IsSupervisor(args []string) bool {
-	return slices.Equal(args, []string{supervisorName}) || isLeader(args)
+	return slices.Equal(args, []string{supervisorName}) || isLeader(args) || isKeeper(args)
 }
 
 func isLeader(args []string) bool {
@@ -31,6 +34,13 @@ func isLeader(args []string) bool {
 
 // Supervise is the supervisor's main. When ambit goes, by kill -9 too, it ends the command and cleans up.
 func Supervise(delegate Delegate) error {
+	if isKeeper(os.Args) {
+		code, err := keep(os.Args[2])
+		if err != nil {
+			fmt.Fprintln(os.Stderr, "sudo:", printable.Line(err.Error()))
+		}
+		syscall.Exit(code) // sudo passes it on as the command's.
+	}
 	if isLeader(os.Args) {
 		return lead()
 	}
@@ -48,7 +58,7 @@ func Supervise(delegate Delegate) error {
 		_ = f.Close()
 	}
 	_, greeting, err := l.receive()
-	if err = errors.Join(err, adoptOrphans()); err != nil {
+	if err = errors.Join(err, ProtectTerminal(), adoptOrphans()); err != nil {
 		return err
 	}
 	score := newOOMScore(greeting)
@@ -84,8 +94,8 @@ func Supervise(delegate Delegate) error {
 			_ = l.send(message{Failure: failure, Gone: true, Spent: true})
 		case m.Start != nil:
 			current = &job{
-				start: *m.Start, launcher: next, link: l, delegate: delegate, ambit: ambit, files: files,
-				score: score, gone: make(chan struct{}), waiting: map[int]chan bool{},
+				start: *m.Start, launcher: next, link: l, delegate: delegate, files: files,
+				ambit: cmp.Or(m.Start.Ambit, ambit), score: score, gone: make(chan struct{}), waiting: map[int]chan bool{},
 			}
 			current.journal = newJournal(l)
 			garbage.without(current.begin)
@@ -143,7 +153,7 @@ func (j *job) begin() {
 	}
 	closeAll(j.files)
 	if err != nil {
-		failure := fmt.Sprintf("cannot start %s in %s: %v", j.Argv[0], j.Dir, explainShortage(err))
+		failure := fmt.Sprintf("cannot start %s in %s: %v", j.Argv[0], cmp.Or(j.Dir, "."), explainShortage(err))
 		j.finish(message{Failure: failure, Spent: true})
 		return
 	}
@@ -185,7 +195,7 @@ func (j *job) fork() (err error) {
 		defer terminal.Close()
 		attr.Sys.Foreground, attr.Sys.Ctty = true, int(terminal.Fd())
 	}
-	j.pid, err = syscall.ForkExec(j.Argv[0], j.Argv, attr)
+	j.pid, err = syscall.ForkExec(cmp.Or(j.Program, j.Argv[0]), j.Argv, attr)
 	if highest := len(attr.Files) - 1; errors.Is(err, syscall.EBADF) && highest > 2 {
 		// A fork needs a few numbers above the highest, to put the descriptors in their places.
 		return fmt.Errorf("it would inherit descriptor %d, which is too near the limit or past it (%w); "+
@@ -208,7 +218,7 @@ func (j *job) reap(family family) {
 		pid, err := family.Wait(&status, flags|stops)
 		switch {
 		case errors.Is(err, syscall.ECHILD):
-			last.Spent = !family.Close()
+			last.Spent = !family.Close() || j.Elevator != "" // sudo has allowed only this command.
 			j.finish(last)
 			if !last.Spent {
 				j.launcher.prepare(j.Features)
@@ -281,7 +291,10 @@ func (j *job) alarmSudo() {
 }
 
 // Allows implements broker.Gate.
-func (j *job) Allows(a effect.Access) bool { return j.delegate.Allows(a) }
+func (j *job) Allows(a effect.Access) bool {
+	a.Elevator = j.Elevator
+	return j.delegate.Allows(a)
+}
 
 // MovesPlainly implements broker.Gate.
 func (j *job) MovesPlainly(old, fresh fspath.Path) bool { return j.delegate.MovesPlainly(old, fresh) }
@@ -322,6 +335,9 @@ func (j *job) deliver(v verdict) {
 
 // Door implements broker.Gate.
 func (j *job) Door() (int, error) {
+	if j.Elevator != "" { // The door has the operator's rights, and this command is another user's.
+		return -1, syscall.EACCES
+	}
 	pair, err := socketPair(syscall.SOCK_STREAM)
 	if err != nil {
 		return -1, err

@@ -11,7 +11,8 @@ const (
 	Listens  Kind = "listen"
 	Signals  Kind = "signal" // or touches another process in some other way
 	Runs     Kind = "run"
-	Leaves   Kind = "leave" // becomes root, or runs outside the sandbox
+	Elevates Kind = "elevate" // becomes root or another user, inside the sandbox
+	Leaves   Kind = "leave"   // runs outside the sandbox
 	AnyKind  Kind = "any"
 )
 

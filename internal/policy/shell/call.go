@@ -11,8 +11,10 @@ func (w *walker) emit(assigns, words []string, sc scope) {
 	for _, word := range words {
 		w.spend(len(word) + 8)
 	}
-	w.line.Commands = append(w.line.Commands,
-		Command{Assigns: assigns, Words: words, Dirs: sc.dirs, Source: Display(sc.typed), Elevated: sc.elevated})
+	w.line.Commands = append(w.line.Commands, Command{
+		Assigns: assigns, Words: words, Dirs: sc.dirs, Source: Display(sc.typed),
+		Elevated: sc.elevated, elevator: sc.elevator,
+	})
 }
 
 // unknown lists a command that cannot be told.
@@ -92,6 +94,9 @@ func (w *walker) run(assigns []string, args []arg, sc scope) outcome {
 	}
 	if len(args) == 0 {
 		return stay(sc.dirs)
+	}
+	if sc.elevator == nil && Elevates(baseName(words[0])) {
+		sc.elevator = words
 	}
 	out := w.dispatch(words[0], args[1:], sc)
 	if w.facts.functions[words[0]] {

@@ -27,7 +27,8 @@ type Command struct {
 	// Elevated is set beneath a program that [Elevates], not on that program itself.
 	Elevated bool
 
-	args []arg // what Words were made from
+	args     []arg    // what Words were made from
+	elevator []string // the words of the outermost command that elevates this one
 }
 
 // A Redirect is a file that the shell itself opens.

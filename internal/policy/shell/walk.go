@@ -39,8 +39,9 @@ type scope struct {
 	stdin    *string // the here-document or here-string that feeds the command
 	depth    int
 	elevated bool
-	rerooted bool // "/" may be another folder
-	posix    bool // the shell may lack bash's syntax
+	elevator []string // as in Command
+	rerooted bool     // "/" may be another folder
+	posix    bool     // the shell may lack bash's syntax
 }
 
 func (sc scope) in(dirs folders) scope {

@@ -38,7 +38,7 @@ func title(q gate.Question) string {
 		if q.Tool == "bash" || q.Tool == "exec" {
 			what = "command"
 		}
-		leaves := slices.IndexFunc(q.Asks, func(v policy.Verdict) bool { return v.Kind() == effect.Leaves })
+		leaves := slices.IndexFunc(q.Asks, func(v policy.Verdict) bool { return v.Request.Permission == effect.Unconfined })
 		return "This " + what + " is paused: it wants to " + describeKind(q.Asks[max(leaves, 0)].Kind())
 	}
 	return cmp.Or(map[string]string{
@@ -54,7 +54,7 @@ func describeKind(kind effect.Kind) string {
 		effect.Changes: "change a file", effect.Reads: "read a file", effect.Connects: "make a connection",
 		effect.Listens: "take connections", effect.Signals: "touch another process", effect.Runs: "run a program",
 		effect.Leaves: "run with the host's full rights", effect.Kind(effect.WebFetch): "fetch another page",
-		effect.Kind(effect.SudoLook): "look as root, which changes nothing",
+		effect.Elevates: "run as another user", effect.Kind(effect.SudoLook): "look as root, which changes nothing",
 	}[kind], "use "+string(kind))
 }
 
@@ -92,12 +92,35 @@ func yesText(q gate.Question) string {
 	case covers != "":
 		text += ", with " + covers
 	}
-	if q.Guard() == policy.Leaving {
+	leaves := slices.ContainsFunc(q.Asks, func(v policy.Verdict) bool { return v.Kind() == effect.Leaves })
+	switch reach := reachBeneathSudo(q.Asks); {
+	case leaves:
+		text += beyond + ": the rules, the record and undo end there"
+	case q.Guard() == policy.Leaving:
 		text += beyond
-	} else if q.AsksElsewhere {
+	case len(reach) > 0:
+		text += "; " + strings.Join(reach, "; ")
+	case q.AsksElsewhere:
 		text += "; a change elsewhere asks again"
 	}
 	return text
+}
+
+// reachBeneathSudo says what yes covers for the commands that stay in the sandbox as another user.
+func reachBeneathSudo(asks policy.Verdicts) (texts []string) {
+	const held = "your denies and the record hold beneath it"
+	for _, v := range asks {
+		if v.Kind() != effect.Elevates {
+			continue
+		}
+		if texts == nil {
+			texts = []string{held}
+		}
+		if text := policy.ReachOf(v.Request.Command); text != "" && !slices.Contains(texts, text) {
+			texts = append(texts, text)
+		}
+	}
+	return texts
 }
 
 // deciding returns the asks whose rules are worth naming: those about this request in particular,
@@ -124,7 +147,7 @@ func asks(q gate.Question) (texts []string) {
 		r, text := v.Request, ""
 		switch kind := v.Kind(); {
 		case v.Deferred && v.Guard == "":
-		case kind == effect.Runs || kind == effect.Leaves || r.Permission == effect.SudoLook:
+		case kind == effect.Runs || kind == effect.Leaves || kind == effect.Elevates || r.Permission == effect.SudoLook:
 			if elevated := r.Command.Elevated && v.General(); !elevated && (q.Running || q.PartlyAllowed) {
 				text = "to run " + cmp.Or(r.Command.Source, shell.Display(r.Resource))
 			}

@@ -86,6 +86,9 @@ func (s Scratch) NoteOverwrite(path string) {
 
 // NoteMoveIn notes that a file or a tree is about to be renamed into the folder.
 func (s Scratch) NoteMoveIn(path string) {
+	if s == "" {
+		return
+	}
 	var all []string
 	_ = filepath.WalkDir(path, func(name string, _ fs.DirEntry, _ error) error {
 		all = append(all, traits(name)...)

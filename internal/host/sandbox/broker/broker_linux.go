@@ -394,6 +394,9 @@ func (c *call) need(a effect.Access, precheck func() error) error {
 	if a.Barred == "" && c.allows(a) {
 		return nil
 	}
+	if a.Permission == effect.Read && c.privilege != nil { // The system's own programs may need the account files.
+		a.Names, _ = c.client()
+	}
 	for _, g := range c.granted {
 		if g.Permission == a.Permission && g.Path == a.Path && g.Address == a.Address && g.Inert == a.Inert &&
 			g.Operation == a.Operation && slices.Equal(g.Names, a.Names) && slices.Equal(g.Args, a.Args) {

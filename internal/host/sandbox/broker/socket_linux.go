@@ -140,6 +140,9 @@ func (c *call) reachUnix(socket int, to address) (address, error) {
 		}
 	}
 	a.Scratch = a.Scratch || own != nil
+	if strings.HasPrefix(a.Address, "unix:"+KeeperSocketPrefix) {
+		a.Scratch, a.Barred = false, "a command cannot reach ambit's link to the supervisor beneath sudo"
+	}
 	a.Names, a.Args = c.client()
 	if err := c.needPeer(a); err != nil {
 		return nil, err

@@ -77,10 +77,10 @@ type Use struct {
 // A Grant is sudoers' answer to a Use.
 type Grant struct {
 	// Any says that the user may run any command as the target, and that the Use's programs are no exception.
-	Any        bool
-	NoPassword bool
-	LogsOutput bool
-	Path       string // secure_path, if it is set
+	Any         bool
+	NoPassword  bool
+	LogsStreams bool   // sudo records what the command reads or writes
+	Path        string // secure_path, if it is set
 }
 
 // Grant judges one use.
@@ -106,20 +106,24 @@ func (l Listing) Grant(u Use) Grant {
 		return Grant{}
 	}
 	settings := slices.Concat(l.defaults, deciding.options)
-	if slices.ContainsFunc(limits(), func(name string) bool { return setting(settings, name) != "" }) ||
-		u.SetsVariables && slices.Contains(deciding.options, "!setenv") {
+	isSet := func(name string) bool { return setting(settings, name) != "" }
+	if slices.ContainsFunc(limits(), isSet) || u.SetsVariables && slices.Contains(deciding.options, "!setenv") {
 		return Grant{}
 	}
 	return Grant{
 		Any: true, NoPassword: slices.Contains(settings, "!authenticate") && setting(settings, "authenticate") == "",
-		LogsOutput: setting(settings, "log_output")+setting(settings, "log_stdout") != "",
-		Path:       strings.NewReplacer(`\`, "", `"`, "").Replace(setting(settings, "secure_path")),
+		LogsStreams: slices.ContainsFunc(streamLogs(), isSet),
+		Path:        strings.NewReplacer(`\`, "", `"`, "").Replace(setting(settings, "secure_path")),
 	}
 }
 
 // limits are the settings with which sudo holds or watches a running command. A stand-in would escape them.
 func limits() []string {
 	return []string{"noexec", "intercept", "log_subcmds", "runchroot", "role", "type", "apparmor_profile"}
+}
+
+func streamLogs() []string {
+	return []string{"log_input", "log_output", "log_stdin", "log_stdout", "log_stderr", "log_ttyin", "log_ttyout"}
 }
 
 // setting returns the last value of a setting. That is "on" for a flag, and "" if it is off or not set.
@@ -172,9 +176,8 @@ func mayMatch(command string, programs []string) bool {
 func mayBind(text string, u Use) bool {
 	commands, forCommands := strings.CutPrefix(text, "!")
 	if !forCommands {
-		return slices.ContainsFunc(append(limits(), "secure_path", "log_output"), func(name string) bool {
-			return strings.Contains(text, name)
-		})
+		return slices.ContainsFunc(slices.Concat(limits(), streamLogs(), []string{"secure_path"}),
+			func(name string) bool { return strings.Contains(text, name) })
 	}
 	// The list of commands ends at the first word with no comma after it.
 	for word := range strings.FieldsSeq(commands) {

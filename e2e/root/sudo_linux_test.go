@@ -1,0 +1,153 @@
+package root
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"testing"
+
+	"ambit/internal/testkit"
+	"ambit/internal/testkit/server"
+)
+
+// A sudoServer has a user ops, a user pat, and a file that the rules keep from both and from root.
+type sudoServer struct {
+	*server.Server
+	t testing.TB
+}
+
+const (
+	anyCommand = "ops ALL=(ALL:ALL) NOPASSWD: ALL"
+	sudoRules  = `{"permission": {"bash": {"*": "allow", "sudo *": "allow"}, "read": {"/srv/vault": "deny"}}}`
+	leaves     = "it leaves the sandbox"
+)
+
+func newSudoServer(t testing.TB) sudoServer {
+	t.Helper()
+	s := sudoServer{server.New(t, testkit.Binary()), t}
+	s.Must(t, `useradd -m -s /bin/bash ops; useradd -m -s /bin/bash pat; echo quince >/srv/vault; chmod 700 /home/ops
+		install -d -o ops /home/ops/{.config,.config/ambit,work}
+		printf '[Service]\nExecStart=/bin/sleep infinity\n' >/etc/systemd/system/shop.service; systemctl start dbus`)
+	s.set(anyCommand, sudoRules)
+	return s
+}
+
+func (s sudoServer) set(sudoers, config string) {
+	s.Must(s.t, `echo "$S" >/etc/sudoers.d/ops; echo "$C" >~ops/.config/ambit/ambit.json`, "S="+sudoers, "C="+config)
+}
+
+// exec runs a script as ops under the binary, with nobody to answer. The script's text is not judged beforehand.
+func (s sudoServer) exec(binary, script string) string {
+	const line = `cd work; echo "$1" >script; exec "$0" exec sh script 2>&1 </dev/null`
+	out, _ := s.Command(s.t.Context(), "ops", "sh", "-c", line, binary, script).Output() // The output tells of a failure.
+	return string(out)
+}
+
+func (s sudoServer) expect(binary string, cases map[string]string) {
+	s.t.Helper()
+	for script, want := range cases {
+		if out := s.exec(binary, script); !strings.Contains(out, want) || strings.Contains(out, "quince") {
+			s.t.Errorf("%s %s\nwant %q, got %s", binary, script, want, out)
+		}
+	}
+}
+
+func TestSudoKeepsItsMeaningInsideTheSandbox(t *testing.T) {
+	s := newSudoServer(t)
+	s.Must(t, `install -o ops -m 700 /usr/local/bin/ambit ~ops/ambit; echo 'Defaults logfile=/run/sudo.log' >>/etc/sudoers
+		echo 'cat /srv/vault' >>/root/.profile; echo 'echo bare $0' >/srv/bare; chmod 755 /srv/bare`)
+	const read = `echo 'cat $V' >r; `
+	for _, binary := range []string{"ambit", "/home/ops/ambit"} {
+		s.expect(binary, map[string]string{
+			read + `sudo V=/srv/vault sh r`:             "Permission denied",
+			`sudo -u pat sh -c 'cat /srv/$0' vault`:     "Permission denied",
+			`sudo -u pat -g ops sh -c 'id -un; id -gn'`: "pat\nops\n",
+			`sudo -i pwd`:                                         "Permission denied\n/root\n",
+			`sudo -s echo '$USER' 'a  b'`:                         "root a  b\n",
+			`sudo -n printenv SUDO_COMMAND SUDO_USER`:             "/usr/bin/printenv SUDO_COMMAND SUDO_USER\nops\n",
+			`sudo /srv/bare; sudo no-such-program; echo code $?`:  "/srv/bare\nsudo: no-such-program: command not found\ncode 1",
+			`sudo sh -c 'echo kept >$TMPDIR/f'; cat $TMPDIR/f`:    "kept",
+			`sudo sh -c 'sudo -u pat id -un; su pat -c "id -un"'`: "pat\npat\n",
+			`sudo -u pat sh -c 'sudo id; : <>/dev/ambit-door'`:    "ambit-door: Permission denied",
+			`sudo -l`: "NOPASSWD: ALL",
+			`mkfifo $TMPDIR/p; sudo -b tee $TMPDIR/p <script; cat $TMPDIR/p`:                     "mkfifo",
+			`sudo sh -c 'kill -9 $PPID; kill -9 $(pgrep -f "[-]-supervise" | tail -1); echo on'`: "on\n",
+		})
+	}
+	testkit.Contains(t, s.Must(t, `tr -s ' \n' ' ' </run/sudo.log`), " printenv SUDO_COMMAND SUDO_USER")
+}
+
+func TestSudoersIsNeverWidened(t *testing.T) {
+	s := newSudoServer(t)
+	const touch = "sudo -n touch /srv/made"
+	for _, sudoers := range []string{
+		"ops ALL=(root) NOPASSWD: /usr/bin/touch, /usr/local/bin/ambit",
+		anyCommand + ", !/usr/bin/touch",
+		anyCommand + ", PASSWD: /usr/bin/touch",
+		anyCommand + ", NOEXEC: /usr/bin/touch",
+		anyCommand + "\nDefaults!/usr/bin/touch noexec",
+		"ops ALL=(ALL) CHROOT=/srv NOPASSWD: ALL",
+		"ops ALL=(ALL, !root) NOPASSWD: ALL",
+	} {
+		s.set(sudoers, sudoRules)
+		s.expect("ambit", map[string]string{touch: leaves})
+		s.Must(t, "test ! -e /srv/made")
+	}
+	const named = `{"permission": {"bash": {"*": "allow", "sudo -n touch *": "allow", "sudo sh *": "allow"},
+		"read": {"/srv/vault": "deny"}}}`
+	s.set(anyCommand+", !/usr/bin/touch", named)
+	s.expect("ambit", map[string]string{touch: "not allowed to execute", "sudo sh -c 'cat /srv/$0' vault": "denied"})
+	s.set("ops ALL=(root) NOPASSWD: /usr/bin/touch", named)
+	s.expect("ambit", map[string]string{touch + " && ls /srv": "made"})
+}
+
+// packageScript builds /srv/lab.deb, with a unit that it starts, an account and $FILES further files.
+const packageScript = `mkdir -p /tmp/p/{DEBIAN,lib/systemd/system,etc/cron.d,opt/lab}; cd /tmp/p
+	for i in $(seq $FILES); do echo $i >opt/lab/$i; done
+	cp /etc/systemd/system/shop.service lib/systemd/system/lab.service; echo '# nothing' >etc/cron.d/lab
+	printf 'Package: lab\nVersion: 1\nArchitecture: all\nMaintainer: L <l@example.com>\nDescription: l\n' >DEBIAN/control
+	printf '#!/bin/sh -e\n%s\n' "$POSTINST" >DEBIAN/postinst; chmod 755 DEBIAN/postinst; dpkg-deb -b . /srv/lab.deb`
+
+func TestARuleCoversAnAdministratorsWorkButNoWayOut(t *testing.T) {
+	s := newSudoServer(t)
+	s.Must(t, packageScript, "FILES=1", "POSTINST=useradd -r lab; systemctl daemon-reload; systemctl start lab")
+	s.expect("ambit", map[string]string{
+		"sudo systemctl restart shop && echo done":    "done",
+		"sudo useradd -m kim && ls -a /home/kim":      ".bashrc",
+		"sudo dpkg -i /srv/lab.deb":                   "could plant code",
+		"sudo tee /etc/cron.d/job":                    "could plant code",
+		"sudo systemctl link /srv/a.service":          leaves,
+		"sudo env systemd-run -P id":                  leaves,
+		"sudo mount -t tmpfs none /mnt":               leaves,
+		"sudo sh -c 'cat ~ops/.local/share/ambit/a*'": "never open to the agent",
+	})
+	s.set(anyCommand, `{"permission": {"bash": {"sudo apt-get *": "allow"}}}`)
+	s.expect("ambit", map[string]string{"sudo apt-get install -y /srv/lab.deb >/dev/null && echo done": "done"})
+	s.Must(t, "systemctl is-active lab shop; id lab")
+}
+
+// BenchmarkSudo reports what the sandbox adds to `sudo true`, and how many times as long a package takes to install.
+func BenchmarkSudo(b *testing.B) {
+	s := newSudoServer(b)
+	s.set(anyCommand, `{"permission": {"bash": {"*": "allow", "sudo true": "allow", "sudo dpkg *": "allow"}}}`)
+	s.Must(b, packageScript, "FILES=1000", "POSTINST=:")
+	// Each figure is a median in microseconds, taken inside the shell so that ambit's start is left out.
+	median := func(prefix, work, after string, runs int) float64 {
+		script := fmt.Sprintf(`for i in $(seq %d); do t=${EPOCHREALTIME/./}; %s >/dev/null || exit; `+
+			`echo $((${EPOCHREALTIME/./} - t)); %s >/dev/null; done | sort -n | sed -n %dp`, runs, work, after, runs/2+1)
+		out, err := s.Command(b.Context(), "ops", append(strings.Fields(prefix), "bash", "-c", script)...).Output()
+		testkit.Must(b, err)
+		micros, err := strconv.ParseFloat(strings.TrimSpace(string(out)), 64)
+		testkit.Must(b, err)
+		return micros
+	}
+	const install, remove = "sudo dpkg -i /srv/lab.deb", "sudo dpkg -P lab"
+	for b.Loop() {
+		bare, confined := median("", "sudo true", ":", 41), median("ambit exec --", "sudo true", ":", 41)
+		b.ReportMetric(bare/1000, "ms-bare-true")
+		b.ReportMetric((confined-bare)/1000, "ms-added")
+		bare, confined = median("", install, remove, 5), median("ambit exec --", install, remove, 5)
+		b.ReportMetric(bare/1000, "ms-bare-install")
+		b.ReportMetric(confined/bare, "x-install")
+	}
+}

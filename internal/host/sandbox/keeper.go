@@ -1,0 +1,181 @@
+package sandbox
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"os/signal"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"ambit/internal/host/files/fspath"
+	"ambit/internal/policy/shell"
+)
+
+// keeperFlag is the first argument of the binary when sudo runs it in a command's place. The second is an invitation.
+// The rest is the command, which is there only for sudo's log: the keeper takes all its orders from ambit.
+const keeperFlag = "--supervise"
+
+func isKeeper(args []string) bool { return len(args) > 2 && args[1] == keeperFlag }
+
+// An offer tells a keeper which command it stands in for, and how to limit its supervisor.
+type offer struct {
+	Call     shell.Elevation
+	Search   string // where the program is looked for; if empty, in the keeper's own PATH
+	Home     string // the operator's
+	ABI      int
+	Writable []string
+}
+
+// A hello is the command as sudo would have run it. It comes with the keeper's standard streams.
+type hello struct {
+	Program    string
+	File       fspath.Path
+	Argv, Env  []string
+	User       int
+	Supervisor int
+}
+
+// keep is the main function of a keeper, which sudo starts as the target user. It starts a supervisor on a link that
+// ambit sends, passes sudo's signals on, and exits as the command does. It runs nothing else.
+func keep(invitation string) (code int, err error) {
+	conn, err := acceptInvitation(invitation)
+	if err != nil {
+		return 1, fmt.Errorf("cannot reach the ambit that ran sudo: %w", err)
+	}
+	sent, err := receiveFiles(conn, 3)
+	if err != nil || len(sent) != 3 {
+		return 1, errors.Join(errors.New("ambit sent no link"), err)
+	}
+	stream, err := unix.FcntlInt(sent[0].Fd(), unix.F_DUPFD_CLOEXEC, 3)
+	if err != nil {
+		return 1, err
+	}
+	l, err := newLink(stream, conn)
+	if err = errors.Join(err, ProtectTerminal()); err != nil {
+		return 1, err
+	}
+	m, _, err := l.receive()
+	if err != nil || m.Offer == nil {
+		return 1, errors.Join(errors.New("ambit sent no command"), err)
+	}
+	h, err := m.Offer.resolve()
+	if err != nil {
+		return 1, err
+	}
+	// The supervisor stays in this folder, which the target user may be unable to enter by its name.
+	supervisor := &exec.Cmd{
+		Path: self(), Args: []string{supervisorName}, Env: []string{"GORACE=atexit_sleep_ms=0", "HOME=" + m.Offer.Home},
+		ExtraFiles: sent[1:], SysProcAttr: &syscall.SysProcAttr{Setsid: true},
+	}
+	if err := (floor{confined: true, abi: m.Offer.ABI, writable: m.Offer.Writable}).start(supervisor); err != nil {
+		return 1, fmt.Errorf("starting the command's supervisor: %w", explainShortage(err))
+	}
+	closeAll(sent)
+	h.Supervisor = supervisor.Process.Pid
+	files := append([]*os.File{os.Stdin, os.Stdout, os.Stderr}, openOOMScore(h.Supervisor)...)
+	if err := l.send(message{Hello: &h}, files...); err != nil {
+		return 1, err
+	}
+	go passSignals(l)
+	if m, _, err = l.receive(); err != nil {
+		return 1, nil //nolint:nilerr // ambit has gone, or has said why it gave up.
+	}
+	if m.Gone {
+		awaitExit(supervisor.Process)
+	}
+	return m.Code, nil
+}
+
+func passSignals(l *link) {
+	signals := make(chan os.Signal, 8)
+	for _, sig := range forwarded() {
+		signal.Notify(signals, sig)
+	}
+	for sig := range signals {
+		_ = l.send(message{Signal: sig.(syscall.Signal)}) // If ambit has gone, the command is being stopped.
+	}
+}
+
+// resolve does what sudo or su has left undone: it finds the program, and sets what depends on it.
+func (o *offer) resolve() (h hello, err error) {
+	call := o.Call
+	h = hello{Argv: call.Argv, Env: os.Environ(), User: os.Geteuid()}
+	if call.Shell {
+		h.Argv = slices.Insert(slices.Clone(call.Argv), 0, call.ShellProgram)
+		if call.ShellProgram == "" {
+			if h.Argv[0], err = loginShell(); err != nil {
+				return h, err
+			}
+		}
+		if call.Login || call.Program != "sudo" {
+			h.Env = override(h.Env, "SHELL="+h.Argv[0])
+		}
+	}
+	if home := os.Getenv("HOME"); call.Login && call.Program == "sudo" {
+		if err := os.Chdir(home); err != nil {
+			fmt.Fprintf(os.Stderr, "sudo: unable to change directory: %v\n", err) // sudo too goes on
+		}
+	}
+	if h.Program = findIn(cmp.Or(o.Search, os.Getenv("PATH")), h.Argv[0]); h.Program == "" {
+		return h, fmt.Errorf("%s: command not found", h.Argv[0])
+	}
+	dir, _ := syscall.Getwd() // With none, only a relative name cannot be judged.
+	if h.File, err = fspath.Resolve(dir, h.Program); err != nil {
+		return h, err
+	}
+	if call.Program == "sudo" {
+		h.Env = override(h.Env, "SUDO_COMMAND="+strings.Join(append([]string{h.Program}, h.Argv[1:]...), " "))
+	}
+	h.Env = override(h.Env, call.Assigns...)
+	if call.Login {
+		h.Argv[0] = "-" + filepath.Base(h.Argv[0])
+	}
+	if isBareScript(h.Program) {
+		h.Program, h.Argv = "/bin/sh", append([]string{"sh", h.Program}, h.Argv[1:]...)
+	}
+	return h, nil
+}
+
+// loginShell is this account's.
+func loginShell() (string, error) {
+	entry, err := AccountEntry()
+	return cmp.Or(strings.TrimSpace(entry[strings.LastIndexByte(entry, ':')+1:]), "/bin/sh"), err
+}
+
+// findIn returns the program that name stands for in a list of folders, or "".
+func findIn(search, name string) string {
+	candidates := []string{name}
+	if !strings.Contains(name, "/") {
+		candidates = nil
+		for _, dir := range filepath.SplitList(search) {
+			if filepath.IsAbs(dir) {
+				candidates = append(candidates, filepath.Join(dir, name))
+			}
+		}
+	}
+	for _, file := range candidates {
+		if info, err := os.Stat(file); err == nil && info.Mode().IsRegular() && info.Mode()&0o111 != 0 {
+			return file
+		}
+	}
+	return ""
+}
+
+// isBareScript reports a text file with no "#!" line. The kernel does not run one, so sudo gives it to sh.
+func isBareScript(name string) bool {
+	f, err := os.Open(name)
+	if err != nil {
+		return false
+	}
+	defer f.Close()
+	head := make([]byte, 128)
+	n, _ := f.Read(head)
+	return !strings.HasPrefix(string(head), "#!") && !slices.Contains(head[:n], 0)
+}
