@@ -117,7 +117,8 @@ func (c *cli) doorFinding(box sandbox.Host) finding {
 		}
 	default:
 		return finding{
-			Name: name, State: "available", Detail: "once approved, " + list + " run outside the sandbox (not tried)",
+			Name: name, State: "available",
+			Detail: "once approved, " + list + " run; the rules hold beneath sudo if sudoers allows all (not tried)",
 		}
 	}
 }
