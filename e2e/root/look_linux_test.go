@@ -195,6 +195,22 @@ func TestLookingWithSudoIsAnOrdinaryAsk(t *testing.T) {
 	testkit.Must(t, cmd.Wait())
 }
 
+func TestALookBeneathSudoHasRootsView(t *testing.T) {
+	s := newWatchedServer(t)
+	const sudo = "--auto --permission 'bash:sudo sh *:allow'"
+	all, code := s.shows("ops", sudo,
+		"sudo sh -c 'lsof -p 1 | cat'", "socket",
+		"sudo sh -c 'ls -l /proc/1/fd'", "socket:",
+		"sudo sh -c 'systemctl is-active shop'", "active\n")
+	if code != 0 || strings.Contains(all, "too little") {
+		t.Errorf("exit code %d, and told %s", code, all)
+	}
+	s.shows("ops", sudo+" --permission 'read:/var/spool/cron/*/root:deny'",
+		"sudo sh -c 'crontab -l'", "Denied by policy",
+		"sudo sh -c 'systemctl stop shop'", "only a person",
+		`sudo sh -c 'setpriv --reuid nobody sh -c "ls -l /proc/1/fd"'`, "Permission denied")
+}
+
 // readUntil returns what a terminal shows, up to the first of some texts.
 func readUntil(t *testing.T, terminal *os.File, texts ...string) (shown string) {
 	t.Helper()

@@ -45,7 +45,11 @@ func judgeLook(p *policy.Policy, a effect.Access) policy.Verdicts {
 	if !ok {
 		return policy.Verdicts{policy.Closed(policy.Request{Permission: effect.Bash}, "it does more than look")}
 	}
-	verdicts := p.DecideLook(l, a.Path.Real)
+	command := l
+	if a.Elevator != "" { // It is beneath a sudo that has been allowed already.
+		command.Sudo = nil
+	}
+	verdicts := p.DecideLook(command, a.Path.Real)
 	for _, name := range socketsOf(l.Daemon) {
 		r := policy.Request{Permission: effect.Network, Resource: "unix:" + name, Aliases: []string{"unix:/var" + name}}
 		verdicts = append(verdicts, p.DecideLookSocket(r)...)

@@ -39,7 +39,7 @@ func (p *Process) noteLimitedPrograms(programs []string) {
 	for _, entry := range programs {
 		name, ok := limitedProgram(entry)
 		// Beneath sudo, only what needs the host is limited.
-		if words := strings.Fields(entry); p.caller != nil && len(words) > 0 {
+		if words := strings.Fields(entry); p.caller != nil && filepath.IsAbs(entry) {
 			name, ok = filepath.Base(words[0]), shell.Elevation{Argv: words}.NeedsHost()
 		}
 		if told := cmp.Or(p.caller, p); ok {

@@ -123,16 +123,17 @@ func (v *doorRequest) run() {
 	}()
 
 	outside, tty, err := v.start(asking)
-	if err != nil && len(signals) > 0 {
+	switch {
+	case err != nil && len(signals) > 0:
 		v.reply(128+int(<-signals), nil)
 		return
-	} else if errors.Is(err, errSudoRefused) {
+	case errors.Is(err, errSudoRefused):
 		v.reply(1, nil)
 		return
-	} else if errors.Is(err, errNoLook) {
+	case errors.Is(err, errNoLook):
 		v.reply(noLook, nil)
 		return
-	} else if err != nil {
+	case err != nil:
 		v.reply(1, err)
 		return
 	}
@@ -195,7 +196,7 @@ func (v *doorRequest) start(ctx context.Context) (*Process, *terminal, error) {
 	name := v.argv[0]
 	if l, program, ok := v.look(); ok {
 		return v.startLook(ctx, l, program)
-	} else if name == lookRequest {
+	} else if name == lookRequest || v.caller.elevator != "" {
 		return nil, nil, errNoLook
 	}
 	program := systemProgram(name)

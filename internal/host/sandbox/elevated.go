@@ -132,6 +132,10 @@ func (e *elevated) start(ctx context.Context, keeper, l *link) error {
 	// Other users cannot enter the session's folder, and a package's scripts run as other users.
 	if name, _ := e.offer.Call.SystemProgram(); h.User == 0 && temp.root != "" && !isPackageManager(name) {
 		order.Env = override(override(order.Env, "TMPDIR="+temp.scratch), e.offer.Call.Assigns...)
+		if path := lookup(order.Env, "PATH"); path != "" {
+			order.Env = override(order.Env, "PATH="+temp.offerLooks(h.Argv, path)+":"+path)
+			order.Looks, p.looksAsRoot = true, true
+		}
 	}
 	c := Command{Argv: []string{supervisorName}, Stdio: [3]*os.File(files)}
 	if e.streams != nil {

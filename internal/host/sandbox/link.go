@@ -68,6 +68,7 @@ type start struct {
 	Program  string // the file to run, which Argv need not name
 	Elevator string // as in effect.Access
 	Ambit    int    // its process id, as it is not the supervisor's parent there
+	Looks    bool   // beneath sudo, root may use the door for looks
 }
 
 type request struct {

@@ -23,14 +23,19 @@ var errNoLook = errors.New("it is not a look")
 
 // look reports whether the request is for a look that can be run outside the sandbox, and returns its program's path.
 func (v *doorRequest) look() (l look.Look, program string, ok bool) {
-	words := v.argv
+	words, user := v.argv, os.Geteuid()
+	if v.caller.looksAsRoot {
+		user = 0
+	}
 	if words[0] == lookRequest {
-		// A process that has become another user must not get ambit's view.
-		if len(words) < 3 || words[1] != strconv.Itoa(os.Geteuid()) || words[2] == "sudo" {
+		// A process that has become another user must not get the view of the one that it was.
+		if len(words) < 3 || words[1] != strconv.Itoa(user) || words[2] == "sudo" {
 			return l, "", false
 		}
-		words = words[2:]
-	} else if words[0] != "sudo" {
+		if words = words[2:]; user != os.Geteuid() {
+			words = append([]string{"sudo"}, words...)
+		}
+	} else if words[0] != "sudo" || v.caller.elevator != "" {
 		return l, "", false
 	}
 	l, ok = look.Parse(words)
@@ -53,7 +58,7 @@ func (v *doorRequest) startLook(ctx context.Context, l look.Look, program string
 		Permission: effect.Look, Path: fspath.Path{Typed: program, Real: program},
 		Args: slices.Concat(l.Sudo, []string{l.Program}, l.Args),
 	}
-	if err := p.monitor.Request(ctx, access); err != nil {
+	if err := p.request(ctx, access); err != nil {
 		return nil, nil, notRun(err)
 	}
 	if err := ctx.Err(); err != nil {

@@ -29,6 +29,8 @@ type Process struct {
 
 	elevator string   // as in effect.Access, if it runs beneath sudo
 	caller   *Process // and the command that ran that sudo
+	// looksAsRoot opens the door to a command beneath sudo, but only for looks.
+	looksAsRoot bool
 
 	doors        sync.WaitGroup // its uses of the door, which run under other supervisors
 	doorRequests atomic.Int32   // how many of those are running
@@ -89,7 +91,7 @@ func (p *Process) handle(m message, files []*os.File) {
 	switch {
 	case m.Request != nil:
 		go p.answer(*m.Request)
-	case m.Door && len(files) == 1 && p.elevator == "":
+	case m.Door && len(files) == 1 && (p.elevator == "" || p.looksAsRoot):
 		p.doors.Go(func() { p.serveDoor(files[0]) })
 	}
 	if p.seat != nil {

@@ -42,6 +42,9 @@ func (c *call) open(p place, flags int, mode uint32) reply {
 		}
 	}
 	if name == DoorPath {
+		if !c.isSupervisorsUser() { // The door lends rights that this process has given up.
+			return failed(unix.EACCES)
+		}
 		if c.hasDroppedRights() { // What the door runs would have them back.
 			return failed(unix.EACCES)
 		}

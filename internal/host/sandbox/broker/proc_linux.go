@@ -105,6 +105,13 @@ func (c *call) program() (file string, args []string) {
 	return file, strings.Split(strings.TrimSuffix(string(c.procFile(c.entry("cmdline"))), "\x00"), "\x00")[1:]
 }
 
+// isSupervisorsUser reports whether the caller still acts as the user that the command started as.
+func (c *call) isSupervisorsUser() bool {
+	_, ids, _ := bytes.Cut(c.procFile(c.entry("status")), []byte("\nUid:"))
+	fields := bytes.Fields(ids) // the real id, and then the effective one
+	return len(fields) > 1 && string(fields[1]) == strconv.Itoa(unix.Getuid())
+}
+
 // process is the id of the process that a thread belongs to, or 0.
 func (c *call) process(tid int) int {
 	pid, _ := number(c.procFile(strconv.Itoa(tid)+"/status"), "Tgid", 10)
