@@ -151,3 +151,24 @@ func BenchmarkSudo(b *testing.B) {
 		b.ReportMetric(confined/bare, "x-install")
 	}
 }
+
+func TestOneAnswerCoversAPackageFile(t *testing.T) {
+	s := newSudoServer(t)
+	s.Must(t, packageScript, "FILES=1", "POSTINST=useradd -r lab; systemctl daemon-reload; systemctl start lab")
+	for _, config := range []string{sudoRules, `{}`} {
+		s.set(anyCommand, config)
+		term := testkit.OnTerminal(t, s.Command(t.Context(), "ops", "sh", "-c",
+			"cd work; ambit exec sudo dpkg -i /srv/lab.deb </dev/null | cat"))
+		term.Expect("set up accounts and services")
+		term.Expect("Allow?")
+		term.Type("y\n")
+		testkit.Eventually(t, func() bool {
+			_, err := s.Run(t.Context(), "systemctl is-active lab")
+			return err == nil || strings.Count(term.Output(), "Allow?") > 1
+		}, term.Output)
+		if strings.Count(term.Output(), "Allow?") > 1 || term.Wait() != 0 {
+			t.Fatalf("under %s:\n%s", config, term.Output())
+		}
+		s.Must(t, "systemctl stop lab; dpkg -P lab; userdel lab")
+	}
+}

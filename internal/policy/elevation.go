@@ -206,9 +206,7 @@ func (p *Policy) covers(e Elevation, v Verdict) bool {
 		return false
 	}
 	installs := e.Trusted && e.Job >= accounts
-	const profiles = ".profile .bash_profile .bash_login .bashrc .bash_logout .zshenv .zprofile .zshrc .zlogin"
-	everywhere := e.ByRule || e.Job != otherJob ||
-		e.Login && v.Kind() == effect.Reads && among(profiles, path.Base(r.Resource))
+	everywhere := e.ByRule || e.Job != otherJob || v.Kind() == effect.Reads && e.startsWith(r.Resource)
 	switch {
 	case v.Guard == Planting:
 		return p.startsWithHost(r) && (installs || e.ByPerson && namedIn(e.Changes, r))
@@ -218,6 +216,15 @@ func (p *Policy) covers(e Elevation, v Verdict) bool {
 		return v.Rule.When == privateFile && (everywhere || namedIn(e.Reads, r))
 	}
 	return everywhere && v.General() && !v.PersonOnly && v.Kind() != effect.Runs
+}
+
+// startsWith reports a file that the command reads only to start: a login shell's profile, or the settings in which
+// Debian's wrapper for PostgreSQL's clients finds the port.
+func (e Elevation) startsWith(file string) bool {
+	const profiles = ".profile .bash_profile .bash_login .bashrc .bash_logout .zshenv .zprofile .zshrc .zlogin"
+	return e.Login && among(profiles, path.Base(file)) ||
+		path.Base(file) == "postgresql.auto.conf" && glob("/var/lib/postgresql/*", file) &&
+			among("psql pg_dump pg_dumpall pg_restore pg_isready createdb dropdb createuser vacuumdb", e.Program)
 }
 
 // mayControl reports whether client may talk to its daemon. That is so for the command that was named, and for the

@@ -149,7 +149,9 @@ func processProbes(name, other string) map[string]func() error {
 		},
 		"prlimit": func() error {
 			var limit unix.Rlimit
-			must(unix.Prlimit(pid, unix.RLIMIT_CORE, nil, &limit))
+			if err := unix.Prlimit(pid, unix.RLIMIT_CORE, nil, &limit); err != nil {
+				return err // The process is another user's.
+			}
 			return unix.Prlimit(pid, unix.RLIMIT_CORE, &limit, nil)
 		},
 		"fexecve": func() error {
