@@ -39,7 +39,8 @@ func (s sudoServer) set(sudoers, config string) {
 // exec runs a script as ops under the binary, with nobody to answer. The script's text is not judged beforehand.
 func (s sudoServer) exec(binary, script string) string {
 	const line = `cd work; echo "$1" >script; exec "$0" exec sh script 2>&1 </dev/null`
-	out, _ := s.Command(s.t.Context(), "ops", "sh", "-c", line, binary, script).Output() // The output tells of a failure.
+	// The output tells of a failure.
+	out, _ := s.Command(s.t.Context(), "ops", "sh", "-c", line, binary, script).Output()
 	return string(out)
 }
 
@@ -54,7 +55,8 @@ func (s sudoServer) expect(binary string, cases map[string]string) {
 
 func TestSudoKeepsItsMeaningInsideTheSandbox(t *testing.T) {
 	s := newSudoServer(t)
-	s.Must(t, `install -o ops -m 700 /usr/local/bin/ambit ~ops/ambit; echo 'Defaults logfile=/run/sudo.log' >>/etc/sudoers
+	s.Must(t, `install -o ops -m 700 /usr/local/bin/ambit ~ops/ambit
+		echo 'Defaults logfile=/run/sudo.log' >>/etc/sudoers
 		echo 'cat /srv/vault' >>/root/.profile; echo 'echo bare $0' >/srv/bare; chmod 755 /srv/bare`)
 	const read = `echo 'cat $V' >r; `
 	for _, binary := range []string{"ambit", "/home/ops/ambit"} {
@@ -65,7 +67,8 @@ func TestSudoKeepsItsMeaningInsideTheSandbox(t *testing.T) {
 			`sudo -i pwd`:                                         "Permission denied\n/root\n",
 			`sudo -s echo '$USER' 'a  b'`:                         "root a  b\n",
 			`sudo -n printenv SUDO_COMMAND SUDO_USER`:             "/usr/bin/printenv SUDO_COMMAND SUDO_USER\nops\n",
-			`sudo /srv/bare; sudo no-such-program; echo code $?`:  "/srv/bare\nsudo: no-such-program: command not found\ncode 1",
+			`sudo /srv/bare`:                                      "bare /srv/bare",
+			`sudo absent; echo code $?`:                           "absent: command not found\ncode 1",
 			`sudo sh -c 'echo kept >$TMPDIR/f'; cat $TMPDIR/f`:    "kept",
 			`sudo sh -c 'sudo -u pat id -un; su pat -c "id -un"'`: "pat\npat\n",
 			`sudo -u pat sh -c 'sudo id; : <>/dev/ambit-door'`:    "ambit-door: Permission denied",
@@ -105,7 +108,8 @@ func TestSudoersIsNeverWidened(t *testing.T) {
 const packageScript = `mkdir -p /tmp/p/{DEBIAN,lib/systemd/system,etc/cron.d,opt/lab}; cd /tmp/p
 	for i in $(seq $FILES); do echo $i >opt/lab/$i; done
 	cp /etc/systemd/system/shop.service lib/systemd/system/lab.service; echo '# nothing' >etc/cron.d/lab
-	printf 'Package: lab\nVersion: 1\nArchitecture: all\nMaintainer: L <l@example.com>\nDescription: l\n' >DEBIAN/control
+	printf 'Package: lab\nVersion: 1\nArchitecture: all\nMaintainer: L <l@example.com>\nDescription: l\n' \
+		>DEBIAN/control
 	printf '#!/bin/sh -e\n%s\n' "$POSTINST" >DEBIAN/postinst; chmod 755 DEBIAN/postinst; dpkg-deb -b . /srv/lab.deb`
 
 func TestARuleCoversAnAdministratorsWorkButNoWayOut(t *testing.T) {
@@ -134,7 +138,8 @@ func BenchmarkSudo(b *testing.B) {
 	// Each figure is a median in microseconds, taken inside the shell so that ambit's start is left out.
 	median := func(prefix, work, after string, runs int) float64 {
 		script := fmt.Sprintf(`for i in $(seq %d); do t=${EPOCHREALTIME/./}; %s >/dev/null || exit; `+
-			`echo $((${EPOCHREALTIME/./} - t)); %s >/dev/null; done | sort -n | sed -n %dp`, runs, work, after, runs/2+1)
+			`echo $((${EPOCHREALTIME/./} - t)); %s >/dev/null; done | sort -n | sed -n %dp`,
+			runs, work, after, runs/2+1)
 		out, err := s.Command(b.Context(), "ops", append(strings.Fields(prefix), "bash", "-c", script)...).Output()
 		testkit.Must(b, err)
 		micros, err := strconv.ParseFloat(strings.TrimSpace(string(out)), 64)

@@ -38,7 +38,8 @@ func namesProgram(c *rule, outer shell.Command, inner []string) bool {
 // allowsAnyProgram reports an allow for the sudo command outer that does not name what sudo is to run.
 func allowsAnyProgram(c *rule, outer shell.Command) bool {
 	var inner []string
-	if commands := shell.Unwrap(outer.Words); len(commands) > 1 && !strings.Contains(program(commands[1]), shell.Unknown) {
+	commands := shell.Unwrap(outer.Words)
+	if len(commands) > 1 && !strings.Contains(program(commands[1]), shell.Unknown) {
 		inner = commands[1].Words
 	}
 	return c.Action == Allow && !namesProgram(c, outer, inner)

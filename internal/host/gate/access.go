@@ -98,7 +98,9 @@ func judgeDoor(p *policy.Policy, argv []string, a effect.Access) policy.Verdicts
 			j.arguments(c)
 		}
 	}
-	if !slices.ContainsFunc(j.verdicts, func(v policy.Verdict) bool { return v.Request.Permission == effect.Unconfined }) {
+	if !slices.ContainsFunc(j.verdicts, func(v policy.Verdict) bool {
+		return v.Request.Permission == effect.Unconfined
+	}) {
 		r := policy.Request{Permission: effect.Unconfined}
 		return policy.Verdicts{policy.Closed(r, "the door is only for sudo and its kin")}
 	}

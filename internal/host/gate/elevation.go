@@ -40,8 +40,8 @@ func (p *activeCall) noteElevation(a effect.Access, verdicts policy.Verdicts) {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	others := slices.DeleteFunc(slices.Clone(p.state.Elevations), func(o policy.Elevation) bool { return o.Key == e.Key })
-	p.state.Elevations = append(others, e)
+	older := func(o policy.Elevation) bool { return o.Key == e.Key }
+	p.state.Elevations = append(slices.DeleteFunc(slices.Clone(p.state.Elevations), older), e)
 }
 
 // isCourtesy reports a call to logind that a program beneath sudo does without. su and sudo would open a login session,

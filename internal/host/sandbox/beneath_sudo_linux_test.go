@@ -36,14 +36,14 @@ func (r *rig) tryAsWanted(script string) (outcome, error) {
 	}
 	const proof = "as user 0:"
 	r.write(".script", "printf 'as user %s:' $UID\n"+script)
-	line := "sudo"
+	words := []string{"sudo"}
 	for _, setting := range slices.Concat(r.usualEnv, r.env) {
 		if !strings.HasPrefix(setting, "TMPDIR=") {
-			line += " '" + setting + "'"
+			words = append(words, "'"+setting+"'")
 		}
 	}
 	r.rules += "; bash|sudo *|allow"
-	o, err := r.try(line+" bash --norc -eo pipefail .script", false)
+	o, err := r.try(strings.Join(words, " ")+" bash --norc -eo pipefail .script", false)
 	output, ran := strings.CutPrefix(o.output, proof)
 	if o.output = output; err == nil && !ran {
 		err = fmt.Errorf("it did not run as root: %s", o)

@@ -115,7 +115,7 @@ func (e *elevated) start(ctx context.Context, keeper, l *link) error {
 	m, files, err := keeper.receive()
 	defer closeAll(files)
 	if err != nil || m.Hello == nil {
-		return nil //nolint:nilerr // The keeper has said why.
+		return nil // The keeper has said why.
 	} else if len(files) < 3 {
 		return explainShortage(syscall.EMFILE)
 	}

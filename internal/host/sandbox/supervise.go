@@ -95,7 +95,8 @@ func Supervise(delegate Delegate) error {
 		case m.Start != nil:
 			current = &job{
 				start: *m.Start, launcher: next, link: l, delegate: delegate, files: files,
-				ambit: cmp.Or(m.Start.Ambit, ambit), score: score, gone: make(chan struct{}), waiting: map[int]chan bool{},
+				ambit: cmp.Or(m.Start.Ambit, ambit), score: score,
+				gone: make(chan struct{}), waiting: map[int]chan bool{},
 			}
 			current.journal = newJournal(l)
 			garbage.without(current.begin)

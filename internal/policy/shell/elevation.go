@@ -204,8 +204,9 @@ func (e Elevation) NeedsHost() bool {
 func NeedsHost(program string) bool {
 	return strings.HasPrefix(program, "mkfs") || strings.HasPrefix(program, "fsck") ||
 		listed(`mount umount swapon swapoff losetup fstrim modprobe insmod rmmod chroot nsenter unshare systemd-run
-		iptables ip6tables iptables-save ip6tables-save iptables-restore ip6tables-restore nft ufw tc ethtool ifup ifdown
-		netplan wg wg-quick tcpdump lsof fuser strace perf bpftrace iotop chattr setcap hwclock reboot shutdown poweroff
+		iptables ip6tables iptables-save ip6tables-save iptables-restore ip6tables-restore nft ufw tc ethtool
+		ifup ifdown netplan wg wg-quick tcpdump lsof fuser strace perf bpftrace iotop chattr setcap hwclock
+		reboot shutdown poweroff
 		fdisk sfdisk gdisk parted partprobe growpart blkid wipefs mkswap resize2fs e2fsck tune2fs xfs_growfs smartctl
 		cryptsetup mdadm dmsetup lvm pvs vgs lvs pvcreate pvresize vgcreate vgextend lvcreate lvextend lvresize lvremove
 		zfs zpool btrfs dmidecode grub-install update-grub update-initramfs`, program)

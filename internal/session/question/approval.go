@@ -38,7 +38,9 @@ func title(q gate.Question) string {
 		if q.Tool == "bash" || q.Tool == "exec" {
 			what = "command"
 		}
-		leaves := slices.IndexFunc(q.Asks, func(v policy.Verdict) bool { return v.Request.Permission == effect.Unconfined })
+		leaves := slices.IndexFunc(q.Asks, func(v policy.Verdict) bool {
+			return v.Request.Permission == effect.Unconfined
+		})
 		return "This " + what + " is paused: it wants to " + describeKind(q.Asks[max(leaves, 0)].Kind())
 	}
 	return cmp.Or(map[string]string{
