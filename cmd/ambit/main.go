@@ -6,6 +6,7 @@ import (
 
 	"ambit/internal/host"
 	"ambit/internal/host/files/mounts"
+	"ambit/internal/host/rootfile"
 	"ambit/internal/host/sandbox"
 	"ambit/internal/ui/cli"
 )
@@ -13,6 +14,12 @@ import (
 func main() {
 	if sandbox.IsSupervisor(os.Args) {
 		if host.Supervise() != nil {
+			os.Exit(1)
+		}
+		return
+	}
+	if rootfile.IsHelper(os.Args) {
+		if rootfile.Serve(os.Args) != nil {
 			os.Exit(1)
 		}
 		return

@@ -68,7 +68,7 @@ func (m *Machine) NewSession(opts SessionOptions) (*Session, error) {
 		workspace: &tool.Workspace{
 			Dir: cfg.Places.Dir, Root: cfg.Places.Root, Home: cfg.Places.Home,
 			OutputDir: m.Storage.OutputDir(opts.ID), Rescue: m.Storage.Rescue(), Secrets: secrets,
-			MaxLines: cfg.ToolOutput.MaxLines, MaxBytes: cfg.ToolOutput.MaxBytes,
+			MaxLines: cfg.ToolOutput.MaxLines, MaxBytes: cfg.ToolOutput.MaxBytes, Runner: shell.Runner,
 		},
 		shell:        shell,
 		servers:      m.newServers(secrets, opts.Notice),

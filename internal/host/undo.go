@@ -19,12 +19,15 @@ func (a *Agent) Redo(ctx context.Context, author string) (undo.Reversal, error) 
 }
 
 // Diff returns the session's net change to files.
-func (a *Agent) Diff(ctx context.Context) (undo.Changes, error) { return a.history().Diff(ctx) }
+func (a *Agent) Diff(ctx context.Context, author string) (undo.Changes, error) {
+	return a.history().Diff(ctx, a.gateFor(author))
+}
 
 func (a *Agent) history() undo.History {
 	s := a.session
 	return undo.History{
 		Store: s.machine.Storage.Store, Session: s.opts.ID, Rescue: s.workspace.Rescue, Short: s.Short,
+		Sudo:      s.workspace.Sudo,
 		CheckRead: func(path string) error { return a.checkRead(fspath.Path{Typed: path, Real: path}) },
 	}
 }

@@ -37,7 +37,7 @@ func (p *Policy) compile(r Rule, layer *Layer) *rule {
 	if c.catchAll {
 		return c
 	}
-	if c.covers(effect.Read) || c.covers(effect.Edit) || c.covers(effect.External) {
+	if slices.ContainsFunc(effect.Permissions(), func(p effect.Permission) bool { return p.OnPath() && c.covers(p) }) {
 		p.compilePath(c, r.Pattern)
 	} else if socket, ok := strings.CutPrefix(r.Pattern, "unix:"); ok {
 		p.compilePath(c, socket)

@@ -32,7 +32,7 @@ func (t *turn) redo(ctx context.Context, _ string) error {
 }
 
 func (t *turn) diff(ctx context.Context, _ string) error {
-	net, err := t.conversation().Diff(ctx)
+	net, err := t.conversation().Diff(ctx, t.author())
 	if err != nil {
 		return err
 	}

@@ -99,6 +99,9 @@ func (g *Gate) run(ctx context.Context, p *activeCall, plan *tool.Plan) (tool.Re
 			verdicts[i] = call.Policy.Configured(v)
 		}
 	}
+	if err == nil && verdicts.Action() != policy.Deny && plan.Prepare != nil {
+		err = plan.Prepare(ctx, p)
+	}
 	if err == nil && verdicts.Action() != policy.Deny && plan.Preview != nil {
 		proposal.Diff, err = mounts.Interruptible(ctx, plan.Preview)
 	}

@@ -25,13 +25,17 @@ func Judge(p *policy.Policy, effects ...effect.Effect) (policy.Verdicts, error) 
 func JudgeOn(files FileSystem, p *policy.Policy, effects ...effect.Effect) (policy.Verdicts, error) {
 	var all policy.Verdicts
 	for _, e := range effects {
+		decideFile := p.Decide
+		if e.Root {
+			decideFile = p.DecideAsRoot
+		}
 		switch e.Permission {
 		case effect.Read, effect.Edit, effect.External:
-			all = append(all, files.Decide(e.Permission, e.Path, policy.NoCommand, p.Decide)...)
+			all = append(all, files.Decide(e.Permission, e.Path, policy.NoCommand, decideFile)...)
 		case effect.Glob, effect.Grep:
 			all = append(all, p.Decide(policy.Request{Permission: e.Permission, Resource: e.Resource})...)
 			if e.Path.Real != "" {
-				all = append(all, files.Decide(effect.Read, e.Path, policy.NoCommand, p.Decide)...)
+				all = append(all, files.Decide(effect.Read, e.Path, policy.NoCommand, decideFile)...)
 			}
 		case effect.Bash, effect.Unconfined:
 			verdicts, err := judgeLine(files, p, e)

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"ambit/internal/host/files/private"
 	"ambit/internal/policy/effect"
@@ -39,7 +40,9 @@ type Runner struct {
 	opts       Options
 	making     sync.Mutex // held while the temporary folder is chosen
 	background sync.WaitGroup
-	sudo       sudoMemory
+
+	strangerToSudo atomic.Bool // sudo has said that sudoers does not name this user
+	sudo           sudoMemory
 
 	mu          sync.Mutex
 	supervisors []*supervisor

@@ -62,7 +62,7 @@ func (t Tree) Grep(ctx context.Context, p *Pattern, limit int) ([]Match, Skipped
 		wg.Go(func() {
 			s := newScanner(p)
 			for b := range work {
-				b.search(running, s, limit, from)
+				b.search(running, t, s, limit, from)
 			}
 		})
 	}
@@ -119,24 +119,25 @@ func (t Tree) batches(ctx context.Context, send func(*batch)) (Skipped, error) {
 	return skipped, err
 }
 
-func (b *batch) search(ctx context.Context, s *scanner, limit int, from origin) {
+func (b *batch) search(ctx context.Context, t Tree, s *scanner, limit int, from origin) {
 	defer close(b.done)
-	dir, err := safefile.OpenDir(filepath.Clean(b.dir))
-	if err != nil {
-		b.skipped.unread(len(b.files), err)
-		b.err = err
-		return
+	dir, dirErr := safefile.OpenDir(filepath.Clean(b.dir))
+	if dirErr == nil {
+		defer dir.Close()
 	}
-	defer dir.Close()
 	for _, e := range b.files {
 		if len(b.matches) == limit || ctx.Err() != nil {
 			return
 		}
 		var f *safefile.File
-		if from == namedFile {
+		err := dirErr
+		if err == nil && from == namedFile {
 			f, err = safefile.Open(e.Real)
-		} else {
+		} else if err == nil {
 			f, err = dir.OpenListed(e.Real[len(b.dir):])
+		}
+		if t.fallsBack(e.Path, err) {
+			f, err = t.Fallback.Open(e.Real)
 		}
 		if err == nil {
 			var matches []Match

@@ -80,6 +80,21 @@ type Tree struct {
 	Filter Filter
 	// Allows is asked before a folder is entered and before a file is named or opened.
 	Allows func(fspath.Path) bool
+	// Fallback, if set, is tried for what this user may not read.
+	Fallback Fallback
+}
+
+// A Fallback reads with other rights. Admits is asked first about each path.
+type Fallback interface {
+	Admits(fspath.Path) bool
+	Kind(name string) (fs.FileMode, error)
+	List(name string, visit func(fs.DirEntry) bool) error
+	Open(name string) (*safefile.File, error)
+}
+
+// fallsBack reports whether p, on which this user met err, is to be read through the fallback.
+func (t Tree) fallsBack(p fspath.Path, err error) bool {
+	return t.Fallback != nil && errors.Is(err, fs.ErrPermission) && t.Fallback.Admits(p)
 }
 
 // Skipped counts what a search passed over.
@@ -124,6 +139,13 @@ func (t Tree) Walk(ctx context.Context, visit func(Entry) bool) (Skipped, error)
 	}
 	if !t.Start.Folder {
 		info, err := fspath.Lstat(t.Start.Real)
+		if t.fallsBack(t.Start, err) {
+			kind, err := t.Fallback.Kind(t.Start.Real)
+			if err == nil {
+				visit(Entry{t.Start, kind.IsRegular()})
+			}
+			return Skipped{}, err
+		}
 		if err != nil {
 			return Skipped{}, err
 		}
@@ -131,7 +153,7 @@ func (t Tree) Walk(ctx context.Context, visit func(Entry) bool) (Skipped, error)
 		return Skipped{}, nil
 	}
 	w := walker{Tree: t, visit: visit}
-	entries, err := list(t.Start.Real)
+	entries, err := t.list(t.Start)
 	if err != nil {
 		return Skipped{}, err
 	}
@@ -147,12 +169,17 @@ type walker struct {
 	skipped Skipped
 }
 
-func list(name string) ([]fs.DirEntry, error) {
+func (t Tree) list(dir fspath.Path) ([]fs.DirEntry, error) {
 	var entries []fs.DirEntry
-	err := fspath.List(name, func(entry fs.DirEntry) bool {
+	add := func(entry fs.DirEntry) bool {
 		entries = append(entries, entry)
 		return true
-	})
+	}
+	err := fspath.List(dir.Real, add)
+	if t.fallsBack(dir, err) {
+		entries = nil
+		err = t.Fallback.List(dir.Real, add)
+	}
 	slices.SortFunc(entries, func(a, b fs.DirEntry) int { return strings.Compare(a.Name(), b.Name()) })
 	return entries, err
 }
@@ -218,7 +245,7 @@ func (w *walker) folder(ctx context.Context, dir fspath.Path, entries []fs.DirEn
 		case !w.Allows(p):
 			w.refuse(p)
 		default:
-			inside, err := list(p.Real)
+			inside, err := w.list(p)
 			if fspath.IsUnresponsive(err) {
 				mounts.CurrentRemotes().AskBeneath(w.Start.Real)
 			}
@@ -259,6 +286,9 @@ func (w *walker) inKernelTree(name string) bool {
 func (w *walker) file(p fspath.Path, kind fs.FileMode) (more bool) {
 	if kind&fs.ModeSymlink != 0 {
 		target, err := fspath.Resolve("/", p.Real)
+		if err == nil && target.Real == p.Real { // Its folder is closed, so where it leads cannot be judged.
+			err = fs.ErrPermission
+		}
 		if err != nil {
 			w.skipped.unread(1, err)
 			return true

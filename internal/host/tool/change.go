@@ -10,6 +10,7 @@ import (
 	"ambit/internal/agent/transcript"
 	"ambit/internal/host/files/fspath"
 	"ambit/internal/host/files/safefile"
+	"ambit/internal/host/rootfile"
 	"ambit/internal/policy/effect"
 )
 
@@ -34,6 +35,11 @@ type change struct {
 	path   fspath.Path
 	revise func(old safefile.Content) (*revision, error)
 
+	root, unreadable bool   // it takes root to change the file, and to read it
+	blindDiff        string // shows an edit without the file's content; "" for a write
+	blind            bool   // the file is read only after the answer, so the question shows blindDiff
+	presumedNew      bool   // its folder is closed to this user, so only root can tell
+
 	old     safefile.Content
 	next    *revision
 	failure error // of the preview, if it was held back
@@ -41,8 +47,12 @@ type change struct {
 
 func (c *change) plan(permissions ...effect.Permission) *Plan {
 	plan := &Plan{Title: c.w.short(c.path.Typed), Preview: c.preview, Run: c.run}
+	if c.root = c.w.Runner != nil && rootfile.NeededToChange(c.path.Real); c.root {
+		c.unreadable, plan.Prepare = rootfile.NeededToRead(c.path), c.prepareAsRoot
+	}
 	for _, permission := range permissions {
-		plan.Effects = append(plan.Effects, effect.Effect{Permission: permission, Path: c.path})
+		root := c.unreadable || c.root && permission == effect.Edit
+		plan.Effects = append(plan.Effects, effect.Effect{Permission: permission, Path: c.path, Root: root})
 	}
 	return plan
 }
@@ -50,6 +60,12 @@ func (c *change) plan(permissions ...effect.Permission) *Plan {
 func (c *change) preview() (string, error) {
 	c.w.writing.Lock()
 	defer c.w.writing.Unlock()
+	if err := rootfile.CheckChangeable(c.path.Real); err != nil {
+		return "", c.w.fileError(c.verb, c.path, err)
+	}
+	if c.blind {
+		return c.blindDiff, nil
+	}
 	err := c.prepare()
 	if err == nil {
 		return c.next.diff, nil
@@ -68,8 +84,10 @@ func (c *change) prepare() (err error) {
 	if c.next != nil || c.failure != nil {
 		return c.failure
 	}
-	if c.old, err = safefile.Load(c.path.Real, maxEditable); err != nil {
-		return err
+	if !c.unreadable {
+		if c.old, err = safefile.Load(c.path.Real, maxEditable); err != nil {
+			return err
+		}
 	}
 	if seen, ok := c.w.seenFile(c.path.Real); ok && c.old.Exists && seen.version != sha256.Sum256(c.old.Data) {
 		return fmt.Errorf("%w, since you last read it", safefile.ErrChanged)
@@ -98,18 +116,26 @@ func (c *change) run(ctx context.Context, pass Pass) (Result, error) {
 	diff := c.next.diff
 	_, hunks, _ := strings.Cut(diff, "\n@@")
 	summary := fmt.Sprintf("+%d -%d", strings.Count(hunks, "\n+"), strings.Count(hunks, "\n-"))
+	if c.root {
+		summary += asRoot
+	}
 	if len(diff) > maxShownDiff {
 		diff = headOf(diff, len(diff), maxShownDiff) + "[the rest of the diff is cut]\n"
 	}
 	return Result{Output: c.next.report, Display: transcript.Display{Summary: summary, Diff: diff}}, nil
 }
 
-func (c *change) apply(ctx context.Context, pass Pass) error {
+func (c *change) apply(ctx context.Context, pass Pass) (err error) {
+	if c.blind {
+		if c.old, err = c.w.Sudo(pass).Load(ctx, c.path.Real, maxEditable); err != nil {
+			return err
+		}
+	}
 	if err := c.prepare(); err != nil {
 		return err
 	}
 	hash := sha256.Sum256(c.next.data)
-	err := c.w.Rescue.WriteUntil(ctx, c.path.Real, c.old, c.next.data, func() error {
+	save := func() error {
 		if err := ctx.Err(); err != nil || c.old.Exists && bytes.Equal(c.old.Data, c.next.data) {
 			return err
 		}
@@ -118,7 +144,12 @@ func (c *change) apply(ctx context.Context, pass Pass) error {
 			return fmt.Errorf("it is unchanged, as its content could not be saved for undo: %s", err.Error())
 		}
 		return nil
-	})
+	}
+	if c.root {
+		err = c.writeAsRoot(ctx, pass, save)
+	} else {
+		err = c.w.Rescue.WriteUntil(ctx, c.path.Real, c.old, c.next.data, save)
+	}
 	if err == nil {
 		c.w.noteChange(c.path.Real, hash, c.next)
 	}

@@ -57,7 +57,11 @@ func (w *View) planEdit(arguments json.RawMessage) (*Plan, error) {
 			"so there is nothing to change; to convert line ends, use bash")
 	}
 	name := w.printed(p.Typed)
-	c := &change{w: w, verb: "edit", path: p, revise: func(old safefile.Content) (*revision, error) {
+	c := &change{w: w, verb: "edit", path: p}
+	if r.from != "" {
+		c.blindDiff = r.blindDiff(name)
+	}
+	c.revise = func(old safefile.Content) (*revision, error) {
 		if r.from == "" && len(old.Data) == 0 {
 			return w.rewrite(name, old, string(*to))
 		}
@@ -69,9 +73,19 @@ func (w *View) planEdit(arguments json.RawMessage) (*Plan, error) {
 		if err := cmp.Or(fromErr, toErr); err != nil && old.Exists {
 			return nil, err
 		}
+		if c.blind && old.Exists && !occursIn(old, from) {
+			// A near match would not be the change that the question showed.
+			return nil, errors.New("oldString does not occur in it exactly. Read it with the read tool first")
+		}
 		return replacement{from, to, r.all}.revise(name, old)
-	}}
+	}
 	return c.plan(effect.Edit, effect.Read), nil // whether the text is found tells what the file holds
+}
+
+// occursIn is false only for a text file that lacks text.
+func occursIn(old safefile.Content, text string) bool {
+	file, err := textfile.Parse(old.Data)
+	return err != nil || strings.Contains(file.Text, text)
 }
 
 func (r replacement) revise(name string, old safefile.Content) (*revision, error) {

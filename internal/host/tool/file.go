@@ -14,6 +14,7 @@ import (
 	"ambit/internal/host/files/mounts"
 	"ambit/internal/host/files/safefile"
 	"ambit/internal/host/files/textfile"
+	"ambit/internal/host/sandbox"
 	"ambit/internal/model"
 )
 
@@ -76,6 +77,8 @@ func (w *Workspace) fileError(action string, p fspath.Path, err error) error {
 		next = "If you need it, use bash with a timeout"
 	case errors.Is(err, fs.ErrNotExist):
 		next = "Look for it with glob, or read its folder"
+	case errors.Is(err, sandbox.ErrNoSudo):
+		next = "sudo cat or sudo tee will not help unless sudo -l lists it; tell the user"
 	case errors.Is(err, fs.ErrPermission):
 		next = "This user lacks the right to; check with ls -l, or tell the user"
 	case errors.Is(err, safefile.ErrChanged):

@@ -49,12 +49,9 @@ func (w *View) planRead(arguments json.RawMessage) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
+	root := w.readsAsRoot(p)
 	run := func(ctx context.Context, pass Pass) (Result, error) {
-		read := w.readFile
-		if p.Folder {
-			read = w.readFolder
-		}
-		result, err := read(ctx, p, w.newPage(int64(args.Offset), int(args.Limit)))
+		result, err := w.read(ctx, pass, p, root, w.newPage(int64(args.Offset), int(args.Limit)))
 		if errors.Is(err, fs.ErrNotExist) {
 			if near := w.nearNames(p, pass); near != "" {
 				return Result{}, fmt.Errorf("cannot read %s: %w. Did you mean %s?",
@@ -66,12 +63,35 @@ func (w *View) planRead(arguments json.RawMessage) (*Plan, error) {
 		}
 		return result, nil
 	}
-	effects := []effect.Effect{{Permission: effect.Read, Path: p}}
-	return &Plan{Title: w.short(p.Typed), Effects: effects, Run: onlyLooking(run)}, nil
+	effects := []effect.Effect{{Permission: effect.Read, Path: p, Root: root}}
+	plan := &Plan{Title: w.short(p.Typed), Effects: effects, Run: onlyLooking(run)}
+	if root {
+		plan.Prepare = w.checkSudo("read", p)
+	}
+	return plan, nil
 }
 
-func (w *View) readFile(ctx context.Context, p fspath.Path, pg *page) (Result, error) {
-	f, err := safefile.Open(p.Real)
+func (w *View) read(ctx context.Context, pass Pass, p fspath.Path, root bool, pg *page) (result Result, err error) {
+	open, list := safefile.Open, fspath.List
+	if root {
+		session := w.Sudo(pass).Reader(ctx, p.Real)
+		defer session.Close()
+		if p, err = learnKind(ctx, pass, session, p); err != nil {
+			return Result{}, err
+		}
+		open, list = session.Open, session.List
+		defer func() { result.Display.Summary += asRoot }()
+	}
+	if p.Folder {
+		return readFolder(ctx, list, p, pg)
+	}
+	return w.readFile(ctx, open, p, pg)
+}
+
+func (w *View) readFile(
+	ctx context.Context, open func(string) (*safefile.File, error), p fspath.Path, pg *page,
+) (Result, error) {
+	f, err := open(p.Real)
 	if err != nil {
 		return Result{}, err
 	}
@@ -121,9 +141,11 @@ func (w *View) readFile(ctx context.Context, p fspath.Path, pg *page) (Result, e
 	return pg.result("line", lines.passed)
 }
 
-func (w *Workspace) readFolder(ctx context.Context, p fspath.Path, pg *page) (Result, error) {
+func readFolder(
+	ctx context.Context, list func(string, func(fs.DirEntry) bool) error, p fspath.Path, pg *page,
+) (Result, error) {
 	var names []string
-	err := fspath.List(p.Real, func(entry fs.DirEntry) bool {
+	err := list(p.Real, func(entry fs.DirEntry) bool {
 		name := quoteName(notHome(entry.Name()))
 		if entry.IsDir() {
 			name += "/"

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"strings"
 	"time"
@@ -98,10 +99,24 @@ func (w *Workspace) searchPlan(permission effect.Permission, pattern String, tre
 	if permission == effect.Glob {
 		noun = "file"
 	}
-	run := func(ctx context.Context, pass Pass) (Result, error) {
+	root := w.readsAsRoot(tree.Start)
+	if _, err := fspath.Lstat(tree.Start.Real); root && err != nil {
+		tree.Start.Folder = true // Only root can tell, and a file is then judged again.
+	}
+	run := func(ctx context.Context, pass Pass) (result Result, err error) {
+		tree.Allows = mayRead(pass)
+		if w.Runner != nil && os.Geteuid() != 0 {
+			fallback := w.newRootSearch(ctx, pass, tree.Start, root)
+			defer fallback.finish(&result)
+			if tree.Fallback = fallback; root {
+				if tree.Start, err = learnKind(ctx, pass, fallback.Session, tree.Start); err != nil {
+					return Result{}, w.fileError("search", tree.Start, err)
+				}
+			}
+			tree.Allows = func(p fspath.Path) bool { return mayRead(pass)(p) || fallback.Admits(p) }
+		}
 		limited, cancel := context.WithTimeout(ctx, searchTime)
 		defer cancel()
-		tree.Allows = mayRead(pass)
 		rows, skipped, err := find(limited, tree)
 		late := ctx.Err() == nil && errors.Is(err, context.DeadlineExceeded)
 		if err != nil && !late {
@@ -135,8 +150,12 @@ func (w *Workspace) searchPlan(permission effect.Permission, pattern String, tre
 			Output: w.secrets().Mark(strings.Join(out, "\n")), Display: transcript.Display{Summary: summary},
 		}, nil
 	}
-	effects := []effect.Effect{{Permission: permission, Resource: string(pattern), Path: tree.Start}}
-	return &Plan{Title: title, Effects: effects, Run: onlyLooking(run)}
+	effects := []effect.Effect{{Permission: permission, Resource: string(pattern), Path: tree.Start, Root: root}}
+	plan := &Plan{Title: title, Effects: effects, Run: onlyLooking(run)}
+	if root {
+		plan.Prepare = w.checkSudo("search", tree.Start)
+	}
+	return plan
 }
 
 // omissions says what a search left out, so that the model does not take a partial result for a complete one.
@@ -147,7 +166,7 @@ func omissions(s search.Skipped) (notes []string) {
 		}
 	}
 	note(s.Refused, "path", "that the permission rules do not allow to be read")
-	note(s.Unreadable, "path", "that this user cannot read")
+	note(s.Unreadable, "path", "that this user cannot read; give one as path to search it with sudo")
 	for _, mount := range s.Unresponsive {
 		notes = append(notes, fmt.Sprintf("(Left out: the %s mount at %s, which does not answer.)",
 			mount.Type, quoteName(mount.Point)))

@@ -25,6 +25,8 @@ type Tool struct {
 type Plan struct {
 	Title   string // the command, path or URL
 	Effects []effect.Effect
+	// Prepare, if set, comes before Preview. It fails if the call lacks the rights, so nobody is asked in vain.
+	Prepare func(ctx context.Context, pass Pass) error
 	// Preview, if set, returns the diff that Run will then apply exactly. The
 	// gate calls it once, after it has found that no rule denies the call.
 	Preview func() (string, error)

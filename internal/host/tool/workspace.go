@@ -10,6 +10,7 @@ import (
 
 	"ambit/internal/host/files/fspath"
 	"ambit/internal/host/files/safefile"
+	"ambit/internal/host/sandbox"
 	"ambit/internal/redact"
 	"ambit/internal/text/hint"
 )
@@ -33,6 +34,7 @@ type Workspace struct {
 	CutBytes  int              // of a result that had to be cut; 0 is MaxBytes if that is set
 	Secrets   *redact.Redactor // the session's; nil is one with the built-in patterns
 	Rescue    safefile.Rescue
+	Runner    *sandbox.Runner // starts sudo for root's files; nil if they are out of reach
 
 	defaultSecrets sync.Once
 

@@ -8,6 +8,7 @@ import (
 
 	"ambit/internal/host/files/safefile"
 	"ambit/internal/host/files/textfile"
+	"ambit/internal/host/rootfile"
 )
 
 const maxDiff = 256 << 10
@@ -21,7 +22,7 @@ type Changes struct {
 }
 
 // Diff returns the session's net change.
-func (h History) Diff(ctx context.Context) (Changes, error) {
+func (h History) Diff(ctx context.Context, gate Gate) (Changes, error) {
 	var all Changes
 	turns, err := h.Store.Turns(ctx, h.Session)
 	if err != nil {
@@ -41,7 +42,7 @@ func (h History) Diff(ctx context.Context) (Changes, error) {
 				continue
 			}
 			seen[sp.path] = true
-			if now, err := h.loadShown(sp.path); err != nil {
+			if now, err := h.loadShown(ctx, gate, sp.path); err != nil {
 				all.Skipped = append(all.Skipped, FileChange{h.Short(sp.path), err.Error()})
 			} else if !same(now, sp.before) {
 				swaps = append(swaps, swap{sp.path, sp.before, now})
@@ -59,9 +60,12 @@ func (h History) Diff(ctx context.Context) (Changes, error) {
 }
 
 // loadShown reads a file for a person's eyes, unless a rule denies reading it.
-func (h History) loadShown(path string) (safefile.Content, error) {
+func (h History) loadShown(ctx context.Context, gate Gate, path string) (safefile.Content, error) {
 	if err := h.CheckRead(path); err != nil {
 		return safefile.Content{}, err
+	}
+	if rootfile.NeededToRead(literal(path)) {
+		return h.loadAsRoot(ctx, gate, path)
 	}
 	return safefile.Load(path, maxRestored)
 }

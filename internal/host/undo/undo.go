@@ -6,15 +6,12 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"path/filepath"
 	"slices"
 	"strings"
 
-	"golang.org/x/sys/unix"
-
 	"ambit/internal/agent/transcript"
-	"ambit/internal/host/files/fspath"
 	"ambit/internal/host/files/safefile"
+	"ambit/internal/host/rootfile"
 	"ambit/internal/host/tool"
 	"ambit/internal/policy/effect"
 	"ambit/internal/record/store"
@@ -32,6 +29,10 @@ type History struct {
 	Short func(path string) string
 	// CheckRead fails if a rule denies reading the file. Its content is then neither shown nor logged.
 	CheckRead func(path string) error
+	// Sudo gives a call its way to root's files.
+	Sudo func(tool.Pass) rootfile.Sudo
+
+	root *rootAccess // of the reversal that is under way
 }
 
 // A Gate judges plan as a call of the tool "undo" or "redo", and runs it if that is allowed.
@@ -94,6 +95,7 @@ func (h History) Redo(ctx context.Context, gate Gate) (Reversal, error) {
 }
 
 func (h History) reverse(ctx context.Context, gate Gate, turn store.Turn, state store.TurnState) (Reversal, error) {
+	h.root = &rootAccess{reads: map[string]bool{}, changes: map[string]bool{}}
 	verb, find := "undo", h.undoSwaps
 	if state == store.Applied {
 		verb, find = "redo", h.redoSwaps
@@ -106,8 +108,16 @@ func (h History) reverse(ctx context.Context, gate Gate, turn store.Turn, state 
 	plan := &tool.Plan{Title: verb + ": " + turn.Prompt}
 	for _, span := range spans {
 		// The name is judged as it stands: a link that has appeared in it since is never followed.
-		path := fspath.Path{Typed: span.path, Real: span.path}
-		plan.Effects = append(plan.Effects, effect.Effect{Permission: effect.Edit, Path: path})
+		path, root := literal(span.path), rootfile.NeededToChange(span.path)
+		plan.Effects = append(plan.Effects, effect.Effect{Permission: effect.Edit, Path: path, Root: root})
+		if root {
+			// The preview shows such a file only if it holds just what an approved edit found or left.
+			h.root.changes[span.path], h.root.reads[span.path] = true, rootfile.NeededToRead(path)
+			plan.Prepare = func(ctx context.Context, pass tool.Pass) error {
+				h.root.sudo = h.Sudo(pass)
+				return h.root.sudo.Check(ctx)
+			}
+		}
 	}
 	plan.Preview = func() (diff string, err error) {
 		swaps, err = find(ctx, turn, spans)
@@ -184,11 +194,11 @@ func (sp *span) endsWith(now safefile.Content) bool {
 func same(a, b safefile.Content) bool { return a.Exists == b.Exists && bytes.Equal(a.Data, b.Data) }
 
 // undoSwaps passes over a file that is as it was already, so an undo that a crash cut short can be repeated.
-func (h History) undoSwaps(_ context.Context, turn store.Turn, spans []*span) ([]swap, error) {
+func (h History) undoSwaps(ctx context.Context, turn store.Turn, spans []*span) ([]swap, error) {
 	var swaps []swap
 	var later []string
 	for _, sp := range spans {
-		now, err := safefile.Load(sp.path, maxRestored)
+		now, err := h.load(ctx, sp.path)
 		switch {
 		case err != nil:
 			return nil, h.unrestorable(sp.path, err)
@@ -218,7 +228,7 @@ func (h History) redoSwaps(ctx context.Context, turn store.Turn, spans []*span) 
 		if !undone {
 			continue
 		}
-		now, err := safefile.Load(sp.path, maxRestored)
+		now, err := h.load(ctx, sp.path)
 		switch {
 		case err != nil:
 			return nil, h.unrestorable(sp.path, err)
@@ -264,43 +274,24 @@ func (h History) commit(ctx context.Context, turn store.Turn, state store.TurnSt
 		slices.DeleteFunc(slices.Clone(swaps), func(w swap) bool { return !w.to.Exists }),
 		slices.DeleteFunc(slices.Clone(swaps), func(w swap) bool { return w.to.Exists }))
 	for i, w := range ordered {
-		if err := w.apply(h.Rescue); err != nil {
-			return h.rollBack(ordered[:i], h.unrestorable(w.path, err))
+		if err := h.apply(ctx, w); err != nil {
+			return h.rollBack(ctx, ordered[:i], h.unrestorable(w.path, err))
 		}
 	}
 	if err := h.Store.MarkTurn(ctx, h.Session, turn.Message, state); err != nil {
-		return h.rollBack(ordered, err)
+		return h.rollBack(ctx, ordered, err)
 	}
 	return nil
 }
 
-func (h History) rollBack(made []swap, cause error) error {
+func (h History) rollBack(ctx context.Context, made []swap, cause error) error {
 	for _, w := range slices.Backward(made) {
-		if err := (swap{w.path, w.to, w.from}).apply(h.Rescue); err != nil {
+		if err := h.apply(ctx, swap{w.path, w.to, w.from}); err != nil {
 			cause = fmt.Errorf("%w; %s was already changed, and could not be put back: %w", cause, h.Short(w.path), err)
 			cause = hint.With(cause, "Both versions are saved. Remove the cause and try again to finish.")
 		}
 	}
 	return cause
-}
-
-func (w swap) apply(rescue safefile.Rescue) error {
-	if w.to.Exists {
-		return rescue.WriteUntil(context.Background(), w.path, w.from, w.to.Data, nil)
-	}
-	dir, err := fspath.Open(filepath.Dir(w.path), unix.O_RDONLY|unix.O_DIRECTORY, 0)
-	if err != nil {
-		return err
-	}
-	defer dir.Close()
-	now, err := safefile.Load(w.path, maxRestored)
-	if err != nil {
-		return err
-	}
-	if !same(now, w.from) {
-		return safefile.ErrChanged
-	}
-	return unix.Unlinkat(int(dir.Fd()), filepath.Base(w.path), 0)
 }
 
 func (w swap) what() string {

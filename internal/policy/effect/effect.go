@@ -28,18 +28,22 @@ const (
 	Network    Permission = "network"
 	Unconfined Permission = "unconfined"
 	SudoLook   Permission = "sudo_look"
+	SudoRead   Permission = "sudo_read"
+	SudoEdit   Permission = "sudo_edit"
 )
 
 // Permissions lists the constants above.
 func Permissions() []Permission {
 	return []Permission{
 		Read, Edit, Glob, Grep, Bash, Task, Skill, Question, TodoWrite, WebFetch,
-		External, DoomLoop, PlanEnter, PlanExit, Network, Unconfined, SudoLook,
+		External, DoomLoop, PlanEnter, PlanExit, Network, Unconfined, SudoLook, SudoRead, SudoEdit,
 	}
 }
 
 // OnPath reports whether p's resources are file names.
-func (p Permission) OnPath() bool { return p == Read || p == Edit || p == External }
+func (p Permission) OnPath() bool {
+	return p == Read || p == Edit || p == External || p == SudoRead || p == SudoEdit
+}
 
 // An Effect is one thing that a tool call would do.
 type Effect struct {
@@ -49,4 +53,6 @@ type Effect struct {
 	// Path is the file of a read or an edit, the file or folder that glob or grep
 	// searches, or the folder in which a command line starts.
 	Path fspath.Path
+	// Root says that Path is read or changed through sudo.
+	Root bool
 }

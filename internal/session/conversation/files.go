@@ -32,7 +32,9 @@ func (f files) Short(name string) string { return f.host.Short(name) }
 func (f files) Keep(name string, data []byte) (string, error) { return f.host.Keep(name, data) }
 
 // Diff returns the session's net change to files.
-func (f files) Diff(ctx context.Context) (undo.Changes, error) { return f.agents.role().host.Diff(ctx) }
+func (f files) Diff(ctx context.Context, author string) (undo.Changes, error) {
+	return f.agents.role().host.Diff(ctx, author)
+}
 
 // Export writes the session as Markdown to a new file that only its owner can read, and returns its name.
 // If name is "" or a folder, it picks one.

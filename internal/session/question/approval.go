@@ -43,17 +43,25 @@ func title(q gate.Question) string {
 		})
 		return "This " + what + " is paused: it wants to " + describeKind(q.Asks[max(leaves, 0)].Kind())
 	}
-	return cmp.Or(map[string]string{
+	text := cmp.Or(map[string]string{
 		"bash": "Run this command?", "read": "Read this?",
 		"glob": "Look for these files?", "grep": "Search these files?",
 		"edit": "Make this change?", "write": "Write this file?",
 		"webfetch": "Fetch this page?", "task": "Hand this to a subagent?", "skill": "Load this skill?",
 	}[q.Tool], "Use "+q.Tool+"?")
+	if slices.ContainsFunc(q.Asks, func(v policy.Verdict) bool { return usesRoot(v.Request.Permission) }) {
+		text = strings.TrimSuffix(text, "?") + " as root?"
+	}
+	return text
 }
+
+func usesRoot(p effect.Permission) bool { return p == effect.SudoRead || p == effect.SudoEdit }
 
 func describeKind(kind effect.Kind) string {
 	return cmp.Or(map[effect.Kind]string{
 		effect.Changes: "change a file", effect.Reads: "read a file", effect.Connects: "make a connection",
+		effect.Kind(effect.SudoRead): "read a file as root",
+
 		effect.Listens: "take connections", effect.Signals: "touch another process", effect.Runs: "run a program",
 		effect.Leaves: "run with the host's full rights", effect.Kind(effect.WebFetch): "fetch another page",
 		effect.Elevates: "run as another user", effect.Kind(effect.SudoLook): "look as root, which changes nothing",
@@ -156,6 +164,9 @@ func asks(q gate.Question) (texts []string) {
 			if q.Running && r.Command.Source == "" {
 				text = "to run " + shell.Display(r.Resource)
 			}
+		case usesRoot(r.Permission):
+			verb := map[effect.Permission]string{effect.SudoRead: "read", effect.SudoEdit: "change"}[r.Permission]
+			text = "to " + verb + " " + q.Places.Path(shell.Display(r.Resource)) + " as root, through sudo"
 		case r.Permission.OnPath():
 			if q.Command || len(r.Aliases) > 0 || q.Diff == "" && r.Resource != q.Title {
 				text = "to " + string(kind) + " " + q.Places.Path(shell.Display(r.Resource))

@@ -157,6 +157,7 @@ type File struct {
 	fd     int
 	stat   unix.Stat_t
 	remote *mounts.Remote
+	proxy  *proxy // stands in for fd, if it is set
 }
 
 // Open opens the regular file with the real name given, for reading.
@@ -169,11 +170,36 @@ func Open(name string) (*File, error) {
 	return d.open(filepath.Base(name), unix.O_RDONLY)
 }
 
+// Kind tells a folder, a link and a regular file apart. It follows no link, even in the folders above.
+func Kind(name string) (fs.FileMode, error) {
+	d, err := OpenDir(filepath.Dir(name))
+	if err != nil {
+		return 0, err
+	}
+	defer d.Close()
+	var st unix.Stat_t
+	if err := unix.Fstatat(d.fd, filepath.Base(name), &st, unix.AT_SYMLINK_NOFOLLOW); err != nil {
+		return 0, err
+	}
+	switch st.Mode & unix.S_IFMT {
+	case unix.S_IFREG:
+		return 0, nil
+	case unix.S_IFDIR:
+		return fs.ModeDir, nil
+	case unix.S_IFLNK:
+		return fs.ModeSymlink, nil
+	}
+	return fs.ModeIrregular, nil
+}
+
 // Size is the length that the file claimed when it was opened: 0 for most of /proc.
 func (f *File) Size() int64 { return f.stat.Size }
 
 // Read implements io.Reader. If the file has nothing more to give for now, Read returns io.EOF and does not wait.
 func (f *File) Read(p []byte) (int, error) {
+	if f.proxy != nil {
+		return f.proxy.Read(p)
+	}
 	n, err := f.readInto(p, func(b []byte) (int, error) { return unix.Read(f.fd, b) })
 	if errors.Is(err, unix.EAGAIN) || err == nil && n == 0 && len(p) > 0 {
 		return 0, io.EOF
@@ -195,11 +221,17 @@ func (f *File) readInto(p []byte, read func([]byte) (int, error)) (int, error) {
 }
 
 func (f *File) seek(offset int64, whence int) (int64, error) {
+	if f.proxy != nil {
+		return f.proxy.Seek(offset, whence) // It knows no holes.
+	}
 	return mounts.Call(f.remote, func() (int64, error) { return unix.Seek(f.fd, offset, whence) }, nil)
 }
 
 // ReadAt implements io.ReaderAt.
 func (f *File) ReadAt(p []byte, offset int64) (n int, err error) {
+	if f.proxy != nil {
+		return f.proxy.ReadAt(p, offset)
+	}
 	for n < len(p) {
 		at := offset + int64(n)
 		got, err := f.readInto(p[n:], func(b []byte) (int, error) { return unix.Pread(f.fd, b, at) })
@@ -236,6 +268,9 @@ func (f *File) Rewind() error {
 
 // Close releases the file. Call it once.
 func (f *File) Close() error {
+	if f.proxy != nil {
+		return f.proxy.Close()
+	}
 	if f.remote == nil {
 		return unix.Close(f.fd)
 	}
@@ -261,8 +296,11 @@ type Content struct {
 }
 
 // Load reads a whole file of at most limit bytes. A missing file is no error.
-func Load(name string, limit int) (Content, error) {
-	f, err := Open(name)
+func Load(name string, limit int) (Content, error) { return LoadFrom(Open, name, limit) }
+
+// LoadFrom is Load with another way to open the file.
+func LoadFrom(open func(name string) (*File, error), name string, limit int) (Content, error) {
+	f, err := open(name)
 	if errors.Is(err, fs.ErrNotExist) {
 		return Content{}, nil
 	}
