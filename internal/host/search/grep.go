@@ -154,7 +154,7 @@ func (b *batch) search(ctx context.Context, t Tree, s *scanner, limit int, from 
 		case errors.Is(err, textfile.ErrDamaged):
 			b.skipped.Damaged = append(b.skipped.Damaged, e.Typed)
 		case err != nil && ctx.Err() == nil:
-			b.skipped.unread(1, err)
+			b.skipped.unread(err)
 			b.err = err
 		}
 	}

@@ -109,12 +109,12 @@ type Skipped struct {
 	FolderLinks int
 }
 
-// unread counts n files that err kept from being read, or names the mount that is the cause.
-func (s *Skipped) unread(n int, err error) {
+// unread counts a file that err kept from being read, or names the mount that is the cause.
+func (s *Skipped) unread(err error) {
 	if unresponsive, ok := errors.AsType[*mounts.UnresponsiveError](err); ok {
 		s.addUnresponsive(*unresponsive)
 	} else {
-		s.Unreadable += n
+		s.Unreadable++
 	}
 }
 
@@ -250,7 +250,7 @@ func (w *walker) folder(ctx context.Context, dir fspath.Path, entries []fs.DirEn
 				mounts.CurrentRemotes().AskBeneath(w.Start.Real)
 			}
 			if err != nil {
-				w.skipped.unread(1, err)
+				w.skipped.unread(err)
 			}
 			if err := w.folder(ctx, p, inside, ig, depth-1); err != nil {
 				return err
@@ -266,7 +266,7 @@ func (w *walker) refuse(p fspath.Path) {
 	if remote := mounts.Of(p.Real); remote.JustFailed() {
 		if err := remote.Check(); err != nil {
 			mounts.CurrentRemotes().AskBeneath(w.Start.Real)
-			w.skipped.unread(1, err)
+			w.skipped.unread(err)
 			return
 		}
 	}
@@ -290,7 +290,7 @@ func (w *walker) file(p fspath.Path, kind fs.FileMode) (more bool) {
 			err = fs.ErrPermission
 		}
 		if err != nil {
-			w.skipped.unread(1, err)
+			w.skipped.unread(err)
 			return true
 		}
 		if target.Folder {
