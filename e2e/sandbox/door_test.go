@@ -335,7 +335,7 @@ func TestDoorForAnUnconfinedCommand(t *testing.T) {
 		fakemodel.UnconfinedBash(`until [ -s port ]; do sleep 0.02; done; ss -ltnp sport = $(cat port)`))
 	term := h.Attended()
 	term.Expect("Guarded")
-	term.Expect("beyond the rules")
+	term.Expect("the rules, the record and undo end there")
 	term.Expect("Allow?")
 	term.Type("y\n")
 	term.Wait()

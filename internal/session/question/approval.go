@@ -105,7 +105,7 @@ func yesText(q gate.Question) string {
 	leaves := slices.ContainsFunc(q.Asks, func(v policy.Verdict) bool { return v.Kind() == effect.Leaves })
 	switch reach := reachBeneathSudo(q.Asks); {
 	case leaves:
-		text += beyond + ": the rules, the record and undo end there"
+		text += "; the rules, the record and undo end there"
 	case q.Guard() == policy.Leaving:
 		text += beyond
 	case len(reach) > 0:

@@ -8,7 +8,8 @@ import (
 // listing spells entries as sudo 1.9 does. Each is "users|other lines|commands", with ";" between lines.
 func listing(defaults, bound string, entries ...string) Listing {
 	text := []string{"Matching Defaults entries for u on h:\n    " + defaults + "\n\n" +
-		"Runas and Command-specific defaults for u:\n    " + bound + "\n\nUser u may run the following commands on h:\n"}
+		"Runas and Command-specific defaults for u:\n    " + bound +
+		"\n\nUser u may run the following commands on h:\n"}
 	for _, e := range entries {
 		parts := strings.Split(e, "|")
 		text = append(text, "\nSudoers entry:\n    RunAsUsers: "+parts[0]+"\n    "+
