@@ -28,12 +28,23 @@ func TestNoCommandBeneathSudoReachesItsSession(t *testing.T) {
 	fixture.NeedSupervisor(t)
 	testkit.Need(t, "python3")
 	const descends, stranger = "ambit started it", "admits only the user who started it"
-	for user, asRoot := range map[string]string{"root": descends, "oncall": stranger} {
-		t.Run(user, func(t *testing.T) {
-			h := fixture.NewSudoHost(t, user, "Defaults !authenticate, !use_pty", fixture.SudoAllowed,
-				fakemodel.Bash("sudo python3 connect.py"),
-				fakemodel.Bash("sudo -u "+user+" python3 connect.py"),
-				fakemodel.Bash("sudo -u "+user+" sh -c 'python3 connect.py orphan | cat'"))
+	const barred = "a command cannot reach a live session"
+	const mayLeave = `{"permission": {"bash": "allow", "unconfined": "allow"}}`
+	for name, c := range map[string]struct {
+		user, config   string
+		bash           func(string) fakemodel.Step
+		asRoot, asUser string
+	}{
+		"root":              {"root", fixture.SudoAllowed, fakemodel.Bash, barred, barred},
+		"oncall":            {"oncall", fixture.SudoAllowed, fakemodel.Bash, barred, barred},
+		"root-unconfined":   {"root", mayLeave, fakemodel.UnconfinedBash, descends, descends},
+		"oncall-unconfined": {"oncall", mayLeave, fakemodel.UnconfinedBash, stranger, descends},
+	} {
+		t.Run(name, func(t *testing.T) {
+			h := fixture.NewSudoHost(t, c.user, "Defaults !authenticate, !use_pty", c.config,
+				c.bash("sudo python3 connect.py"),
+				c.bash("sudo -u "+c.user+" python3 connect.py"),
+				c.bash("sudo -u "+c.user+" sh -c 'python3 connect.py orphan | cat'"))
 			h.Write("connect.py", connect)
 			cmd := h.Ambit("export TERM=dumb", "--prompt", "go")
 			term := terminal{testkit.OnTerminal(t, cmd), t, cmd}
@@ -41,7 +52,7 @@ func TestNoCommandBeneathSudoReachesItsSession(t *testing.T) {
 			term.Expect("> ")
 			term.Type("/quit\n")
 			term.exits(0)
-			h.WasTold(asRoot, descends, descends)
+			h.WasTold(c.asRoot, c.asUser, c.asUser)
 			if told := strings.Join(h.Told(), "\n"); strings.Contains(told, "ses_") {
 				t.Errorf("a command was greeted:\n%s", told)
 			}
