@@ -97,7 +97,7 @@ func (l Listing) Grant(u Use) Grant {
 			case !e.mayTarget(u) || !mayMatch(command, u.Programs):
 			case command == "ALL" && e.targets(u) && !e.unusual:
 				deciding = &e
-			case command[0] == '!' || e.unusual || deciding != nil && !slices.Equal(e.options, deciding.options):
+			case isNegated(command) || e.unusual || deciding != nil && !slices.Equal(e.options, deciding.options):
 				deciding = nil
 			}
 		}
@@ -116,6 +116,9 @@ func (l Listing) Grant(u Use) Grant {
 		Path:        strings.NewReplacer(`\`, "", `"`, "").Replace(setting(settings, "secure_path")),
 	}
 }
+
+// isNegated allows for digests, which sudo lists before the "!".
+func isNegated(command string) bool { return strings.Contains(" "+command, " !") }
 
 // limits are the settings with which sudo holds or watches a running command. A stand-in would escape them.
 func limits() []string {
@@ -164,7 +167,7 @@ func (e entry) mayTarget(u Use) bool {
 func mayMatch(command string, programs []string) bool {
 	file, _, _ := strings.Cut(strings.TrimLeft(command, "!"), " ")
 	if file == "sudoedit" || file == "list" {
-		return false
+		return slices.Contains(programs, file)
 	}
 	if !path.IsAbs(file) || strings.HasSuffix(file, "/") || strings.ContainsAny(file, `*?[\"`) {
 		return true // ALL, a digest, a regular expression, a folder or a wildcard
