@@ -93,12 +93,16 @@ func TestRulesHoldForRootsFiles(t *testing.T) {
 	s := newFilesServer(t)
 	const deny = `--permission 'read:/srv/app/denied:deny' `
 	grep := fakemodel.Call("grep", `{"pattern": "port", "path": "/srv/app"}`)
-	told, _ := s.run("ops", deny+"--auto", readOf("/srv/app/a.conf"), readOf("/srv/app/sub"), grep,
-		fakemodel.Call("glob", `{"pattern": "*.conf", "path": "/srv/app"}`), readOf("/srv/app/denied"),
-		readOf("/srv/app/link"), readOf("/srv/app/.pgpass"), readOf("/root/.local/share/ambit/auth.json"))
+	term := s.attend("ops", "ambit run "+deny+"go", grep, readOf("/srv/app/a.conf"), readOf("/srv/app/sub"),
+		readOf("/srv/app/sub/b.conf"), fakemodel.Call("glob", `{"pattern": "*.conf", "path": "/srv/app"}`),
+		readOf("/srv/app/denied"), readOf("/srv/app/link"), readOf("/root/.local/share/ambit/auth.json"))
+	reply(term, "a", "Search these files as root?", "Allow?")
+	term.Expect("DONE")
+	term.Wait()
+	requests := s.model.Requests()
+	told := requests[len(requests)-1].Texts("tool")
 	for i, want := range []string{
-		"name=fig", "b.conf", "sub/b.conf:1: port=pear", "sub/b.conf", "Denied",
-		"not followed", "only a person", "Denied",
+		"sub/b.conf:1: port=pear", "name=fig", "b.conf", "port=pear", "sub/b.conf", "Denied", "not followed", "Denied",
 	} {
 		if !strings.Contains(told[i], want) || strings.Contains(told[i], "quince") {
 			t.Errorf("call %d: want %q, got %s", i, want, told[i])
@@ -110,7 +114,10 @@ func TestRulesHoldForRootsFiles(t *testing.T) {
 		call        fakemodel.Step
 		want        string
 	}{
-		{"ops", "--permission read:allow", readOf("/srv/app/a.conf"), "needs approval"},
+		{"ops", "--permission read:allow", readOf("/srv/app/a.conf"), "only a person"},
+		{"ops", "--auto --permission '*:allow'", readOf("/srv/app/a.conf"), "only a person"},
+		{"ops", "--auto --permission sudo_read:allow", readOf("/srv/app/a.conf"), "name=fig"},
+		{"ops", "--auto --permission sudo_read:allow", readOf("/srv/app/.pgpass"), "only a person"},
 		{"ops", "--auto --permission 'bash:sudo *:deny'", readOf("/srv/app/a.conf"), "Denied"},
 		{"ops", "--auto --permission '*:allow' --permission 'edit:/etc/*:allow'", edit, "only a person"},
 		{"lee", "", edit, "sudo does not let"},
@@ -122,7 +129,4 @@ func TestRulesHoldForRootsFiles(t *testing.T) {
 			t.Errorf("%s %s: want %q, got %s", c.user, c.flags, c.want, told[0])
 		}
 	}
-	term := s.attend("ops", "ambit run "+deny+"go", grep, readOf("/srv/app/a.conf"), readOf("/srv/app/sub/b.conf"))
-	reply(term, "a", "Search these files as root?", "Allow?")
-	term.Expect("DONE")
 }

@@ -64,8 +64,9 @@ func (p *Policy) judgeRoot(file Request) Verdict {
 	for _, ceiling := range p.ceilings {
 		v = stricter(v, p.rootRule(ceiling, &r, like).verdict(&r))
 	}
+	v.PersonOnly = v.Action == Ask
 	if r.Permission == effect.SudoEdit {
-		v.Guard, v.PersonOnly = ChangingAsRoot, v.Action == Ask
+		v.Guard = ChangingAsRoot
 	}
 	return v
 }

@@ -98,9 +98,13 @@ func (p *activeCall) answer(
 ) (*audit.Decision, error) {
 	g := p.gate
 	needsPerson := slices.ContainsFunc(q.Asks, func(v policy.Verdict) bool { return v.PersonOnly })
+	// A person who types /diff has thereby said to read its files, root's too.
+	needsQuestion := slices.ContainsFunc(q.Asks, func(v policy.Verdict) bool {
+		return v.PersonOnly && (v.Request.Permission != effect.SudoRead || !v.BuiltIn())
+	})
 	decision := &audit.Decision{Allowed: true}
 	switch {
-	case p.call.Author != "" && !needsPerson && !q.Running:
+	case p.call.Author != "" && !needsQuestion && !q.Running:
 		decision.By, decision.Person, decision.Typed = audit.ByPerson, p.call.Author, true
 	case g.opts.Auto && !needsPerson:
 		decision.By = audit.ByAuto
