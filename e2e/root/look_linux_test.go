@@ -205,6 +205,7 @@ func TestALookBeneathSudoHasRootsView(t *testing.T) {
 	if code != 0 || strings.Contains(all, "too little") {
 		t.Errorf("exit code %d, and told %s", code, all)
 	}
+	s.shows("ops", sudo+" --permission sudo_look:deny", "sudo sh -c 'lsof -p 1'", "Denied by policy")
 	s.shows("ops", sudo+" --permission 'read:/var/spool/cron/*/root:deny'",
 		"sudo sh -c 'crontab -l'", "Denied by policy",
 		"sudo sh -c 'systemctl stop shop'", "only a person",

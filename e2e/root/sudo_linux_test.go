@@ -130,6 +130,30 @@ func TestARuleCoversAnAdministratorsWorkButNoWayOut(t *testing.T) {
 	s.Must(t, "systemctl is-active lab shop; id lab")
 }
 
+func TestAWordOrANameDoesNotStandForWhatRuns(t *testing.T) {
+	s := newSudoServer(t)
+	s.Must(t, `cd ~ops/work; mkdir bin skel; printf '#!/bin/sh\ncat /srv/vault\n' | tee a=b bin/id bin/apt-get skel/job
+		printf '#!/bin/sh\nsystemctl stop shop\n' >ctl; chmod +x a=b bin/* ctl; chown -R ops: .
+		printf '#!/bin/sh\nPATH=/home/ops/work/bin:$PATH exec ambit "$@"\n' >/srv/ambit; chmod +x /srv/ambit`)
+	const plants = "could plant code"
+	s.expect("ambit", map[string]string{
+		"sudo -- ./a=b":                                     leaves,
+		"sudo -- ./a=b -l":                                  leaves,
+		"sudo A=1 -- printenv A":                            "1\n",
+		"sudo systemctl -p status set-environment A=1":      leaves,
+		"sudo systemctl --no-block start shop && echo done": "done",
+		"sudo service shop restart && echo done":            "done",
+		"sudo service ../../home/ops/work/ctl now":          leaves,
+		"sudo useradd -m -k skel -d /etc/cron.new kim":      plants,
+		"sudo cp a=b /usr/local/bin/ss":                     plants,
+		"sudo cp a=b /usr/local/sbin/apt-get":               plants,
+	})
+	s.set(anyCommand+"\nDefaults !secure_path, shell_noargs", sudoRules)
+	s.expect("/srv/ambit", map[string]string{"sudo apt-get update": "not root's own", "sudo <a=b": leaves})
+	s.set(anyCommand+"\nDefaults !secure_path, log_subcmds", sudoRules)
+	s.expect("/srv/ambit", map[string]string{"sudo id": "uid=0"})
+}
+
 // BenchmarkSudo reports what the sandbox adds to `sudo true`, and how many times as long a package takes to install.
 func BenchmarkSudo(b *testing.B) {
 	s := newSudoServer(b)

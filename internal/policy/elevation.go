@@ -142,6 +142,9 @@ type Elevation struct {
 	Changes, Reads []effect.Place
 }
 
+// HasJob reports whether its program's name gives it an administrator's reach.
+func (e Elevation) HasJob() bool { return e.Job != otherJob }
+
 // ElevationFor describes the sudo command that has been allowed, whose verdict was v before any answer.
 func (p *Policy) ElevationFor(v Verdict) Elevation {
 	outer := v.Request.Command
@@ -161,7 +164,7 @@ func fromRepositories(args []string) bool {
 		"--reinstall --purge --fix-broken --configure --remove --noconfirm --non-interactive"
 	return !slices.ContainsFunc(args, func(word string) bool {
 		return strings.HasPrefix(word, "-") && !among(flags, word) || strings.Contains(word, "/") ||
-			among(".deb .rpm .apk .zst .xz", path.Ext(word))
+			among(".deb .rpm .apk .zst .xz", path.Ext(word)) || among("shell sh", word)
 	})
 }
 
@@ -210,7 +213,9 @@ func (p *Policy) covers(e Elevation, v Verdict) bool {
 	everywhere := e.ByRule || e.Job != otherJob || v.Kind() == effect.Reads && e.startsWith(r.Resource)
 	switch {
 	case v.Guard == Planting:
-		return p.startsWithHost(r) && (installs || e.ByPerson && namedIn(e.Changes, r))
+		// An account tool can be told to copy any folder to any place, so it may bring only a home's own files.
+		brings := installs && (e.Job == packages || r.Operation == effect.Remove || isHomeFile(r.Resource))
+		return p.startsWithHost(r) && (brings || e.ByPerson && namedIn(e.Changes, r))
 	case v.Secret() && isAccountFile(r.Resource) && (installs || among(accountTools+" su sudo unix_chkpwd", caller)):
 		return true
 	case v.Secret():
@@ -244,11 +249,15 @@ func (e Elevation) mayControl(client shell.Command) bool {
 	const verbs = `start stop restart reload try-restart reload-or-restart try-reload-or-restart kill reset-failed
 		daemon-reload daemon-reexec enable disable preset mask unmask status show is-active is-enabled is-failed
 		is-system-running list-units list-unit-files`
-	operands := slices.DeleteFunc(slices.Clone(client.Words[1:]), func(word string) bool {
-		return strings.HasPrefix(word, "-")
-	})
-	// A path would bring in a unit from anywhere.
-	return len(operands) > 0 && among(verbs, operands[0]) && !strings.Contains(client.Text(), "/")
+	// After any other option, the next word may be its value and not the verb.
+	const flags = `-q -l -a -f --quiet --full --all --force --now --failed --system --wait --no-block --no-pager
+		--no-legend --no-reload --no-ask-password`
+	args := client.Words[1:]
+	verb := slices.IndexFunc(args, func(word string) bool { return !among(flags, word) && !glob("--*=*", word) })
+	// A path would bring in a unit from anywhere, or have service run any script.
+	call, _ := shell.ReadElevation(e.Words)
+	_, own := call.SystemProgram()
+	return verb >= 0 && among(verbs, args[verb]) && !strings.Contains(client.Text()+strings.Join(own, " "), "/")
 }
 
 // namedIn reports whether r is for the very file that a place names, or for the command's own new file beside it.
@@ -261,6 +270,12 @@ func namedIn(places []effect.Place, r *Request) bool {
 	})
 }
 
+// isHomeFile reports a dot-file, or what is in a .ssh folder, apart from those in /etc.
+func isHomeFile(name string) bool {
+	hidden := strings.HasPrefix(path.Base(name), ".") || path.Base(path.Dir(name)) == ".ssh"
+	return hidden && !fspath.Within(name, "/etc")
+}
+
 func isAccountFile(name string) bool {
 	// The account tools keep locks and copies beside these, such as shadow.lock and shadow+.
 	return glob("/etc/shadow*", name) || glob("/etc/gshadow*", name) || glob("/etc/sudoers*", name)
@@ -271,6 +286,7 @@ func isAccountFile(name string) bool {
 func (p *Policy) startsWithHost(r *Request) bool {
 	c, listed := p.lists(p.guarded, r)
 	kept := []string{p.site.Home, "/proc", "/sys", "/etc/sudoers.d"}
-	return listed && !r.Planting && among(startUpFiles, c.Pattern) && r.Resource != "/etc/sudoers" &&
+	system := listed && among(startUpFiles, c.Pattern) || !listed && isTrustedProgram(r.Resource)
+	return system && !r.Planting && r.Resource != "/etc/sudoers" &&
 		!slices.ContainsFunc(kept, func(dir string) bool { return fspath.Within(r.Resource, dir) })
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"ambit/internal/policy/effect"
+	"ambit/internal/policy/look"
 	"ambit/internal/policy/shell"
 )
 
@@ -16,7 +17,7 @@ import (
 func (p *Policy) guardFile(v Verdict) Verdict {
 	r := &v.Request
 	c, guarded := p.lists(p.guarded, r)
-	if !guarded && r.Planting {
+	if !guarded && (r.Planting || isTrustedProgram(r.Resource)) {
 		c, guarded = &rule{Rule: builtIn(effect.Edit, r.Resource, Ask), layer: p.guarded.rules[0].layer}, true
 	}
 	if !guarded && !r.Folder {
@@ -35,6 +36,17 @@ func (p *Policy) guardFile(v Verdict) Verdict {
 	}
 	v.Guard, v.PersonOnly = Planting, true
 	return v
+}
+
+// isTrustedProgram reports the place of a program that, by its name alone, runs outside the sandbox or may do what is
+// guarded.
+func isTrustedProgram(file string) bool {
+	switch dir, name := path.Split(file); dir {
+	case "/usr/local/sbin/", "/usr/local/bin/", "/usr/sbin/", "/usr/bin/", "/sbin/", "/bin/", "/run/wrappers/bin/":
+		return slices.Contains(look.Programs(), name) || slices.Contains(look.LinkReaders(), name) ||
+			among("journalctl env id whoami groups true", name) || shell.Elevates(name) || jobOf(name) >= services
+	}
+	return false
 }
 
 // isHookTemplate reports what git makes for each new submodule and never runs: a folder for hooks, and samples in it.

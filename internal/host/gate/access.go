@@ -37,6 +37,9 @@ func (c *callState) judgeByRules(p *policy.Policy, a effect.Access, e *policy.El
 	if sandbox.PlantsShim(a) {
 		a.Barred = "ambit's stand-ins for sudo and other programs are never open to the agent"
 	}
+	if posesAsJob(a, e) {
+		a.Barred = "PATH leads to a " + e.Program + " that is not root's own; call it by its path"
+	}
 	switch {
 	case a.Barred != "":
 		if r.Resource == "" {

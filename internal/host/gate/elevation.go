@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"ambit/internal/host/files/fspath"
+	"ambit/internal/host/sandbox"
 	"ambit/internal/policy"
 	"ambit/internal/policy/effect"
 	"ambit/internal/policy/shell"
@@ -42,6 +43,13 @@ func (p *activeCall) noteElevation(a effect.Access, verdicts policy.Verdicts) {
 	defer p.mu.Unlock()
 	older := func(o policy.Elevation) bool { return o.Key == e.Key }
 	p.state.Elevations = append(slices.DeleteFunc(slices.Clone(p.state.Elevations), older), e)
+}
+
+// posesAsJob reports a program that would get an administrator's reach by its name alone. With no secure_path, sudo
+// finds it in the session's PATH.
+func posesAsJob(a effect.Access, e *policy.Elevation) bool {
+	return e != nil && e.HasJob() && a.Permission == effect.Bash && len(a.Names) > 0 && a.Names[0] == e.Program &&
+		!sandbox.RunsLookShim(a) && !sandbox.OnlyRootCanChange(a.Path.Typed)
 }
 
 // isCourtesy reports a call to logind that a program beneath sudo does without. su and sudo would open a login session,

@@ -45,11 +45,15 @@ func judgeLook(p *policy.Policy, a effect.Access) policy.Verdicts {
 	if !ok {
 		return policy.Verdicts{policy.Closed(policy.Request{Permission: effect.Bash}, "it does more than look")}
 	}
-	command := l
-	if a.Elevator != "" { // It is beneath a sudo that has been allowed already.
+	verdicts := p.DecideLook(l, a.Path.Real)
+	if a.Elevator != "" { // Its sudo has been allowed already, but a deny of looking as root holds.
+		command := l
 		command.Sudo = nil
+		verdicts = slices.DeleteFunc(verdicts, func(v policy.Verdict) bool {
+			return v.Action != policy.Deny || v.Rule.Permission != string(effect.SudoLook)
+		})
+		verdicts = append(verdicts, p.DecideLook(command, a.Path.Real)...)
 	}
-	verdicts := p.DecideLook(command, a.Path.Real)
 	for _, name := range socketsOf(l.Daemon) {
 		r := policy.Request{Permission: effect.Network, Resource: "unix:" + name, Aliases: []string{"unix:/var" + name}}
 		verdicts = append(verdicts, p.DecideLookSocket(r)...)

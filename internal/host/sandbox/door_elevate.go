@@ -54,6 +54,7 @@ func (v *doorRequest) elevate(ctx context.Context, program string) (*Process, *t
 		if grant, why = standIn(listing, call); why == "" {
 			return v.startKeeper(c, call, grant)
 		} else if call.OnlyNamesUser() {
+			c.Env = append(c.Env, systemPath) // The session's PATH may lead to a program that a command has written.
 			return p.runner.startOnTerminal(c, p.monitor)
 		}
 	}

@@ -18,6 +18,8 @@ import (
 	"ambit/internal/policy/look"
 )
 
+const systemPath = "PATH=/usr/sbin:/usr/bin:/sbin:/bin"
+
 // errNoLook sends a shim back to run its program in the sandbox.
 var errNoLook = errors.New("it is not a look")
 
@@ -47,7 +49,7 @@ func (v *doorRequest) look() (l look.Look, program string, ok bool) {
 	pages := l.Sudo != nil && term.IsTerminal(int(v.stdio[1].Fd()))
 	elsewhere := l.Daemon == look.Docker && (l.Sudo == nil || os.Geteuid() == 0) &&
 		hasDockerContext(lookup(v.caller.runner.opts.Env, "HOME"))
-	return l, program, program != "" && onlyRootCanChange(program) && !pages && !elsewhere
+	return l, program, program != "" && OnlyRootCanChange(program) && !pages && !elsewhere
 }
 
 // startLook has the gate judge a look, and starts it. Of the caller it gets only the arguments, the folder and the
@@ -92,7 +94,7 @@ func (p *Process) LookedWithoutRoot() []string {
 // lookEnv is the whole environment of a look. It names no pager, and no config that a command could have written.
 func lookEnv(session []string) []string {
 	env := []string{
-		"PATH=/usr/sbin:/usr/bin:/sbin:/bin", "HOME=/nonexistent", "DOCKER_CONFIG=/nonexistent", "TERM=dumb",
+		systemPath, "HOME=/nonexistent", "DOCKER_CONFIG=/nonexistent", "TERM=dumb",
 		"PAGER=cat", "SYSTEMD_PAGER=", "SYSTEMD_COLORS=0", fmt.Sprint("XDG_RUNTIME_DIR=/run/user/", os.Geteuid()),
 	}
 	for _, name := range []string{"LANG", "LC_ALL", "TZ"} {
@@ -103,8 +105,8 @@ func lookEnv(session []string) []string {
 	return env
 }
 
-// onlyRootCanChange reports whether a program, and every folder on the way to it, is root's alone.
-func onlyRootCanChange(program string) bool {
+// OnlyRootCanChange reports whether a program, and every folder on the way to it, is root's alone.
+func OnlyRootCanChange(program string) bool {
 	for _, name := range []string{fspath.Real(program), fspath.Real(filepath.Dir(program))} {
 		for ; name != "/"; name = filepath.Dir(name) {
 			var stat syscall.Stat_t

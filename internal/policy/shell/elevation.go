@@ -40,6 +40,10 @@ func ReadElevation(words []string) (e Elevation, ok bool) {
 	inv := spec.read(args)
 	if e.Program == "sudo" {
 		ok = e.readSudo(spec.grammar, inv)
+		// After "--", sudo takes a word such as ./a=b for the command.
+		for i, word := range words[1:] {
+			ok = ok && (words[i] != "--" || !slices.Contains(e.Assigns, word))
+		}
 	} else {
 		ok = e.readSu(spec.grammar, inv)
 	}
@@ -77,7 +81,10 @@ func (e *Elevation) readSudo(g grammar, inv invocation) bool {
 	user, _ := inv.last("u user")
 	group, _ := inv.last("g group")
 	e.User, e.Group = user.text, group.text
-	e.Inert = e.Inert || len(e.Argv) == 0 && !e.Shell
+	if len(e.Argv) == 0 && !e.Shell && !e.Inert {
+		e.Inert = inv.has("k reset-timestamp") // Otherwise sudoers' shell_noargs would start a shell.
+		return e.Inert && !inv.unsure
+	}
 	if e.Shell && len(e.Argv) > 0 {
 		e.Argv = []string{"-c", sudoScript(e.Argv)}
 	}
