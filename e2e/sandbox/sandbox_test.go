@@ -175,3 +175,11 @@ func TestAKilledSessionsFolderIsSwept(t *testing.T) {
 	h.Shell(`test ! -e $(dirname $(cat killed.dir)); ` +
 		`ls $(cat living.dir)/file ../tmp/ambit-2024/notes ../tmp/ambit-7.saved ../tmp/ambit-7 a.txt`)
 }
+
+func TestOnlyTheNameOfASessionsFolderIsReserved(t *testing.T) {
+	h := testkit.NewHost(t, `{"permission": "allow"}`)
+	fixture.NeedSupervisor(t)
+	out := h.Run("exec", "sh", "-c", `mkdir -p ambit-2/bin ambit-20260301 && echo made
+		mkdir "$(basename "${TMPDIR%/tmp}")" || echo refused`)
+	testkit.Contains(t, out.Stdout, "made\nrefused")
+}

@@ -47,8 +47,8 @@ func PlantsShim(a effect.Access) bool {
 	if a.Permission != effect.Edit || a.Scratch || a.Operation == effect.Remove {
 		return false
 	}
-	_, rest, found := strings.Cut(a.Path.Real, "/"+private.ScratchPrefix)
-	for ; found; _, rest, found = strings.Cut(rest, "/"+private.ScratchPrefix) {
+	_, rest, found := strings.Cut(a.Path.Real, "/"+temporaryPrefix)
+	for ; found; _, rest, found = strings.Cut(rest, "/"+temporaryPrefix) {
 		inside := strings.TrimLeft(rest, "0123456789")
 		if inside != rest && (inside == "" || fspath.Within(inside, private.Scratch("").Bin())) {
 			return true

@@ -119,13 +119,17 @@ func (t temporary) light() bool {
 	return left >= 0
 }
 
+// temporaryPrefix begins the name of a session's folder. No command may make a folder of such a name, so the zeros
+// set it apart from names that people choose, such as ambit-2 or ambit-20260301.
+const temporaryPrefix = private.ScratchPrefix + "0000"
+
 func makeTemporary(only, preferred, home string) (temporary, error) {
 	places := temporaryPlaces(preferred, home)
 	if only != "" {
 		places = []string{only}
 	}
 	for dir := range bestFirst(places) {
-		root, err := os.MkdirTemp(dir, private.ScratchPrefix)
+		root, err := os.MkdirTemp(dir, temporaryPrefix)
 		if err != nil {
 			continue
 		}
