@@ -363,6 +363,9 @@ func TestTUIAsksLittleOfTheTerminal(t *testing.T) {
 	term := testkit.OnTerminalOfSize(t, h.Command(), 0, 0)
 	term.Expect(fixture.StatusShown)
 	term.Type("go\r")
+	// The live last line can be drawn before the finished ones above it are printed.
+	term.Expect("written-once")
+	term.Expect("func f")
 	term.Expect("end\r")
 	mark := len(term.Output())
 	term.Type("on\r")
