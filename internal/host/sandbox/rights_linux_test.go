@@ -192,6 +192,9 @@ func TestRootKeepsNoCapabilityThatGetsRoundARule(t *testing.T) {
 	const forbidden = 1<<unix.CAP_SYS_ADMIN | 1<<unix.CAP_SYS_PTRACE | 1<<unix.CAP_SYS_MODULE | 1<<unix.CAP_SYS_RAWIO |
 		1<<unix.CAP_NET_RAW | 1<<unix.CAP_NET_ADMIN | 1<<unix.CAP_SYS_CHROOT | 1<<unix.CAP_MKNOD | 1<<unix.CAP_BPF
 	for _, rung := range supervisedRungs(t, "full", "no Landlock", "Landlock alone") {
+		if rung.host.Level() == sandbox.Text { // On a host with no Landlock, the last rung has no sandbox at all.
+			continue
+		}
 		newRig(t, rung.host, allowAll).works(fmt.Sprintf(
 			`for set in $(awk '/^Cap/ { print $2 }' /proc/self/status); do echo -n $((0x$set & %d)); done`, forbidden),
 			"00000")
