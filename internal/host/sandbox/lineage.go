@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -13,19 +14,23 @@ const sessionName = "ambit-session"
 
 // CheckIndependent returns an error if a process is a supervisor, or descends from any ambit. Every command does,
 // confined or not, because supervisors and ambit adopt their orphans.
-func CheckIndependent(pid int) error {
+func CheckIndependent(pid int) error { return checkAncestors(pid, nameAndParent) }
+
+func checkAncestors(pid int, describe func(pid int) (name string, parent int, err error)) error {
 	if pid <= 0 {
 		return errors.New("it is in another process namespace, so its origin cannot be told")
 	}
 	binary, _ := os.Executable()
 	ambits := []string{sessionName, "ambit", filepath.Base(binary)}
 	for ancestor := false; pid > 0; ancestor = true {
-		name, parent, err := nameAndParent(pid)
+		name, parent, err := describe(pid)
 		switch {
 		case err != nil && errors.Is(syscall.Kill(pid, 0), syscall.ESRCH):
 			return errors.New("it or its parent has ended, so its origin cannot be told")
+		case errors.Is(err, os.ErrNotExist), errors.Is(err, os.ErrPermission):
+			return nil // The host hides that process, as with hidepid. No more can be told.
 		case err != nil:
-			return nil //nolint:nilerr // The host hides that process, as with hidepid. No more can be told.
+			return fmt.Errorf("its origin cannot be told: %w", err)
 		case name == supervisorName, ancestor && (pid == os.Getpid() || slices.Contains(ambits, name)):
 			return errors.New("ambit started it, and an agent must not answer its own questions")
 		}

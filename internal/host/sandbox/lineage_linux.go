@@ -22,7 +22,11 @@ func nameAndParent(pid int) (name string, parent int, err error) {
 }
 
 func parentOf(process string) (int, error) {
-	stat := textOf(process + "/stat")
+	data, err := os.ReadFile(process + "/stat")
+	if err != nil {
+		return 0, err
+	}
+	stat := string(data)
 	fields := strings.Fields(stat[strings.LastIndexByte(stat, ')')+1:])
 	if len(fields) < 2 {
 		return 0, os.ErrNotExist
