@@ -11,6 +11,7 @@ import (
 	"ambit/internal/ui/cli"
 )
 
+// main is never reached under the name of sudo or its kin: see package shim.
 func main() {
 	if sandbox.IsSupervisor(os.Args) {
 		if host.Supervise() != nil {
@@ -23,9 +24,6 @@ func main() {
 			os.Exit(1)
 		}
 		return
-	}
-	if sandbox.IsShim(os.Args) {
-		os.Exit(sandbox.Shim(os.Args))
 	}
 	if sandbox.IsLookShim(os.Args) {
 		os.Exit(sandbox.LookShim(os.Args))

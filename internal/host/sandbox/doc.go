@@ -21,5 +21,5 @@
 // and the command runs under that one, with the same Monitor.
 //
 // Supervisors, shims, mount probes and the process of an interactive session are all runs of ambit's own binary, so
-// main must first check IsSupervisor, IsShim, IsLookShim, IsMountProbe and IsSession.
+// main must first check IsSupervisor, IsLookShim, IsMountProbe and IsSession.
 package sandbox

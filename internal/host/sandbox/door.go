@@ -16,20 +16,16 @@ import (
 	"golang.org/x/sys/unix"
 
 	"ambit/internal/host/files/fspath"
-	"ambit/internal/host/sandbox/broker"
+	"ambit/internal/host/sandbox/shim"
 	"ambit/internal/text/printable"
 )
 
 const (
-	maxDoorRequestSize = 2 << 20 // bytes of arguments: the kernel's usual limit
-	maxDoorRequests    = 64      // at a time, for one command
-	maxFailureSize     = 1000
+	maxDoorRequests = 64 // at a time, for one command
+	maxFailureSize  = 1000
 )
 
-var (
-	errLongDoorRequest = errors.New("the arguments are longer than the door's limit of 2 MiB")
-	errBadDoorRequest  = errors.New("the request to ambit's door is malformed")
-)
+var errBadDoorRequest = errors.New("the request to ambit's door is malformed")
 
 // A doorRequest is one use of the door. Nothing that the shim says is trusted.
 type doorRequest struct {
@@ -85,13 +81,13 @@ func (v *doorRequest) read() error {
 	if waited != nil || err != nil || len(v.stdio) != 3 || binary.Read(v.conn, binary.BigEndian, &size) != nil {
 		return errBadDoorRequest
 	}
-	if size > maxDoorRequestSize {
-		return errLongDoorRequest
+	if size > shim.MaxRequestSize {
+		return shim.ErrLongRequest
 	}
 	text, err := io.ReadAll(io.LimitReader(v.conn, int64(size)))
 	fields := strings.Split(string(text), "\x00")
 	if err != nil || len(text) != int(size) || len(fields) < 2 || !filepath.IsAbs(fields[0]) ||
-		!slices.Contains(broker.Doors(), fields[1]) && fields[1] != lookRequest {
+		!slices.Contains(shim.Doors(), fields[1]) && fields[1] != lookRequest {
 		return errBadDoorRequest
 	}
 	v.argv = fields[1:]
@@ -111,7 +107,7 @@ func (v *doorRequest) run() {
 	go func() {
 		defer left()
 		for b := make([]byte, 1); ; {
-			if _, err := v.conn.Read(b); err != nil || !slices.Contains(forwarded(), syscall.Signal(b[0])) {
+			if _, err := v.conn.Read(b); err != nil || !slices.Contains(shim.Forwarded(), syscall.Signal(b[0])) {
 				return
 			}
 			select {

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"ambit/internal/host/files/fspath"
+	"ambit/internal/host/sandbox/shim"
 	"ambit/internal/policy/shell"
 )
 
@@ -95,7 +96,7 @@ func keep(invitation string) (code int, err error) {
 
 func passSignals(l *link) {
 	signals := make(chan os.Signal, 8)
-	for _, sig := range forwarded() {
+	for _, sig := range shim.Forwarded() {
 		signal.Notify(signals, sig)
 	}
 	for sig := range signals {

@@ -12,6 +12,7 @@ import (
 
 	"ambit/internal/host/files/fspath"
 	"ambit/internal/host/files/private"
+	"ambit/internal/host/sandbox/shim"
 	"ambit/internal/policy/effect"
 	"ambit/internal/policy/look"
 	"ambit/internal/policy/shell"
@@ -63,7 +64,7 @@ func LookShim(args []string) int {
 	name := filepath.Base(args[0])
 	words := append([]string{name}, args[1:]...)
 	if l, ok := look.Parse(words); ok && !l.Redirected(os.Getenv) {
-		if code := Shim(append([]string{lookRequest, strconv.Itoa(os.Geteuid())}, words...)); code != noLook {
+		if code := shim.Run(append([]string{lookRequest, strconv.Itoa(os.Geteuid())}, words...)); code != noLook {
 			return code
 		}
 	}

@@ -31,8 +31,6 @@ func TestMain(m *testing.M) {
 		if sandbox.Supervise(new(gate.Delegate)) != nil {
 			os.Exit(1)
 		}
-	case sandbox.IsShim(os.Args):
-		os.Exit(sandbox.Shim(os.Args))
 	case filepath.Base(os.Args[0]) == "probe":
 		if err := probe(os.Args[1], os.Args[2:]); err != nil {
 			fmt.Println(err)

@@ -14,7 +14,7 @@ import (
 
 	"ambit/internal/host/files/fspath"
 	"ambit/internal/host/files/private"
-	"ambit/internal/host/sandbox/broker"
+	"ambit/internal/host/sandbox/shim"
 )
 
 const claimMark = "ambit-session"
@@ -156,7 +156,7 @@ func makeTemporary(only, preferred, home string) (temporary, error) {
 // even if the folder is mounted noexec.
 func (t temporary) linkShims() error {
 	binary, err := os.Executable()
-	for _, name := range broker.Doors() {
+	for _, name := range shim.Doors() {
 		if err == nil && systemProgram(name) != "" {
 			err = os.Symlink(binary, t.shims+"/"+name)
 		}

@@ -11,7 +11,7 @@ import (
 	"ambit/internal/host"
 	"ambit/internal/host/files/fspath"
 	"ambit/internal/host/sandbox"
-	"ambit/internal/host/sandbox/broker"
+	"ambit/internal/host/sandbox/shim"
 )
 
 func ruleFindings(box sandbox.Host, mode config.Sandbox, proofs []host.Proof, trialErr error) []finding {
@@ -94,7 +94,7 @@ func kernelFindings(box sandbox.Host) []finding {
 // to the administrator.
 func (c *cli) doorFinding(box sandbox.Host) finding {
 	const name = "door"
-	programs := slices.DeleteFunc(broker.Doors(), func(program string) bool {
+	programs := slices.DeleteFunc(shim.Doors(), func(program string) bool {
 		return !slices.ContainsFunc(filepath.SplitList(c.getenv("PATH")), func(dir string) bool {
 			_, err := fspath.Stat(filepath.Join(dir, program))
 			return err == nil

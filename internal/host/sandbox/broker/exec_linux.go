@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"ambit/internal/host/files/fspath"
+	"ambit/internal/host/sandbox/shim"
 	"ambit/internal/policy/effect"
 )
 
@@ -47,7 +48,7 @@ func (c *call) needsDoor(program *target, calledAs string) bool {
 	if c.callerHas(changingUser) && (name == "su" || !strings.Contains(calledAs, "/")) {
 		return false
 	}
-	return program.stat.Mode&unix.S_ISUID != 0 && program.stat.Uid == 0 && slices.Contains(Doors(), name)
+	return program.stat.Mode&unix.S_ISUID != 0 && program.stat.Uid == 0 && slices.Contains(shim.Doors(), name)
 }
 
 // needInterpreter judges the program on a script's "#!" line, which the kernel starts without a further system call. A

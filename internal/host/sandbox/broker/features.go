@@ -15,11 +15,5 @@ type Features struct {
 	Why string
 }
 
-// DoorPath names no file. A command that opens it gets a socket to ambit's door.
-const DoorPath = "/dev/ambit-door"
-
 // KeeperSocketPrefix begins the abstract names at which ambit waits for what sudo starts. No command may reach one.
 const KeeperSocketPrefix = "@ambit-keeper-"
-
-// Doors are the programs that ambit runs outside the sandbox on a command's behalf.
-func Doors() []string { return []string{"sudo", "doas", "su", "runuser", "pkexec"} }

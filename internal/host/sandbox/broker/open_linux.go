@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"ambit/internal/host/files/fspath"
+	"ambit/internal/host/sandbox/shim"
 	"ambit/internal/policy/effect"
 )
 
@@ -41,7 +42,7 @@ func (c *call) open(p place, flags int, mode uint32) reply {
 			return r
 		}
 	}
-	if name == DoorPath {
+	if name == shim.DoorPath {
 		if !c.isSupervisorsUser() { // The door lends rights that this process has given up.
 			return failed(unix.EACCES)
 		}
