@@ -33,9 +33,9 @@ const (
 
 // Advice may be sent to the model as a message from the user. So it repeats only names and lines that cannot hide
 // prose or another command: a program with options, paths and numbers, and perhaps a grep for one word.
-var (
-	plainName = regexp.MustCompile(`^[\w.-]{1,32}$`)
-	plainLine = regexp.MustCompile(`^[\w.-]+( [-+/:\d][\w./:=,+-]*)*( \| grep( -\w+)? ['"]?[\w.:-]+['"]?)?$`)
+const (
+	plainName = `^[\w.-]{1,32}$`
+	plainLine = `^[\w.-]+( [-+/:\d][\w./:=,+-]*)*( \| grep( -\w+)? ['"]?[\w.:-]+['"]?)?$`
 )
 
 // advice spells out the next call where it can, because a small model copies a command but does not work one out.
@@ -55,14 +55,15 @@ func (o BashOffer) sudoAdvice(line string, programs []string) string {
 	}
 	command, _, _ := strings.Cut(line, " | ")
 	words := strings.Split(command, " ")
-	if len(line) < 200 && plainLine.MatchString(line) && slices.Contains(programs, words[0]) {
+	if len(line) < 200 && regexp.MustCompile(plainLine).MatchString(line) && slices.Contains(programs, words[0]) {
 		if !o.MaySudo(words) {
 			return ""
 		}
 		return "To see all, call bash with: sudo " + line
 	}
+	plain := regexp.MustCompile(plainName)
 	programs = slices.DeleteFunc(slices.Clone(programs), func(name string) bool {
-		return !plainName.MatchString(name) || !o.MaySudo([]string{name, "any argument"})
+		return !plain.MatchString(name) || !o.MaySudo([]string{name, "any argument"})
 	})
 	if len(programs) == 0 {
 		return ""
