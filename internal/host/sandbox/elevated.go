@@ -56,7 +56,7 @@ func (e *elevated) serve(invited *invitation, outside *Process) {
 	p := e.process
 	go func() {
 		code, _ := p.Wait()
-		_ = keeper.send(message{Code: code, Gone: p.ctx.Err() != nil})
+		_ = keeper.send(message{Code: code})
 	}()
 	for m, _, err := keeper.receive(); err == nil; m, _, err = keeper.receive() {
 		p.Signal(m.Signal)

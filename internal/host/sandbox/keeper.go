@@ -88,10 +88,7 @@ func keep(invitation string) (code int, err error) {
 	if m, _, err = l.receive(); err != nil {
 		return 1, nil //nolint:nilerr // ambit has gone, or has said why it gave up.
 	}
-	if m.Gone {
-		awaitExit(supervisor.Process)
-	}
-	return m.Code, nil
+	return m.Code, nil // The supervisor above sudo adopts this one, and reaps it.
 }
 
 func passSignals(l *link) {

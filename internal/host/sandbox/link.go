@@ -41,7 +41,7 @@ type message struct {
 	Gone     bool // and so have all the others
 	Spent    bool // the supervisor should not be used again
 
-	// Between ambit and a keeper, which also use Signal, Code and Gone.
+	// Between ambit and a keeper, which also use Signal and Code.
 	Offer *offer
 	Hello *hello
 

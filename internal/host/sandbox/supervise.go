@@ -62,7 +62,8 @@ func Supervise(delegate Delegate) error {
 		return err
 	}
 	score := newOOMScore(greeting)
-	reserveThreads(supervisorThreads)
+	var threads sync.WaitGroup
+	threads.Go(func() { reserveThreads(supervisorThreads) }) // while the first command's rules are read
 	var signalled atomic.Bool
 	ending := make(chan os.Signal, 1)
 	signal.Notify(ending, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGINT)
@@ -95,7 +96,7 @@ func Supervise(delegate Delegate) error {
 		case m.Start != nil:
 			current = &job{
 				start: *m.Start, launcher: next, link: l, delegate: delegate, files: files,
-				ambit: cmp.Or(m.Start.Ambit, ambit), score: score,
+				ambit: cmp.Or(m.Start.Ambit, ambit), score: score, threads: &threads,
 				gone: make(chan struct{}), waiting: map[int]chan bool{},
 			}
 			current.journal = newJournal(l)
@@ -126,6 +127,7 @@ type job struct {
 	ambit    int
 	files    []*os.File
 	score    oomScore
+	threads  *sync.WaitGroup // done once the supervisor has made its spare threads
 	pid      int
 	gone     chan struct{}
 	finished sync.Once
@@ -148,6 +150,7 @@ func (j *job) begin() {
 	}
 	var started family
 	if err == nil {
+		j.threads.Wait()
 		j.score.raise()
 		started, err = j.launch(j.fork)
 		j.score.restore()
