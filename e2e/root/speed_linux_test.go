@@ -1,7 +1,10 @@
 package root
 
 import (
+	"fmt"
+	"math"
 	"os/exec"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -17,4 +20,50 @@ func TestTheShimRunsBeforeOtherPackagesStart(t *testing.T) {
 	if strings.Contains(string(out), "init unicode @") {
 		t.Errorf("the shim ran late:\n%s", out)
 	}
+}
+
+// BenchmarkSudo reports what the sandbox adds to `sudo true`, and how many times as long a package takes to install:
+// in memory, and on the file system of TMPDIR.
+func BenchmarkSudo(b *testing.B) {
+	s := newSudoServer(b)
+	s.set(anyCommand, `{"permission": {"bash": {"*": "allow", "sudo true": "allow", "sudo dpkg *": "allow"}}}`)
+	s.Must(b, packageScript, "FILES=1000", "POSTINST=:")
+	// A container's image tells dpkg not to sync, which a server's does not.
+	s.Must(b, "rm -f /etc/dpkg/dpkg.cfg.d/*; mkdir /srv/disk")
+	testkit.Must(b, s.Mount(b.TempDir(), "/srv/disk"))
+	s.Must(b, "mkdir /srv/disk/opt; cp -a /var/lib/dpkg /srv/disk; sync -f /srv/disk")
+	install := func(place string) {
+		bare, confined := inTurns(b, s, "sudo dpkg -i /srv/lab.deb", "sudo dpkg -P lab", 3)
+		b.ReportMetric(bare, "ms-bare-install-"+place)
+		b.ReportMetric(confined/bare, "x-install-"+place)
+	}
+	for b.Loop() {
+		bare, confined := inTurns(b, s, "sudo true", ":", 21)
+		b.ReportMetric(bare, "ms-bare-true")
+		b.ReportMetric(confined-bare, "ms-added")
+		install("memory")
+		s.Must(b, "mkdir -p /opt; mount --bind /srv/disk/opt /opt; mount --bind /srv/disk/dpkg /var/lib/dpkg")
+		install("disk")
+		s.Must(b, "umount /opt /var/lib/dpkg")
+	}
+}
+
+// inTurns times work bare and under ambit, in milliseconds. A turn's time is the median of some runs, taken inside the
+// shell so that ambit's start is left out. The best of five turns counts.
+func inTurns(b *testing.B, s sudoServer, work, after string, runs int) (bare, confined float64) {
+	b.Helper()
+	script := fmt.Sprintf(`for i in $(seq %d); do t=${EPOCHREALTIME/./}; %s >/dev/null || exit; `+
+		`echo $((${EPOCHREALTIME/./} - t)); %s >/dev/null; done | sort -n | sed -n %dp`, runs, work, after, runs/2+1)
+	turn := func(prefix ...string) float64 {
+		out, err := s.Command(b.Context(), "ops", append(prefix, "bash", "-c", script)...).Output()
+		testkit.Must(b, err)
+		micros, err := strconv.ParseFloat(strings.TrimSpace(string(out)), 64)
+		testkit.Must(b, err)
+		return micros / 1000
+	}
+	bare, confined = math.Inf(1), math.Inf(1)
+	for range 5 {
+		bare, confined = min(bare, turn()), min(confined, turn("ambit", "exec", "--"))
+	}
+	return bare, confined
 }

@@ -1,8 +1,6 @@
 package root
 
 import (
-	"fmt"
-	"strconv"
 	"strings"
 	"testing"
 
@@ -152,33 +150,6 @@ func TestAWordOrANameDoesNotStandForWhatRuns(t *testing.T) {
 	s.expect("/srv/ambit", map[string]string{"sudo apt-get update": "not root's own", "sudo <a=b": leaves})
 	s.set(anyCommand+"\nDefaults !secure_path, log_subcmds", sudoRules)
 	s.expect("/srv/ambit", map[string]string{"sudo id": "uid=0"})
-}
-
-// BenchmarkSudo reports what the sandbox adds to `sudo true`, and how many times as long a package takes to install.
-func BenchmarkSudo(b *testing.B) {
-	s := newSudoServer(b)
-	s.set(anyCommand, `{"permission": {"bash": {"*": "allow", "sudo true": "allow", "sudo dpkg *": "allow"}}}`)
-	s.Must(b, packageScript, "FILES=1000", "POSTINST=:")
-	// Each figure is a median in microseconds, taken inside the shell so that ambit's start is left out.
-	median := func(prefix, work, after string, runs int) float64 {
-		script := fmt.Sprintf(`for i in $(seq %d); do t=${EPOCHREALTIME/./}; %s >/dev/null || exit; `+
-			`echo $((${EPOCHREALTIME/./} - t)); %s >/dev/null; done | sort -n | sed -n %dp`,
-			runs, work, after, runs/2+1)
-		out, err := s.Command(b.Context(), "ops", append(strings.Fields(prefix), "bash", "-c", script)...).Output()
-		testkit.Must(b, err)
-		micros, err := strconv.ParseFloat(strings.TrimSpace(string(out)), 64)
-		testkit.Must(b, err)
-		return micros
-	}
-	const install, remove = "sudo dpkg -i /srv/lab.deb", "sudo dpkg -P lab"
-	for b.Loop() {
-		bare, confined := median("", "sudo true", ":", 41), median("ambit exec --", "sudo true", ":", 41)
-		b.ReportMetric(bare/1000, "ms-bare-true")
-		b.ReportMetric((confined-bare)/1000, "ms-added")
-		bare, confined = median("", install, remove, 5), median("ambit exec --", install, remove, 5)
-		b.ReportMetric(bare/1000, "ms-bare-install")
-		b.ReportMetric(confined/bare, "x-install")
-	}
 }
 
 func TestOneAnswerCoversAPackageFile(t *testing.T) {

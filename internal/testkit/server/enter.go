@@ -18,6 +18,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"ambit/internal/host/sandbox/landlock"
 )
 
 // login gives a command its user's home folder and variables. Its arguments are the user and the command.
@@ -88,6 +90,33 @@ func (s *Server) Install(ctx context.Context, path, name string) error {
 
 // Files opens the server's file system, which no link can lead out of. The caller closes it.
 func (s *Server) Files() (*os.Root, error) { return os.OpenRoot(s.proc("root")) }
+
+// Mount makes a folder of this machine appear at an existing folder of the server, which so gets a real disk.
+func (s *Server) Mount(folder, at string) error {
+	tree, err := unix.OpenTree(unix.AT_FDCWD, folder, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC)
+	if err != nil {
+		return fmt.Errorf("taking hold of %s: %w", folder, err)
+	}
+	defer unix.Close(tree)
+	// A copy of a shared mount would pass the server's mounts on to this machine.
+	if err := unix.MountSetattr(tree, "", unix.AT_EMPTY_PATH, &unix.MountAttr{Propagation: unix.MS_PRIVATE}); err != nil {
+		return err
+	}
+	inside, err := os.Open(s.proc("ns/mnt"))
+	if err != nil {
+		return err
+	}
+	defer inside.Close()
+	return landlock.OnSpareThread(func() error {
+		if err := unix.Unshare(unix.CLONE_FS); err != nil {
+			return err
+		}
+		if err := unix.Setns(int(inside.Fd()), unix.CLONE_NEWNS); err != nil {
+			return fmt.Errorf("entering the server's mounts: %w", err)
+		}
+		return unix.MoveMount(tree, "", unix.AT_FDCWD, at, unix.MOVE_MOUNT_F_EMPTY_PATH)
+	})
+}
 
 // Listen listens on a TCP address of the server's loopback, such as 127.0.0.1:8080. The caller closes the listener.
 // It belongs to this process, so nothing in the server can see or end its owner.
