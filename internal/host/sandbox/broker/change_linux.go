@@ -243,7 +243,7 @@ func (c *call) unlink(p place, flags int) reply {
 	if flags&^unix.AT_REMOVEDIR != 0 {
 		return failed(unix.EINVAL)
 	}
-	t, err := c.resolve(p)
+	t, err := c.resolveOld(p)
 	switch {
 	case err != nil:
 		return failed(err)

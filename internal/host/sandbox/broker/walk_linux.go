@@ -69,6 +69,25 @@ func (c *call) resolve(p place) (*target, error) {
 	return c.walk(p.dir, name, entryLast)
 }
 
+// resolveOld is resolve for a call that fails with ENOENT if there is no such entry. Installers try to remove several
+// names for each file, and one look-up that meets no link can prove that an absolute one is not there.
+func (c *call) resolveOld(p place) (*target, error) {
+	name, err := c.string(p.path)
+	if err != nil {
+		return nil, err
+	}
+	if path.IsAbs(name) {
+		fd, how := -1, unix.OpenHow{Flags: pinned | unix.O_NOFOLLOW, Resolve: unix.RESOLVE_NO_SYMLINKS}
+		c.withStallWatch(func() { fd, err = unix.Openat2(unix.AT_FDCWD, name, &how) })
+		if errors.Is(err, unix.ENOENT) {
+			return nil, err
+		} else if err == nil {
+			closeFD(fd)
+		}
+	}
+	return c.walk(p.dir, name, entryLast)
+}
+
 // walk resolves name as the kernel would for the caller, one name at a time.
 // Any failure is the call's answer: the kernel is never left to try for itself.
 func (c *call) walk(from int, name string, mode last) (t *target, err error) {
