@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"runtime"
+	"os/exec"
 	"strings"
 	"testing"
 
@@ -130,9 +130,6 @@ os.read(r, 1); call = lambda: libc.lockf(f.fileno(), 1, 0)`,
 }
 
 func TestAnIgnoredSignalEndsNoWait(t *testing.T) {
-	if runtime.GOARCH != "amd64" {
-		t.Skip("only amd64 lets a tracer restart these")
-	}
 	r := newRig(t, tracedRungs(t, "full")[0].host, allowAll)
 	r.write("wait.py", signalled+`import select
 r, w = os.pipe(); poll = select.epoll(); poll.register(r)
@@ -143,10 +140,90 @@ print(libc.epoll_wait(poll.fileno(), ctypes.create_string_buffer(16), 1, -1))`)
 	r.works("python3 wait.py", "1")
 }
 
-func TestAnIgnoredSignalCutsNoTransferShort(t *testing.T) {
-	if runtime.GOARCH != "amd64" {
-		t.Skip("only amd64 lets a tracer go on with these")
+// timedWaits makes each wait in a process of its own, under a stream of ignored signals that never ends.
+// A line says how the call ended, and whether that was before its time.
+const timedWaits = signalled + `import select
+LIMIT = 0.2
+def timespec(seconds): return struct.pack("ll", int(seconds), int(seconds % 1 * 1e9))
+def timed(s, seconds):
+    for name in socket.SO_RCVTIMEO, socket.SO_SNDTIMEO:
+        s.setsockopt(socket.SOL_SOCKET, name, struct.pack("ll", int(seconds), int(seconds % 1 * 1e6)))
+    return s.fileno()
+def waits(seconds):
+    a, b = socket.socketpair(); full, drain = socket.socketpair()
+    full.setblocking(False)
+    while libc.write(full.fileno(), bytes(100), 100) > 0: pass
+    full.setblocking(True)
+    server = socket.create_server(("127.0.0.1", 0))
+    poll = select.epoll(); poll.register(a, select.EPOLLIN)
+    room, usr2 = ctypes.create_string_buffer(128), struct.pack("Q120x", 1 << signal.SIGUSR2 - 1)
+    def semaphore():
+        made = libc.semget(0, 1, 0o600)
+        result = libc.semtimedop(made, struct.pack("Hhh", 0, -1, 0), 1, timespec(seconds))
+        failure = ctypes.get_errno(); libc.semctl(made, 0, 0); ctypes.set_errno(failure)
+        return result
+    return (lambda: (b.send(b"x"), drain)), {
+        "epoll_wait": lambda: libc.epoll_wait(poll.fileno(), room, 1, int(seconds * 1000)),
+        "epoll_pwait": lambda: libc.epoll_pwait(poll.fileno(), room, 1, int(seconds * 1000), usr2),
+        "recv": lambda: libc.recv(timed(a, seconds), room, 9, 0),
+        "read": lambda: libc.read(timed(a, seconds), room, 9),
+        "accept": lambda: libc.accept(timed(server, seconds), None, None),
+        "write": lambda: libc.write(timed(full, seconds), room, 100),
+        "sendmsg": lambda: timed(full, seconds) and sendmsg(full)(),
+        "sigtimedwait": lambda: libc.sigtimedwait(usr2, None, timespec(seconds)),
+        "semtimedop": semaphore,
+    }
+def case(name, pest, ending):
+    if os.fork(): return
+    signal.signal(signal.SIGHUP, signal.SIG_IGN); signal.signal(signal.SIGRTMIN, hear)
+    seconds = LIMIT if ending == "limit" else 600
+    (feed, calls), me = waits(seconds), os.getpid()
+    sender = os.fork()
+    if not sender:
+        for n in range(6000):
+            time.sleep(0.01); os.kill(me, pest)
+            if n == 9 and ending == "data": feed()
+            if n % 10 == 9 and ending == "handler": os.kill(me, signal.SIGRTMIN)
+        os._exit(0)
+    began, result = time.monotonic(), calls[name]()
+    outcome = errno.errorcode[ctypes.get_errno()] if result < 0 else result
+    early = time.monotonic() - began < seconds - 0.01
+    os.write(1, f"{name} {pest.name} {ending}: {outcome} {early}\n".encode())
+    os.kill(sender, 9); os.waitpid(sender, 0); os._exit(0)
+for name in waits(0)[1]:
+    for pest in signal.SIGWINCH, signal.SIGHUP, signal.SIGCONT: case(name, pest, "limit")
+    case(name, signal.SIGCHLD, "handler")
+for name in "epoll_wait", "epoll_pwait", "recv", "read": case(name, signal.SIGCHLD, "data")
+while libc.wait(None) > 0: pass
+`
+
+func TestATimedWaitEndsAsItDoesWithNoSandbox(t *testing.T) {
+	const line = "timeout -s KILL 30 python3 waits.py | sort"
+	for _, rung := range tracedRungs(t, "full", "no killable wait") {
+		r := newRig(t, rung.host, allowAll)
+		r.write("waits.py", timedWaits)
+		cmd := exec.CommandContext(t.Context(), "sh", "-c", line)
+		cmd.Dir = r.root
+		bare, err := cmd.CombinedOutput()
+		if err != nil || strings.Count(string(bare), "\n") != 40 {
+			t.Fatalf("with no sandbox: %v\n%s", err, bare)
+		}
+		r.works(line, strings.TrimSpace(string(bare)))
 	}
+}
+
+func TestAnIgnoredSignalCutsNoReadOfADeviceShort(t *testing.T) {
+	r := newRig(t, tracedRungs(t, "full")[0].host, allowAll)
+	r.write("devices.py", signalled+`size, me = 16 << 20, os.getpid()
+sender = os.fork()
+while not sender: os.kill(me, signal.SIGWINCH); time.sleep(0.001)
+for name in "zero", "urandom": print(len(os.read(os.open("/dev/" + name, os.O_RDONLY), size)) == size)
+print(len(os.getrandom(size)) == size)
+os.kill(sender, 9); os.wait()`)
+	r.works("python3 devices.py | xargs", "True True True")
+}
+
+func TestAnIgnoredSignalCutsNoTransferShort(t *testing.T) {
 	r := newRig(t, tracedRungs(t, "full")[0].host, allowAll)
 	r.write("transfer.py", signalled+`data = os.urandom(1 << 20)
 pieces = [data[:300000], b"", data[300000:700000], data[700000:]]
@@ -159,10 +236,11 @@ for send in (lambda: os.write(a.fileno(), data), lambda: os.writev(a.fileno(), p
         while len(got) < len(data): pester(); got += b.recv(50000)
         os._exit(got != data)
     print(send() == len(data) and os.wait()[1] == 0)
-if not os.fork():
-    for at in range(0, len(data), 50000): pester(); a.sendall(data[at:at + 50000])
-    os._exit(0)
-print(b.recv(len(data), socket.MSG_WAITALL) == data)
+for receive in (b.recv, lambda size, flags: b.recvmsg(size, 0, flags)[0]):
+    if not os.fork():
+        for at in range(0, len(data), 50000): pester(); a.sendall(data[at:at + 50000])
+        os._exit(0)
+    print(receive(len(data), socket.MSG_WAITALL) == data)
 r, w = os.pipe()
 if not os.fork(): os.read(r, 1); os._exit(0)
 os.close(r); print(0 < os.write(w, data) < len(data)) # the reader goes, and SIGPIPE is ignored
@@ -170,7 +248,7 @@ if not os.fork():
     for _ in range(50): pester()
     os._exit(0)
 every(0.3); print(0 < os.write(a.fileno(), data) < len(data)); every(0) # a handler still ends it`)
-	r.works("python3 transfer.py | xargs", "True True True True True True True")
+	r.works("python3 transfer.py | xargs", "True True True True True True True True")
 }
 
 func TestJobControlWorks(t *testing.T) {

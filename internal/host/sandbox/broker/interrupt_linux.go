@@ -30,9 +30,14 @@ type interruption struct {
 
 func (r *registers) transfer(request, tid int) bool {
 	const general = 1 // NT_PRSTATUS
-	set := unix.Iovec{Base: (*byte)(unsafe.Pointer(r)), Len: uint64(unsafe.Sizeof(*r))}
+	return transferSet(request, tid, general, unsafe.Pointer(r), unsafe.Sizeof(*r))
+}
+
+// transferSet reads or writes one of a thread's sets of registers.
+func transferSet(request, tid int, kind uintptr, data unsafe.Pointer, size uintptr) bool {
+	set := unix.Iovec{Base: (*byte)(data), Len: uint64(size)}
 	_, _, errno := unix.RawSyscall6(unix.SYS_PTRACE,
-		uintptr(request), uintptr(tid), general, uintptr(unsafe.Pointer(&set)), 0, 0)
+		uintptr(request), uintptr(tid), kind, uintptr(unsafe.Pointer(&set)), 0, 0)
 	return errno == 0
 }
 
@@ -57,7 +62,7 @@ func (b *Broker) watchDelivery(tid int, sig unix.Signal) bool {
 	}
 	i, ok := r.interrupted(tid)
 	if !ok {
-		b.tracer.remainders.hide(tid, r, sig)
+		b.tracer.hide(tid, sig)
 		return false
 	}
 	if !stops(b.filter, i.nr, i.args) {

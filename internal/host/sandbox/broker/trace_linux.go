@@ -22,6 +22,7 @@ type tracer struct {
 	leaving    map[int][]chan struct{}
 	delivering map[int]interruption
 	remainders remainders
+	handled    handledCalls
 
 	mu      sync.Mutex
 	waiting map[uint32]wait // by thread
@@ -39,7 +40,8 @@ const wakeSignal = unix.Signal(63)
 
 func newTracer() *tracer {
 	return &tracer{
-		begun: make(chan struct{}), requests: make(chan stopRequest, 64), remainders: remainders{},
+		begun: make(chan struct{}), requests: make(chan stopRequest, 64),
+		remainders: remainders{}, handled: handledCalls{},
 		leaving: map[int][]chan struct{}{}, delivering: map[int]interruption{}, waiting: map[uint32]wait{},
 	}
 }
@@ -102,30 +104,40 @@ func (b *Broker) Wait(status *unix.WaitStatus, flags int) (int, error) {
 // resume lets a stopped thread go on as if it were not traced.
 func (b *Broker) resume(tid int, status unix.WaitStatus) {
 	t := b.tracer
-	if i, ok := t.delivering[tid]; ok {
+	i, delivered := t.delivering[tid]
+	if delivered {
 		delete(t.delivering, tid)
 		b.undoInterruption(i)
 	}
 	event, sig := int(status>>16), unix.Signal(status>>8&0xff)
 	atCall := sig == unix.SIGTRAP|0x80
-	t.remainders.advance(tid, atCall)
+	b.advance(tid, atCall)
 	signalled := event == 0 && !atCall
 	var deliver uintptr
 	if signalled {
 		deliver = uintptr(sig)
 	}
+	stopped := event == unix.PTRACE_EVENT_STOP && sig != unix.SIGTRAP // by job control
+	if stopped {                                                      // which cuts a call short without a tracer too
+		t.remainders.settle(tid)
+	} else if event == unix.PTRACE_EVENT_STOP && !delivered {
+		t.hide(tid, 0)
+	}
 	// A request fails only if the thread has been killed, which the next wait reports.
 	switch {
 	case signalled && b.watchDelivery(tid, sig):
 		_ = ptrace(unix.PTRACE_CONT, tid, deliver)
-	case t.remainders[tid] != nil && t.leaving[tid] == nil:
+	case t.leaving[tid] != nil && t.remainders.inCall(tid): // it can be let go only at the end of that call
+		_ = ptrace(unix.PTRACE_INTERRUPT, tid, 0)
 		_ = ptrace(unix.PTRACE_SYSCALL, tid, deliver)
 	case t.leaving[tid] != nil:
-		t.remainders.advance(tid, false)
+		t.remainders.settle(tid)
 		_ = ptrace(unix.PTRACE_DETACH, tid, deliver)
 		t.forget(tid)
-	case event == unix.PTRACE_EVENT_STOP && sig != unix.SIGTRAP: // job control has stopped it
+	case stopped:
 		_ = ptrace(unix.PTRACE_LISTEN, tid, 0)
+	case t.remainders[tid] != nil:
+		_ = ptrace(unix.PTRACE_SYSCALL, tid, deliver)
 	default:
 		_ = ptrace(unix.PTRACE_CONT, tid, deliver)
 	}
@@ -137,7 +149,8 @@ func (t *tracer) forget(tid int) {
 	}
 	delete(t.leaving, tid)
 	delete(t.delivering, tid)
-	delete(t.remainders, tid)
+	delete(t.handled, tid)
+	t.remainders.drop(tid)
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	delete(t.waiting, uint32(tid))
