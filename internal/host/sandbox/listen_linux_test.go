@@ -5,6 +5,7 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"os/exec"
 	"slices"
 	"strings"
 	"testing"
@@ -78,7 +79,11 @@ func TestEveryListenReachesTheGate(t *testing.T) {
 // answerAfterAStranger serves UDP. Before each answer, another socket sends to the client.
 func answerAfterAStranger(t *testing.T, host string) netip.AddrPort {
 	t.Helper()
-	server, stranger := got(net.ListenPacket("udp", host+":0")), got(net.ListenPacket("udp", host+":0"))
+	network := "udp4"
+	if strings.Contains(host, ":") {
+		network = "udp6"
+	}
+	server, stranger := got(net.ListenPacket(network, host+":0")), got(net.ListenPacket(network, host+":0"))
 	t.Cleanup(func() { _, _ = server.Close(), stranger.Close() })
 	go func() {
 		for {
@@ -121,6 +126,38 @@ func TestAUDPClientHearsOnlyItsPeers(t *testing.T) {
 		r.asker = asker
 		if o := r.run(client("s.bind(('', 0)); ")); o.code != 0 || len(asker.questions()) != 1 {
 			t.Errorf("%d questions: %s", len(asker.questions()), o)
+		}
+	}
+}
+
+func TestABroadcastAsksToHearItsAnswers(t *testing.T) {
+	testkit.Need(t, "python3")
+	testkit.Need(t, "ip")
+	if !testkit.InNetns(t) {
+		return
+	}
+	for _, line := range []string{
+		"address add 192.0.2.1/24 broadcast + dev lo", "route add default dev lo src 192.0.2.1",
+	} {
+		must(exec.CommandContext(t.Context(), "ip", strings.Fields(line)...).Run())
+	}
+	port := answerAfterAStranger(t, "0.0.0.0").Port()
+	for host, questions := range map[string]int{"192.0.2.255": 1, "255.255.255.255": 1, "224.0.0.1": 1, "192.0.2.1": 0} {
+		send := fmt.Sprintf("s = socket.socket(2, 2); s.settimeout(9); s.setsockopt(1, socket.SO_BROADCAST, 1); "+
+			"s.sendto(b'x', ('%s', %d)); ", host, port)
+		allowed := fmt.Sprintf("; network|%s:%d|allow", host, port)
+		r := newRig(t, supervisedHost(t), allowAll+"; network|*|ask"+allowed)
+		asker := &person{answer: func(gate.Question) gate.Choice { return gate.Once }}
+		r.asker = asker
+		o := r.run(python(send + "s.recv(99); print(s.recv(99).decode())"))
+		if strings.TrimSpace(o.output) != "answer" || len(asker.questions()) != questions {
+			t.Errorf("%s: %d questions: %s", host, len(asker.questions()), o)
+		}
+		// A program that only sends needs no more than leave to send.
+		r.rules = allowAll + "; network|*|deny" + allowed
+		o = r.run(python(send + "print('sent')"))
+		if o.code != 0 || strings.Contains(o.String(), `network "*": deny`) != (questions > 0) {
+			t.Errorf("%s, under a deny: %s", host, o)
 		}
 	}
 }

@@ -250,6 +250,7 @@ type call struct {
 	inLoop, waiting, overtaken bool
 
 	optionalRefused bool // the gate did not allow an optional access
+	dispensable     bool // the pending access is asked about, but the call can go on without it
 }
 
 // errPending ends an attempt that needs an answer from the gate. The call is then tried again from its start, because
@@ -263,7 +264,7 @@ func (c *call) attempt() reply {
 		c.restoreGrants()
 		c.optionalRefused = false
 	}
-	c.pending, c.strings = nil, c.strings[:0]
+	c.pending, c.dispensable, c.strings = nil, false, c.strings[:0]
 	if c.privilege != nil && changesRights(c.nr) { // also before the first program
 		return c.noteRightsChange()
 	}
@@ -332,7 +333,7 @@ func (c *call) waitAndFinish(r reply) {
 	defer close(done)
 	go c.heedSignals(done)
 	for c.pending != nil {
-		if allowed := c.Gate.Request(*c.pending); !allowed && c.pending.Optional {
+		if allowed := c.Gate.Request(*c.pending); !allowed && (c.pending.Optional || c.dispensable) {
 			c.optionalRefused = true
 			r = c.attempt()
 			continue

@@ -2,6 +2,7 @@ package broker
 
 import (
 	"encoding/binary"
+	"errors"
 	"net/netip"
 	"slices"
 	"unsafe"
@@ -63,6 +64,34 @@ func (c *call) mayListen(local netip.AddrPort) (bool, error) {
 	return err == nil, err
 }
 
+// askToListen is mayListen with a question, or a refusal that is told. After a no, the call still goes on.
+func (c *call) askToListen(local netip.AddrPort) (bool, error) {
+	if c.optionalRefused {
+		return false, nil
+	}
+	err := c.need(listening(local.String()), nil)
+	c.dispensable = err != nil
+	return err == nil, err
+}
+
+// reachesMany reports whether a datagram to peer is a broadcast or a multicast.
+func reachesMany(socket int, peer netip.AddrPort) bool {
+	ip := peer.Addr().Unmap()
+	if ip.IsMulticast() || ip == netip.AddrFrom4([4]byte{255, 255, 255, 255}) {
+		return true
+	}
+	if !ip.Is4() || option(socket, unix.SOL_SOCKET, unix.SO_BROADCAST) != 1 {
+		return false
+	}
+	// The kernel knows each network's broadcast address, and refuses it to a socket without that option.
+	probe, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return true
+	}
+	defer closeFD(probe)
+	return errors.Is(unix.Connect(probe, &unix.SockaddrInet4{Addr: ip.As4(), Port: int(peer.Port())}), unix.EACCES)
+}
+
 // everywhere returns the wildcard address of the socket's family. A socket without a fence could receive there even if
 // it is connected, because it can disconnect.
 func everywhere(socket int) netip.AddrPort {
@@ -91,9 +120,13 @@ func (c *call) expectReplies(socket int, peer netip.AddrPort, own bool) error {
 	if f == nil {
 		return nil
 	}
-	// The answer to a broadcast comes from another address. A connected socket could not receive that anyway.
+	// An answer may come from another address. A connected socket could not receive that anyway.
 	if c.nr != unix.SYS_CONNECT && !own && !slices.Contains(f.peers, source(peer)) {
-		if open, err := c.mayListen(everywhere(socket)); err != nil {
+		mayListen := c.mayListen
+		if reachesMany(socket, peer) { // Every answer will, and silence would look like a network with nobody on it.
+			mayListen = c.askToListen
+		}
+		if open, err := mayListen(everywhere(socket)); err != nil {
 			return err
 		} else if open {
 			return c.unfence(socket)
