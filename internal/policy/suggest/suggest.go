@@ -83,6 +83,7 @@ func merge(rules []Rule) []Rule {
 func expressible(r request) bool {
 	switch {
 	case r.resource == "", strings.ContainsAny(r.resource, "*?…\uFFFD"),
+		strings.Contains(r.resource, `\x`), // the log's spelling of a byte that is not UTF-8
 		strings.ContainsAny(string(r.permission), "*?"),
 		strings.Contains(r.resource, "{env:"), strings.Contains(r.resource, "{file:"):
 		return false

@@ -278,3 +278,20 @@ func TestRacingProcessesKilledMidWrite(t *testing.T) {
 		}
 	}
 }
+
+func TestNamesThatAreNotUTF8StayApart(t *testing.T) {
+	dir, l := logOf(t, 0)
+	changed := []string{"/srv/caf\xe9", "/srv/caf\xe8", "/srv/café"}
+	check(t, l.Append(Entry{Activity: &Activity{Changed: changed}}))
+	var got []string
+	for r, err := range Records(dir, nil) {
+		check(t, err)
+		got = append(got, r.Activity.Changed...)
+	}
+	if want := []string{`/srv/caf\xe9`, `/srv/caf\xe8`, "/srv/café"}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+	if changed[0] != "/srv/caf\xe9" {
+		t.Errorf("the caller's entry was changed: %q", changed)
+	}
+}

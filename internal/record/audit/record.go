@@ -117,7 +117,7 @@ func (o Options) bodyOf(e Entry) (body, error) {
 		if o.Redact {
 			e, _ = e.redacted(o.Secrets)
 		}
-		return body{Entry: e, Redacted: o.Redact}, nil
+		return body{Entry: e.spelt(), Redacted: o.Redact}, nil
 	}
 	b := body{Entry: Entry{Session: e.Session}, Ephemeral: o.Ephemeral}
 	if e.Start != nil {
@@ -126,7 +126,7 @@ func (o Options) bodyOf(e Entry) (body, error) {
 	if o.Ephemeral {
 		return b, nil
 	}
-	plain, err := body{Entry: e}.encode()
+	plain, err := body{Entry: e.spelt()}.encode()
 	b.Sealed = o.Keys.Seal(plain)
 	return b, err
 }

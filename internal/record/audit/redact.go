@@ -4,6 +4,9 @@ import (
 	"bytes"
 	"encoding/json"
 	"slices"
+	"unicode/utf8"
+
+	"ambit/internal/text/printable"
 )
 
 // A Redactor replaces secrets, and remembers those that it has met. It is safe for concurrent use.
@@ -17,7 +20,26 @@ func (l *Log) Secrets() Redactor { return l.opts.Secrets }
 
 // redacted returns a copy of e without its secrets, and their number. Who acted, and where, stays as it is.
 func (e Entry) redacted(r Redactor) (Entry, int) {
-	var texts, documents []*string
+	found := r.All(e.detachTexts())
+	return e, found
+}
+
+// spelt returns a copy of e that JSON can hold, which would make all bytes that are not UTF-8 alike.
+func (e Entry) spelt() Entry {
+	texts, _ := e.detachTexts()
+	if start := detach(&e.Start); start != nil {
+		texts = append(texts, &start.Directory)
+	}
+	for _, text := range texts {
+		if !utf8.ValidString(*text) {
+			*text = printable.Bytes(*text)
+		}
+	}
+	return e
+}
+
+// detachTexts returns what e says of a call, as plain texts and JSON documents. Changing them changes no other Entry.
+func (e *Entry) detachTexts() (texts, documents []*string) {
 	if p := detach(&e.Proposal); p != nil {
 		texts, documents = append(texts, &p.Title, &p.Diff), append(documents, &p.Input)
 	}
@@ -48,7 +70,7 @@ func (e Entry) redacted(r Redactor) (Entry, int) {
 	if egress := detach(&e.Egress); egress != nil {
 		texts = append(texts, &egress.Destination)
 	}
-	return e, r.All(texts, documents)
+	return texts, documents
 }
 
 // detach replaces *p with a pointer to a copy, unless it is nil.
