@@ -64,6 +64,40 @@ func TestNoHomeHidesAnEnrolment(t *testing.T) {
 	}
 }
 
+func TestNoHomeEscapesShippingOnAHostWithNoSigners(t *testing.T) {
+	for name, c := range map[string]struct {
+		enrolledUnder string
+		directory     bool
+	}{
+		"the usual": {"home", false}, "another home": {"first", false},
+		"a directory": {"home", true}, "both": {"first", true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			const entry = "echo root:*:0:0::$ROOT/home:/bin/sh"
+			h := newFleetHost(t, "{}")
+			h.Shell("rm " + fixture.EtcAmbit + "allowed_signers")
+			if c.directory {
+				h.nameService(entry)
+			}
+			h.under(c.enrolledUnder).enrol()
+			for _, variable := range []string{"HOME", "XDG_DATA_HOME", "AMBIT_DATA_DIR"} {
+				other := h.under("second")
+				other.Env = append(other.Env, variable+"="+h.Root+"/"+variable)
+				other.Expect(0, "", "exec", "--", "echo", "by-"+variable)
+				other.Expect(0, "Shipped", "hub", "sync")
+				testkit.Contains(t, h.hub.Admin("audit", "export"), "by-"+variable)
+			}
+			if c.directory { // An outage stops no work, and loses no record.
+				h.nameService("exit 1")
+				h.under("third").Expect(0, "audit records wait", "exec", "--", "echo", "in-an-outage")
+				h.nameService(entry)
+				h.under("third").Expect(0, "Shipped", "hub", "sync")
+				testkit.Contains(t, h.hub.Admin("audit", "export"), "in-an-outage")
+			}
+		})
+	}
+}
+
 func TestAnEnrolmentThatCannotBindIsRefused(t *testing.T) {
 	h := newFleetHost(t, "{}")
 	token := h.hub.Token("web")

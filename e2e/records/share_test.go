@@ -70,6 +70,7 @@ func newTappedHub(t *testing.T, flags ...string) *tappedHub {
 
 func (h *tappedHub) enrol(host *testkit.Host) {
 	h.t.Helper()
+	host.OwnAccount()
 	cmd := host.Command("hub", "enrol", h.address)
 	cmd.Stdin = strings.NewReader(h.Token("web"))
 	if out := testkit.Finish(h.t, cmd); out.Code != 0 {

@@ -124,6 +124,8 @@ type Places struct {
 	Closed []string
 	// Bound is another data folder of this account. Its enrolment and signed policy apply to Data too.
 	Bound string
+	// EnrolmentUnknown says why an enrolment in the account's own home could not be looked for, or is nil.
+	EnrolmentUnknown error
 
 	// These are set when the data folder is opened.
 	Output     string   // the folder for saved output, if it is not in Data

@@ -112,12 +112,16 @@ func (p *Places) findData(o Options, named func(variable string) string, dataHom
 
 	dataHomes := []string{filepath.Join(p.Home, usualDataHome), dataHome, ownHome}
 	home := listedHome()
-	// The name service costs a process, so it is asked only where a hub's policy could otherwise be missed.
-	if home == "" && !o.Unenrolled && holds(o.root+"/", SignersFile) &&
-		!enrolled(cmp.Or(boundBy(p.Data, accountFolders(dataHomes)), p.Data)) {
+	// The name service costs a process, so it is asked only where an enrolment could otherwise be missed.
+	if home == "" && !o.Unenrolled && !enrolled(cmp.Or(boundBy(p.Data, accountFolders(dataHomes)), p.Data)) {
 		if home, err = AccountHome(); err != nil {
-			return hint.With(fmt.Errorf("cannot look for this account's enrolment: %w", err),
-				"Repair the name service, or set HOME to the home folder that holds the enrolment.")
+			err = fmt.Errorf("cannot look for this account's enrolment: %w", err)
+			if requiresPolicy(o.root) {
+				return hint.With(err,
+					"Repair the name service, or set HOME to the home folder that holds the enrolment.")
+			}
+			// No policy can be missed here, and a host whose directory is down is one that needs work.
+			p.EnrolmentUnknown = err
 		}
 	}
 	if home != "" { // The account's own home comes first, because anyone can change HOME.

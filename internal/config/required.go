@@ -50,9 +50,7 @@ func (s *Signed) Current(now time.Time) error {
 			`If that time is still to come, correct this host's clock.`)
 }
 
-// RequiresPolicy reports whether this host runs only under a signed policy. If it cannot tell, it says yes.
-func RequiresPolicy() bool { return requiresPolicy("") }
-
+// requiresPolicy reports whether this host runs only under a signed policy. If it cannot tell, it says yes.
 func requiresPolicy(root string) bool {
 	_, err := os.Lstat(root + SignersFile)
 	return !Absent(err)

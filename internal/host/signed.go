@@ -60,6 +60,10 @@ func (m *Machine) watchFleet(cfg *config.Config) {
 			m.Notices = append(m.Notices, "warning: "+why+". In force: "+s.String())
 		}
 	}
+	if err := cfg.Places.EnrolmentUnknown; err != nil {
+		m.news.warn(err.Error() + ". If it has one, this run's audit records wait on this host. " +
+			"Once the name service works, run `ambit hub sync` with the same variables.")
+	}
 	m.watcher = fleet.Watch(fleet.WatchOptions{
 		Config: cfg, Dialer: m.Dialer, Secrets: m.Storage.Log.Secrets(), Found: m.applySigned, Warn: m.news.warn,
 		Enforcement: func() string { return string(m.Sandbox().Level()) },

@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -18,6 +19,7 @@ type Host struct {
 	Model               *fakemodel.Server
 	Env                 []string
 	t                   testing.TB
+	launcher            []string // what starts ambit, if anything
 }
 
 // NewHost writes config as the user's opencode.json. In it, and in Write, $ROOT stands for the scratch folder.
@@ -78,9 +80,27 @@ func (h *Host) Shell(script string) string {
 
 // Command is ambit in the project, not yet started.
 func (h *Host) Command(args ...string) *exec.Cmd {
-	cmd := exec.CommandContext(h.t.Context(), Binary(), args...)
+	line := slices.Concat(h.launcher, []string{Binary()}, args)
+	cmd := exec.CommandContext(h.t.Context(), line[0], line[1:]...)
 	cmd.Dir, cmd.Env = h.Project, h.Env
 	return cmd
+}
+
+// OwnAccount makes Home the account's own home for later commands. A test needs that before it enrols, as an
+// enrolment would otherwise bind the real account.
+func (h *Host) OwnAccount() {
+	h.t.Helper()
+	Need(h.t, "unshare")
+	Need(h.t, "mount")
+	h.Write("../passwd", "root:x:0:0::"+h.Home+":/bin/sh\n")
+	h.launcher = []string{"unshare", "--mount", "--propagation", "private"}
+	if os.Geteuid() != 0 {
+		h.launcher = append(h.launcher, "--map-root-user")
+	}
+	h.launcher = append(h.launcher, "sh", "-ec", `mount --bind "$0" /etc/passwd; exec "$@"`, h.Root+"/passwd")
+	if out, err := h.Command("version").CombinedOutput(); err != nil {
+		Lacks(h.t, "cannot mount a private /etc/passwd: "+string(out))
+	}
 }
 
 // An Outcome is how a run ended.

@@ -30,12 +30,8 @@ func PostEnrolment(p config.Places) error {
 	return writeSignpost(p.Home, p.Data)
 }
 
-// BindEnrolment lets runs with any HOME find the enrolment that p has, or is about to get. It does so on a host that
-// requires a signed policy, as only there does a hub's policy apply.
+// BindEnrolment lets runs with any HOME find the enrolment that p has, or is about to get.
 func BindEnrolment(p config.Places) error {
-	if !config.RequiresPolicy() {
-		return nil
-	}
 	const problem = "the enrolment would not hold under another HOME"
 	home, err := config.AccountHome()
 	if err != nil {
