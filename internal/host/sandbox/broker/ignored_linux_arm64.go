@@ -24,7 +24,8 @@ func (r *registers) endedCall(tid int) (try, bool) {
 	shown, _ := os.ReadFile(fmt.Sprintf("/proc/%d/syscall", tid))
 	var nr int32
 	_, err := fmt.Sscanf(string(shown), "%d 0x%x", &nr, &call.args[0])
-	return call, err == nil && nr >= 0 && nr == call.nr
+	// A kernel that showed the result in place of its copy would have the call go on with the wrong descriptor.
+	return call, err == nil && nr >= 0 && nr == call.nr && call.args[0] != r.Regs[0]
 }
 
 func setCallNumber(tid int, nr int32) bool {
