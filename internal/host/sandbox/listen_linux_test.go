@@ -142,7 +142,9 @@ func TestABroadcastAsksToHearItsAnswers(t *testing.T) {
 		must(exec.CommandContext(t.Context(), "ip", strings.Fields(line)...).Run())
 	}
 	port := answerAfterAStranger(t, "0.0.0.0").Port()
-	for host, questions := range map[string]int{"192.0.2.255": 1, "255.255.255.255": 1, "224.0.0.1": 1, "192.0.2.1": 0} {
+	for host, questions := range map[string]int{
+		"192.0.2.255": 1, "255.255.255.255": 1, "224.0.0.1": 1, "192.0.2.1": 0,
+	} {
 		send := fmt.Sprintf("s = socket.socket(2, 2); s.settimeout(9); s.setsockopt(1, socket.SO_BROADCAST, 1); "+
 			"s.sendto(b'x', ('%s', %d)); ", host, port)
 		allowed := fmt.Sprintf("; network|%s:%d|allow", host, port)
