@@ -89,6 +89,28 @@ func TestRootsFilesAreEditedAfterOneQuestionAndUndone(t *testing.T) {
 	testkit.Contains(t, s.Must(t, "cat /run/sudo.log"), "--root-file write /etc/shop.conf", "remove /srv/app/new")
 }
 
+func TestAPrivateFileIsEditedAfterOneQuestionAndStaysUnseen(t *testing.T) {
+	s := newFilesServer(t)
+	s.Must(t, `cd /etc; printf 'key=quince\nport=80\nkey=quince\n' | tee closed.conf >shared.conf
+		chmod 600 closed.conf; chmod 640 shared.conf; chgrp ops shared.conf`)
+	for _, name := range []string{"/etc/closed.conf", "/etc/shared.conf"} {
+		twice := fakemodel.Call("edit", `{"filePath": "`+name+`", "oldString": "key=", "newString": "word="}`)
+		term := s.attend("ops", "ambit run go", editPort(name), twice)
+		reply(term, "y", "as root?", "+port=81", "Allow?")
+		reply(term, "y", "as root?", "+word=", "Allow?")
+		term.Expect("DONE")
+		term.Wait()
+		requests := s.model.Requests()
+		told := strings.Join(requests[len(requests)-1].Texts("tool"), "\n")
+		testkit.Contains(t, told, "Edited", "one place")
+		testkit.Contains(t, s.Must(t, "cat "+name), "key=quince\nport=81\nkey=quince\n")
+		all := told + term.Output() + s.Must(t, "runuser -l ops -c 'ambit audit show --json'")
+		if strings.Contains(all, "quince") {
+			t.Errorf("a line of %s was shown:\n%s", name, all)
+		}
+	}
+}
+
 func TestRulesHoldForRootsFiles(t *testing.T) {
 	s := newFilesServer(t)
 	const deny = `--permission 'read:/srv/app/denied:deny' `

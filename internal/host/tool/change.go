@@ -38,6 +38,7 @@ type change struct {
 	root, unreadable bool   // it takes root to change the file, and to read it
 	blindDiff        string // shows an edit without the file's content; "" for a write
 	blind            bool   // the file is read only after the answer, so the question shows blindDiff
+	secret           bool   // it is blind, and the file's own lines are to be shown to nobody
 	presumedNew      bool   // its folder is closed to this user, so only root can tell
 
 	old     safefile.Content
@@ -119,6 +120,9 @@ func (c *change) run(ctx context.Context, pass Pass) (Result, error) {
 	if c.root {
 		summary += asRoot
 	}
+	if c.secret {
+		diff = c.blindDiff
+	}
 	if len(diff) > maxShownDiff {
 		diff = headOf(diff, len(diff), maxShownDiff) + "[the rest of the diff is cut]\n"
 	}
@@ -126,7 +130,7 @@ func (c *change) run(ctx context.Context, pass Pass) (Result, error) {
 }
 
 func (c *change) apply(ctx context.Context, pass Pass) (err error) {
-	if c.blind {
+	if c.blind && c.unreadable {
 		if c.old, err = c.w.Sudo(pass).Load(ctx, c.path.Real, maxEditable); err != nil {
 			return err
 		}
@@ -150,7 +154,7 @@ func (c *change) apply(ctx context.Context, pass Pass) (err error) {
 	} else {
 		err = c.w.Rescue.WriteUntil(ctx, c.path.Real, c.old, c.next.data, save)
 	}
-	if err == nil {
+	if err == nil && !c.secret { // The model has still not read a secret.
 		c.w.noteChange(c.path.Real, hash, c.next)
 	}
 	return err

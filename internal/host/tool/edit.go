@@ -65,7 +65,7 @@ func (w *View) planEdit(arguments json.RawMessage) (*Plan, error) {
 		if r.from == "" && len(old.Data) == 0 {
 			return w.rewrite(name, old, string(*to))
 		}
-		if err := w.mayEdit(p, old); err != nil {
+		if err := w.mayEdit(p, old); err != nil && !c.secret {
 			return nil, err
 		}
 		from, fromErr := w.restore(r.from, old)
@@ -77,7 +77,11 @@ func (w *View) planEdit(arguments json.RawMessage) (*Plan, error) {
 			// A near match would not be the change that the question showed.
 			return nil, errors.New("oldString does not occur in it exactly. Read it with the read tool first")
 		}
-		return replacement{from, to, r.all}.revise(name, old)
+		next, err := replacement{from, to, r.all}.revise(name, old)
+		if err != nil && c.secret && old.Exists { // The cause may quote the file.
+			err = errors.New("oldString does not mark one place in a text file. Read it with the read tool first")
+		}
+		return next, err
 	}
 	return c.plan(effect.Edit, effect.Read), nil // whether the text is found tells what the file holds
 }

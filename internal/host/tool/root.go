@@ -100,13 +100,17 @@ func (s *rootSearch) Admits(p fspath.Path) bool {
 // prepareAsRoot is the Prepare of a change that takes root. Root reads nothing before the question, except a file that
 // the model has been allowed to read already.
 func (c *change) prepareAsRoot(ctx context.Context, pass Pass) error {
-	if err := c.w.checkSudo(c.verb, c.path)(ctx, pass); err != nil || !c.unreadable {
+	if err := c.w.checkSudo(c.verb, c.path)(ctx, pass); err != nil {
 		return err
 	}
 	var err error
 	info, statErr := fspath.Lstat(c.path.Real)
 	_, seen := c.w.seenFile(c.path.Real)
+	hasText := statErr == nil && info.Mode().IsRegular() && info.Size() > 0 || errors.Is(statErr, fs.ErrPermission)
 	switch {
+	case !seen && hasText && c.blindDiff != "" && c.w.secrecy(c.path) == Secret:
+		c.blind, c.secret = true, true
+	case !c.unreadable:
 	case seen:
 		c.old, err = c.w.Sudo(pass).Load(ctx, c.path.Real, maxEditable)
 	case statErr == nil && info.IsDir():
