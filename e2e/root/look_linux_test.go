@@ -257,6 +257,17 @@ func TestATimeoutSparesAPackageManager(t *testing.T) {
 	testkit.Contains(t, told[0], "was stopped after")
 	testkit.Contains(t, told[1], "as job 1", "work of dpkg half done")
 	testkit.Contains(t, s.Must(t, "dpkg -s lab"), "install ok installed")
+
+	// Now it can finish only once the model has had its last word.
+	s.Must(t, "dpkg -P lab")
+	term := s.attend("ops", "ambit run --auto --permission 'bash:sudo *:allow' go",
+		fakemodel.BashWith("sh install.sh", `"timeout": 3000`))
+	term.Expect("Waiting for dpkg to finish")
+	s.Must(t, "timeout 60 sh -c 'echo >/srv/go'")
+	if code := term.Wait(); code != 0 {
+		t.Errorf("exit code %d:\n%s", code, term.Output())
+	}
+	testkit.Contains(t, s.Must(t, "dpkg -s lab"), "install ok installed")
 }
 
 func TestAFailedUnitIsDiagnosedOnce(t *testing.T) {
