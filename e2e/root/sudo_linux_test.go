@@ -142,14 +142,38 @@ func TestAWordOrANameDoesNotStandForWhatRuns(t *testing.T) {
 		"sudo systemctl --no-block start shop && echo done": "done",
 		"sudo service shop restart && echo done":            "done",
 		"sudo service ../../home/ops/work/ctl now":          leaves,
-		"sudo useradd -m -k skel -d /etc/cron.new kim":      plants,
 		"sudo cp a=b /usr/local/bin/ss":                     plants,
 		"sudo cp a=b /usr/local/sbin/apt-get":               plants,
 	})
+	s.set(anyCommand, `{"permission": {"bash": {"*": "allow", "sudo useradd *": "allow"}}}`)
+	s.expect("ambit", map[string]string{"sudo useradd -m -k skel -d /etc/cron.new kim": plants})
 	s.set(anyCommand+"\nDefaults !secure_path, shell_noargs", sudoRules)
 	s.expect("/srv/ambit", map[string]string{"sudo apt-get update": "not root's own", "sudo <a=b": leaves})
 	s.set(anyCommand+"\nDefaults !secure_path, log_subcmds", sudoRules)
 	s.expect("/srv/ambit", map[string]string{"sudo id": "uid=0"})
+}
+
+func TestOneAnswerCoversPsqlHoweverItIsStarted(t *testing.T) {
+	testkit.Need(t, "pg_createcluster")
+	s := newSudoServer(t)
+	s.set(anyCommand, `{}`)
+	s.Must(t, `version=$(ls /usr/lib/postgresql | sort -n | tail -1)
+		pg_createcluster "$version" main -o fsync=off -o shared_buffers=16MB -- --no-sync
+		systemctl daemon-reload; systemctl start "postgresql@$version-main"`)
+	for line, want := range map[string]string{
+		"sudo -u postgres psql -l":        "template0",
+		"sudo -iu postgres psql -l":       "template0",
+		"sudo su - postgres -c 'psql -l'": "template0",
+		"sudo su - postgres -c 'grep -rs a --include=postgresql.auto.conf .; psql -l'": "a private file",
+	} {
+		term := testkit.OnTerminal(t, s.Command(t.Context(), "ops", "sh", "-c",
+			"cd work; ambit exec "+line+" </dev/null | cat"))
+		reply(term, "y", "Allow?")
+		testkit.Eventually(t, func() bool {
+			return strings.Contains(term.Output(), "template0") || strings.Count(term.Output(), "Allow?") > 1
+		}, term.Output)
+		testkit.Contains(t, term.Output(), want)
+	}
 }
 
 func TestOneAnswerCoversAPackageFile(t *testing.T) {
@@ -161,6 +185,9 @@ func TestOneAnswerCoversAPackageFile(t *testing.T) {
 			"cd work; ambit exec sudo dpkg -i /srv/lab.deb </dev/null | cat"))
 		term.Expect("set up accounts and services")
 		term.Expect("Allow?")
+		if strings.Contains(term.Output(), "this command, with") {
+			t.Errorf("the question lists places, though any file is covered:\n%s", term.Output())
+		}
 		term.Type("y\n")
 		testkit.Eventually(t, func() bool {
 			_, err := s.Run(t.Context(), "systemctl is-active lab")

@@ -134,10 +134,14 @@ type Elevation struct {
 	Program string
 	Job     job
 	Login   bool // it starts a login shell
+	// Postgres says that it runs only PostgreSQL's clients, by way of a login shell or not.
+	Postgres bool
 	// ByRule says that a rule allowed it, and ByPerson that a person did.
 	ByRule, ByPerson bool
 	// Trusted says that its job may do what is guarded: a person or a rule named it, or it brings no code of its own.
 	Trusted bool
+	// Hashes says that a person has let the account tools beneath it read the password files.
+	Hashes bool
 	// Changes and Reads are the places that its line names.
 	Changes, Reads []effect.Place
 }
@@ -145,16 +149,58 @@ type Elevation struct {
 // HasJob reports whether its program's name gives it an administrator's reach.
 func (e Elevation) HasJob() bool { return e.Job != otherJob }
 
+// Confirmed returns e as it is after a yes to an ask that has Trusts set.
+func (e Elevation) Confirmed() Elevation {
+	if e.Job == packages {
+		e.Trusted = true
+	} else {
+		e.Hashes = true
+	}
+	return e
+}
+
 // ElevationFor describes the sudo command that has been allowed, whose verdict was v before any answer.
 func (p *Policy) ElevationFor(v Verdict) Elevation {
 	outer := v.Request.Command
 	e := Elevation{Words: outer.Words, ByPerson: v.Action == Ask, ByRule: v.Action == Allow}
 	call, _ := shell.ReadElevation(outer.Words)
 	program, args := call.SystemProgram()
-	e.Program, e.Job, e.Login = program, jobOf(program), call.Login
+	e.Program, e.Job = program, jobOf(program)
+	e.Login, e.Postgres = startsOf(outer)
 	named := !allowsAnyProgram(&rule{Rule: v.Rule}, outer)
-	e.Trusted = e.ByPerson || named || e.Job == accounts || e.Job == packages && fromRepositories(args)
+	e.Trusted = e.ByPerson || named || e.Job == accounts && !slices.ContainsFunc(args, choosesSource) ||
+		e.Job == packages && fromRepositories(args)
 	return e
+}
+
+// startsOf tells whether a sudo command starts a login shell, as "sudo su -" does too, and whether all else that it
+// runs is PostgreSQL's clients.
+func startsOf(outer shell.Command) (login, postgres bool) {
+	const clients = "psql pg_dump pg_dumpall pg_restore pg_isready createdb dropdb createuser vacuumdb"
+	others := false
+	for _, c := range shell.Unwrap(outer.Words) {
+		if call, elevates := shell.ReadElevation(c.Words); elevates {
+			login, others = login || call.Login, others || len(call.Assigns) > 0
+		} else if len(c.Words) > 0 && among(clients, strings.TrimPrefix(c.Words[0], "/usr/bin/")) {
+			postgres = true
+		} else {
+			others = true
+		}
+	}
+	return login, postgres && !others
+}
+
+// choosesSource reports an account tool's option that has it copy from a place of the caller's choice, which could be
+// the password files. The tools take abbreviations.
+func choosesSource(word string) bool {
+	long, isLong := strings.CutPrefix(word, "--")
+	if !isLong {
+		return strings.HasPrefix(word, "-") && strings.ContainsAny(word, "kPRQ")
+	}
+	name, _, _ := strings.Cut(long, "=")
+	return name != "" && slices.ContainsFunc([]string{"skel", "prefix", "root", "conf"}, func(option string) bool {
+		return strings.HasPrefix(option, name)
+	})
 }
 
 // fromRepositories reports a package manager's arguments that name no file, address or setting, any of which could
@@ -168,20 +214,21 @@ func fromRepositories(args []string) bool {
 	})
 }
 
-// ReachOf says what a yes to a sudo command covers beyond the places that its line names, or "".
-func ReachOf(outer shell.Command) string {
+// ReachOf says what a yes to a sudo command covers beyond the places that its line names, or "". If that takes in any
+// file and any connection, it reports so.
+func ReachOf(outer shell.Command) (text string, anywhere bool) {
 	call, _ := shell.ReadElevation(outer.Words)
 	switch program, _ := call.SystemProgram(); {
 	case jobOf(program) == packages:
-		return program + " may change files anywhere, set up accounts and services, and have systemd start them"
+		return program + " may change any file, connect, and set up accounts and services", true
 	case jobOf(program) == accounts:
-		return program + " may change files anywhere, and set up accounts"
+		return program + " may change any file, connect, and set up accounts", true
 	case jobOf(program) == upkeep:
-		return program + " may read and change files anywhere, and signal services"
+		return program + " may change any file, connect, and signal services", true
 	case jobOf(program) == services, OpensWayOut(shell.Command{Words: []string{program}}) && !shell.Elevates(program):
-		return "what " + program + " has its daemon do is beyond the rules"
+		return "what " + program + " has its daemon do is beyond the rules", false
 	}
-	return ""
+	return "", false
 }
 
 // Lift allows the ask v if e covers it. It never lifts a deny, or an ask that somebody wrote about this request.
@@ -193,8 +240,12 @@ func (p *Policy) Lift(e Elevation, v Verdict) Verdict {
 		v.Action, v.PersonOnly, v.Note = Allow, false, noteApproved
 		return v
 	}
-	if e.Trusted = true; e.Job == packages && p.covers(e, v) {
-		v.Trusts, v.Note = true, "with yes, "+ReachOf(shell.Command{Words: e.Words})
+	if p.covers(e.Confirmed(), v) {
+		reach := "account tools beneath this sudo may read the password hashes"
+		if e.Job == packages {
+			reach, _ = ReachOf(shell.Command{Words: e.Words})
+		}
+		v.Trusts, v.Note = true, "with yes, "+reach
 	}
 	return v
 }
@@ -216,7 +267,10 @@ func (p *Policy) covers(e Elevation, v Verdict) bool {
 		// An account tool can be told to copy any folder to any place, so it may bring only a home's own files.
 		brings := installs && (e.Job == packages || r.Operation == effect.Remove || isHomeFile(r.Resource))
 		return p.startsWithHost(r) && (brings || e.ByPerson && namedIn(e.Changes, r))
-	case v.Secret() && isAccountFile(r.Resource) && (installs || among(accountTools+" su sudo unix_chkpwd", caller)):
+	case v.Secret() && isPasswordFile(r.Resource):
+		// A script can preload any code into an account tool, so the caller's name alone is not enough.
+		return r.Hashless || installs || e.Hashes && among(accountTools, caller)
+	case v.Secret() && glob("/etc/sudoers*", r.Resource) && (installs || caller == "sudo"):
 		return true
 	case v.Secret():
 		return v.Rule.When == privateFile && (everywhere || namedIn(e.Reads, r))
@@ -229,8 +283,7 @@ func (p *Policy) covers(e Elevation, v Verdict) bool {
 func (e Elevation) startsWith(file string) bool {
 	const profiles = ".profile .bash_profile .bash_login .bashrc .bash_logout .zshenv .zprofile .zshrc .zlogin"
 	return e.Login && among(profiles, path.Base(file)) ||
-		path.Base(file) == "postgresql.auto.conf" && glob("/var/lib/postgresql/*", file) &&
-			among("psql pg_dump pg_dumpall pg_restore pg_isready createdb dropdb createuser vacuumdb", e.Program)
+		e.Postgres && path.Base(file) == "postgresql.auto.conf" && glob("/var/lib/postgresql/*", file)
 }
 
 // mayControl reports whether client may talk to its daemon. That is so for the command that was named, and for the
@@ -276,9 +329,9 @@ func isHomeFile(name string) bool {
 	return hidden && !fspath.Within(name, "/etc")
 }
 
-func isAccountFile(name string) bool {
+func isPasswordFile(name string) bool {
 	// The account tools keep locks and copies beside these, such as shadow.lock and shadow+.
-	return glob("/etc/shadow*", name) || glob("/etc/gshadow*", name) || glob("/etc/sudoers*", name)
+	return glob("/etc/shadow*", name) || glob("/etc/gshadow*", name)
 }
 
 // startsWithHost reports a guarded file that packages and new accounts bring. ambit's own files, the operator's, those

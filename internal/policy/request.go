@@ -49,6 +49,8 @@ type Request struct {
 	Confined bool `json:"-"`
 	// Elevation is the sudo command beneath which the request is made, if any.
 	Elevation *Elevation `json:"-"`
+	// Hashless is as in effect.Access.
+	Hashless bool `json:"-"`
 
 	TrustLevel TrustLevel `json:"-"`
 
@@ -116,7 +118,7 @@ type Verdict struct {
 	// Grant is the Always answer that lifted the ask, if one did.
 	Grant *Grant `json:"-"`
 
-	// Trusts marks an ask whose yes makes the request's Elevation a trusted one.
+	// Trusts marks an ask whose yes confirms the request's Elevation.
 	Trusts bool `json:"-"`
 
 	managed   bool // see Layer.Managed

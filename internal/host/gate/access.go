@@ -27,7 +27,7 @@ func (c *callState) judgeByRules(p *policy.Policy, a effect.Access, e *policy.El
 		r = accessRequest(a, c.Began, c.repositories)
 	}
 	r.TrustLevel, r.Scratch, r.Inert, r.Server = c.TrustLevel, a.Scratch, a.Inert, c.server
-	r.Changing, r.Listens = a.ForChange, a.Listens
+	r.Changing, r.Listens, r.Hashless = a.ForChange, a.Listens, a.Hashless
 	if r.Elevation = e; e != nil {
 		r.Disk = elevatedDisk{diskModes{c.Began}}
 	}

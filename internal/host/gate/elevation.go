@@ -34,8 +34,7 @@ func (p *activeCall) noteElevation(a effect.Access, verdicts policy.Verdicts) {
 			e.Reads = slices.Concat(e.Reads, part.places[effect.Reads])
 		}
 	} else if slices.ContainsFunc(verdicts, func(v policy.Verdict) bool { return v.Trusts }) {
-		e = *p.snapshot().elevation(a)
-		e.Trusted = true
+		e = p.snapshot().elevation(a).Confirmed()
 	} else {
 		return
 	}

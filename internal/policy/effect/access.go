@@ -39,6 +39,8 @@ type Access struct {
 	WorldReadable bool
 	// ForChange marks a read that is only the other half of a change, as when a file is moved.
 	ForChange bool
+	// Hashless marks a read of the password file that gets a copy without the hashes.
+	Hashless bool
 	// Elevator identifies a use of the door: the one that is asked for, or the one beneath which this happens.
 	Elevator string
 	// Confined says that the sandbox continues beneath a use of the door. If it does not, Why gives the reason.

@@ -103,11 +103,13 @@ func yesText(q gate.Question) string {
 		text += ", with " + covers
 	}
 	leaves := slices.ContainsFunc(q.Asks, func(v policy.Verdict) bool { return v.Kind() == effect.Leaves })
-	switch reach := reachBeneathSudo(q.Asks); {
+	switch reach, saysAll := reachBeneathSudo(q.Asks); {
 	case leaves:
 		text += "; the rules, the record and undo end there"
 	case q.Guard() == policy.Leaving:
 		text += beyond
+	case saysAll:
+		text = strings.Join(reach, "; ")
 	case len(reach) > 0:
 		text += "; " + strings.Join(reach, "; ")
 	case q.AsksElsewhere:
@@ -116,21 +118,27 @@ func yesText(q gate.Question) string {
 	return text
 }
 
-// reachBeneathSudo says what yes covers for the commands that stay in the sandbox as another user.
-func reachBeneathSudo(asks policy.Verdicts) (texts []string) {
-	const held = "your denies and the record hold beneath it"
+// reachBeneathSudo says what yes covers for the commands that stay in the sandbox as another user. It reports whether
+// that leaves no place worth listing, because all that asks is programs that may go anywhere.
+func reachBeneathSudo(asks policy.Verdicts) (texts []string, saysAll bool) {
+	elevates := false
+	saysAll = true
 	for _, v := range asks {
 		if v.Kind() != effect.Elevates {
+			c := v.Request.Command
+			saysAll = saysAll && v.General() && (v.Kind() != effect.Runs || c.Elevated || c.OnlyLooks() ||
+				len(c.Words) > 0 && shell.Elevates(c.Words[0]))
 			continue
 		}
-		if texts == nil {
-			texts = []string{held}
-		}
-		if text := policy.ReachOf(v.Request.Command); text != "" && !slices.Contains(texts, text) {
+		text, anywhere := policy.ReachOf(v.Request.Command)
+		if elevates, saysAll = true, saysAll && anywhere; text != "" && !slices.Contains(texts, text) {
 			texts = append(texts, text)
 		}
 	}
-	return texts
+	if !elevates {
+		return nil, false
+	}
+	return append(texts, "your denies and the record hold beneath it"), saysAll
 }
 
 // deciding returns the asks whose rules are worth naming: those about this request in particular,

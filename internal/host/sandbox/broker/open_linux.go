@@ -85,6 +85,8 @@ func (c *call) open(p place, flags int, mode uint32) reply {
 		return failed(unix.EISDIR)
 	case t.is(unix.S_IFCHR) && t.stat.Rdev == unix.Mkdev(5, 0):
 		return c.openOwnTerminal(flags)
+	case c.checksAccount(t, changes):
+		return c.openWithoutHashes(t, flags)
 	default:
 		t.shared = c.makesSharedMemory(t, flags)
 		err = c.needOpen(t, flags, changes)
