@@ -11,7 +11,7 @@ import (
 	"ambit/internal/ui/cli"
 )
 
-// main is never reached under the name of sudo or its kin: see package shim.
+// The shim and the keeper never reach main. They run from their own packages, as each sudo waits for both.
 func main() {
 	if sandbox.IsSupervisor(os.Args) {
 		if host.Supervise() != nil {

@@ -3,7 +3,6 @@ package sandbox
 import (
 	"errors"
 	"os"
-	"os/exec"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -26,7 +25,7 @@ func noExec(dir string) bool {
 	return unix.Statfs(dir, &fs) == nil && fs.Flags&unix.MNT_NOEXEC != 0
 }
 
-func (floor) start(cmd *exec.Cmd) error { return cmd.Start() }
+func (floor) start(fork func() error) error { return fork() }
 
 func adoptOrphans() error { return nil }
 

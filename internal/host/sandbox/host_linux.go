@@ -3,7 +3,6 @@ package sandbox
 import (
 	"fmt"
 	"os"
-	"os/exec"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -26,10 +25,10 @@ func noExec(dir string) bool {
 	return unix.Statfs(dir, &fs) == nil && fs.Flags&unix.ST_NOEXEC != 0
 }
 
-// start runs the supervisor from a thread that is restricted by f. All of the supervisor's threads inherit that.
-func (f floor) start(cmd *exec.Cmd) error {
+// start forks the supervisor from a thread that is restricted by f. All of the supervisor's threads inherit that.
+func (f floor) start(fork func() error) error {
 	if !f.confined {
-		return cmd.Start()
+		return fork()
 	}
 	return landlock.OnSpareThread(func() error {
 		if err := broker.DropCapabilities(!f.alone); err != nil {
@@ -49,7 +48,7 @@ func (f floor) start(cmd *exec.Cmd) error {
 				return fmt.Errorf("installing the seccomp filter: %w", err)
 			}
 		}
-		return cmd.Start()
+		return fork()
 	})
 }
 

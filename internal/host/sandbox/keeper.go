@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"os/signal"
 	"path/filepath"
 	"slices"
@@ -17,13 +16,23 @@ import (
 	"ambit/internal/host/files/fspath"
 	"ambit/internal/host/sandbox/shim"
 	"ambit/internal/policy/shell"
+	"ambit/internal/text/printable"
 )
 
 // keeperFlag is the first argument of the binary when sudo runs it in a command's place. The second is an invitation.
 // The rest is the command, which is there only for sudo's log: the keeper takes all its orders from ambit.
 const keeperFlag = "--supervise"
 
-func isKeeper(args []string) bool { return len(args) > 2 && args[1] == keeperFlag }
+// The keeper runs from here and not from main, so that no sudo waits for the packages that are initialised later.
+func init() { //nolint:gochecknoinits // For any other run of the binary, it does nothing.
+	if len(os.Args) > 2 && os.Args[1] == keeperFlag {
+		code, err := keep(os.Args[2])
+		if err != nil {
+			fmt.Fprintln(os.Stderr, "sudo:", printable.Line(err.Error()))
+		}
+		syscall.Exit(code) // sudo passes it on as the command's.
+	}
+}
 
 // An offer tells a keeper which command it stands in for, and how to limit its supervisor.
 type offer struct {
@@ -70,16 +79,10 @@ func keep(invitation string) (code int, err error) {
 	if err != nil {
 		return 1, err
 	}
-	// The supervisor stays in this folder, which the target user may be unable to enter by its name.
-	supervisor := &exec.Cmd{
-		Path: self(), Args: []string{supervisorName}, Env: []string{"GORACE=atexit_sleep_ms=0", "HOME=" + m.Offer.Home},
-		ExtraFiles: sent[1:], SysProcAttr: &syscall.SysProcAttr{Setsid: true},
-	}
-	if err := (floor{confined: true, abi: m.Offer.ABI, writable: m.Offer.Writable}).start(supervisor); err != nil {
+	if h.Supervisor, err = m.Offer.startSupervisor(sent[1:]); err != nil {
 		return 1, fmt.Errorf("starting the command's supervisor: %w", explainShortage(err))
 	}
 	closeAll(sent)
-	h.Supervisor = supervisor.Process.Pid
 	files := append([]*os.File{os.Stdin, os.Stdout, os.Stderr}, openOOMScore(h.Supervisor)...)
 	if err := l.send(message{Hello: &h}, files...); err != nil {
 		return 1, err
@@ -89,6 +92,26 @@ func keep(invitation string) (code int, err error) {
 		return 1, nil //nolint:nilerr // ambit has gone, or has said why it gave up.
 	}
 	return m.Code, nil // The supervisor above sudo adopts this one, and reaps it.
+}
+
+// startSupervisor leaves the supervisor in this folder, which the target user may be unable to enter by its name.
+// It does without os/exec, whose first use forks once more to try the kernel's features.
+func (o *offer) startSupervisor(link []*os.File) (pid int, err error) {
+	null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
+	if err != nil {
+		return 0, err
+	}
+	defer null.Close()
+	attr := &syscall.ProcAttr{
+		Env:   []string{"GORACE=atexit_sleep_ms=0", "GOMAXPROCS=4", "HOME=" + o.Home},
+		Files: []uintptr{null.Fd(), null.Fd(), null.Fd(), link[0].Fd(), link[1].Fd()},
+		Sys:   &syscall.SysProcAttr{Setsid: true},
+	}
+	err = floor{confined: true, abi: o.ABI, writable: o.Writable}.start(func() (err error) {
+		pid, err = syscall.ForkExec(self(), []string{supervisorName}, attr)
+		return err
+	})
+	return pid, err
 }
 
 func passSignals(l *link) {

@@ -19,13 +19,11 @@ import (
 	"ambit/internal/host/files/fspath"
 	"ambit/internal/host/files/private"
 	"ambit/internal/policy/effect"
-	"ambit/internal/text/printable"
 )
 
-// IsSupervisor reports whether this run of the binary is to be a supervisor, the leader of a shared terminal, or
-// the keeper that sudo starts.
+// IsSupervisor reports whether this run of the binary is to be a supervisor, or the leader of a shared terminal.
 func IsSupervisor(args []string) bool {
-	return slices.Equal(args, []string{supervisorName}) || isLeader(args) || isKeeper(args)
+	return slices.Equal(args, []string{supervisorName}) || isLeader(args)
 }
 
 func isLeader(args []string) bool {
@@ -34,13 +32,6 @@ func isLeader(args []string) bool {
 
 // Supervise is the supervisor's main. When ambit goes, by kill -9 too, it ends the command and cleans up.
 func Supervise(delegate Delegate) error {
-	if isKeeper(os.Args) {
-		code, err := keep(os.Args[2])
-		if err != nil {
-			fmt.Fprintln(os.Stderr, "sudo:", printable.Line(err.Error()))
-		}
-		syscall.Exit(code) // sudo passes it on as the command's.
-	}
 	if isLeader(os.Args) {
 		return lead()
 	}
@@ -150,6 +141,9 @@ func (j *job) begin() {
 	}
 	var started family
 	if err == nil {
+		if j.Elevator != "" { // The first verdict is slow, as it reads the mounts. This one is not used.
+			go j.Allows(effect.Access{Permission: effect.Read, Path: fspath.Path{Typed: j.Program, Real: j.Program}})
+		}
 		j.threads.Wait()
 		j.score.raise()
 		started, err = j.launch(j.fork)
@@ -165,6 +159,9 @@ func (j *job) begin() {
 		_ = j.link.send(message{Group: j.pid})
 	}
 	go j.reap(started)
+	if j.Elevator != "" { // A link's first message is slow, and this supervisor's would hold up the exit code.
+		_ = j.link.send(message{})
+	}
 }
 
 // A family is a command's processes.

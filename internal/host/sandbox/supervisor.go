@@ -42,7 +42,7 @@ func startSupervisor(f floor, terminal *sharedTerminal, link []*os.File) (*os.Pr
 		Path: self(), Args: []string{supervisorName}, Dir: "/", Env: supervisorEnv(),
 		ExtraFiles: link, SysProcAttr: &syscall.SysProcAttr{Setsid: true},
 	}
-	err := f.start(cmd)
+	err := f.start(cmd.Start)
 	return cmd.Process, err
 }
 

@@ -60,16 +60,17 @@ func base(path string) string {
 func Run(args []string) int {
 	name := base(args[0])
 	complain := func(text string) { _, _ = os.Stderr.WriteString(name + ": " + text + "\n") }
+	conn, err := send(append([]string{name}, args[1:]...))
+	if err != nil {
+		complain(err.Error())
+		return 1
+	}
+	// This starts threads, so it is done while sudo starts. If a signal ends the shim first, the door stops the command.
 	signals := make(chan os.Signal, 8)
 	for _, sig := range Forwarded() {
 		if !signal.Ignored(sig) { // as under nohup
 			signal.Notify(signals, sig)
 		}
-	}
-	conn, err := send(append([]string{name}, args[1:]...))
-	if err != nil {
-		complain(err.Error())
-		return 1
 	}
 	replies := make(chan []byte)
 	go func() {
