@@ -61,6 +61,7 @@ func (v *doorRequest) elevate(ctx context.Context, program string) (*Process, *t
 	if err := v.request(ctx, program, why); err != nil {
 		return nil, nil, err
 	}
+	c.alone = p.runner.needsHangUp()
 	return p.runner.startOnTerminal(c, p.monitor)
 }
 

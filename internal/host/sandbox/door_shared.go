@@ -52,6 +52,7 @@ type sharedTerminal struct {
 
 	// The Runner's lock guards these.
 	runs    int
+	alone   bool        // its latest run needs it to itself
 	retired bool        // it takes no more runs
 	first   *supervisor // sudo's parent, which matters under timestamp_type=ppid
 }
@@ -161,8 +162,8 @@ type seat struct {
 }
 
 // takeSeat joins the Runner's shared terminal, with the turn if that is free. The caller leaves the seat.
-func (r *Runner) takeSeat(showsOutput bool) (*seat, error) {
-	s, err := r.joinShared()
+func (r *Runner) takeSeat(showsOutput, alone bool) (*seat, error) {
+	s, err := r.joinShared(alone)
 	if err != nil {
 		return nil, err
 	}
@@ -184,23 +185,24 @@ func (r *Runner) takeSeat(showsOutput bool) (*seat, error) {
 	r.mu.Unlock()
 	if retired { // The run that this one waited for was hung up.
 		st.leave()
-		return r.takeSeat(showsOutput)
+		return r.takeSeat(showsOutput, alone)
 	}
 	return st, nil
 }
 
-func (r *Runner) joinShared() (_ *sharedTerminal, err error) {
+func (r *Runner) joinShared(alone bool) (_ *sharedTerminal, err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.closed {
 		return nil, errSessionEnded
 	}
-	if r.shared == nil {
+	if r.keepApart(alone); r.shared == nil {
 		if r.shared, err = r.openShared(); err != nil {
 			return nil, explainShortage(err)
 		}
 	}
 	r.shared.runs++
+	r.shared.alone = alone
 	return r.shared, nil
 }
 
@@ -291,7 +293,7 @@ func (st *seat) leave() {
 	}
 	st.runner.mu.Lock()
 	defer st.runner.mu.Unlock()
-	if st.shared.runs--; st.shared.retired {
+	if st.shared.runs--; st.shared != st.runner.shared {
 		st.runner.retireShared(st.shared)
 	}
 }

@@ -75,7 +75,7 @@ func (r *Runner) openTerminal(c *Command) (t *terminal, err error) {
 
 func (t *terminal) connect(r *Runner, c *Command) (err error) {
 	if sharesTerminal(*c) {
-		if t.seat, err = r.takeSeat(t.screen != nil); err != nil {
+		if t.seat, err = r.takeSeat(t.screen != nil, c.alone); err != nil {
 			return err
 		}
 		if t.screen != nil && !t.seat.hasTurn { // Its output may come through the terminal, and cannot wait.

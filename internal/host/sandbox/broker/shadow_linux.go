@@ -24,7 +24,8 @@ func (c *call) checksAccount(t *target, changes bool) bool {
 }
 
 func (c *call) openWithoutHashes(t *target, flags int) reply {
-	if err := c.need(effect.Access{Permission: effect.Read, Path: t.path, Hashless: true}, t.can(unix.R_OK)); err != nil {
+	read := effect.Access{Permission: effect.Read, Path: t.path, Hashless: true}
+	if err := c.need(read, t.can(unix.R_OK)); err != nil {
 		return failed(err)
 	}
 	original := c.openTarget(t, unix.O_RDONLY, 0, false)

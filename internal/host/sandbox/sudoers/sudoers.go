@@ -17,6 +17,12 @@ type Listing struct {
 	entries  []entry  // the last that matches decides
 }
 
+// UsesOwnTerminal reports whether sudoers says that every command gets a terminal of its own.
+func (l Listing) UsesOwnTerminal() bool {
+	exempts := func(line string) bool { return strings.Contains(line, "use_pty") }
+	return setting(l.defaults, "use_pty") != "" && !slices.ContainsFunc(l.bound, exempts)
+}
+
 type entry struct {
 	users, groups, options, commands []string
 	unusual                          bool // it has a chroot, a folder, a role, a time limit or the like
