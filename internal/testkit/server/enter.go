@@ -99,7 +99,8 @@ func (s *Server) Mount(folder, at string) error {
 	}
 	defer unix.Close(tree)
 	// A copy of a shared mount would pass the server's mounts on to this machine.
-	if err := unix.MountSetattr(tree, "", unix.AT_EMPTY_PATH, &unix.MountAttr{Propagation: unix.MS_PRIVATE}); err != nil {
+	private := &unix.MountAttr{Propagation: unix.MS_PRIVATE}
+	if err := unix.MountSetattr(tree, "", unix.AT_EMPTY_PATH, private); err != nil {
 		return err
 	}
 	inside, err := os.Open(s.proc("ns/mnt"))

@@ -30,7 +30,7 @@ var ErrLongRequest = errors.New("the arguments are longer than the door's limit 
 
 func init() { //nolint:gochecknoinits // See the package's comment.
 	if Is(os.Args) {
-		os.Exit(Run(os.Args))
+		os.Exit(Run(os.Args)) //nolint:forbidigo // This is the shim's main.
 	}
 }
 
@@ -65,7 +65,7 @@ func Run(args []string) int {
 		complain(err.Error())
 		return 1
 	}
-	// This starts threads, so it is done while sudo starts. If a signal ends the shim first, the door stops the command.
+	// This starts threads, so it waits until sudo starts. If a signal ends the shim first, the door stops the command.
 	signals := make(chan os.Signal, 8)
 	for _, sig := range Forwarded() {
 		if !signal.Ignored(sig) { // as under nohup
