@@ -1,0 +1,387 @@
+package restore
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"ambit/internal/host/undo/saved"
+)
+
+// An Action is what a step does to a name.
+type Action string
+
+// The actions.
+const (
+	Remove   Action = "remove"    // what was created
+	Recreate Action = "recreate"  // what was deleted
+	MoveBack Action = "move back" // from Step.From
+	Rewrite  Action = "restore"   // the content, of a file that was overwritten or replaced
+	Reset    Action = "reset"     // the mode, owner, times or attributes
+)
+
+// An Obstacle says why a step is left out, in words that follow the file's name.
+type Obstacle string
+
+// The obstacles.
+const (
+	ChangedLater Obstacle = "was changed later, and that change would be lost"
+	InUse        Obstacle = "is open in a running program"
+	NotSaved     Obstacle = "was not saved"
+	LinkInPath   Obstacle = "has a link or a file in its path where a folder was"
+	NotEmpty     Obstacle = "holds a file that has to stay"
+	Depends      Obstacle = "depends on another file that cannot be restored"
+	OnlyCopy     Obstacle = "may hold the only copy of a file that was not saved"
+	Failed       Obstacle = "could not be restored"
+)
+
+// A Step is what happens to one name.
+type Step struct {
+	Action Action     `json:"action"`
+	Path   saved.Path `json:"path"`           // the name afterwards; for Remove, the name now
+	From   saved.Path `json:"from,omitempty"` // the name now, if it is another
+	Folder bool       `json:"folder,omitempty"`
+	// Separate says that the file comes back as a copy, though it had other names: no link to it could be kept.
+	Separate bool     `json:"separate,omitempty"`
+	Obstacle Obstacle `json:"obstacle,omitempty"`
+	Detail   string   `json:"detail,omitempty"` // more on the obstacle
+}
+
+// A Plan lists what a restore will do, or has done. What is as it was already is not in it.
+type Plan struct {
+	Steps []Step `json:"steps"`
+	Busy  bool   `json:"busy,omitempty"` // a job still writes one of the parts, so Apply would refuse
+}
+
+// Blocked returns the steps that are left out.
+func (p Plan) Blocked() []Step {
+	return slices.DeleteFunc(slices.Clone(p.Steps), func(s Step) bool { return s.Obstacle == "" })
+}
+
+// An entry is what the planner knows of a node.
+type entry struct {
+	seen     *saved.Stat // on disk, or nil
+	asLeft   bool
+	inPlace  Action // what its inode needs, if anything
+	oldTime  bool   // a folder may have its old mtime back
+	hidden   bool   // it is in a folder that the parts closed, which only Apply opens
+	separate bool
+	obstacle Obstacle
+	detail   string
+}
+
+type planner struct {
+	h       *saved.History
+	entries map[*saved.Node]*entry
+	finder  saved.Finder
+	users   users
+	lost    bool // some content is gone for good
+	// open, if set, lets the owner into a folder.
+	open func(*saved.Node) error
+}
+
+// Look works out what Apply would do, and changes no file.
+func Look(h *saved.History) Plan {
+	p := &planner{h: h}
+	p.plan()
+	steps, _ := p.steps()
+	return Plan{Steps: steps, Busy: h.Busy}
+}
+
+func (p *planner) of(n *saved.Node) *entry {
+	if p.entries[n] == nil {
+		p.entries[n] = &entry{}
+	}
+	return p.entries[n]
+}
+
+func (p *planner) blocked(n *saved.Node) bool { return n != nil && p.of(n).obstacle != "" }
+
+// block reports whether the obstacle is the node's first.
+func (p *planner) block(n *saved.Node, why Obstacle, detail string) bool {
+	if p.blocked(n) {
+		return false
+	}
+	p.of(n).obstacle, p.of(n).detail = why, detail
+	return true
+}
+
+func (p *planner) blockBy(n *saved.Node, err error) {
+	switch {
+	case errors.Is(err, unix.ENOTDIR), errors.Is(err, unix.ELOOP):
+		p.block(n, LinkInPath, "")
+	case errors.Is(err, fs.ErrNotExist), errors.Is(err, errChanged):
+		p.block(n, ChangedLater, "")
+	default:
+		p.block(n, Failed, err.Error())
+	}
+}
+
+func (p *planner) plan() {
+	p.entries = make(map[*saved.Node]*entry, len(p.h.Nodes))
+	defer p.finder.Close()
+	for _, n := range slices.Collect(p.h.Root.All()) {
+		p.lookAt(n)
+	}
+	for _, n := range slices.Collect(p.h.Root.All()) {
+		if n.Created() && p.of(n).seen == nil && !p.of(n).hidden && !p.blocked(n) {
+			n.MoveTo(saved.Place{}) // Someone has removed it already.
+		}
+	}
+	for n := range p.h.Root.AllBefore() {
+		if n.Removed() {
+			p.checkSource(n)
+		}
+		if n.Removed() || n.Moved() {
+			p.checkPlace(n)
+		}
+		p.lost = p.lost || p.of(n).obstacle == NotSaved && n.Inode.Old.IsRegular()
+	}
+	for n := range p.h.Root.All() {
+		// After `gzip huge.log` with no room to save the log, removing what gzip made would lose the data.
+		if e := p.of(n); p.lost && n.Created() && e.seen != nil && e.seen.IsRegular() && e.seen.Size > 0 &&
+			replaced(n) == nil {
+			p.block(n, OnlyCopy, "")
+		}
+	}
+	for p.spread() {
+	}
+}
+
+// replaced returns the removed node whose name n has taken, or nil.
+func replaced(n *saved.Node) *saved.Node {
+	if old := n.Now.Parent.Was[n.Now.Name]; old != nil && old.Removed() {
+		return old
+	}
+	return nil
+}
+
+// lookAt compares a name that the parts left with what is on disk.
+func (p *planner) lookAt(n *saved.Node) {
+	e, i := p.of(n), n.Inode
+	moves := n.Created() || n.Moved()
+	altered := i != nil && i.Altered && !i.Made
+	f, err := p.finder.Find(n.Path())
+	if e.hidden = errors.Is(err, unix.EACCES) && p.open == nil && p.closedAbove(n); e.hidden {
+		if altered {
+			e.inPlace = Reset
+		}
+		return
+	}
+	if f.Stat == nil {
+		if err == nil {
+			err = fs.ErrNotExist
+		}
+		if (moves || altered) && (!n.Created() || !errors.Is(err, fs.ErrNotExist)) {
+			e.inPlace = Rewrite
+			p.blockBy(n, err)
+		}
+		return
+	}
+	now := saved.StatOf(f.Stat)
+	e.seen, e.asLeft = &now, i != nil && !n.Tainted() && p.h.AsLeft(i, now)
+	e.oldTime = i != nil && now.IsDir() && p.h.EntriesAsLeft(i, now)
+	if altered {
+		e.inPlace = needs(i, f, e)
+	}
+	switch {
+	case !moves && e.inPlace == "":
+	case !e.asLeft:
+		p.block(n, ChangedLater, "")
+	case e.inPlace == Rewrite:
+		p.checkRewrite(n, f)
+	case n.Created() && now.IsRegular() && p.users.has(f, false):
+		p.block(n, InUse, "")
+	}
+	if p.open != nil && closed(now) && i != nil && (i.Altered || i.Made) {
+		if err := p.open(n); err != nil {
+			p.blockBy(n, err)
+		}
+	}
+	if n.Created() && now.IsDir() && !p.blocked(n) {
+		p.checkEmpty(n, f)
+	}
+}
+
+// closed reports a folder of this user's that its mode keeps the user from reading.
+func closed(s saved.Stat) bool { return s.IsDir() && s.Mode&0o500 != 0o500 && s.UID != 0 && mine(s) }
+
+func mine(s saved.Stat) bool { return int(s.UID) == os.Geteuid() }
+
+func (p *planner) closedAbove(n *saved.Node) bool {
+	e := p.of(n.Now.Parent)
+	return e.hidden || e.seen != nil && closed(*e.seen)
+}
+
+// needs says what a file needs to be as it was.
+func needs(i *saved.Inode, f saved.File, e *entry) Action {
+	now := *e.seen
+	if now.Kind() != i.Old.Kind() || i.Written && !sameBytes(i, f) {
+		return Rewrite
+	}
+	// A later touch of a file that is otherwise as it was is no obstacle.
+	if !now.SameAccess(i.Old) || now.Mtime != i.Old.Mtime && (e.oldTime || !now.IsDir() && e.asLeft) {
+		return Reset
+	}
+	if attrs, err := f.Attrs(); i.HasAttrs && (err != nil || !slices.Equal(attrs, i.Attrs)) {
+		return Reset
+	}
+	return ""
+}
+
+func (p *planner) checkRewrite(n *saved.Node, f saved.File) {
+	i := n.Inode
+	switch {
+	case i.Lost != "":
+		p.block(n, NotSaved, string(i.Lost))
+	case p.users.has(f, true):
+		p.block(n, InUse, "")
+	case !i.HasCopy():
+		if file, err := f.Open(unix.O_RDONLY); err == nil {
+			defer file.Close()
+			if !i.StartsAsBefore(file) {
+				p.block(n, NotSaved, "it was opened for appending, and then overwritten")
+			}
+		}
+		if f.Stat.Size < i.Old.Size {
+			p.block(n, NotSaved, "it was opened for appending, and then cut short")
+		}
+	}
+}
+
+func (p *planner) checkEmpty(n *saved.Node, f saved.File) {
+	folder, err := f.Open(unix.O_RDONLY | unix.O_DIRECTORY)
+	if err != nil {
+		if !closed(*p.of(n).seen) {
+			p.blockBy(n, err)
+		}
+		return
+	}
+	defer folder.Close()
+	names, _ := folder.Readdirnames(-1)
+	for _, name := range names {
+		if n.Has[name] == nil {
+			p.block(n, NotEmpty, name)
+			return
+		}
+	}
+}
+
+// survivor returns a name under which a removed file's inode is still there, or nil.
+func (p *planner) survivor(i *saved.Inode, but *saved.Node) *saved.Node {
+	for _, n := range i.Names {
+		if n != but && n.Now.Parent != nil && (p.of(n).asLeft || p.of(n).hidden) {
+			return n
+		}
+	}
+	return nil
+}
+
+// checkSource makes sure that a removed file can be brought back.
+func (p *planner) checkSource(n *saved.Node) {
+	i := n.Inode
+	if i == nil || n.Foreign {
+		p.block(n, ChangedLater, "")
+		return
+	}
+	if other := p.survivor(i, n); other != nil {
+		if p.of(other).inPlace != "" && p.blocked(other) {
+			p.block(n, p.of(other).obstacle, p.of(other).detail)
+		}
+		return
+	}
+	held, changed := i.Held()
+	switch {
+	case i.Altered && (changed || i.Alive() != nil):
+		p.block(n, ChangedLater, "")
+	case held.Stat != nil && i.Written:
+		p.checkRewrite(n, held)
+	case held.Stat != nil:
+	case i.Lost != "":
+		p.block(n, NotSaved, string(i.Lost))
+	case i.Old.IsRegular() && !i.HasCopy(), i.Old.Kind() == unix.S_IFLNK && i.Target == "":
+		p.block(n, NotSaved, "its saved copy is gone")
+	default:
+		p.of(n).separate = i.Survives
+	}
+}
+
+// checkPlace makes sure that nothing unknown has the name that a node is to get back.
+func (p *planner) checkPlace(n *saved.Node) {
+	at := n.Before
+	if at.Parent.Removed() || at.Parent.Has[at.Name] != nil {
+		return
+	}
+	f, err := p.finder.Find(at.Path())
+	if e := p.of(at.Parent); errors.Is(err, unix.EACCES) && (e.hidden || e.seen != nil && closed(*e.seen)) {
+		return
+	}
+	if err != nil {
+		p.blockBy(n, err)
+	} else if f.Stat != nil {
+		p.block(n, ChangedLater, "another file has its name")
+	}
+}
+
+// spread blocks the steps that depend on blocked ones, and reports whether there were any.
+func (p *planner) spread() (more bool) {
+	astray := map[*saved.Node]bool{} // folders that will not be where they were
+	for n := range p.h.Root.AllBefore() {
+		at := n.Before
+		if at.Parent == nil {
+			continue
+		}
+		if astray[n] = astray[at.Parent]; !n.Removed() && !n.Moved() {
+			continue
+		}
+		other := at.Parent.Has[at.Name]
+		if p.blocked(other) {
+			more = p.block(n, p.of(other).obstacle, p.of(other).detail) || more
+		} else if astray[n] {
+			more = p.block(n, Depends, "") || more
+		}
+		if astray[n] = p.blocked(n); astray[n] && other != nil && other.Created() {
+			more = p.block(other, Depends, "") || more // It is better than no file at all.
+		}
+	}
+	for _, n := range slices.Backward(slices.Collect(p.h.Root.All())) {
+		if parent := n.Now.Parent; parent != nil && parent.Created() && p.blocked(n) {
+			more = p.block(parent, NotEmpty, n.Now.Name) || more
+		}
+	}
+	return more
+}
+
+// steps lists the plan, with each step's node. A removed file and the new one of its name make one step.
+func (p *planner) steps() (steps []Step, nodes []*saved.Node) {
+	add := func(n *saved.Node, action Action, name, from string) {
+		e := p.of(n)
+		s := Step{Action: action, Path: saved.Path(name), Separate: e.separate, Obstacle: e.obstacle, Detail: e.detail}
+		if from != name {
+			s.From = saved.Path(from)
+		}
+		s.Folder = n.Inode != nil && n.Inode.Old.IsDir() || e.seen != nil && e.seen.IsDir()
+		steps, nodes = append(steps, s), append(nodes, n)
+	}
+	for n := range p.h.Root.AllBefore() {
+		switch {
+		case n.Removed() && n.Successor() != nil:
+			add(n, Rewrite, n.OldPath(), n.Successor().Path())
+		case n.Removed():
+			add(n, Recreate, n.OldPath(), "")
+		case n.Moved():
+			add(n, MoveBack, n.OldPath(), n.Path())
+		case p.of(n).inPlace != "":
+			add(n, p.of(n).inPlace, n.OldPath(), n.Path())
+		}
+	}
+	for n := range p.h.Root.All() {
+		if n.Created() && replaced(n) == nil {
+			add(n, Remove, n.Path(), "")
+		}
+	}
+	return steps, nodes
+}

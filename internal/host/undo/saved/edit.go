@@ -1,0 +1,131 @@
+package saved
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"errors"
+	"io"
+	"io/fs"
+	"path"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// CheckEdit is Check for Edit.
+func (w *Writer) CheckEdit(name string) Reason {
+	var finder Finder
+	defer finder.Close()
+	f, _ := finder.Find(name)
+	return w.Check(Change{Op: Write, File: f})
+}
+
+// Edit records that write is about to give the file at a real path new content, and runs it. Write may make the file
+// and its missing folders, and may work in place or by a rename. If the old state cannot be saved and anyway is false,
+// write is not run and the error is an *UnsavedError. To remove a file, use Finder and Before.
+func (w *Writer) Edit(name string, anyway bool, write func() error) error {
+	var finder Finder
+	defer finder.Close()
+	f, err := finder.Find(name)
+	if errors.Is(err, fs.ErrNotExist) {
+		// The record of each missing folder goes first, and all are settled after the one write.
+		return w.Edit(path.Dir(name), anyway, func() error { return w.edit(File{Path: name, Dir: -1}, anyway, write) })
+	}
+	if err != nil {
+		return err
+	}
+	return w.edit(f, anyway, write)
+}
+
+func (w *Writer) edit(f File, anyway bool, write func() error) error {
+	p, err := w.Before(Change{Op: Write, File: f, Anyway: anyway, renews: true})
+	if err != nil {
+		return err
+	}
+	err = write()
+	var finder Finder
+	defer finder.Close()
+	if p.change.File, _ = finder.Find(f.Path); f.Stat == nil && p.change.File.Stat == nil {
+		p.Done(fs.ErrNotExist)
+	} else {
+		p.Done(nil) // A write that failed may have changed the file all the same.
+	}
+	return err
+}
+
+// An OldEdit is an undo copy as version 2 of sessions.db holds it.
+type OldEdit struct {
+	Path    string
+	Existed bool
+	Old     []byte
+	NewHash [sha256.Size]byte
+}
+
+// Import records a turn's old edits, oldest first, as if they had just been made. A file that holds anything but what
+// the edits left counts as changed later, so import them right before each attempt to restore them.
+func (w *Writer) Import(edits []OldEdit) error {
+	if err := w.start(); err != nil {
+		return err
+	}
+	byPath := map[string][]OldEdit{}
+	for _, e := range edits {
+		byPath[e.Path] = append(byPath[e.Path], e)
+	}
+	for _, e := range edits {
+		if list := byPath[e.Path]; list != nil {
+			if err := w.importFile(list); err != nil {
+				return err
+			}
+			delete(byPath, e.Path)
+		}
+	}
+	return nil
+}
+
+func (w *Writer) importFile(edits []OldEdit) error {
+	first, last := edits[0], edits[len(edits)-1]
+	var finder Finder
+	defer finder.Close()
+	f, _ := finder.Find(first.Path)
+	now := Stat{Mode: unix.S_IFREG}
+	var sum [sha256.Size]byte
+	if f.Stat != nil {
+		if now = StatOf(f.Stat); now.IsRegular() {
+			source, err := f.Open(unix.O_RDONLY)
+			if err != nil {
+				return &fs.PathError{Op: "open", Path: f.Path, Err: err}
+			}
+			defer source.Close()
+			hash := sha256.New()
+			if _, err := io.Copy(hash, source); err != nil {
+				return err
+			}
+			hash.Sum(sum[:0])
+		}
+	}
+	if first.Existed && sum == sha256.Sum256(first.Old) || !first.Existed && f.Stat == nil {
+		return nil
+	}
+	// A copy was saved before its write, which could still fail.
+	intact := sum == last.NewHash || last.Existed && sum == sha256.Sum256(last.Old)
+	for i, e := range edits[1:] {
+		intact = intact && (sha256.Sum256(e.Old) == edits[i].NewHash || bytes.Equal(e.Old, edits[i].Old))
+	}
+	r := &record{Op: Create, Seq: w.seq.Add(1), Path: first.Path, Old: now}
+	if first.Existed {
+		r.Op, r.Copy = Write, &Content{size: int64(len(first.Old))}
+		r.Old.Mode, r.Old.Size, r.Old.Mtime = unix.S_IFREG|now.Mode&0o7777, r.Copy.size, time.Now().UnixNano()
+		for at := 0; at < len(first.Old); at += maxExtent {
+			piece := bytes.Clone(first.Old[at:min(at+maxExtent, len(first.Old))])
+			if err := w.pack(r.Copy, int64(at), piece); err != nil {
+				return err
+			}
+		}
+		w.held.Add(r.Copy.size)
+	}
+	stamp := &record{Op: opStamp, Path: first.Path, Old: now}
+	if !intact {
+		stamp.Old = Stat{ID: now.ID}
+	}
+	return w.write(true, r, &record{Op: opDone, Seq: r.Seq, Old: Stat{ID: now.ID}}, stamp)
+}

@@ -1,0 +1,105 @@
+package saved
+
+import (
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+const maxListed = 20
+
+// A Path is a file's name that survives JSON even if it is not UTF-8.
+type Path string
+
+// MarshalText quotes the path as Go does.
+func (p Path) MarshalText() ([]byte, error) { return strconv.AppendQuote(nil, string(p)), nil }
+
+// UnmarshalText reverses MarshalText.
+func (p *Path) UnmarshalText(text []byte) error {
+	name, err := strconv.Unquote(string(text))
+	*p = Path(name)
+	return err
+}
+
+// A Summary is the net effect of a part. A file that came and went is not in it, and one that was replaced by another
+// of its name has changed.
+type Summary struct {
+	Created, Changed, Deleted, Moved Group
+	Unsaved                          []Unsaved // the first few
+	UnsavedCount                     int
+	Bytes                            int64 // held in the store
+}
+
+// A Group is the files that fared alike. Folders count as files.
+type Group struct {
+	Count int
+	Where Path   // the deepest folder that holds them all
+	Names []Path // the first few, outermost first
+}
+
+// An Unsaved is a change that cannot be taken back.
+type Unsaved struct {
+	Path   Path
+	Reason Reason
+}
+
+// Empty reports that nothing changed.
+func (s Summary) Empty() bool {
+	return s.Created.Count+s.Changed.Count+s.Deleted.Count+s.Moved.Count+s.UnsavedCount == 0
+}
+
+func (g *Group) add(name string) {
+	where := string(g.Where)
+	if g.Count == 0 {
+		where = path.Dir(name)
+	}
+	for where != "/" && (!strings.HasPrefix(name, where) || !strings.HasPrefix(name[len(where):], "/")) {
+		where = path.Dir(where)
+	}
+	g.Count, g.Where = g.Count+1, Path(where)
+	if len(g.Names) < maxListed {
+		g.Names = append(g.Names, Path(name))
+	}
+}
+
+// Summary sums up the history.
+func (h *History) Summary() Summary { return h.summary(nil) }
+
+// Successor returns the node that has taken the name of a removed one, or nil.
+func (n *Node) Successor() *Node {
+	if next := n.Before.Parent.Has[n.Before.Name]; next != nil && next.Created() {
+		return next
+	}
+	return nil
+}
+
+func (h *History) summary(beyond []Unsaved) Summary {
+	s := Summary{Unsaved: beyond, UnsavedCount: len(beyond)}
+	for n := range h.Root.AllBefore() {
+		i := n.Inode
+		switch {
+		case i == nil:
+			continue
+		case n.Removed() && n.Successor() == nil:
+			s.Deleted.add(n.OldPath())
+		case n.Moved():
+			s.Moved.add(n.OldPath())
+		case n.Removed() || i.Altered:
+			s.Changed.add(n.OldPath())
+		}
+		if i.Lost != "" {
+			if s.UnsavedCount++; len(s.Unsaved) < maxListed {
+				s.Unsaved = append(slices.Clip(s.Unsaved), Unsaved{Path(n.OldPath()), i.Lost})
+			}
+		}
+	}
+	for n := range h.Root.All() {
+		if n.Created() && !n.Foreign {
+			if was := n.Now.Parent.Was[n.Now.Name]; was == nil || !was.Removed() {
+				s.Created.add(n.Path())
+			}
+		}
+	}
+	return s
+}
