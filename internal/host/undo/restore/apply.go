@@ -140,11 +140,7 @@ func (a *applier) run() {
 	}
 	// A link may go only once the log says that its file is back.
 	if a.w.Flush() == nil {
-		for _, n := range a.h.Nodes {
-			if i := n.Inode; i != nil && i.Names[0] == n && !slices.ContainsFunc(i.Names, a.blocked) {
-				i.Release()
-			}
-		}
+		a.h.Release(a.blocked)
 	}
 	a.closeFolders(true)
 }
@@ -224,6 +220,9 @@ func (a *applier) move(n *saved.Node, to saved.Place) error {
 }
 
 func (a *applier) vacancy(at saved.Place) (saved.File, error) {
+	if a.of(at.Parent).remade { // The restore has just made the folder, and nobody else may enter it yet.
+		return a.second.Free(at.Path())
+	}
 	f, err := a.second.Find(at.Path())
 	if err == nil && f.Stat != nil {
 		err = errChanged
@@ -314,7 +313,7 @@ func (a *applier) arrived(n *saved.Node) error {
 	e := a.of(n)
 	e.asLeft, e.oldTime = true, true
 	if n.Inode.Old.IsDir() {
-		e.inPlace, a.usable[n] = Reset, true
+		e.inPlace, e.remade, a.usable[n] = Reset, true, true
 		return nil
 	}
 	if !n.Inode.Altered {

@@ -20,7 +20,7 @@ func (a *applier) recreate(n *saved.Node, at saved.Place) error {
 	if err != nil {
 		return err
 	}
-	source, _ := i.Held()
+	source := a.of(n).held
 	source.Path = ""
 	if other := a.survivor(i, n); other != nil {
 		if source, err = a.find(&a.finder, other); err != nil {

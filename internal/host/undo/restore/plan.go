@@ -69,6 +69,8 @@ type entry struct {
 	oldTime  bool   // a folder may have its old mtime back
 	hidden   bool   // it is in a folder that the parts closed, which only Apply opens
 	separate bool
+	remade   bool       // a folder that the restore has made
+	held     saved.File // the store's link to a removed file
 	obstacle Obstacle
 	detail   string
 }
@@ -294,6 +296,7 @@ func (p *planner) checkSource(n *saved.Node) {
 		return
 	}
 	held, changed := i.Held()
+	p.of(n).held = held
 	switch {
 	case i.Altered && (changed || i.Alive() != nil):
 		p.block(n, ChangedLater, "")

@@ -81,10 +81,8 @@ func TestUndoAndRedoRestoreTheTreeExactlyWhereverTheyAreKilled(t *testing.T) {
 	}
 	disk := t.TempDir()
 	rapid.Check(t, func(t *rapid.T) {
-		store, err := os.MkdirTemp(disk, "")
-		must(t, err)
-		root, err := os.MkdirTemp(rapid.SampledFrom([]string{store, "/dev/shm"}).Draw(t, "disk"), "ambit-test")
-		must(t, err)
+		store := folderIn(t, disk)
+		root := folderIn(t, rapid.SampledFrom([]string{store, "/dev/shm"}).Draw(t, "disk"))
 		defer os.RemoveAll(root)
 		w := newWorld(t, root, store)
 		w.write("a", "one")

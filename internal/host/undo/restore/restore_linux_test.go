@@ -122,6 +122,17 @@ func TestAnOpenFileKeepsItsBytes(t *testing.T) {
 	w.mustReverse(in, before)
 }
 
+func TestARemovalThatFailedIsNoLaterChange(t *testing.T) {
+	w := plainWorld(t)
+	w.write("a", "one")
+	before := w.manifest()
+	in, _ := w.command(func(r *saved.Writer) { w.overwrite(r, "a", "two") })
+	w.command(func(r *saved.Writer) {
+		_ = w.do(r, saved.Remove, "a", "", func(string, string) error { return unix.EPERM })
+	})
+	w.mustReverse(in, before)
+}
+
 func TestPartsThatOverlapMergeByTime(t *testing.T) {
 	w := plainWorld(t)
 	w.write("precious", "one")
@@ -334,8 +345,7 @@ func TestWhatCameAndWentOrWasOnlyOpenedIsNoChange(t *testing.T) {
 }
 
 func TestAnOrdinaryUserRestoresFoldersThatTheirModesClose(t *testing.T) {
-	dir, err := os.MkdirTemp("/dev/shm", "ambit-test")
-	must(t, err)
+	dir := folderIn(t, "/dev/shm")
 	defer os.RemoveAll(dir)
 	if os.Geteuid() == 0 {
 		must(t, errors.Join(os.Chown(dir, 4242, 4242), syscall.Seteuid(4242)))
@@ -379,18 +389,24 @@ func BenchmarkTenThousandFiles(b *testing.B) {
 				names := tenThousand(w)
 				copying := timeCopy(b, w.path("t"), w.path("copy"))
 				cost(b, w, names, saved.Alter, "ns/chmod", func(f saved.File) error { return os.Chmod(f.Path, 0o750) })
-				in := cost(b, w, names, saved.Remove, "ns/remove", func(f saved.File) error { return os.Remove(f.Path) })
+				in := cost(b, w, names, saved.Remove, "ns/remove", func(f saved.File) error {
+					return os.Remove(f.Path)
+				})
 				start := time.Now()
 				h, err := saved.Load(in.parts, nil)
 				must(b, err)
-				w.command(func(r *saved.Writer) { _, err = restore.Apply(context.Background(), h, r, restore.Options{}) })
+				w.command(func(r *saved.Writer) {
+					_, err = restore.Apply(context.Background(), h, r, restore.Options{})
+				})
 				h.Close()
 				must(b, err)
 				b.ReportMetric(float64(time.Since(start))/float64(copying), "undo/cp")
 				for k := range names {
 					names[k] = "t/new" + strconv.Itoa(k)
 				}
-				cost(b, w, names, saved.Create, "ns/create", func(f saved.File) error { return unix.Mkfifo(f.Path, 0o600) })
+				cost(b, w, names, saved.Create, "ns/create", func(f saved.File) error {
+					return unix.Mkfifo(f.Path, 0o600)
+				})
 			}
 		})
 	}

@@ -29,6 +29,12 @@ func must(t failer, err error) {
 	}
 }
 
+func folderIn(t failer, parent string) string {
+	dir, err := os.MkdirTemp(parent, "ambit-test")
+	must(t, err)
+	return dir
+}
+
 // A world is a tree of files and a store, kept as package restore tells its callers to.
 type world struct {
 	t       failer

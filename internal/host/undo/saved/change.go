@@ -265,6 +265,13 @@ func (p Pending) Done(result error) {
 	}
 	w, c, last := p.w, p.change, p.records[len(p.records)-1]
 	if result != nil {
+		w.mu.Lock()
+		for _, r := range p.records {
+			if r.Held != "" {
+				w.records = append(w.records, r.mention())
+			}
+		}
+		w.mu.Unlock()
 		if cancel := (&record{Op: opCancel, Seq: last.Seq}); p.logged && w.write(true, cancel) == nil {
 			p.letGo()
 		} else if p.logged {

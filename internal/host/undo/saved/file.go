@@ -69,6 +69,15 @@ type Finder struct {
 
 // Find looks at a name. A missing file is no error, but a missing folder is.
 func (f *Finder) Find(name string) (File, error) {
+	file, err := f.Free(name)
+	if err != nil {
+		return file, err
+	}
+	return file.Again()
+}
+
+// Free is Find for a name that is known to be free.
+func (f *Finder) Free(name string) (File, error) {
 	if parent := path.Dir(name); parent != f.path {
 		f.Close()
 		dir, err := openFolder(parent)
@@ -77,7 +86,7 @@ func (f *Finder) Find(name string) (File, error) {
 		}
 		f.path, f.dir = parent, dir
 	}
-	return File{Path: name, Dir: f.dir, Name: path.Base(name), FD: -1}.Again()
+	return File{Path: name, Dir: f.dir, Name: path.Base(name), FD: -1}, nil
 }
 
 // Close lets go of the open folder. Call it too after moving or removing a folder.

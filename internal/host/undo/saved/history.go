@@ -294,7 +294,8 @@ func (h *History) identify(n *Node, r *record) {
 	if n.Inode == nil {
 		i := h.inodes[r.Old.ID]
 		// An inode with one name cannot be one that is on record under another: its number has been reused.
-		if i == nil || r.Old.IsDir() || !i.Made && i.Old.Kind() != r.Old.Kind() || r.Old.Links == 1 && i.Alive() != nil {
+		if i == nil || r.Old.IsDir() || !i.Made && i.Old.Kind() != r.Old.Kind() ||
+			r.Old.Links == 1 && i.Alive() != nil {
 			i = &Inode{Old: r.Old}
 		}
 		i.name(n)

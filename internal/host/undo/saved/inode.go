@@ -4,7 +4,7 @@ import (
 	"errors"
 	"io"
 	"os"
-	"path/filepath"
+	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -140,8 +140,9 @@ func (h *History) EntriesAsLeft(i *Inode, now Stat) bool {
 // Held returns the store's own link to the inode, if it has one. Changed says that the bytes have changed since.
 func (i *Inode) Held() (f File, changed bool) {
 	for _, r := range i.held {
-		f = File{Path: r.part.path(r.Held), Dir: unix.AT_FDCWD, FD: -1, Stat: new(unix.Stat_t)}
-		if f.Name = f.Path; unix.Lstat(f.Path, f.Stat) == nil && f.Stat.Ino == r.Old.Ino {
+		f = File{Path: r.part.path(r.Held), FD: -1, Stat: new(unix.Stat_t)}
+		f.Dir, f.Name = r.part.at(r.Held)
+		if unix.Fstatat(f.Dir, f.Name, f.Stat, unix.AT_SYMLINK_NOFOLLOW) == nil && f.Stat.Ino == r.Old.Ino {
 			now := StatOf(f.Stat)
 			return f, now.Ctime > i.until && (now.Size != r.Old.Size || now.Mtime != r.Old.Mtime)
 		}
@@ -149,18 +150,29 @@ func (i *Inode) Held() (f File, changed bool) {
 	return File{}, false
 }
 
-// Release removes the store's links to an inode that has its old names again.
-func (i *Inode) Release() {
+// release removes the store's links to an inode that has its old names again.
+func (i *Inode) release() {
 	for _, r := range i.held {
-		if unix.Unlink(r.part.path(r.Held)) != nil {
+		if dir, name := r.part.at(r.Held); unix.Unlinkat(dir, name, 0) != nil {
 			continue
 		}
 		r.part.released += r.Old.Size
-		if filepath.IsAbs(r.Held) && unix.Rmdir(filepath.Dir(r.Held)) == nil {
-			_ = unix.Rmdir(filepath.Dir(filepath.Dir(r.Held)))
-		}
 	}
 	i.held = nil
+}
+
+// Release lets go of the links to the inodes whose names are all as they were, and of side folders that this empties.
+func (h *History) Release(unrestored func(*Node) bool) {
+	for _, n := range h.Nodes {
+		if i := n.Inode; i != nil && i.Names[0] == n && !slices.ContainsFunc(i.Names, unrestored) {
+			i.release()
+		}
+	}
+	for _, p := range h.parts {
+		for _, side := range sidesOf(p.dir) {
+			_, _ = unix.Rmdir(side+"/"+p.ID), unix.Rmdir(side)
+		}
+	}
 }
 
 // HasCopy reports whether the old bytes were copied. If not, they are those of the inode itself, up to Old.Size.

@@ -23,9 +23,10 @@ type part struct {
 	key      key
 	lock     *os.File
 	files    map[string]*os.File
-	until    int64 // when its writer was last alive
-	released int64 // bytes that it no longer holds
-	died     bool  // it has no final stamps
+	until    int64          // when its writer was last alive
+	folders  map[string]int // that hold its links
+	released int64          // bytes that it no longer holds
+	died     bool           // it has no final stamps
 }
 
 func newPart(ref Ref) *part {
@@ -39,6 +40,23 @@ func (p *part) path(name string) string {
 		return name
 	}
 	return p.dir + "/" + name
+}
+
+// at returns a held link's folder and name. The folder stays open, which spares a walk for each link.
+func (p *part) at(held string) (dir int, name string) {
+	folder, name := filepath.Split(p.path(held))
+	dir, open := p.folders[folder]
+	if !open {
+		var err error
+		if dir, err = unix.Open(filepath.Clean(folder), folderFlags|unix.O_NOFOLLOW, 0); err != nil {
+			return unix.AT_FDCWD, p.path(held)
+		}
+		if p.folders == nil {
+			p.folders = map[string]int{}
+		}
+		p.folders[folder] = dir
+	}
+	return dir, name
 }
 
 // file opens one of the part's files, and keeps a few open.
@@ -65,6 +83,10 @@ func (p *part) closeContent() {
 
 func (p *part) close() {
 	p.closeContent()
+	for _, dir := range p.folders {
+		_ = unix.Close(dir)
+	}
+	p.folders = nil
 	p.lock.Close()
 }
 
@@ -111,9 +133,20 @@ func (p *part) load() (records []*record, err error) {
 			r.left = v.Old.ID
 		}
 	}
+	for k, r := range records {
+		if v := verdicts[r.Seq]; r.Held != "" && v != nil && v.Op == opCancel {
+			records[k] = r.mention()
+		}
+	}
 	return slices.DeleteFunc(records, func(r *record) bool {
 		return r.Seq != 0 && (verdicts[r.Seq] == nil || verdicts[r.Seq].Op == opCancel)
 	}), nil
+}
+
+// mention stands for a removal that failed. The link that was made for it has moved the file's ctime, so the file
+// needs a new stamp.
+func (r *record) mention() *record {
+	return &record{Op: Mention, Time: r.Time, Path: r.Path, Old: r.Old, part: r.part}
 }
 
 // finish settles the changes that were in flight when a writer died. It writes down what it finds, because an undo

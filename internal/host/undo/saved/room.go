@@ -1,6 +1,7 @@
 package saved
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
@@ -166,7 +167,7 @@ func (w *Writer) hold(f File, name string) string {
 		if err == nil {
 			return name
 		}
-		if err != unix.EXDEV { //nolint:errorlint // It is a bare errno.
+		if !errors.Is(err, unix.EXDEV) {
 			return ""
 		}
 		d.apart.Store(true)

@@ -19,7 +19,7 @@ import (
 const (
 	// DefaultBudget is how many bytes a store holds unless it is told otherwise.
 	DefaultBudget = 1 << 30
-	// SidePrefix, followed by a uid, names a folder at the top of a file system. It holds that user's links to files
+	// SidePrefix and a uid name a folder at the top of a file system. It holds that user's links to files
 	// removed there, and must be closed to the agent as the store is.
 	SidePrefix = ".ambit-undo-"
 )
@@ -177,7 +177,9 @@ func (s Store) Parts() ([]PartInfo, error) {
 			parts = append(parts, p)
 		}
 	}
-	slices.SortFunc(parts, func(a, b PartInfo) int { return cmp.Or(a.Written.Compare(b.Written), cmp.Compare(a.ID, b.ID)) })
+	slices.SortFunc(parts, func(a, b PartInfo) int {
+		return cmp.Or(a.Written.Compare(b.Written), cmp.Compare(a.ID, b.ID))
+	})
 	return parts, err
 }
 
