@@ -133,6 +133,33 @@ func TestARemovalThatFailedIsNoLaterChange(t *testing.T) {
 	w.mustReverse(in, before)
 }
 
+func TestAWriteUnderTheOtherNameOfARemovedFileIsUndone(t *testing.T) {
+	w := plainWorld(t)
+	w.options.Key = saved.NewKey()
+	w.write("a", "one")
+	must(t, os.Link(w.path("a"), w.path("b")))
+	before := w.manifest()
+	in, _ := w.command(func(r *saved.Writer) {
+		w.remove(r, "a")
+		w.overwrite(r, "b", "two")
+	})
+	w.mustReverse(in, before)
+}
+
+func TestAFolderThatWasChangedInAScratchFolderComesBack(t *testing.T) {
+	w, scratch := plainWorld(t), t.TempDir()+"/d"
+	w.write("d/e/a", "one")
+	before := w.manifest()
+	in, _ := w.command(func(r *saved.Writer) {
+		must(t, r.MoveOut(w.path("d"), false, func() error { return os.Rename(w.path("d"), scratch) }))
+		must(t, os.WriteFile(scratch+"/e/a", []byte("two"), 0o644))
+		must(t, r.MoveIn(scratch, w.path("new"), false, func() error { return os.Rename(scratch, w.path("new")) }))
+	})
+	after := w.manifest()
+	w.mustReverse(in, before)
+	w.mustReverse(in, after)
+}
+
 func TestPartsThatOverlapMergeByTime(t *testing.T) {
 	w := plainWorld(t)
 	w.write("precious", "one")

@@ -36,6 +36,7 @@ type Change struct {
 	// Spare says that the name to be removed is not the inode's last, and that another has just been mentioned.
 	Spare bool
 
+	copies bool // a link would not do
 	renews bool // the file may get a new inode
 }
 
@@ -100,7 +101,7 @@ func (c *Change) plain() (victim File, op Op) {
 
 // idle reports a rename between two names of one inode, which does nothing.
 func (c *Change) idle() bool {
-	return c.Op == Move && c.To.Stat != nil && StatOf(c.To.Stat).ID == StatOf(c.File.Stat).ID
+	return c.Op == Move && c.File.Stat != nil && c.To.Stat != nil && StatOf(c.To.Stat).ID == StatOf(c.File.Stat).ID
 }
 
 // Check says why a change could not be saved, or "". It writes nothing. Writes to devices, pipes and the kernel's
@@ -118,7 +119,7 @@ func (w *Writer) Check(c Change) Reason {
 // An error is an *UnsavedError.
 func (w *Writer) Before(c Change) (Pending, error) {
 	victim, op := c.plain()
-	if c.idle() {
+	if c.File.Stat == nil && c.Op != Create || c.idle() {
 		return Pending{}, nil
 	}
 	p := Pending{w: w, change: c}
@@ -129,14 +130,17 @@ func (w *Writer) Before(c Change) (Pending, error) {
 	} else if victim.Stat != nil {
 		how, why = w.choose(victim, op)
 	}
+	if c.copies && how == byLink {
+		how, why = byCopy, w.checkCopy(victim, op)
+	}
 	switch {
 	case why == NotAFile:
 		w.noteBeyond(victim.Path, why)
 		return Pending{}, nil
 	case why != "" && !c.Anyway:
 		return Pending{}, &UnsavedError{Path: victim.Path, Reason: why}
-	case how == needless && op != Remove && why == "" && !c.renews:
-		return Pending{}, nil
+	case how == needless && op != Remove && !c.renews && (victim.Stat.Nlink <= 1 || StatOf(victim.Stat).IsDir()):
+		return Pending{}, nil // With several names, this one may be new to the log.
 	}
 	if victim.Stat != nil && how != needless {
 		w.relieve(victim)
@@ -301,7 +305,9 @@ func (p Pending) Done(result error) {
 		case r.Op == opFolder:
 			w.folders[r.Path] = true
 		case r.Op == Create && now.Ino != 0:
-			w.inodes[now.ID] = keptMade
+			if delete(w.inodes, now.ID); now.IsDir() || now.Links == 1 {
+				w.inodes[now.ID] = keptMade
+			}
 			if now.IsDir() {
 				w.folders[r.Path] = true
 			}
@@ -312,6 +318,8 @@ func (p Pending) Done(result error) {
 			if r.Old.IsDir() {
 				clear(w.folders)
 			}
+		case r.Op == Remove && p.logged:
+			w.inodes[r.Old.ID] |= p.kept & keptLink // A change under another name still needs its own record.
 		case r.Op != Link && p.logged:
 			w.inodes[r.Old.ID] |= p.kept
 		}
