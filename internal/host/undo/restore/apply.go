@@ -43,7 +43,7 @@ type applier struct {
 	second saved.Finder
 	opened map[*saved.Node]uint32 // the modes of folders that were opened up
 	usable map[*saved.Node]bool
-	fixed  map[*saved.Inode]bool
+	fixed  map[saved.ID]bool
 }
 
 // Apply plans afresh, restores, and returns the steps with the obstacle of each that was left out. The error is
@@ -56,7 +56,7 @@ func Apply(ctx context.Context, h *saved.History, w Recorder, o Options) (Plan, 
 	}
 	a := &applier{
 		planner: planner{h: h}, ctx: ctx, w: w, opened: map[*saved.Node]uint32{},
-		usable: map[*saved.Node]bool{}, fixed: map[*saved.Inode]bool{},
+		usable: map[*saved.Node]bool{}, fixed: map[saved.ID]bool{},
 	}
 	defer a.forget()
 	a.open = a.openUp
@@ -171,7 +171,7 @@ func (a *applier) find(finder *saved.Finder, n *saved.Node) (saved.File, error) 
 		return f, errChanged
 	}
 	now, seen := saved.StatOf(f.Stat), a.of(n).seen
-	if seen != nil && (now.Ino != seen.Ino || !now.IsDir() && !a.fixed[n.Inode] && !now.Alike(*seen)) {
+	if seen != nil && (now.Ino != seen.Ino || !now.IsDir() && !a.fixed[now.ID] && !now.Alike(*seen)) {
 		return f, errChanged
 	}
 	return f, nil

@@ -51,9 +51,10 @@ func (a *applier) recreate(n *saved.Node, at saved.Place) error {
 	}
 	if err != nil {
 		a.discard(f)
+		return err
 	}
-	a.fixed[i] = err == nil
-	return err
+	a.fixed[saved.StatOf(f.Stat).ID] = true
+	return nil
 }
 
 // create makes a file that only its maker can use, and returns it open if it is a regular one.
@@ -90,11 +91,8 @@ func fill(file *os.File, i *saved.Inode) error {
 // fixInPlace restores an inode under all its names, known or not.
 func (a *applier) fixInPlace(n *saved.Node) error {
 	i := n.Inode
-	if a.fixed[i] {
-		return nil
-	}
 	f, err := a.find(&a.finder, n)
-	if err != nil {
+	if err != nil || a.fixed[saved.StatOf(f.Stat).ID] {
 		return err
 	}
 	rewrite := i.Written && (a.of(n).inPlace == Rewrite || !sameBytes(i, f))
@@ -116,7 +114,7 @@ func (a *applier) fixInPlace(n *saved.Node) error {
 		return cmp.Or(err, errChanged)
 	}
 	err = a.change(saved.Change{Op: saved.Alter, File: f}, func() error { return setState(f, i, true) })
-	a.fixed[i] = err == nil
+	a.fixed[saved.StatOf(f.Stat).ID] = err == nil
 	return err
 }
 
