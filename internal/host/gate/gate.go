@@ -71,6 +71,8 @@ type Call struct {
 	Configured bool
 	Progress   func(text string)
 	SaveUndo   func(context.Context, transcript.Change) error
+	// Undo is nil if the changes of the call's commands are not saved.
+	Undo Undo
 }
 
 func (c Call) entry() audit.Entry { return audit.Entry{Session: c.Session, Agent: c.Agent, Call: c.ID} }

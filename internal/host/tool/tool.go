@@ -7,6 +7,7 @@ import (
 
 	"ambit/internal/agent/transcript"
 	"ambit/internal/host/sandbox"
+	"ambit/internal/host/undo/saved"
 	"ambit/internal/model"
 	"ambit/internal/policy/effect"
 )
@@ -56,6 +57,9 @@ type Pass interface {
 	Stopped() (refusals []string, advice string)
 	// Changed returns the first few files that the command has changed.
 	Changed() []string
+	// Changes sums up all that the command has changed so far, beneath sudo too. If the command still runs, how it has
+	// left each file is noted now. It is empty if the call has no undo.
+	Changes() saved.Summary
 	// Waited is how long the command has spent waiting for people.
 	Waited() time.Duration
 }

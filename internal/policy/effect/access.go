@@ -60,3 +60,6 @@ type Activity struct {
 
 // Empty reports whether there is nothing to record.
 func (a Activity) Empty() bool { return len(a.Programs)+len(a.Changing)+len(a.Changed)+a.Omitted == 0 }
+
+// UndoPrefix begins the name of a folder of saved state that lies outside ambit's data folder.
+const UndoPrefix = "ambit-undo-"
