@@ -124,6 +124,7 @@ linters:
             - ambit/internal/fleet
             - ambit/internal/host/files
             - ambit/internal/host/sandbox$
+            - ambit/internal/host/undo/saved
             - ambit/internal/model
             - ambit/internal/policy/effect
             - ambit/internal/redact

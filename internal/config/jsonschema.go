@@ -211,3 +211,5 @@ func (*part) shape(*shaper) *Shape      { return textShape() }
 func (*located) shape(*shaper) *Shape   { return textShape() }
 func (*secret) shape(*shaper) *Shape    { return textShape() }
 func (*Retention) shape(*shaper) *Shape { return textShape() }
+
+func (*UndoBudget) shape(*shaper) *Shape { return textShape() }

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize"
+
 	"ambit/internal/policy"
 	"ambit/internal/policy/perimeter"
 	"ambit/internal/record/seal"
@@ -20,6 +22,7 @@ type Storage struct {
 	Ephemeral  Ephemeral  `key:"ephemeral" trust:"own"`
 	Recipients Recipients `key:"recipients" trust:"own"`
 	Retention  Retention  `key:"retention" trust:"own"`
+	UndoBudget UndoBudget `key:"undo_budget" trust:"own"`
 }
 
 // Ephemeral says whether sessions are kept off the disk.
@@ -119,6 +122,23 @@ func (r *Retention) read(d *decoder, n *node) {
 	case *r == 0 || Retention(age) < *r:
 		*r = Retention(age)
 	}
+}
+
+// UndoBudget is how many bytes each store of saved state may hold. Zero is the default.
+type UndoBudget int64
+
+func (b *UndoBudget) read(d *decoder, n *node) {
+	const least, most = 1 << 20, 1 << 60
+	if d.origin.tier == projectTier {
+		d.notice(n.line, "ambit ignores %s in a project, as it would drop the saved state of others", d.where())
+		return
+	}
+	size, err := humanize.ParseBytes(d.text(n))
+	if err != nil || size < least || size > most {
+		d.fail(n.line, `%s must be a size of at least 1 MiB with its unit, such as "500 MB" or "4 GiB"`, d.where())
+		return
+	}
+	*b = UndoBudget(size)
 }
 
 // ParseAge reads a length of time, such as 30d, 2 weeks or 12h.

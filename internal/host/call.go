@@ -12,6 +12,7 @@ import (
 	"ambit/internal/host/gate"
 	"ambit/internal/host/tool"
 	"ambit/internal/host/toolcall"
+	"ambit/internal/host/undo"
 	"ambit/internal/policy/effect"
 	"ambit/internal/text/hint"
 )
@@ -31,13 +32,8 @@ func (a *Agent) Call(
 	if refusal, refused := errors.AsType[*gate.Refusal](err); refused {
 		result.Display.Refused, result.Advice = true, refusal.Advice
 	}
-	// What a command changed is kept even if it was interrupted.
-	unsaved := a.session.journal.NoteChanged(context.WithoutCancel(ctx), result.Display.Changed)
-	switch {
-	case Unrecorded(err):
+	if Unrecorded(err) {
 		return result, err
-	case unsaved != nil:
-		return result, fmt.Errorf("saving the session: %w", unsaved)
 	}
 	return result, nil
 }
@@ -56,7 +52,6 @@ func (a *Agent) run(
 	call := a.caller()
 	call.ID, call.Tool, call.Input, call.Author = c.ID, c.Tool, c.Input, c.Author
 	call.Progress = func(text string) { progress(toolcall.Progress{Output: text}) }
-	call.SaveUndo = a.session.journal.Save
 	plan, err := mounts.Interruptible(ctx, func() (*tool.Plan, error) { return a.plan(c) })
 	if err != nil {
 		return tool.Result{}, false, a.session.gate.Reject(call, err)
@@ -65,6 +60,9 @@ func (a *Agent) run(
 		plan.Effects = append(plan.Effects, effect.Effect{Permission: effect.DoomLoop, Resource: c.Tool})
 	}
 	progress(toolcall.Progress{Started: true, Title: plan.Title})
+	changes := a.session.journal.Call(plan.Title)
+	call.Undo = changes
+	takeBackOnFailure(plan, changes, func() undo.History { return a.History(c.Author) })
 	work := plan.Run
 	plan.Run = func(ctx context.Context, pass tool.Pass) (tool.Result, error) {
 		started = true
@@ -118,10 +116,15 @@ func (a *Agent) Substitute(ctx context.Context, line string) (string, error) {
 	if err != nil {
 		return "", s.gate.Reject(call, err)
 	}
+	call.Undo = s.journal.Call(line)
 	s.opts.Notice("Running `" + line + "`")
 	result, err := s.gate.Run(egress.WithSession(ctx, call.Session), call, plan)
 	for _, stopped := range result.Display.Stopped {
 		s.opts.Notice(stopped)
+	}
+	if changes := result.Display.Changes; changes != "" {
+		s.opts.Notice(changes)
+		result.Output = strings.Replace(result.Output, changes, "", 1)
 	}
 	return strings.TrimRight(result.Output, "\n"), err
 }

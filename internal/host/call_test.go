@@ -70,7 +70,7 @@ func newRig(t *testing.T, settings string) *rig {
 		check(t, r.machine.Close())
 	})
 	check(t, r.machine.Storage.Store.SaveSession(t.Context(), transcript.Session{ID: "ses_1"}))
-	check(t, r.session.BeginTurn(t.Context(), undo.Turn{Message: "msg_1", Prompt: "a prompt"}))
+	r.session.BeginTurn(undo.Turn{Message: "msg_1", Prompt: "a prompt"})
 	return r
 }
 
@@ -141,7 +141,10 @@ func TestAnApprovedEditIsOnRecordAndCanBeUndone(t *testing.T) {
 		t.Errorf("progress %+v, want %+v", r.progress, want)
 	}
 	r.session.EndTurn()
-	_, err := a.Undo(t.Context(), "ana")
+	history := a.History("ana")
+	plan, err := history.Look(t.Context(), false)
+	check(t, err)
+	_, err = history.Apply(t.Context(), plan, undo.AllOrNothing)
 	check(t, err)
 	if got := r.Read("a.txt"); got != "original\n" {
 		t.Errorf("after undo the file holds %q", got)

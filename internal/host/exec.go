@@ -2,13 +2,18 @@ package host
 
 import (
 	"context"
+	"strings"
+	"sync"
 
 	"ambit/internal/agent/transcript"
 	"ambit/internal/host/files/fspath"
 	"ambit/internal/host/gate"
 	"ambit/internal/host/tool"
+	"ambit/internal/host/undo"
 	"ambit/internal/policy"
 	"ambit/internal/record/audit"
+	"ambit/internal/record/store"
+	"ambit/internal/text"
 )
 
 // ExecOptions say what to run with no model, and under which rules.
@@ -49,14 +54,60 @@ func (m *Machine) Exec(ctx context.Context, o ExecOptions) (code int, err error)
 	if err := m.noteStart(call, audit.Start{Auto: o.Auto}); err != nil {
 		return 0, err
 	}
-	if text := m.Shortfall(); text != "" {
-		o.Notice(text)
+	if shortfall := m.Shortfall(); shortfall != "" {
+		o.Notice(shortfall)
 	}
+	entry := &execEntry{store: m.Storage.Store, info: transcript.Session{
+		ID: call.Session, Parent: store.ExecParent, Title: text.Clip(plan.Title, 70), Directory: m.Config().Places.Dir,
+		Agent: call.Agent, Rules: o.Rules, Limits: o.Limits,
+	}}
+	defer entry.close()
+	journal := undo.NewJournal(m.Storage, call.Session, entry.save)
+	changes := journal.Call(strings.Join(o.Argv, " "))
+	call.Undo = changes
+	takeBackOnFailure(plan, changes, func() undo.History {
+		return undo.History{Journal: journal, Short: m.Tilde, Sudo: (&tool.Workspace{Runner: shell.Runner}).Sudo}
+	})
 	result, err := m.newGate(gate.Options{Asker: o.Asker, Auto: o.Auto}).Run(ctx, call, plan)
 	if err != nil {
 		return 0, err
 	}
 	return *result.Display.Exit, nil
+}
+
+// An execEntry stands for an exec in the store, from its first change on.
+type execEntry struct {
+	store *store.Store
+	info  transcript.Session
+
+	mu      sync.Mutex
+	release func() // of its claim
+}
+
+func (e *execEntry) save() error {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.release != nil {
+		return nil
+	}
+	release, err := e.store.Claim(e.info.ID)
+	if err != nil {
+		return err
+	}
+	if err := e.store.SaveSession(context.Background(), e.info); err != nil {
+		release()
+		return err
+	}
+	e.release = release
+	return nil
+}
+
+func (e *execEntry) close() {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.release != nil {
+		e.release()
+	}
 }
 
 // callWithoutModel begins a call under an agent's rules, in a session that only the audit log will know.

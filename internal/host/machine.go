@@ -5,7 +5,7 @@
 //   - A [Machine] is what all the sessions of a process share: the config in force, the data folder, the dialer and
 //     the signed policy.
 //   - A [Session] is what one conversation and its subagents share: the session's rules, the gate with its Always
-//     answers, running commands, MCP servers and the copies for undo.
+//     answers, running commands, MCP servers and the journal for undo.
 //   - An [Agent] is one agent in a session. It has a policy and tools, and [Agent.Call] runs a tool under that policy.
 //
 // The host decides. A caller names an agent and sends plain data (package toolcall); it never hands in a policy or
@@ -88,7 +88,7 @@ func Open(ctx context.Context, cfg *config.Config, opts Options) (_ *Machine, er
 	m.Host, _ = os.Hostname()
 	m.Storage, err = record.Open(ctx, cfg, record.Options{
 		Getenv: opts.Getenv, Identities: opts.Identities, IdentityFiles: opts.IdentityFiles,
-		Others: opts.AlsoPurge, Tell: m.news.tell,
+		Others: opts.AlsoPurge, Elsewhere: EraseElsewhere(opts.Environ, nil), Tell: m.news.tell,
 	})
 	if err != nil {
 		return nil, err

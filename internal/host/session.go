@@ -32,6 +32,8 @@ type SessionOptions struct {
 	OnGrants func([]policy.Grant) error
 	Notice   func(text string)
 	OnJobs   func() // if set, it is called when Jobs has changed
+	// Store, if set, puts the session in the store unless it is there. It is called before a file is changed.
+	Store func() error
 }
 
 // A Session is what one conversation and its subagents have on the machine.
@@ -68,11 +70,11 @@ func (m *Machine) NewSession(opts SessionOptions) (*Session, error) {
 		workspace: &tool.Workspace{
 			Dir: cfg.Places.Dir, Root: cfg.Places.Root, Home: cfg.Places.Home,
 			OutputDir: m.Storage.OutputDir(opts.ID), Rescue: m.Storage.Rescue(), Secrets: secrets,
-			MaxLines: cfg.ToolOutput.MaxLines, MaxBytes: cfg.ToolOutput.MaxBytes, Runner: shell.Runner,
+			MaxLines: cfg.ToolOutput.MaxLines, MaxBytes: cfg.ToolOutput.MaxBytes, Runner: shell.Runner, Shell: shell,
 		},
 		shell:        shell,
 		servers:      m.newServers(secrets, opts.Notice),
-		journal:      undo.NewJournal(m.Storage.Store, opts.ID),
+		journal:      undo.NewJournal(m.Storage, opts.ID, opts.Store),
 		transient:    map[string][]tool.Tool{},
 		skillFolders: map[string]string{},
 	}, nil
@@ -112,7 +114,7 @@ func (s *Session) Note(author, what, detail string) error {
 func (s *Session) FitWindow(window int) { s.workspace.FitWindow(window) }
 
 // BeginTurn files the changes from now on under t, until EndTurn.
-func (s *Session) BeginTurn(ctx context.Context, t undo.Turn) error { return s.journal.Begin(ctx, t) }
+func (s *Session) BeginTurn(t undo.Turn) { s.journal.Begin(t) }
 
 // EndTurn ends what BeginTurn began.
 func (s *Session) EndTurn() { s.journal.End() }

@@ -46,6 +46,8 @@ type Purger struct {
 	Bound  string                        // see config.Places
 	Hub    func() (*fleet.Client, error) // called only if there is a share to revoke
 	Others []FrontEndData
+	// Elsewhere is called only if a session that goes has changed files through sudo.
+	Elsewhere Elsewhere
 
 	retiring bool // the front ends' data goes whole, so it need not be readable
 }
@@ -84,6 +86,9 @@ func (p Purger) Delete(ctx context.Context, id string) (Plan, error) {
 	defer release()
 	record := audit.Entry{Session: id, Event: &audit.Event{What: "session.delete"}}
 	bodies, err := p.remove(ctx, family, audit.Filter{}, record)
+	if err == nil {
+		err = p.eraseElsewhere(ctx)
+	}
 	return Plan{Bodies: bodies.Bodies, Unshipped: p.unshipped(bodies), Damaged: bodies.Damaged}, err
 }
 
@@ -109,6 +114,10 @@ func (p Purger) remove(
 		event.Detail += fmt.Sprintf(", not yet shipped to the hub: %d", n)
 	}
 	record.Event = &event
+	// This needs no free space, and may free the room for the record.
+	if err := eraseSaved(UndoStores(p.Dir), ids); err != nil {
+		return bodies, err
+	}
 	if err = p.Log.Purge(bodies, record); private.Unwritable(err) {
 		if failure := p.Store.EraseSpare(ctx, ids); failure != nil {
 			return bodies, errors.Join(err, failure)
@@ -236,6 +245,9 @@ func (p Purger) Apply(ctx context.Context, plan Plan, what, detail string) (done
 		return done, hint.With(errors.Join(done.Busy...),
 			"End every ambit that uses this data folder, and run the purge again.")
 	}
+	if err := p.eraseElsewhere(ctx); err != nil {
+		return done, err
+	}
 	for _, path := range plan.Files {
 		if err := os.RemoveAll(path); err != nil {
 			return done, err
@@ -286,6 +298,7 @@ func (p Purger) applySome(ctx context.Context, plan, done *Plan, record audit.En
 func (p Purger) ownFiles() (paths []string) {
 	patterns := []string{
 		"auth.json*", "auth.lock", "mcp-auth.json*", ".new-*", "trust", "redact.key", "output", "retention.last", "hub",
+		"undo",
 	}
 	for _, other := range p.Others {
 		patterns = append(patterns, other.Files)

@@ -57,7 +57,10 @@ func (s *Storage) ApplyRetention(ctx context.Context, hub Hub) error {
 		return err
 	}
 	defer sessions.Close()
-	p := Purger{Dir: dir, Bound: s.places.Bound, Store: sessions, Log: s.Log, Hub: hub.Open, Others: s.opts.Others}
+	p := Purger{
+		Dir: dir, Bound: s.places.Bound, Store: sessions, Log: s.Log, Hub: hub.Open, Others: s.opts.Others,
+		Elsewhere: s.opts.Elsewhere,
+	}
 	plan, err := p.Plan(ctx, age, false)
 	if err == nil && plan.Empty() {
 		err = p.pruneFrontEnds(ctx, plan.before)

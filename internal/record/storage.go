@@ -1,7 +1,7 @@
 // Package record opens and clears what ambit leaves in its data folder.
 //
 // There are two records. The audit log (package audit) is a hash chain of what was proposed, decided and done. The
-// store (package store) holds conversations and the copies for undo. [Storage] opens both as the config has them
+// store (package store) holds conversations and the index for undo. [Storage] opens both as the config has them
 // written: in the clear, encrypted, or ephemeral, which keeps all content off the disk.
 //
 // A [Purger] removes content from both, and leaves the chain whole. Retention is a purge that runs by itself.
@@ -21,6 +21,7 @@ import (
 	"ambit/internal/host/files/private"
 	"ambit/internal/host/files/safefile"
 	"ambit/internal/host/sandbox"
+	"ambit/internal/host/undo/saved"
 	"ambit/internal/record/audit"
 	"ambit/internal/record/seal"
 	"ambit/internal/record/store"
@@ -34,6 +35,7 @@ type Options struct {
 	Identities    seal.Identities
 	IdentityFiles []string
 	Others        []FrontEndData // what retention must reach too
+	Elsewhere     Elsewhere      // and its way to what other users have saved
 	// Tell gets what happens in the background. It is called from any goroutine.
 	Tell func(text string)
 }
@@ -53,6 +55,8 @@ type Storage struct {
 	unwatch     func()         // ends the process that would clear memory after a kill
 	cleanups    sync.WaitGroup
 	cleanupOnce sync.Once
+	undoKey     []byte // encrypts saved state if that may not lie in the clear; only the index keeps it
+	undoName    string // under which an ephemeral process saves it
 
 	mu        sync.Mutex
 	lastSpill string // the last warning about a spare folder
@@ -70,6 +74,9 @@ func Open(ctx context.Context, cfg *config.Config, opts Options) (_ *Storage, er
 	}
 	if s.Log, err = openLog(cfg, s.keys, opts.Getenv, s.warn, s.warnOnce); err != nil {
 		return nil, err
+	}
+	if s.confidential() {
+		s.undoKey, s.undoName = saved.NewKey(), transcript.NewID("mem")
 	}
 	s.rescueFolder().Check(s.warn)
 	if s.Ephemeral() {
@@ -113,6 +120,7 @@ func (s *Storage) useMemory() {
 
 // Close makes the record durable. If StartCleanup was called, call AwaitCleanup first.
 func (s *Storage) Close() error {
+	s.dropEphemeralUndo()
 	s.memory.Remove(s.warn)
 	if s.unwatch != nil {
 		s.unwatch()

@@ -114,10 +114,11 @@ func (e Ended) Failure() error {
 
 // Changes are the facts behind the notes of /undo, /redo and /diff, for a front end that lays them out itself.
 type Changes struct {
-	Prompt string // the first words of the turn that was reversed
-	Diff   string
-	Files  []FileChange // those restored, or those that Diff leaves out
-	Beyond []string     // changed by commands, so that there is no copy
+	Prompt  string // the first words of the turn that was reversed
+	Diff    string
+	Files   []FileChange // those restored, or those that Diff leaves out
+	Left    []FileChange // those not restored
+	Lasting []string     // what the turn did besides, which no undo takes back
 }
 
 // A FileChange is a file, and what there is to say of it.

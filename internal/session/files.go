@@ -2,33 +2,72 @@ package session
 
 import (
 	"context"
+	"fmt"
 	"strings"
 
 	"ambit/internal/host/undo"
+	"ambit/internal/text/hint"
 )
 
-func (t *turn) undo(ctx context.Context, _ string) error {
-	done, err := t.conversation().Undo(ctx, t.author())
-	if err != nil && len(done.Files) == 0 {
+func (t *turn) undo(ctx context.Context, argument string) error {
+	return t.reverse(ctx, false, argument)
+}
+
+func (t *turn) redo(ctx context.Context, argument string) error {
+	return t.reverse(ctx, true, argument)
+}
+
+func (t *turn) reverse(ctx context.Context, redo bool, argument string) error {
+	verb, scope := undo.Plan{Redo: redo}.Verb(), undo.AllOrNothing
+	if strings.EqualFold(argument, "skip") {
+		scope = undo.Skipping
+	} else if argument != "" {
+		return hint.Withf(fmt.Errorf("/%s does not take %q", verb, argument),
+			"Type /%[1]s, or /%[1]s skip to leave out the files that cannot be restored.", verb)
+	}
+	done, err := t.conversation().Reverse(ctx, t.author(), redo, scope)
+	if err != nil && done.Count == 0 {
 		return err
 	}
-	t.result.Changes = reversed(done)
-	if len(done.Files) > 0 {
-		t.say(Note{Tone: Good, Title: "Undone: " + done.Prompt, Rows: rowsOf(done.Files)})
-	} else {
-		t.say(Note{Title: "No edit to restore for: " + done.Prompt, Text: "/undo again goes to the turn before."})
+	left := undo.Few(done.Left)
+	if !done.Over && err == nil {
+		outcome := "No file was touched"
+		if done.Count > 0 {
+			outcome = done.Counts()
+		}
+		return hint.Withf(fmt.Errorf("cannot %s all of %q:\n%s", verb, done.Prompt, strings.TrimSpace(undo.Lines(left))),
+			"%s. Remove the cause and try again, or type /%s skip to restore the others and leave these.", outcome, verb)
 	}
-	t.sayBeyond("Commands changed these, and ambit cannot restore them:", done.Beyond)
+	t.result.Changes = &Changes{Prompt: done.Prompt, Files: done.Files, Left: left, Lasting: done.Lasting}
+	note := Note{Tone: Good, Title: "Undone: " + done.Prompt, Rows: rowsOf(done.Files)}
+	if redo {
+		note.Title = "Redone: " + done.Prompt
+	}
+	if done.Count == 0 {
+		note.Text = "No file needed restoring. /" + verb + " again goes on to the next turn."
+	}
+	t.say(note)
+	if len(left) > 0 {
+		t.say(Note{Tone: Warning, Title: "Not restored", Rows: rowsOf(left)})
+	}
+	if len(done.Lasting) > 0 {
+		t.say(Note{Tone: Warning, Title: lastingHeading, Text: strings.Join(done.Lasting, "\n")})
+	}
 	return err
 }
 
-func (t *turn) redo(ctx context.Context, _ string) error {
-	done, err := t.conversation().Redo(ctx, t.author())
-	if err == nil || len(done.Files) > 0 {
-		t.result.Changes = reversed(done)
-		t.say(Note{Tone: Good, Title: "Redone: " + done.Prompt, Rows: rowsOf(done.Files)})
+const lastingHeading = "Undo restores only files. It did not take back:"
+
+// List puts into plain lines all but the prompt and the diff.
+func (c Changes) List() string {
+	text := undo.Lines(c.Files)
+	if len(c.Left) > 0 {
+		text += "Not restored:\n" + undo.Lines(c.Left)
 	}
-	return err
+	if len(c.Lasting) > 0 {
+		text += lastingHeading + "\n" + strings.Join(c.Lasting, "\n") + "\n"
+	}
+	return text
 }
 
 func (t *turn) diff(ctx context.Context, _ string) error {
@@ -36,20 +75,13 @@ func (t *turn) diff(ctx context.Context, _ string) error {
 	if err != nil {
 		return err
 	}
-	t.result.Changes = &Changes{Diff: net.Diff, Files: net.Skipped, Beyond: net.Beyond}
-	if net.Diff == "" && len(net.Skipped) == 0 {
-		t.say(Note{Text: "This session's edits come to no change."})
+	t.result.Changes = &Changes{Diff: net.Diff, Files: net.Other}
+	if net.Diff == "" && len(net.Other) == 0 {
+		t.say(Note{Text: "This session's work comes to no change in files."})
 	} else {
-		t.say(Note{
-			Title: "Changes since this session first edited each file", Rows: rowsOf(net.Skipped), Diff: net.Diff,
-		})
+		t.say(Note{Title: "What this session has changed", Rows: rowsOf(net.Other), Diff: net.Diff})
 	}
-	t.sayBeyond("Commands also changed these, of which ambit has no earlier copy:", net.Beyond)
 	return nil
-}
-
-func reversed(r undo.Reversal) *Changes {
-	return &Changes{Prompt: r.Prompt, Files: r.Files, Beyond: r.Beyond}
 }
 
 func rowsOf(files []undo.FileChange) [][2]string {
@@ -58,16 +90,6 @@ func rowsOf(files []undo.FileChange) [][2]string {
 		rows = append(rows, [2]string{f.Name, f.What})
 	}
 	return rows
-}
-
-func (t *turn) sayBeyond(title string, names []string) {
-	note := Note{Tone: Warning, Title: title}
-	for _, name := range names {
-		note.Rows = append(note.Rows, [2]string{name})
-	}
-	if len(names) > 0 {
-		t.say(note)
-	}
 }
 
 func (t *turn) export(ctx context.Context, name string) error {

@@ -112,25 +112,29 @@ func (c Call) Told() string {
 // WasCutShort reports whether c never got its own result, so that its effect is unknown.
 func (c Call) WasCutShort() bool { return c.Status == Pending || c.Display.CutShort }
 
-// OwnOutput is Output without the list of Display.Stopped and its heading, which front ends show separately.
+// OwnOutput is Output without Display.Changes, and without Display.Stopped and its heading. Front ends show those apart.
 func (c Call) OwnOutput() string {
-	at := strings.LastIndex(c.Output, "\n"+strings.Join(c.Display.Stopped, "\n"))
-	if len(c.Display.Stopped) == 0 || at < 0 {
-		return c.Output
+	output := c.Output
+	if at := strings.LastIndex(output, "\n"+strings.Join(c.Display.Stopped, "\n")); len(c.Display.Stopped) > 0 && at >= 0 {
+		output = output[:strings.LastIndexByte(output[:at], '\n')+1]
 	}
-	return c.Output[:strings.LastIndexByte(c.Output[:at], '\n')+1]
+	if at := strings.LastIndex(output, c.Display.Changes); c.Display.Changes != "" && at >= 0 {
+		output = output[:at] + strings.TrimPrefix(output[at+len(c.Display.Changes):], "\n")
+	}
+	return output
 }
 
 // Display is what a result shows to people. The model never sees it.
 type Display struct {
-	Summary    string   `json:"summary,omitempty"` // a few words: "12 matches in 3 files"
-	Diff       string   `json:"diff,omitempty"`
-	Exit       *int     `json:"exit,omitempty"`
-	OutputFile string   `json:"outputPath,omitempty"` // holds the output that was cut
-	Todos      []Todo   `json:"todos,omitempty"`
-	Session    string   `json:"sessionId,omitempty"` // a subagent's
-	Refused    bool     `json:"refused,omitempty"`   // the gate did not let the call run
-	Changed    []string `json:"changed,omitempty"`   // some of the files that a command changed
+	Summary    string `json:"summary,omitempty"` // a few words: "12 matches in 3 files"
+	Diff       string `json:"diff,omitempty"`
+	Exit       *int   `json:"exit,omitempty"`
+	OutputFile string `json:"outputPath,omitempty"` // holds the output that was cut
+	Todos      []Todo `json:"todos,omitempty"`
+	Session    string `json:"sessionId,omitempty"` // a subagent's
+	Refused    bool   `json:"refused,omitempty"`   // the gate did not let the call run
+	// Changes says in a line or two what a command did to files. The model finds it in the output too.
+	Changes string `json:"changes,omitempty"`
 	// Stopped names the effects that the gate refused while the call ran, each with its rule.
 	Stopped []string `json:"stopped,omitempty"`
 	// CutShort says that the call was interrupted after it had started.
@@ -142,12 +146,4 @@ type Todo struct {
 	Content  string `json:"content"`
 	Status   string `json:"status"` // pending, in_progress, completed or cancelled
 	Priority string `json:"priority,omitempty"`
-}
-
-// A Change is what undo needs to take back one edit.
-type Change struct {
-	Path    string // real and absolute
-	Existed bool
-	Old     []byte
-	NewHash [32]byte // SHA-256 of the content that was written
 }

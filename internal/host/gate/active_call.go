@@ -2,14 +2,11 @@ package gate
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"ambit/internal/agent/transcript"
 	"ambit/internal/host/sandbox"
 	"ambit/internal/host/tool"
 	"ambit/internal/policy"
@@ -61,7 +58,7 @@ func newActiveCall(g *Gate, call Call, plan *tool.Plan) *activeCall {
 	p.state.Began = time.Now()
 	for _, e := range plan.Effects {
 		if e.Permission == effect.Bash || e.Permission == effect.Unconfined {
-			p.command = &e
+			p.command = withLine(p.command, e)
 		}
 	}
 	p.line = sync.OnceValue(func() *commandLine { return readLine(call.Policy, *p.command) })
@@ -165,16 +162,6 @@ func (p *activeCall) Progress(text string) {
 	if p.call.Progress != nil {
 		p.call.Progress(text)
 	}
-}
-
-func (p *activeCall) SaveUndo(ctx context.Context, c transcript.Change) error {
-	if p.call.SaveUndo == nil {
-		return errors.New("this call cannot change files")
-	}
-	if err := p.call.SaveUndo(ctx, c); err != nil {
-		return fmt.Errorf("saving the old content for undo: %w", err)
-	}
-	return nil
 }
 
 func (p *activeCall) Monitor() sandbox.Monitor { return monitor{p} }

@@ -147,7 +147,7 @@ func (p *activeCall) isSame(g policy.Grant) bool {
 // identify digests all that makes this call what it is: a line with its here-documents, its folder and what it
 // redirects from, or a tool's whole input.
 func (p *activeCall) identify() string {
-	if p.command == nil {
+	if p.command == nil || p.checksEdit() {
 		return digest(p.call.Tool, p.title, p.call.Input)
 	}
 	return digest(string(p.command.Permission), p.command.Path.Real, p.command.Resource, fileStamps(p.line().inputs))

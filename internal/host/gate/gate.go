@@ -7,7 +7,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"ambit/internal/agent/transcript"
 	"ambit/internal/host/files/mounts"
 	"ambit/internal/host/sandbox"
 	"ambit/internal/host/tool"
@@ -70,7 +69,6 @@ type Call struct {
 	// Configured marks a command that the config names, and no model typed.
 	Configured bool
 	Progress   func(text string)
-	SaveUndo   func(context.Context, transcript.Change) error
 	// Undo is nil if the changes of the call's commands are not saved.
 	Undo Undo
 }

@@ -3,10 +3,14 @@
 // sudo runs the binary as a helper. Its arguments name one operation and one real path, so sudo's log shows them, and
 // the helper touches nothing outside that path. It follows no link, reads no config, and hears only from ambit, through
 // a pipe. It judges nothing: the caller has each use pass the gate first, as an effect with Root set.
+//
+// The helper also works on what its user has saved for undo. There it touches the names that the caller has approved.
 package rootfile
 
 import (
+	"bytes"
 	"cmp"
+	"context"
 	"encoding/gob"
 	"errors"
 	"fmt"
@@ -19,6 +23,8 @@ import (
 
 	"ambit/internal/host/files/fspath"
 	"ambit/internal/host/files/safefile"
+	"ambit/internal/host/undo/restore"
+	"ambit/internal/host/undo/saved"
 )
 
 // helperFlag is the first argument of a helper. The operation and the path follow.
@@ -26,9 +32,9 @@ const helperFlag = "--root-file"
 
 // The operations.
 const (
-	opRead   = "read" // the file, or all that is beneath the folder
-	opWrite  = "write"
-	opRemove = "remove"
+	opRead  = "read" // the file, or all that is beneath the folder
+	opWrite = "write"
+	opUndo  = "undo" // a job on saved state, whose task stands in the place of the path
 )
 
 // maxBlock is the most that one request reads.
@@ -52,8 +58,14 @@ type request struct {
 	Offset int64
 	Size   int
 
-	From safefile.Content // what a write or a removal expects to find
+	From safefile.Content // what a write expects to find
 	Data []byte
+	// Location is where a write saves the old state.
+	Location saved.Location
+
+	Job restore.Job
+	// Refusal answers a reply's Begin, if the part could not be put in its index.
+	Refusal string
 }
 
 type reply struct {
@@ -62,6 +74,9 @@ type reply struct {
 	File    int
 	Size    int64
 	Data    []byte
+	Outcome restore.Outcome
+	// Begin makes this no answer yet: the helper waits until ambit has put that part in its index.
+	Begin *saved.Ref
 }
 
 // An entry is a name with its kind. It implements fs.DirEntry.
@@ -120,6 +135,13 @@ func IsHelper(args []string) bool { return len(args) == 4 && args[1] == helperFl
 func Serve(args []string) error {
 	h := helper{operation: args[2], path: args[3], files: map[int]*safefile.File{}}
 	requests, replies := gob.NewDecoder(os.Stdin), gob.NewEncoder(os.Stdout)
+	h.begin = func(part saved.Ref) error {
+		var q request
+		if err := cmp.Or(replies.Encode(reply{Begin: &part}), requests.Decode(&q)); err != nil || q.Refusal == "" {
+			return err
+		}
+		return errors.New(q.Refusal)
+	}
 	for {
 		var q request
 		if err := requests.Decode(&q); errors.Is(err, io.EOF) {
@@ -139,9 +161,16 @@ type helper struct {
 	operation, path string
 	files           map[int]*safefile.File
 	opened          int
+	begin           func(saved.Ref) error
 }
 
 func (h *helper) do(q request) (reply, error) {
+	if h.operation == opUndo && h.path == string(q.Job.Task) {
+		ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGHUP, syscall.SIGINT, syscall.SIGTERM)
+		defer stop()
+		outcome, err := q.Job.Do(ctx, restore.Hooks{Begin: h.begin})
+		return reply{Outcome: outcome}, err
+	}
 	name := cmp.Or(q.Name, h.path)
 	if !filepath.IsAbs(name) || filepath.Clean(name) != name || !fspath.Within(name, h.path) || offLimits(name) {
 		return reply{}, syscall.EACCES
@@ -151,13 +180,25 @@ func (h *helper) do(q request) (reply, error) {
 		return r, explainLink(name, err)
 	}
 	signal.Ignore(syscall.SIGHUP, syscall.SIGINT, syscall.SIGTERM) // A change that has begun is finished.
-	switch h.operation {
-	case opWrite:
-		return reply{}, explainLink(h.path, safefile.Write(h.path, q.From, q.Data, nil))
-	case opRemove:
-		return reply{}, safefile.Remove(h.path, q.From)
+	if h.operation != opWrite {
+		return reply{}, errors.ErrUnsupported
 	}
-	return reply{}, errors.ErrUnsupported
+	edit := saved.Edit{Location: q.Location, Begin: h.begin}
+	defer edit.Finish()
+	return reply{}, explainLink(h.path, safefile.Write(h.path, q.From, q.Data, SaveFirst(&edit, h.path, q.From, q.Data)))
+}
+
+// SaveFirst returns what a write calls once it is ready, to save the file's old state.
+func SaveFirst(edit *saved.Edit, name string, from safefile.Content, data []byte) func() error {
+	return func() error {
+		if from.Exists && bytes.Equal(from.Data, data) {
+			return nil
+		}
+		if err := edit.Save(name); err != nil {
+			return fmt.Errorf("it is unchanged, as its content could not be saved for undo: %s", err.Error())
+		}
+		return nil
+	}
 }
 
 func (h *helper) read(name string, q request) (r reply, err error) {

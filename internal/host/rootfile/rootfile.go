@@ -18,6 +18,7 @@ import (
 	"ambit/internal/host/files/fspath"
 	"ambit/internal/host/files/safefile"
 	"ambit/internal/host/sandbox"
+	"ambit/internal/host/undo/saved"
 )
 
 // offLimits reports the files that show a process's insides, in which root would find ambit's own keys.
@@ -85,20 +86,15 @@ func (s Sudo) Check(ctx context.Context) error {
 	return nil
 }
 
-// Write is safefile.Write as root.
-func (s Sudo) Write(ctx context.Context, name string, from safefile.Content, data []byte) error {
-	return s.change(ctx, opWrite, name, request{From: from, Data: data})
-}
-
-// Remove is safefile.Remove as root.
-func (s Sudo) Remove(ctx context.Context, name string, from safefile.Content) error {
-	return s.change(ctx, opRemove, name, request{From: from})
-}
-
-func (s Sudo) change(ctx context.Context, operation, name string, q request) error {
-	h := s.session(ctx, operation, name)
+// Write is safefile.Write as root, who first saves the old state in root's own store. Begin is as in saved.Options.
+func (s Sudo) Write(
+	ctx context.Context, name string, from safefile.Content, data []byte,
+	place sandbox.UndoPlace, begin func(saved.Ref) error,
+) error {
+	h := s.session(ctx, opWrite, name)
 	defer h.Close()
-	_, err := h.call(q)
+	h.begin = begin
+	_, err := h.call(request{From: from, Data: data, Location: Location(place, 0)})
 	return err
 }
 
@@ -121,6 +117,7 @@ func (s Sudo) session(ctx context.Context, operation, name string) *Session {
 // A Session is one run of the helper, which starts with the first request. It is safe for concurrent use.
 type Session struct {
 	start func() (io.ReadWriteCloser, error)
+	begin func(saved.Ref) error // for a request that changes files
 
 	mu       sync.Mutex
 	stream   io.ReadWriteCloser
@@ -140,8 +137,17 @@ func (s *Session) call(q request) (r reply, err error) {
 	if s.broken != nil {
 		return r, s.broken
 	}
-	if err = s.requests.Encode(q); err == nil {
-		err = s.replies.Decode(&r)
+	for {
+		if r, err = (reply{}), s.requests.Encode(q); err == nil {
+			err = s.replies.Decode(&r)
+		}
+		if err != nil || r.Begin == nil || s.begin == nil {
+			break
+		}
+		q = request{}
+		if refusal := s.begin(*r.Begin); refusal != nil {
+			q.Refusal = refusal.Error()
+		}
 	}
 	if err != nil {
 		s.broken = cmp.Or(s.stream.Close(), fmt.Errorf("the helper beneath sudo did not answer: %s", err.Error()))

@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -51,7 +52,7 @@ func (r *Runner) isStrangerToSudo(ctx context.Context, m Monitor) bool {
 	if r.strangerToSudo.Load() {
 		return true
 	}
-	s, err := r.startSudo(ctx, m, "-n", "-v")
+	s, err := r.startSudo(ctx, m, nil, "-n", "-v")
 	if err == nil {
 		err = s.Close()
 	}
@@ -64,7 +65,25 @@ func (r *Runner) isStrangerToSudo(ctx context.Context, m Monitor) bool {
 // StartRootHelper has sudo run this binary as root with args. The stream is its input and output. Closing it waits for
 // the helper, and returns what sudo or the helper complained of. When ctx ends, the helper is stopped.
 func (r *Runner) StartRootHelper(ctx context.Context, m Monitor, args ...string) (io.ReadWriteCloser, error) {
-	return r.startSudo(ctx, m, slices.Concat([]string{"-u", "root", "--", helperBinary()}, args)...)
+	return r.startSudo(ctx, m, nil, slices.Concat([]string{"-u", "root", "--", helperBinary()}, args)...)
+}
+
+// StartHelperAs is StartRootHelper for the user with that id.
+func (r *Runner) StartHelperAs(ctx context.Context, m Monitor, uid int, args ...string) (io.ReadWriteCloser, error) {
+	if uid == 0 {
+		return r.StartRootHelper(ctx, m, args...)
+	}
+	var file *os.File
+	binary := installedBinary()
+	if binary == "" { // Only root may follow helperBinary, so it comes as the one stream that the helper can spare.
+		var err error
+		if file, err = openBinary(); err != nil {
+			return nil, err
+		}
+		defer file.Close()
+		binary = "/proc/self/fd/2"
+	}
+	return r.startSudo(ctx, m, file, slices.Concat([]string{"-u", fmt.Sprint("#", uid), "--", binary}, args)...)
 }
 
 // A sudoStream is the standard streams of a running sudo.
@@ -76,7 +95,8 @@ type sudoStream struct {
 
 func (s sudoStream) Close() error { return s.finish() }
 
-func (r *Runner) startSudo(ctx context.Context, m Monitor, args ...string) (io.ReadWriteCloser, error) {
+// startSudo gives sudo asStderr, if that is set, in place of a pipe for its complaints.
+func (r *Runner) startSudo(ctx context.Context, m Monitor, asStderr *os.File, args ...string) (io.ReadWriteCloser, error) {
 	var complaint strings.Builder
 	stderr, complained, err := pipeTo(&complaint)
 	if err != nil {
@@ -93,7 +113,7 @@ func (r *Runner) startSudo(ctx context.Context, m Monitor, args ...string) (io.R
 	if err = explainShortage(errors.Join(inputErr, outputErr)); err == nil {
 		p, err = r.startOutside(Command{
 			Argv: append([]string{systemProgram("sudo")}, args...), Dir: "/", Env: []string{"LC_MESSAGES=C"},
-			Stdio: [3]*os.File{stdin, stdout, stderr},
+			Stdio: [3]*os.File{stdin, stdout, cmp.Or(asStderr, stderr)},
 		}, m)
 	}
 	if err != nil {

@@ -11,6 +11,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"ambit/internal/host/files/fspath"
 	"ambit/internal/host/sandbox"
 	"ambit/internal/policy/effect"
 )
@@ -33,9 +34,11 @@ type Shell struct {
 }
 
 type bashArguments struct {
-	Command, Workdir       string
-	Timeout                Int
-	Background, Unconfined Bool
+	Command, Workdir, Check string
+	Timeout                 Int
+	Background, Unconfined  Bool
+
+	isCheck bool
 }
 
 // Bash runs command lines.
@@ -50,11 +53,12 @@ func (w *Workspace) Bash(shell *Shell, offer BashOffer) Tool {
 			if strings.TrimSpace(args.Command) == "" {
 				return nil, missing("command")
 			}
-			if strings.ContainsRune(args.Command, 0) {
-				return nil, errors.New("a command cannot hold a NUL character")
-			}
-			if err := refusePlaceholder(args.Command); err != nil {
+			if err := checkLine(args.Command); err != nil {
 				return nil, err
+			}
+			if strings.TrimSpace(args.Check) != "" && bool(args.Background || args.Unconfined) {
+				return nil, errors.New("a background or unconfined command cannot be taken back, so it cannot have a " +
+					"check; leave that out, and run it as a command afterwards")
 			}
 			dir, err := w.Resolve(args.Workdir)
 			if err != nil {
@@ -64,32 +68,43 @@ func (w *Workspace) Bash(shell *Shell, offer BashOffer) Tool {
 			if args.Unconfined {
 				e.Permission = effect.Unconfined
 			}
-			return &Plan{
+			return w.checked(&Plan{
 				Title: args.Command, Effects: []effect.Effect{e},
 				Run: func(ctx context.Context, pass Pass) (Result, error) {
-					if !dir.Folder {
-						return Result{}, fmt.Errorf("the workdir %s is not a folder", quoteName(dir.Typed))
-					}
-					command := sandbox.Command{
-						Argv:       shell.argv(args.Command),
-						Dir:        dir.Real,
-						Env:        []string{"PWD=" + dir.Real},
-						Unconfined: bool(args.Unconfined),
-					}
-					if !command.Unconfined {
-						command.Argv = shell.Runner.RouteThroughDoor(command.Argv)
-					}
-					command.Argv = inPieces(command.Argv)
-					j, err := w.startJob(shell.Runner, command, args.Command, pass)
-					if err != nil {
-						return Result{}, err
-					}
-					j.offer = offer
-					return shell.waitFor(ctx, j, args)
+					return w.runLine(ctx, pass, shell, offer, args, dir)
 				},
-			}, nil
+			}, args.Check, args.Workdir)
 		},
 	}
+}
+
+func checkLine(line string) error {
+	if strings.ContainsRune(line, 0) {
+		return errors.New("a command cannot hold a NUL character")
+	}
+	return refusePlaceholder(line)
+}
+
+func (w *Workspace) runLine(
+	ctx context.Context, pass Pass, shell *Shell, offer BashOffer, args bashArguments, dir fspath.Path,
+) (Result, error) {
+	if !dir.Folder {
+		return Result{}, fmt.Errorf("the workdir %s is not a folder", quoteName(dir.Typed))
+	}
+	command := sandbox.Command{
+		Argv: shell.argv(args.Command), Dir: dir.Real, Env: []string{"PWD=" + dir.Real},
+		Unconfined: bool(args.Unconfined),
+	}
+	if !command.Unconfined {
+		command.Argv = shell.Runner.RouteThroughDoor(command.Argv)
+	}
+	command.Argv = inPieces(command.Argv)
+	j, err := w.startJob(shell.Runner, command, args.Command, pass)
+	if err != nil {
+		return Result{}, err
+	}
+	j.offer = offer
+	return shell.waitFor(ctx, j, args)
 }
 
 func (s *Shell) argv(line string) []string {
@@ -128,14 +143,14 @@ func (s *Shell) waitFor(ctx context.Context, j *job, args bashArguments) (Result
 	}
 	exited, err := j.await(ctx, timeout)
 	late := !exited && err == nil && !bool(args.Background)
-	if late {
+	if late && !args.isCheck {
 		j.spared = j.process.PackageManager()
 	}
 	if late && j.spared == "" {
 		err = fmt.Errorf("the command was stopped after %s; "+
 			"give a longer timeout (in milliseconds), or run it in the background", timeout)
 	}
-	if err != nil {
+	if err != nil || args.isCheck { // Nothing can be taken back while a process of the check lives.
 		j.process.Stop()
 	}
 	j.drain()

@@ -77,7 +77,7 @@ func (o BashOffer) tool() model.Tool {
 	if o.Options {
 		description += " Each call is a fresh shell with no terminal or input; $TMPDIR is yours to use."
 		properties += `,"timeout":{"type":"integer","description":"ms, default 120000"},` +
-			`"workdir":{"type":"string"},"background":{"type":"boolean"}`
+			`"workdir":{"type":"string"},"background":{"type":"boolean"},` + checkProperty
 	}
 	if o.Unconfined {
 		description += " Set unconfined only after a result says that the sandbox got in the way."

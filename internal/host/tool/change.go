@@ -1,16 +1,20 @@
 package tool
 
 import (
-	"bytes"
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
+	"os"
 	"strings"
+	"time"
 
 	"ambit/internal/agent/transcript"
 	"ambit/internal/host/files/fspath"
+	"ambit/internal/host/files/mounts"
 	"ambit/internal/host/files/safefile"
 	"ambit/internal/host/rootfile"
+	"ambit/internal/host/undo/saved"
 	"ambit/internal/policy/effect"
 )
 
@@ -46,7 +50,7 @@ type change struct {
 	failure error // of the preview, if it was held back
 }
 
-func (c *change) plan(permissions ...effect.Permission) *Plan {
+func (c *change) plan(check string, permissions ...effect.Permission) (*Plan, error) {
 	plan := &Plan{Title: c.w.short(c.path.Typed), Preview: c.preview, Run: c.run}
 	if c.root = c.w.Runner != nil && rootfile.NeededToChange(c.path.Real); c.root {
 		c.unreadable, plan.Prepare = rootfile.NeededToRead(c.path), c.prepareAsRoot
@@ -55,7 +59,20 @@ func (c *change) plan(permissions ...effect.Permission) *Plan {
 		root := c.unreadable || c.root && permission == effect.Edit
 		plan.Effects = append(plan.Effects, effect.Effect{Permission: permission, Path: c.path, Root: root})
 	}
-	return plan
+	plan, err := c.w.checked(plan, check, "")
+	if err != nil {
+		return nil, err
+	}
+	work := plan.Run
+	plan.Run = func(ctx context.Context, pass Pass) (Result, error) {
+		result, err := work(ctx, pass)
+		if errors.As(err, new(*CheckError)) && c.old.Exists && !c.secret {
+			// The file is about to be as it was, and the model may try again without reading it.
+			c.w.noteChange(c.path.Real, sha256.Sum256(c.old.Data), &revision{})
+		}
+		return result, err
+	}
+	return plan, nil
 }
 
 func (c *change) preview() (string, error) {
@@ -139,23 +156,42 @@ func (c *change) apply(ctx context.Context, pass Pass) (err error) {
 		return err
 	}
 	hash := sha256.Sum256(c.next.data)
-	save := func() error {
-		if err := ctx.Err(); err != nil || c.old.Exists && bytes.Equal(c.old.Data, c.next.data) {
-			return err
-		}
-		undo := transcript.Change{Path: c.path.Real, Existed: c.old.Exists, Old: c.old.Data, NewHash: hash}
-		if err := pass.SaveUndo(ctx, undo); err != nil {
-			return fmt.Errorf("it is unchanged, as its content could not be saved for undo: %s", err.Error())
-		}
-		return nil
-	}
-	if c.root {
-		err = c.writeAsRoot(ctx, pass, save)
-	} else {
-		err = c.w.Rescue.WriteUntil(ctx, c.path.Real, c.old, c.next.data, save)
+	saver := pass.Saver()
+	switch {
+	case saver == nil:
+		err = errors.New("this call cannot change files")
+	case c.root:
+		err = c.writeAsRoot(ctx, pass, saver)
+	default:
+		err = c.write(ctx, saver)
 	}
 	if err == nil && !c.secret { // The model has still not read a secret.
 		c.w.noteChange(c.path.Real, hash, c.next)
+	}
+	return err
+}
+
+// finishTime bounds the wait for a remote mount, to note how an edit has left its file.
+const finishTime = 10 * time.Second
+
+func (c *change) write(ctx context.Context, saver Saver) error {
+	name := c.path.Real
+	edit := &saved.Edit{Location: rootfile.Location(saver.Place(), os.Geteuid()), Begin: saver.Begin}
+	save := rootfile.SaveFirst(edit, name, c.old, c.next.data)
+	err := c.w.Rescue.WriteUntil(ctx, name, c.old, c.next.data, func() error {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		return save()
+	})
+	finish := func() error {
+		edit.Finish()
+		return nil
+	}
+	if fspath.IsUnresponsive(err) || ctx.Err() != nil {
+		go edit.Finish()
+	} else {
+		_ = mounts.RunJob(context.WithoutCancel(ctx), mounts.Of(name), finishTime, finish)
 	}
 	return err
 }

@@ -20,7 +20,7 @@ var editDescription string
 // Edit is the tool that replaces text in a file.
 func (w *View) Edit() Tool {
 	const schema = `{"type":"object","properties":{"filePath":{"type":"string"},"oldString":{"type":"string"},` +
-		`"newString":{"type":"string"},"replaceAll":{"type":"boolean"}},` +
+		`"newString":{"type":"string"},"replaceAll":{"type":"boolean"},` + checkProperty + `},` +
 		`"required":["filePath","oldString","newString"]}`
 	return Tool{Tool: function("edit", editDescription, schema), Permission: effect.Edit, Plan: w.planEdit}
 }
@@ -34,6 +34,7 @@ func (w *View) planEdit(arguments json.RawMessage) (*Plan, error) {
 		SnakeOld *String `json:"old_string"`
 		SnakeNew *String `json:"new_string"`
 		SnakeAll Bool    `json:"replace_all"`
+		Check    string  `json:"check"`
 	}
 	if err := Decode(arguments, &args); err != nil {
 		return nil, err
@@ -83,7 +84,7 @@ func (w *View) planEdit(arguments json.RawMessage) (*Plan, error) {
 		}
 		return next, err
 	}
-	return c.plan(effect.Edit, effect.Read), nil // whether the text is found tells what the file holds
+	return c.plan(args.Check, effect.Edit, effect.Read) // whether the text is found tells what the file holds
 }
 
 // occursIn is false only for a text file that lacks text.

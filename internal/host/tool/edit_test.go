@@ -1,7 +1,6 @@
 package tool_test
 
 import (
-	"crypto/sha256"
 	"errors"
 	"os"
 	"strings"
@@ -79,10 +78,8 @@ func TestEdit(t *testing.T) {
 				return
 			}
 			d.holds("f", c.after)
-			if len(d.undo) != 1 || string(d.undo[0].Old) != c.before || !d.undo[0].Existed ||
-				d.undo[0].NewHash != sha256.Sum256([]byte(c.after)) {
-				t.Errorf("%s; undo holds %+v", got, d.undo)
-			}
+			d.restore()
+			d.holds("f", c.before)
 		})
 	}
 }

@@ -19,11 +19,12 @@ import (
 // A TypedCommand is a command that a person gave as words, to run on their own streams.
 type TypedCommand struct {
 	Argv       []string
+	Check      string // a command line that must pass afterwards, or the change is taken back
 	Unconfined bool
 	Stdio      [3]*os.File
 	Extra      map[int]*os.File // further descriptors, by their numbers
 	Started    func(*sandbox.Process)
-	Refused    func(text string) // is told at once of each refused effect, and at the end of any caveat
+	Refused    func(text string) // is told at once of each refused effect, and at the end of any caveat and of changes
 }
 
 // Exec plans c as a bash call in dir. Its Result has the exit code.
@@ -39,7 +40,8 @@ func (s *Shell) Exec(c TypedCommand, dir fspath.Path) (*Plan, error) {
 	if c.Unconfined {
 		e.Permission = effect.Unconfined
 	}
-	run := func(ctx context.Context, pass Pass) (Result, error) {
+	plan := &Plan{Title: e.Resource, Effects: []effect.Effect{e}}
+	plan.Run = func(ctx context.Context, pass Pass) (Result, error) {
 		if err := findProgram(c.Argv[0], dir.Real); err != nil {
 			return Result{}, err
 		}
@@ -47,32 +49,47 @@ func (s *Shell) Exec(c TypedCommand, dir fspath.Path) (*Plan, error) {
 		if !c.Unconfined {
 			argv = s.Runner.RouteThroughDoor(argv)
 		}
-		process, err := s.Runner.Start(sandbox.Command{
-			Argv: s.launcher(argv), Dir: dir.Real, Env: []string{"PWD=" + dir.Real},
-			Stdio: c.Stdio, Extra: c.Extra, Unconfined: c.Unconfined,
-		}, reportingMonitor{pass.Monitor(), pass, c.Refused})
-		if err != nil {
-			return Result{}, err
+		result, err := s.runTyped(ctx, pass, c, s.launcher(argv), dir)
+		for line := range strings.Lines(describeChanges(pass.Changes(), (&Workspace{Dir: dir.Real}).short)) {
+			c.Refused(strings.TrimSuffix(line, "\n"))
 		}
-		defer process.Stop()
-		c.Started(process)
-		select {
-		case <-process.Exited():
-		case <-ctx.Done():
-			return Result{}, ctx.Err()
-		}
-		code, err := process.Wait()
-		if err != nil {
-			return Result{}, err
-		}
-		if caveat, _ := process.Caveat(); caveat != "" {
-			c.Refused(caveat + "; if so, run it unconfined")
-		}
-		var result Result
-		result.Display.Exit = &code
-		return result, nil
+		return result, err
 	}
-	return &Plan{Title: e.Resource, Effects: []effect.Effect{e}, Run: run}, nil
+	if c.Check != "" {
+		addCheck(plan, c.Check, dir, func(ctx context.Context, pass Pass) (Result, error) {
+			check := c
+			check.Stdio, check.Extra = [3]*os.File{nil, c.Stdio[2], c.Stdio[2]}, nil // The output is the command's alone.
+			return s.runTyped(ctx, pass, check, s.Runner.RouteThroughDoor(s.argv(c.Check)), dir)
+		})
+	}
+	return plan, nil
+}
+
+func (s *Shell) runTyped(ctx context.Context, pass Pass, c TypedCommand, argv []string, dir fspath.Path) (Result, error) {
+	process, err := s.Runner.Start(sandbox.Command{
+		Argv: argv, Dir: dir.Real, Env: []string{"PWD=" + dir.Real},
+		Stdio: c.Stdio, Extra: c.Extra, Unconfined: c.Unconfined,
+	}, reportingMonitor{pass.Monitor(), pass, c.Refused})
+	if err != nil {
+		return Result{}, err
+	}
+	defer process.Stop()
+	c.Started(process)
+	select {
+	case <-process.Exited():
+	case <-ctx.Done():
+		return Result{}, ctx.Err()
+	}
+	code, err := process.Wait()
+	if err != nil {
+		return Result{}, err
+	}
+	if caveat, _ := process.Caveat(); caveat != "" {
+		c.Refused(caveat + "; if so, run it unconfined")
+	}
+	var result Result
+	result.Display.Exit = &code
+	return result, nil
 }
 
 // ErrNoProgram says that a typed command names no file.

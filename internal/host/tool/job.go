@@ -35,7 +35,8 @@ type job struct {
 
 	mu         sync.Mutex
 	output     *Output
-	foreground bool // its call is still running, so people watch its output
+	foreground bool   // its call is still running, so people watch its output
+	changes    string // as last told
 }
 
 func (w *Workspace) startJob(runner *sandbox.Runner, command sandbox.Command, title string, pass Pass) (*job, error) {
@@ -139,17 +140,31 @@ func (j *job) report(withExit bool) (result Result, err error) {
 		result.Output = joinLines(result.Output, "("+caveat+")")
 		result.Advice = j.offer.advice(j.title, programs)
 	}
+	if changes := describeChanges(j.pass.Changes(), j.workspace.short); changes != "" && j.tells(changes) {
+		result.Output, result.Display.Changes = joinLines(result.Output, changes), changes
+	}
 	if refusals, advice := j.pass.Stopped(); len(refusals) > 0 {
 		result.Output, result.Advice, result.Display.Stopped = WithStopped(result.Output, refusals), advice, refusals
 	}
-	result.Display.Changed = j.pass.Changed()
 	return result, nil
+}
+
+// tells reports whether a summary of the job's changes is news.
+func (j *job) tells(changes string) bool {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	news := changes != j.changes
+	j.changes = changes
+	return news
 }
 
 const stoppedHeading = "ambit stopped some of what the command tried."
 
 // WithStopped adds to a result what the gate refused.
 func WithStopped(output string, stopped []string) string {
+	if len(stopped) == 0 {
+		return output
+	}
 	return joinLines(output, stoppedHeading+"\n"+strings.Join(stopped, "\n"))
 }
 

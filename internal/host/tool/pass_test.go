@@ -10,9 +10,11 @@ import (
 	"sync"
 	"testing"
 
-	"ambit/internal/agent/transcript"
 	"ambit/internal/host/files/fspath"
+	"ambit/internal/host/sandbox"
 	"ambit/internal/host/tool"
+	"ambit/internal/host/undo/restore"
+	"ambit/internal/host/undo/saved"
 	"ambit/internal/policy/effect"
 )
 
@@ -23,7 +25,8 @@ type desk struct {
 	*tool.View
 	t       *testing.T
 	mu      sync.Mutex
-	undo    []transcript.Change
+	undo    []saved.Ref
+	store   string
 	undoErr error
 	asked   []string
 }
@@ -33,7 +36,7 @@ type fields map[string]any
 func newDesk(t *testing.T, files map[string]string) *desk {
 	dir := fspath.Real(t.TempDir())
 	w := &tool.Workspace{Dir: dir, Root: dir, Home: dir + "/home", OutputDir: t.TempDir() + "/out"}
-	d := &desk{t: t, View: w.View("")}
+	d := &desk{t: t, View: w.View(""), store: t.TempDir() + "/undo"}
 	for name, content := range files {
 		d.put(name, content)
 	}
@@ -55,7 +58,25 @@ func (d *desk) Request(_ context.Context, e effect.Effect) error {
 
 func (d *desk) Progress(string) {}
 
-func (d *desk) SaveUndo(_ context.Context, c transcript.Change) error {
+func (d *desk) Saver() tool.Saver { return d }
+
+func (d *desk) Place() sandbox.UndoPlace {
+	return sandbox.UndoPlace{Stores: []string{d.store}, Session: "s", InMemory: true}
+}
+
+// restore takes back all the edits so far.
+func (d *desk) restore() {
+	d.t.Helper()
+	h, err := saved.Load(d.undo, nil)
+	d.must(err)
+	defer h.Close()
+	w := saved.NewWriter(saved.Options{Store: saved.Store{Dir: d.store}, Session: "s", NoSync: true})
+	defer w.Close()
+	_, err = restore.Apply(d.t.Context(), h, w, restore.Options{})
+	d.must(err)
+}
+
+func (d *desk) Begin(c saved.Ref) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.undo = append(d.undo, c)

@@ -133,10 +133,10 @@ func (c *change) prepareAsRoot(ctx context.Context, pass Pass) error {
 // unknownContent stands for a file that is not empty.
 func unknownContent() safefile.Content { return safefile.Content{Exists: true, Data: []byte{0}} }
 
-// writeAsRoot makes the change once save has stored the old content.
-func (c *change) writeAsRoot(ctx context.Context, pass Pass, save func() error) error {
+// writeAsRoot makes the change through the helper, which saves the old content first.
+func (c *change) writeAsRoot(ctx context.Context, pass Pass, saver Saver) error {
 	sudo := c.w.Sudo(pass)
-	if c.presumedNew { // Undo must not be told that the file was missing if it is there.
+	if c.presumedNew { // The model is told why, if the file is there after all.
 		root := sudo.Reader(ctx, c.path.Real)
 		_, err := root.Kind(c.path.Real)
 		if root.Close(); err == nil {
@@ -145,10 +145,7 @@ func (c *change) writeAsRoot(ctx context.Context, pass Pass, save func() error) 
 			return err
 		}
 	}
-	if err := save(); err != nil {
-		return err
-	}
-	return sudo.Write(ctx, c.path.Real, c.old, c.next.data)
+	return sudo.Write(ctx, c.path.Real, c.old, c.next.data, saver.Place(), saver.Begin)
 }
 
 // blindDiff shows a replacement in a file that has not been read.

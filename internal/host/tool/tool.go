@@ -47,8 +47,8 @@ type Pass interface {
 	Dial(ctx context.Context, host, address string) error
 	// Progress shows live output to whoever is watching.
 	Progress(text string)
-	// SaveUndo stores what a file held. The caller changes the file only if it succeeds.
-	SaveUndo(ctx context.Context, c transcript.Change) error
+	// Saver is nil if the call cannot change files.
+	Saver() Saver
 
 	// Monitor brings the effects of a command that the call starts to the gate, for as long as the command lives.
 	Monitor() sandbox.Monitor

@@ -35,6 +35,7 @@ type Workspace struct {
 	Secrets   *redact.Redactor // the session's; nil is one with the built-in patterns
 	Rescue    safefile.Rescue
 	Runner    *sandbox.Runner // starts sudo for root's files; nil if they are out of reach
+	Shell     *Shell          // runs the check of a change; nil if there can be none
 
 	defaultSecrets sync.Once
 

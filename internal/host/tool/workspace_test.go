@@ -34,8 +34,8 @@ func TestDefinitionsAreSmall(t *testing.T) {
 			t.Errorf("%s with no arguments: %v", each.Name, err)
 		}
 	}
-	if t.Log(size, "bytes"); size > 2700 {
-		t.Error("the limit is 2,700")
+	if t.Log(size, "bytes"); size > 2800 {
+		t.Error("the limit is 2,800")
 	}
 }
 

@@ -17,8 +17,8 @@ var writeDescription string
 
 // Write is the tool that creates or replaces a file.
 func (w *View) Write() Tool {
-	const schema = `{"type":"object","properties":{"filePath":{"type":"string"},"content":{"type":"string"}},` +
-		`"required":["filePath","content"]}`
+	const schema = `{"type":"object","properties":{"filePath":{"type":"string"},"content":{"type":"string"},` +
+		checkProperty + `},"required":["filePath","content"]}`
 	return Tool{Tool: function("write", writeDescription, schema), Permission: effect.Edit, Plan: w.planWrite}
 }
 
@@ -26,6 +26,7 @@ func (w *View) planWrite(arguments json.RawMessage) (*Plan, error) {
 	var args struct {
 		fileArgument
 		Content *String `json:"content"`
+		Check   string  `json:"check"`
 	}
 	if err := Decode(arguments, &args); err != nil {
 		return nil, err
@@ -44,9 +45,9 @@ func (w *View) planWrite(arguments json.RawMessage) (*Plan, error) {
 		return w.rewrite(w.printed(p.Typed), old, string(*args.Content))
 	}}
 	if redact.Placeholder(string(*args.Content)) != "" {
-		return c.plan(effect.Edit, effect.Read), nil // whether it is restored tells what the file holds
+		return c.plan(args.Check, effect.Edit, effect.Read) // whether it is restored tells what the file holds
 	}
-	return c.plan(effect.Edit), nil
+	return c.plan(args.Check, effect.Edit)
 }
 
 // rewrite gives a file new content, in the encoding and line ends that it has.

@@ -45,7 +45,7 @@ func BenchmarkStore(b *testing.B) {
 		})
 		s = openAt(b, dir)
 		run("SaveMessage", func() error { return save(s) })
-		run("SaveUndo", func() error { return s.SaveUndo(ctx, "s1", "m", transcript.Change{Old: []byte(text)}) })
+		run("AddUndoEntries", func() error { return s.AddUndoEntries(ctx, "s1", UndoEntry{Turn: "m"}) })
 		run("List20", func() error { _, err := s.List(ctx, 20); return err })
 		run("LatestOfOldestFolder", func() error { _, err := s.Latest(ctx, "/0"); return err })
 	}

@@ -53,7 +53,7 @@ func (s *Store) ClaimFamily(ctx context.Context, id string) (family []string, re
 		below = `WITH RECURSIVE tree (id) AS (SELECT id FROM sessions WHERE id = ?
 			UNION SELECT s.id FROM sessions s JOIN tree ON s.parent = tree.id) SELECT id FROM tree`
 		above = `WITH RECURSIVE line (id) AS (SELECT parent FROM sessions WHERE id = ?
-			UNION SELECT parent FROM sessions JOIN line USING (id)) SELECT id FROM line WHERE id != ''`
+			UNION SELECT parent FROM sessions JOIN line USING (id)) SELECT id FROM line WHERE id NOT IN ('', 'exec')`
 	)
 	var releases []func()
 	release = func() {
@@ -237,7 +237,9 @@ func (s *Store) holdsOnly(ctx context.Context, toDelete []Stub) error {
 	if err := errors.Join(err, failure); err != nil {
 		return err
 	}
-	mustStay := func(stub Stub) bool { return stub.Parent == "" && !slices.Contains(toDelete, stub) }
+	mustStay := func(stub Stub) bool {
+		return (stub.Parent == "" || stub.Parent == ExecParent) && !slices.Contains(toDelete, stub)
+	}
 	if len(shares) > 0 || slices.ContainsFunc(stubs, mustStay) {
 		return ErrCannotWipe
 	}

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"time"
@@ -79,9 +80,15 @@ func (s *Store) copyMessages(ctx context.Context, from, to string) error {
 	if err != nil {
 		return err
 	}
+	entries, err := s.undoEntries(ctx, from)
+	if err != nil {
+		return err
+	}
+	renamed := map[string]string{}
 	for _, m := range messages {
 		original := m.ID
 		m.ID = transcript.NewID("msg")
+		renamed[original] = m.ID
 		for i := range m.Parts {
 			m.Parts[i].ID = transcript.NewID("prt")
 		}
@@ -96,10 +103,14 @@ func (s *Store) copyMessages(ctx context.Context, from, to string) error {
 			return err
 		}
 	}
-	return nil
+	for i, e := range entries {
+		entries[i].Turn = cmp.Or(renamed[e.Turn], e.Turn)
+	}
+	return s.putUndoEntries(ctx, to, entries)
 }
 
-// copyContent copies a message's rows of table, and seals those that were written in the clear.
+// copyContent copies the rows of table that an earlier version stored for a message, and seals those that were written
+// in the clear.
 func (s *Store) copyContent(ctx context.Context, table, column, session, message, toSession, toMessage string) error {
 	type row struct {
 		value   int
@@ -113,6 +124,9 @@ func (s *Store) copyContent(ctx context.Context, table, column, session, message
 		return err
 	}
 	for _, r := range found {
+		if table == "undo" && r.value == undoEntry {
+			continue
+		}
 		if !seal.Sealed(r.content) {
 			r.content = s.keys.Seal(r.content)
 		}

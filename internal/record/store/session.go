@@ -164,7 +164,7 @@ func (s *Store) sessions(ctx context.Context, where string, args ...any) ([]sess
 	}, "SELECT id, updated, content FROM sessions WHERE "+where, args...)
 }
 
-// Fork copies a session with its messages and undo copies, all under new ids.
+// Fork copies a session with its messages under new ids, and its index for undo, whose saved state the two share.
 // It keeps the Rules but not the Grants, which a person gave to that session only.
 func (s *Store) Fork(ctx context.Context, id string) (transcript.Session, error) {
 	var fork transcript.Session

@@ -1,4 +1,4 @@
-// Package store keeps sessions, their messages and undo copies in one SQLite file that many processes share.
+// Package store keeps sessions, their messages and the index for undo in one SQLite file that many processes share.
 //
 // Whatever a person or a model wrote is in a content column, which can be sealed and is wiped when its row is deleted.
 // While the data folder's disk is full or read-only, sessions go to a store in a spare folder, and are copied back

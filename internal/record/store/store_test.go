@@ -159,12 +159,7 @@ func TestForkStandsAlone(t *testing.T) {
 	s, ctx := openAt(t, t.TempDir()), t.Context()
 	check(t, s.SaveSession(ctx,
 		transcript.Session{ID: "a", Rules: []string{"edit:*:deny"}, Grants: []effect.Grant{{Prefix: "rm"}}}))
-	changes := []transcript.Change{
-		{Path: "/caf\xe9\n", Existed: true, Old: []byte("\n\x00\xff"), NewHash: [32]byte{7}}, {Path: "/new"},
-	}
-	for _, c := range changes {
-		check(t, s.SaveUndo(ctx, "a", "m", c))
-	}
+	check(t, s.AddUndoEntries(ctx, "a", UndoEntry{Turn: "m", Event: Lasted, Text: "a signal"}))
 	check(t, s.SaveMessage(ctx, "a", say("m", "shared")))
 	fork, err := s.Fork(ctx, "a")
 	check(t, err)
@@ -176,9 +171,9 @@ func TestForkStandsAlone(t *testing.T) {
 
 	messages, err := s.Messages(ctx, fork.ID)
 	equal(t, texts(messages, err), "shared own")
-	got, err := s.Changes(ctx, fork.ID, messages[0].ID)
+	got, err := s.UndoEntries(ctx, fork.ID)
 	check(t, err)
-	equal(t, got, changes)
+	equal(t, got, []UndoEntry{{Turn: messages[0].ID, Event: Lasted, Text: "a signal"}})
 }
 
 func TestDeleteLeavesNoContent(t *testing.T) {
@@ -194,7 +189,7 @@ func TestDeleteLeavesNoContent(t *testing.T) {
 			check(t, s.SaveMessage(ctx, id, say(fmt.Sprint(i/3), strings.Repeat(marker, 1+i*i%400))))
 			check(t, s.SaveMessage(ctx, "kept", say(fmt.Sprint(id, i/2), strings.Repeat("x", 7*i))))
 		}
-		check(t, s.SaveUndo(ctx, id, "0", transcript.Change{Old: []byte(marker)}))
+		check(t, s.AddUndoEntries(ctx, id, UndoEntry{Turn: "0", Text: marker}))
 		check(t, os.MkdirAll(filepath.Join(dir, "output", id), 0o700))
 		check(t, os.WriteFile(filepath.Join(dir, "output", id, "out"), []byte(marker), 0o600))
 	}
@@ -320,7 +315,7 @@ func TestCloseLeavesAShortLog(t *testing.T) {
 		}
 	}
 	s := openAt(t, dir)
-	check(t, s.SaveUndo(t.Context(), "s0", "m", transcript.Change{Old: make([]byte, 4*walBytes)}))
+	check(t, s.AddUndoEntries(t.Context(), "s0", UndoEntry{Text: strings.Repeat("x", 4*walBytes)}))
 	check(t, s.Close())
 	equal(t, size(), 0)
 }

@@ -5,80 +5,145 @@ import (
 	"context"
 	"database/sql"
 	"encoding/json"
-	"slices"
+	"time"
 
-	"ambit/internal/agent/transcript"
+	"ambit/internal/host/undo/saved"
 )
 
 const insertUndo = "INSERT INTO undo (session, message, redo, content) VALUES (?, ?, ?, ?)"
 
-// An undoHeader is the first line of an undo copy. The old content follows it as it was.
-type undoHeader struct {
-	Path    []byte `json:"path"` // not a string, since a file's name need not be UTF-8
-	Existed bool   `json:"existed"`
-	NewHash []byte `json:"newHash"`
+// The kinds of row in the table undo, as its column redo has them. Only entries are still written.
+const (
+	oldUndoCopy = iota
+	oldRedoCopy
+	undoEntry
+)
+
+// An UndoEvent is the kind of an UndoEntry.
+type UndoEvent string
+
+// The events.
+const (
+	Worked    UndoEvent = "work"       // a call is about to change files, and saves their state in Part
+	Lasted    UndoEvent = "lasting"    // a call did what Text says, which no undo takes back
+	TookBack  UndoEvent = "taken back" // the parts of Call have cancelled each other, after a failed check
+	Attempted UndoEvent = "attempt"    // an undo or redo is about to change files, and saves their state in Part
+	Withdrawn UndoEvent = "withdrawn"  // the attempts so far have cancelled each other
+	Reversed  UndoEvent = "reversed"   // the undo or redo is over
+)
+
+// An UndoEntry is a line of a session's index of saved state. The index only grows, by a few entries for each call.
+type UndoEntry struct {
+	Turn   string     `json:"-"` // the id of the prompt
+	Event  UndoEvent  `json:"event"`
+	Time   time.Time  `json:"time"`
+	Prompt string     `json:"prompt,omitempty"`
+	Call   string     `json:"call,omitempty"`
+	Part   *saved.Ref `json:"part,omitempty"`
+	Text   string     `json:"text,omitempty"`
 }
 
-// SaveUndo keeps what is needed to take back an edit. It is on disk when SaveUndo returns.
-// The session must be saved already; the message need not be.
-func (s *Store) SaveUndo(ctx context.Context, sessionID, messageID string, c transcript.Change) error {
-	return s.saveCopy(ctx, sessionID, messageID, false, c)
-}
-
-// SaveRedo is SaveUndo for a change that an undo makes.
-func (s *Store) SaveRedo(ctx context.Context, sessionID, messageID string, c transcript.Change) error {
-	return s.saveCopy(ctx, sessionID, messageID, true, c)
-}
-
-func (s *Store) saveCopy(ctx context.Context, sessionID, messageID string, redo bool, c transcript.Change) error {
-	header, err := json.Marshal(undoHeader{Path: []byte(c.Path), Existed: c.Existed, NewHash: c.NewHash[:]})
-	if err != nil {
-		return err
-	}
+// AddUndoEntries adds to the index of a session, which must be saved already. They are on disk when it returns.
+func (s *Store) AddUndoEntries(ctx context.Context, sessionID string, entries ...UndoEntry) error {
 	return s.saveDurably(ctx, sessionID, func(ctx context.Context, s *Store) error {
 		if err := s.touch(ctx, sessionID); err != nil {
 			return err
 		}
-		content := s.keys.Seal(slices.Concat(header, []byte("\n"), c.Old))
-		return s.exec(ctx, insertUndo, sessionID, messageID, redo, content)
+		return s.putUndoEntries(ctx, sessionID, entries)
 	})
 }
 
-// Changes returns the edits that a message made, oldest first.
-func (s *Store) Changes(ctx context.Context, sessionID, messageID string) ([]transcript.Change, error) {
-	return s.copies(ctx, sessionID, messageID, false)
+func (s *Store) putUndoEntries(ctx context.Context, sessionID string, entries []UndoEntry) error {
+	for _, e := range entries {
+		content, err := s.encode(e)
+		if err == nil {
+			err = s.exec(ctx, insertUndo, sessionID, e.Turn, undoEntry, content)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
-// RedoCopies returns what SaveRedo kept, oldest first.
-func (s *Store) RedoCopies(ctx context.Context, sessionID, messageID string) ([]transcript.Change, error) {
-	return s.copies(ctx, sessionID, messageID, true)
+// UndoEntries returns a session's index, oldest first.
+func (s *Store) UndoEntries(ctx context.Context, sessionID string) ([]UndoEntry, error) {
+	return readSession(ctx, s, sessionID, func(s *Store) ([]UndoEntry, error) { return s.undoEntries(ctx, sessionID) })
 }
 
-func (s *Store) copies(ctx context.Context, sessionID, messageID string, redo bool) ([]transcript.Change, error) {
-	return readSession(ctx, s, sessionID, func(s *Store) ([]transcript.Change, error) {
-		return collect(ctx, s, s.scanChange,
+func (s *Store) undoEntries(ctx context.Context, sessionID string) ([]UndoEntry, error) {
+	return collect(ctx, s, func(rows *sql.Rows) (e UndoEntry, err error) {
+		var content sql.RawBytes
+		if err = rows.Scan(&e.Turn, &content); err == nil {
+			err = s.decode(content, &e)
+		}
+		return e, err
+	}, "SELECT message, content FROM undo WHERE session = ? AND redo = ? ORDER BY seq", sessionID, undoEntry)
+}
+
+// A TurnState says whether a turn's changes stand.
+type TurnState int
+
+// The states.
+const (
+	Applied   TurnState = iota
+	Undone              // and can be redone
+	Abandoned           // neither undo nor redo will come to it again
+)
+
+// An OldTurn is a turn whose copies an earlier version of ambit put in the database itself.
+type OldTurn struct {
+	Message string    `json:"-"`
+	State   TurnState `json:"-"`
+	Prompt  string    `json:"prompt"`
+	Changed []string  `json:"changed,omitempty"` // by commands, so there is no copy
+}
+
+const upsertTurn = `INSERT INTO turns (session, message, state, content) VALUES (?1, ?2, ?3, ?4)
+	ON CONFLICT (session, message) DO UPDATE SET state = ?3, content = ?4`
+
+// OldTurns returns a session's, oldest first.
+func (s *Store) OldTurns(ctx context.Context, sessionID string) ([]OldTurn, error) {
+	return readSession(ctx, s, sessionID, func(s *Store) ([]OldTurn, error) {
+		return collect(ctx, s, func(rows *sql.Rows) (t OldTurn, err error) {
+			var content sql.RawBytes
+			if err = rows.Scan(&t.Message, &t.State, &content); err == nil {
+				err = s.decode(content, &t)
+			}
+			return t, err
+		}, "SELECT message, state, content FROM turns WHERE session = ? ORDER BY seq", sessionID)
+	})
+}
+
+// OldCopies returns the edits of an OldTurn, or with redo those that its undos made, oldest first.
+func (s *Store) OldCopies(ctx context.Context, sessionID, messageID string, redo bool) ([]saved.OldEdit, error) {
+	kind := oldUndoCopy
+	if redo {
+		kind = oldRedoCopy
+	}
+	return readSession(ctx, s, sessionID, func(s *Store) ([]saved.OldEdit, error) {
+		return collect(ctx, s, s.scanOldCopy,
 			"SELECT content FROM undo WHERE session = ? AND message = ? AND redo = ? ORDER BY seq",
-			sessionID, messageID, redo)
+			sessionID, messageID, kind)
 	})
 }
 
-func (s *Store) scanChange(rows *sql.Rows) (transcript.Change, error) {
+// scanOldCopy reads a line of JSON, which the old content follows as it was.
+func (s *Store) scanOldCopy(rows *sql.Rows) (saved.OldEdit, error) {
 	content, err := scanOne[[]byte](rows)
 	if err == nil {
 		content, err = s.unseal(content)
 	}
 	if err != nil {
-		return transcript.Change{}, err
+		return saved.OldEdit{}, err
 	}
 	line, old, _ := bytes.Cut(content, []byte("\n"))
-	var header undoHeader
-	if err := json.Unmarshal(line, &header); err != nil {
-		return transcript.Change{}, err
+	var header struct {
+		Path, NewHash []byte
+		Existed       bool
 	}
-	c := transcript.Change{Path: string(header.Path), Existed: header.Existed}
-	if len(old) > 0 {
-		c.Old = old
-	}
+	err = json.Unmarshal(line, &header)
+	c := saved.OldEdit{Path: string(header.Path), Existed: header.Existed, Old: old}
 	copy(c.NewHash[:], header.NewHash)
-	return c, nil
+	return c, err
 }

@@ -162,9 +162,7 @@ func (s *Session) subtask(ctx context.Context, child *role, typed, author string
 	if err := s.loop.Admit(ctx); err != nil {
 		return "", err
 	}
-	if err := s.host.BeginTurn(ctx, turnAtEnd(s.loop.History)); err != nil {
-		return "", err
-	}
+	s.host.BeginTurn(turnAtEnd(s.loop.History))
 	restore := s.useUntil(caller)
 	call, err := s.loop.Do(egress.WithSession(ctx, caller.session), author, "task", input)
 	restore()

@@ -33,7 +33,7 @@ func (f files) Keep(name string, data []byte) (string, error) { return f.host.Ke
 
 // Diff returns the session's net change to files.
 func (f files) Diff(ctx context.Context, author string) (undo.Changes, error) {
-	return f.agents.role().host.Diff(ctx, author)
+	return f.agents.role().host.History(author).Diff(ctx)
 }
 
 // Export writes the session as Markdown to a new file that only its owner can read, and returns its name.

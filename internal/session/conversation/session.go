@@ -100,6 +100,7 @@ func (a *App) assemble(ctx context.Context, info transcript.Session, opts Sessio
 		ID:    info.ID,
 		Rules: host.SessionRules{Flags: info.Rules, Limits: info.Limits, Chat: opts.Chat},
 		Auto:  opts.Auto, Person: opts.Person, Notice: ev.notice, Grants: info.Grants, OnJobs: opts.OnJobs,
+		Store: func() error { return row.record(context.WithoutCancel(ctx)) },
 		OnGrants: func(grants []policy.Grant) error {
 			return row.update(context.WithoutCancel(ctx), func(info *transcript.Session) { info.Grants = grants })
 		},
@@ -147,6 +148,9 @@ func (a *App) find(ctx context.Context, opts SessionOptions) (info transcript.Se
 		err = hint.Usage(hint.With(fmt.Errorf("there is no session to continue in %s", dir),
 			"Leave out -c, or pick one from `ambit session list` with -s."))
 	case err != nil:
+	case info.Parent == store.ExecParent:
+		err = hint.Usage(hint.Withf(fmt.Errorf("%s is an `ambit exec`, and has no conversation", info.ID),
+			"`ambit diff %[1]s` shows its changes, and `ambit undo %[1]s` takes them back.", info.ID))
 	case info.Parent != "":
 		err = hint.Usage(hint.Withf(fmt.Errorf("%s is a subagent's session", info.ID),
 			"Resume the one that started it: -s %s", info.Parent))

@@ -39,9 +39,7 @@ func (s *Session) Continue(ctx context.Context) (string, error) {
 	if len(s.loop.History) == 0 {
 		return "", hint.With(errors.New("there is nothing to go on with"), "Send a prompt first.")
 	}
-	if err := s.host.BeginTurn(ctx, turnAtEnd(s.loop.History)); err != nil {
-		return "", err
-	}
+	s.host.BeginTurn(turnAtEnd(s.loop.History))
 	defer s.share.UpdateSoon()
 	defer s.host.EndTurn()
 	return s.loop.Run(egress.WithSession(ctx, s.loop.Session))
@@ -117,35 +115,24 @@ func (s *Session) Shell(ctx context.Context, author, line string) (transcript.Ca
 // typedTimeout, in milliseconds, is long because the person who typed a command can stop it.
 const typedTimeout = 60 * 60 * 1000
 
-// Undo takes back the edits of the last turn that changed files: all of them, or none.
-func (s *Session) Undo(ctx context.Context, author string) (undo.Reversal, error) {
-	done, err := s.role().host.Undo(ctx, author)
+// Reverse undoes the last turn that changed files, or redoes the last undo, and tells the model.
+func (s *Session) Reverse(ctx context.Context, author string, redo bool, scope undo.Scope) (undo.Reversal, error) {
+	history := s.role().host.History(author)
+	plan, err := history.Look(ctx, redo)
 	if err != nil {
-		return done, err
+		return undo.Reversal{}, err
 	}
-	return done, s.tellModel(ctx, done)
-}
-
-// Redo reverses the last Undo, unless a turn has changed files since.
-func (s *Session) Redo(ctx context.Context, author string) (undo.Reversal, error) {
-	done, err := s.role().host.Redo(ctx, author)
-	if err != nil {
+	done, err := history.Apply(ctx, plan, scope)
+	if done.Count == 0 {
 		return done, err
-	}
-	return done, s.tellModel(ctx, done)
-}
-
-func (s *Session) tellModel(ctx context.Context, done undo.Reversal) error {
-	if len(done.Files) == 0 {
-		return nil
 	}
 	defer s.measure()
-	return s.loop.Tell(ctx, done.ForModel())
+	return done, errors.Join(err, s.loop.Tell(ctx, done.ForModel()))
 }
 
 // turnAtEnd names the turn that answers the end of history. One that was cut off goes on as the same turn.
 func turnAtEnd(history []transcript.Message) undo.Turn {
-	turn := undo.Turn{Message: history[0].ID, Resumed: history[len(history)-1].Role != model.User}
+	turn := undo.Turn{Message: history[0].ID}
 	for _, m := range slices.Backward(history) {
 		if m.Role == model.User {
 			if turn.Message == history[0].ID {

@@ -31,22 +31,24 @@ func (s *link) submit(ctx context.Context, in session.Input) error {
 	case ended.Err != nil:
 		return ended.Err
 	case ended.Changes != nil:
-		s.update(sdk.UpdateAgentMessageText(reversal(*ended.Changes)))
+		s.update(sdk.UpdateAgentMessageText(describeChanges(ended.Command, *ended.Changes)))
 	case ended.Command == "compact":
 		s.update(sdk.UpdateAgentMessageText("Compacted. The saved session keeps every message."))
 	}
 	return nil
 }
 
-func reversal(r session.Changes) string {
-	var restored []string
-	for _, file := range r.Files {
-		restored = append(restored, file.Name)
+func describeChanges(command string, c session.Changes) (text string) {
+	if list := c.List(); list != "" {
+		text = page.Fenced("", strings.TrimSuffix(list, "\n"))
 	}
-	text := "Restored:\n" + page.Fenced("", strings.Join(restored, "\n"))
-	if len(r.Beyond) > 0 {
-		text += "\nCommands changed these too, and there is no copy of them:\n" +
-			page.Fenced("", strings.Join(r.Beyond, "\n"))
+	if c.Diff != "" {
+		text += "\n" + page.Fenced("diff", c.Diff)
+	}
+	if text == "" {
+		return "No file has changed."
+	} else if command != "diff" {
+		return "Restored:\n" + text
 	}
 	return text
 }

@@ -80,7 +80,9 @@ func (c *cli) examine(ctx context.Context) (report doctorReport, sound bool) {
 	data, recordable := c.dataFinding()
 	setup := append([]finding{configFinding(cfg, err), data}, c.temporaryFindings()...)
 	loaded := err == nil
-	if !loaded {
+	if loaded {
+		setup = append(setup, undoFinding(cfg))
+	} else {
 		cfg = &config.Config{}
 	}
 	box := host.Sandbox(cfg.Sandbox)

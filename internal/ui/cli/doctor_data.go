@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -9,10 +10,14 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 
+	"ambit/internal/config"
 	"ambit/internal/host/files/private"
 	"ambit/internal/host/sandbox"
+	"ambit/internal/host/undo/saved"
+	"ambit/internal/record"
 	"ambit/internal/record/audit"
 )
 
@@ -60,6 +65,26 @@ func (c *cli) dataFinding() (f finding, recordable bool) {
 		f.Detail += "\n" + waiting
 	}
 	return f, true
+}
+
+func undoFinding(cfg *config.Config) finding {
+	var used int64
+	stores := record.UndoStores(cfg.Places.Data)
+	for i, dir := range stores {
+		bytes, err := saved.Store{Dir: dir}.Usage()
+		if used += bytes; err != nil && i == 0 {
+			return finding{"undo", "moved", err.Error(), "Until that is mended, changes are saved in " + stores[1] + "."}
+		}
+	}
+	budget := cmp.Or(int64(cfg.Storage.UndoBudget), saved.DefaultBudget)
+	detail := fmt.Sprintf("%s of %s in use (storage.undo_budget); the oldest goes first",
+		humanize.IBytes(uint64(used)), humanize.IBytes(uint64(budget)))
+	if root := sandbox.UndoStores(0, false)[0]; os.Geteuid() != 0 {
+		if _, err := os.Lstat(root); err == nil {
+			detail += "\nwhat was changed through sudo is in " + root + ", with a budget of the same size"
+		}
+	}
+	return finding{Name: "undo", State: stateOK, Detail: detail}
 }
 
 func diskState(trouble error) string {

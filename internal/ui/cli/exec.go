@@ -33,13 +33,18 @@ func (c *cli) execCommand() *cobra.Command {
 		Use:   "exec [flags] -- COMMAND [ARG...]",
 		Short: "Run a command under the policy, with no model",
 		Long: "Run a command under the policy, with no model.\n\n" +
-			"The exit code is the command's: 126 if it was refused, 127 if it was not found.",
+			"The exit code is the command's: 126 if it was refused, 127 if it was not found.\n" +
+			"It is 1 if the check failed. `ambit undo` takes back what the command did to files.",
 		Example: `  ambit exec -- make test
   ambit exec --permission network:deny -- npm test
+  ambit exec --check 'sudo nginx -t' -- sudo sed -i s/8080/80/ /etc/nginx/nginx.conf
   ambit exec --agent plan -- sh -c 'du -sh /var/log/* | sort -h'`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if o.Argv = args; len(args) == 0 {
 				return usagef("Name one, as in: ambit exec -- make test", "there is no command")
+			}
+			if o.Check != "" && o.Unconfined {
+				return usagef("Leave out one of the two.", "--check cannot take back what runs --unconfined")
 			}
 			return c.exec(cmd.Context(), o)
 		},
@@ -48,6 +53,7 @@ func (c *cli) execCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.SetInterspersed(false)
 	flags.BoolVar(&o.Auto, "auto", false, "approve every ask that does not need a person; a deny still holds")
+	flags.StringVar(&o.Check, "check", "", "run this `line` afterwards, and take the changes back if it fails")
 	flags.BoolVar(&o.Unconfined, "unconfined", false, "ask to run it outside the sandbox, with the host's full rights")
 	return cmd
 }
@@ -70,6 +76,8 @@ func (c *cli) exec(ctx context.Context, o host.ExecOptions) (err error) {
 
 	code, err := a.Exec(ctx, o)
 	switch {
+	case errors.As(err, new(*tool.CheckError)):
+		return err
 	case errors.As(err, new(*gate.Refusal)):
 		c.report(err)
 		code = exitRefused

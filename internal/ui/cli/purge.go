@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"strings"
 	"time"
 
@@ -14,10 +15,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"ambit/internal/config"
+	"ambit/internal/host"
 	"ambit/internal/host/sandbox"
 	"ambit/internal/record"
 	"ambit/internal/record/audit"
 	"ambit/internal/record/store"
+	"ambit/internal/session/question"
 	"ambit/internal/text/hint"
 	"ambit/internal/text/printable"
 	"ambit/internal/ui/discord/state"
@@ -92,6 +95,7 @@ func (c *cli) withPurger(ctx context.Context, use func(record.Purger) error) err
 	purger := record.Purger{
 		Dir: cfg.Places.Data, Bound: cfg.Places.Bound, Store: sessions, Log: log,
 		Person: record.UserName(), Hub: c.revokingHub(log), Others: frontEndData(),
+		Elsewhere: host.EraseElsewhere(os.Environ(), question.Asker(c.askOnTerminal)),
 	}
 	return cmp.Or(use(purger), sessions.Close(), log.Close())
 }
@@ -126,19 +130,9 @@ func (c *cli) purge(ctx context.Context, p record.Purger, o purgeOptions) error 
 		_, err := fmt.Fprintln(c.stdout, "Nothing was removed.")
 		return err
 	case o.yes || plan.Empty():
-	default: // with no terminal too, as under `ssh host ambit purge`
-		fmt.Fprint(c.stderr, "This cannot be undone. Remove? [y/N] ")
-		answer, _ := bufio.NewReader(io.LimitReader(c.stdin, 1024)).ReadString('\n')
-		if !isTerminal(c.stdin) {
-			fmt.Fprintln(c.stderr)
-			if answer == "" {
-				return usagef("Nothing was removed. Add --yes to go on without being asked.",
-					"standard input gave no answer")
-			}
-		}
-		if word := strings.ToLower(strings.TrimSpace(answer)); word != "y" && word != "yes" {
-			fmt.Fprintln(c.stderr, "Nothing was removed.")
-			return exitStatus(exitFailed)
+	default:
+		if err := c.confirm("This cannot be undone. Remove?", "Nothing was removed."); err != nil {
+			return err
 		}
 	}
 	done, err := applyPurge(ctx, p, plan, o.asked) // even an empty plan finishes a purge that was cut short
@@ -163,6 +157,23 @@ func (c *cli) purge(ctx context.Context, p record.Purger, o purgeOptions) error 
 		english.Plural(len(done.Sessions), "session", ""), english.Plural(int(done.Bodies), "audit record", ""),
 		wordIf(len(done.Files) > 0, ", and the files listed"))
 	return err
+}
+
+// confirm fails unless the answer is yes. It asks with no terminal too, as under `ssh host ambit purge`.
+func (c *cli) confirm(prompt, otherwise string) error {
+	fmt.Fprint(c.stderr, prompt+" [y/N] ")
+	answer, _ := bufio.NewReader(io.LimitReader(c.stdin, 1024)).ReadString('\n')
+	if !isTerminal(c.stdin) {
+		fmt.Fprintln(c.stderr)
+		if answer == "" {
+			return usagef(otherwise+" Add --yes to go on without being asked.", "standard input gave no answer")
+		}
+	}
+	if word := strings.ToLower(strings.TrimSpace(answer)); word != "y" && word != "yes" {
+		fmt.Fprintln(c.stderr, otherwise)
+		return exitStatus(exitFailed)
+	}
+	return nil
 }
 
 // applyPurge makes room on a full disk by emptying the database as a whole, if no session is to stay.

@@ -95,7 +95,8 @@ func (c *cli) rootCommand() *cobra.Command {
 	flags.BoolVar(&c.ephemeral, "ephemeral", false, "keep nothing of the session on disk but audit headers")
 	root.MarkFlagsMutuallyExclusive("trust", "no-project-config")
 	c.openInteractively(root)
-	addUnder(root, "Work", c.runCommand(), c.execCommand(), c.diagnoseCommand(), c.demoCommand(), c.acpCommand())
+	addUnder(root, "Work", c.runCommand(), c.execCommand(), c.undoCommand(), c.redoCommand(), c.diffCommand(),
+		c.diagnoseCommand(), c.demoCommand(), c.acpCommand())
 	addUnder(root, "Set up", c.doctorCommand(), c.modelsCommand(), c.authCommand(), c.agentCommand(), c.mcpCommand())
 	addUnder(root, "Policy", c.initCommand(), c.policyCommand(), c.trustCommand(), c.schemaCommand())
 	addUnder(root, "Records", c.sessionCommand(), c.auditCommand(), c.exportCommand(), c.importCommand(),

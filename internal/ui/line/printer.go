@@ -154,6 +154,7 @@ func (p *Printer) result(indent string, c transcript.Call) {
 	default:
 		p.lines(indent, p.Style.Dim, c.OwnOutput(), outputLines)
 	}
+	p.lines(indent, p.Style.Bold, c.Display.Changes, outputLines)
 	for _, refusal := range c.Display.Stopped {
 		p.lines(indent, p.Style.Red, refusal, outputLines)
 	}

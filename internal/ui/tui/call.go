@@ -115,6 +115,9 @@ func (v callView) body() (lines []string, cut bool) {
 	default:
 		fit(styled(paint.Faint, v.output(width)), outputLines)
 	}
+	if c.Display.Changes != "" {
+		lines = append(lines, styled(paint.Yellow, wrapped(c.Display.Changes, width))...)
+	}
 	for _, refusal := range c.Display.Stopped {
 		lines = append(lines, v.refusal(refusal, width)...)
 	}

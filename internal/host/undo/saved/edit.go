@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"os"
 	"path"
 	"time"
 
@@ -24,33 +25,43 @@ func (w *Writer) CheckEdit(name string) Reason {
 // and its missing folders, and may work in place or by a rename. If the old state cannot be saved and anyway is false,
 // write is not run and the error is an *UnsavedError. To remove a file, use Finder and Before.
 func (w *Writer) Edit(name string, anyway bool, write func() error) error {
+	done, err := w.beforeEdit(name, anyway)
+	if err != nil {
+		return err
+	}
+	defer done()
+	return write()
+}
+
+// beforeEdit is the first half of Edit, and returns the second.
+func (w *Writer) beforeEdit(name string, anyway bool) (done func(), err error) {
 	var finder Finder
 	defer finder.Close()
 	f, err := finder.Find(name)
+	outer := func() {}
 	if errors.Is(err, fs.ErrNotExist) {
 		// The record of each missing folder goes first, and all are settled after the one write.
-		return w.Edit(path.Dir(name), anyway, func() error { return w.edit(File{Path: name, Dir: -1}, anyway, write) })
+		f = File{Path: name, Dir: -1}
+		outer, err = w.beforeEdit(path.Dir(name), anyway)
 	}
 	if err != nil {
-		return err
+		return nil, err
 	}
-	return w.edit(f, anyway, write)
-}
-
-func (w *Writer) edit(f File, anyway bool, write func() error) error {
 	p, err := w.Before(Change{Op: Write, File: f, Anyway: anyway, renews: true})
 	if err != nil {
-		return err
+		outer()
+		return nil, err
 	}
-	err = write()
-	var finder Finder
-	defer finder.Close()
-	if p.change.File, _ = finder.Find(f.Path); f.Stat == nil && p.change.File.Stat == nil {
-		p.Done(fs.ErrNotExist)
-	} else {
-		p.Done(nil) // A write that failed may have changed the file all the same.
-	}
-	return err
+	return func() {
+		var finder Finder
+		defer finder.Close()
+		if p.change.File, _ = finder.Find(name); f.Stat == nil && p.change.File.Stat == nil {
+			p.Done(fs.ErrNotExist)
+		} else {
+			p.Done(nil) // A write that failed may have changed the file all the same.
+		}
+		outer()
+	}, nil
 }
 
 // An OldEdit is an undo copy as version 2 of sessions.db holds it.
@@ -59,6 +70,7 @@ type OldEdit struct {
 	Existed bool
 	Old     []byte
 	NewHash [sha256.Size]byte
+	Removed bool // the edit removed the file, as the undo of its making did
 }
 
 // Import records a turn's old edits, oldest first, as if they had just been made. A file that holds anything but what
@@ -123,9 +135,22 @@ func (w *Writer) importFile(edits []OldEdit) error {
 		}
 		w.held.Add(r.Copy.size)
 	}
+	if last.Removed && f.Stat == nil { // The copy has no mode, so it gets that of a new file.
+		r.Op, r.HasAttrs = Remove, false
+		r.Old.Mode, r.Old.Links = unix.S_IFREG|0o644&^umask(), 1
+		r.Old.UID, r.Old.GID, r.Old.Ino = uint32(os.Geteuid()), uint32(os.Getegid()), r.Seq
+		return w.write(true, r, &record{Op: opDone, Seq: r.Seq})
+	}
 	stamp := &record{Op: opStamp, Path: first.Path, Old: now}
 	if !intact {
 		stamp.Old = Stat{ID: now.ID}
 	}
 	return w.write(true, r, &record{Op: opDone, Seq: r.Seq, Old: Stat{ID: now.ID}}, stamp)
+}
+
+// umask can be read only by setting it, so for that moment it is the strictest.
+func umask() uint32 {
+	mask := unix.Umask(0o077)
+	unix.Umask(mask)
+	return uint32(mask)
 }

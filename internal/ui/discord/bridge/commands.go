@@ -37,6 +37,8 @@ func commands() []command {
 		}
 		return option
 	}
+	skip := oneOf("blocked", "What to do about files that cannot be restored", "skip")
+	skip[0].Required = false
 	return withShared([]command{
 		{
 			name:    "new-session",
@@ -61,8 +63,8 @@ func commands() []command {
 		},
 		{name: "clear-queue", about: "Drop the prompts that wait", inThread: true, run: invocation.clearQueue},
 		{name: "compact", inThread: true, run: invocation.compact},
-		{name: "undo", inThread: true, run: reverse("Undoing", "Undone")},
-		{name: "redo", inThread: true, run: reverse("Redoing", "Redone")},
+		{name: "undo", inThread: true, options: skip, run: reverse("Undoing", "Undone")},
+		{name: "redo", inThread: true, options: skip, run: reverse("Redoing", "Redone")},
 		{name: "diff", inThread: true, run: invocation.diff},
 		{
 			name:     "share",
@@ -260,22 +262,11 @@ func reverse(doing, done string) func(invocation) (string, error) {
 		return in.whenIdle(doing, in.withSession(func(ctx context.Context, s *loadedSession) error {
 			ended := in.runShared(ctx, s)
 			if r := ended.Changes; ended.Err == nil {
-				in.t.block(done+": "+in.t.plain(r.Prompt, maxTitle), "", "files.txt", fileList(r.Files, r.Beyond))
+				in.t.block(done+": "+in.t.plain(r.Prompt, maxTitle), "", "files.txt", r.List())
 			}
 			return ended.Failure()
 		}))
 	}
-}
-
-func fileList(files []session.FileChange, byCommands []string) string {
-	var b strings.Builder
-	for _, f := range files {
-		fmt.Fprintf(&b, "%s: %s\n", f.Name, f.What)
-	}
-	for _, name := range byCommands {
-		fmt.Fprintf(&b, "%s: changed by a command, so there is no copy\n", name)
-	}
-	return b.String()
 }
 
 func (in invocation) diff() (string, error) {
@@ -283,7 +274,7 @@ func (in invocation) diff() (string, error) {
 		ended := in.runShared(ctx, s)
 		if net := ended.Changes; ended.Err == nil {
 			in.t.block("This session's changes", "diff", "session.diff",
-				cmp.Or(net.Diff+fileList(net.Files, net.Beyond), "No file has changed."))
+				cmp.Or(net.Diff+net.List(), "No file has changed."))
 		}
 		return ended.Failure()
 	})

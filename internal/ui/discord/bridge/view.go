@@ -183,6 +183,9 @@ func (v *view) result(c transcript.Call, depth int) {
 	case c.Tool == "bash" && t.verbosity() == allTools:
 		t.block(v.title(c), "", "output.txt", c.Output)
 	}
+	for line := range strings.Lines(c.Display.Changes) {
+		t.out.line(t.plain(strings.TrimSpace(line), 2*maxTitle))
+	}
 	for _, stopped := range c.Display.Stopped {
 		t.out.line("⨯ " + t.plain(stopped, maxTitle))
 	}

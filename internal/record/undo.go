@@ -1,0 +1,111 @@
+package record
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"ambit/internal/host/files/private"
+	"ambit/internal/host/sandbox"
+	"ambit/internal/host/undo/saved"
+	"ambit/internal/text/hint"
+)
+
+// marksOf names a data folder's folder in this user's stores. It has an empty file SESSION.UID for each session with
+// parts in another user's store, so that a purge, which has no key for the index, knows when it needs sudo.
+func marksOf(data string) string { return fmt.Sprintf(".elsewhere-%.8x", sha256.Sum256([]byte(data))) }
+
+// UndoStores returns this user's stores of saved state. Those after the first are for when its disk is full.
+func UndoStores(data string) []string {
+	return append([]string{filepath.Join(data, "undo")}, sandbox.UndoStores(os.Geteuid(), false)...)
+}
+
+// UndoPlace says where a session's changes are saved. It touches no disk.
+func (s *Storage) UndoPlace(session string) sandbox.UndoPlace {
+	place := sandbox.UndoPlace{
+		Stores: UndoStores(s.places.Data), Session: session, Key: s.undoKey, Budget: int64(s.settings.UndoBudget),
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.Ephemeral() {
+		place.Stores, place.Session, place.InMemory = sandbox.UndoStores(os.Geteuid(), true), s.undoName, true
+	} else if s.lastSpill != "" {
+		place.Stores = append(place.Stores[1:], place.Stores[0])
+	}
+	return place
+}
+
+// NotePart is told of each part before it is put in an index.
+func (s *Storage) NotePart(part saved.Ref) {
+	if part.UID == os.Geteuid() || s.Ephemeral() {
+		return
+	}
+	for _, dir := range UndoStores(s.places.Data) {
+		name := filepath.Join(dir, marksOf(s.places.Data), part.Session+"."+strconv.Itoa(part.UID))
+		if (saved.Store{Dir: dir}).Prepare() == nil && private.Mkdir(filepath.Dir(name)) == nil &&
+			os.WriteFile(name, nil, 0o600) == nil {
+			return
+		}
+	}
+}
+
+// dropEphemeralUndo removes this process's parts. Those of other users stay in memory, under a key that is now lost.
+func (s *Storage) dropEphemeralUndo() {
+	if s.Ephemeral() {
+		_ = eraseSaved(s.UndoPlace("").Stores, []string{s.undoName})
+	}
+}
+
+func eraseSaved(stores, sessions []string) (err error) {
+	for i, dir := range stores {
+		// Anyone can make a folder with the name of a store in /var/tmp. It then holds nothing of this user's.
+		if failure := (saved.Store{Dir: dir}).Erase(setOf(sessions)); i == 0 || errors.Is(failure, saved.ErrBusy) {
+			err = errors.Join(err, failure)
+		}
+	}
+	return err
+}
+
+// An Elsewhere removes what another user has saved for some sessions. It takes sudo.
+type Elsewhere func(ctx context.Context, uid int, sessions []string) error
+
+// eraseElsewhere removes what other users have saved for sessions that are gone. What it cannot, it tries again at the
+// next purge.
+func (p Purger) eraseElsewhere(ctx context.Context) error {
+	stubs, err := p.Store.Stubs(ctx)
+	if err != nil {
+		return err
+	}
+	stored, sessions, marks := idsOf(stubs), map[int][]string{}, map[int][]string{}
+	for _, dir := range UndoStores(p.Dir) {
+		entries, _ := os.ReadDir(filepath.Join(dir, marksOf(p.Dir)))
+		for _, entry := range entries {
+			session, owner, _ := strings.Cut(entry.Name(), ".")
+			if uid, err := strconv.Atoi(owner); err == nil && !stored[session] {
+				sessions[uid] = append(sessions[uid], session)
+				marks[uid] = append(marks[uid], filepath.Join(dir, marksOf(p.Dir), entry.Name()))
+			}
+		}
+	}
+	for _, uid := range slices.Sorted(maps.Keys(sessions)) {
+		if failure := p.Elsewhere(ctx, uid, sessions[uid]); failure != nil {
+			err = errors.Join(err, fmt.Errorf("what user %d saved for undo is still in %s: %w",
+				uid, sandbox.UndoStores(uid, false)[0], failure))
+			continue
+		}
+		for _, mark := range marks[uid] {
+			_, _ = os.Remove(mark), os.Remove(filepath.Dir(mark))
+		}
+	}
+	if err != nil {
+		return hint.With(err, "All else is removed. Run `ambit purge --older-than 100y` where sudo can ask you.")
+	}
+	return nil
+}
