@@ -20,6 +20,9 @@ func (p *Policy) decideFile(r *Request) Verdicts {
 	if _, closed := p.lists(p.closed, r); closed {
 		return Verdicts{Closed(*r, "ambit's own data and stored keys are never open to the agent")}
 	}
+	if folder := effect.UndoFolder(r.Resource); folder != "" {
+		return Verdicts{closedForUndo(*r, folder)}
+	}
 	own := p.judge(&query{Request: r, access: r.Permission, waives: p.waiver(r, r.Permission)})
 	secret := noSecret
 	if r.Permission == effect.Read {

@@ -27,6 +27,9 @@ func (p *Policy) IsOrdinaryFolder(dir string) bool {
 	if !inside || fspath.Within(dir, "/etc") || strings.Contains("/"+rest, "/.") || p.stores.mayStartIn(dir, rest) {
 		return false
 	}
+	if slices.Contains([]string{"/var/lib", "/var/tmp", "/dev/shm"}, dir) { // They may hold saved state.
+		return false
+	}
 	for _, s := range append([]*stack{p.layers, p.guarded, p.closed, p.cached}, p.ceilings...) {
 		for _, c := range s.rules {
 			if !c.catchAll && p.dependsOn(c, dir, rest) {

@@ -13,12 +13,15 @@ import (
 
 // judge gives the verdicts on what a running command is about to do.
 func (c *callState) judge(p *policy.Policy, a effect.Access) policy.Verdicts {
+	if a.Judged {
+		return c.judgeUnsaved(p, a, nil)
+	}
 	e := c.elevation(a)
 	verdicts := c.judgeByRules(p, a, e)
 	for i := 0; e != nil && i < len(verdicts); i++ {
 		verdicts[i] = p.Lift(*e, verdicts[i])
 	}
-	return verdicts
+	return c.judgeUnsaved(p, a, verdicts)
 }
 
 func (c *callState) judgeByRules(p *policy.Policy, a effect.Access, e *policy.Elevation) policy.Verdicts {

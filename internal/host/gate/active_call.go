@@ -30,6 +30,7 @@ type activeCall struct {
 	questions atomic.Int32
 
 	fromGrants atomic.Pointer[grantAnswers]
+	undone     undoState
 
 	mu        sync.Mutex
 	state     callState
@@ -120,7 +121,7 @@ func (p *activeCall) begin(asked, verdicts policy.Verdicts) {
 		}
 	}
 	if p.call.Author != "" || p.call.Configured {
-		p.state.TrustLevel = policy.FullyTrusted
+		p.state.TrustLevel, p.state.Typed = policy.FullyTrusted, true
 	}
 	p.deferred = slices.DeleteFunc(verdicts.With(policy.Ask), func(v policy.Verdict) bool {
 		return v.Request.Permission != effect.Bash || !v.Deferred || atDoor(v)

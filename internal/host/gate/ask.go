@@ -128,6 +128,7 @@ func (p *activeCall) answer(
 // remember makes an answer to q hold for the rest of the call.
 func (p *activeCall) remember(q Question, a priorAnswer) {
 	for _, v := range q.Asks {
+		a.Unsaved = a.Unsaved || v.Guard == policy.Irreversible
 		if v.Request.Permission == effect.Bash && !q.Running {
 			a.Shown = append(a.Shown, v.Request.Command.Words)
 		} else if atDoor(v) {

@@ -49,14 +49,18 @@ func (d *Delegate) SetState(state []byte) error {
 }
 
 // Allows implements sandbox.Delegate. A signal always goes to the gate, which records it.
-// So does the first connection to an address.
+// So does the first connection to an address, and the first change that cannot be undone.
 func (d *Delegate) Allows(a effect.Access) bool {
 	now := d.now.Load()
-	if a.Permission == effect.Signal || a.Permission == effect.Network && !a.Scratch && now.needsGate(a) {
+	if a.Permission == effect.Signal || a.Permission == effect.Network && !a.Scratch && now.needsGate(a) ||
+		a.Unsaved != "" && !now.Warned {
 		return false
 	}
 	return now.settled(now.judge(now.policy, a))
 }
+
+// IsCache implements sandbox.Delegate.
+func (d *Delegate) IsCache(a effect.Access) bool { return d.rules.Load().IsCache(a) }
 
 // MovesPlainly implements sandbox.Delegate. It reports whether a verdict on one file holds for every file in the two
 // folders, and allows the move. The broker then need not walk the whole tree.

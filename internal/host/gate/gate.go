@@ -119,6 +119,7 @@ func (g *Gate) run(ctx context.Context, p *activeCall, plan *tool.Plan) (tool.Re
 	}
 
 	p.begin(verdicts, open)
+	p.noteUnsupervised()
 	started := time.Now()
 	result, err := plan.Run(ctx, p)
 	entry := call.entry()

@@ -30,6 +30,9 @@ func (m monitor) Terms() (sandbox.Terms, error) {
 		return terms, err
 	}
 	terms.Leaves, terms.Until, terms.Outdated = m.leaves, m.valid, m.gate.grants.Load().replaced
+	if m.call.Undo != nil {
+		terms.Undo = commandUndo{m.call.Undo, m.activeCall}
+	}
 	c := m.snapshot()
 	terms.Looking = c.onlyLooks()
 	terms.State, err = json.Marshal(c)
@@ -70,9 +73,15 @@ func (m monitor) Request(ctx context.Context, a effect.Access) error {
 	}
 	// Each use of the door gets its own durable record.
 	if !settled || a.Permission == effect.Unconfined || a.Permission == effect.Look {
-		return m.decide(ctx, a, verdicts)
+		if err := m.decide(ctx, a, verdicts); err != nil {
+			return err
+		}
 	}
-	return m.noteReached(a)
+	if err := m.noteReached(a); err != nil {
+		return err
+	}
+	m.noteBeyondUndo(a, verdicts)
+	return nil
 }
 
 func (m monitor) FindServers(at sandbox.ServerAt) {
@@ -136,7 +145,7 @@ func (m monitor) decide(ctx context.Context, a effect.Access, verdicts policy.Ve
 		return m.report(err, verdicts, false)
 	}
 	m.noteElevation(a, verdicts)
-	return m.noteReached(a)
+	return nil
 }
 
 // decline keeps a command that was told no from asking again at each next folder or host.
@@ -222,6 +231,7 @@ func (m monitor) Record(a effect.Activity) {
 	entry := m.call.entry()
 	entry.Activity = &audit.Activity{Programs: a.Programs, Changing: a.Changing, Changed: a.Changed, Omitted: a.Omitted}
 	_ = m.gate.opts.Log.Note(entry) // it has happened; the next Append fails if the log is broken
+	m.notePrograms(a.Programs)
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.changed = append(m.changed, a.Changed[:min(len(a.Changed), maxChangedShown-len(m.changed))]...)

@@ -20,6 +20,8 @@ type callState struct {
 	Grants     []policy.Grant
 	Answers    []priorAnswer
 	Elevations []policy.Elevation
+	Typed      bool // a person typed the command, or the config names it
+	Warned     bool // notice has been given of a change that cannot be undone
 
 	repositories *repositories // only the supervisor has them
 	serverAt     sandbox.ServerAt
@@ -31,6 +33,7 @@ type priorAnswer struct {
 	Covers  []effect.Cover
 	Allowed bool
 	By      audit.Decider
+	Unsaved bool // the question said that a change cannot be undone, so it holds for all such changes
 	// Shown are the words of the commands that the question showed, before the shell expanded them.
 	Shown [][]string
 
@@ -45,7 +48,8 @@ func (s *callState) recall(v policy.Verdict) (a priorAnswer, known bool) {
 			continue
 		}
 		covers := func(c effect.Cover) bool { return v.CoveredBy(c, s.fresh) }
-		if slices.ContainsFunc(a.Covers, covers) || a.Allowed && a.wasShown(v) {
+		if slices.ContainsFunc(a.Covers, covers) || a.Allowed && a.wasShown(v) ||
+			a.Unsaved && v.Guard == policy.Irreversible {
 			return a, true
 		}
 	}

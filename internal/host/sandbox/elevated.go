@@ -109,6 +109,8 @@ func (e *elevated) start(ctx context.Context, keeper, l *link) error {
 	}
 	f := newFloor(r.opts.Host, terms, temp)
 	e.offer.ABI, e.offer.Writable = f.abi, f.writable
+	place := e.caller.saving.place
+	e.offer.Stores, e.offer.InMemory, e.offer.Operator = place.Stores, place.InMemory, os.Geteuid()
 	if err := keeper.send(message{Offer: &e.offer}); err != nil {
 		return err
 	}
@@ -129,6 +131,7 @@ func (e *elevated) start(ctx context.Context, keeper, l *link) error {
 		Features: r.opts.Host.Features, Rules: terms.Rules, State: terms.State,
 	}
 	order.Features.FreeListing = terms.FreeListing
+	order.Undo = p.saveChanges(terms.Undo, h.User)
 	// Other users cannot enter the session's folder, and a package's scripts run as other users.
 	if name, _ := e.offer.Call.SystemProgram(); h.User == 0 && temp.root != "" && !isPackageManager(name) {
 		order.Env = override(override(order.Env, "TMPDIR="+temp.scratch), e.offer.Call.Assigns...)

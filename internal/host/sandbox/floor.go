@@ -15,7 +15,8 @@ type floor struct {
 	abi      int
 	writable []string
 	flat     []string
-	alone    bool // There is no broker, so the floor is the only limit.
+	stores   []string // for undo; the supervisor may write the one that it will use
+	alone    bool     // There is no broker, so the floor is the only limit.
 	offline  bool
 }
 
@@ -47,5 +48,5 @@ func newFloor(host Host, terms Terms, temp temporary) floor {
 
 func (f floor) equal(g floor) bool {
 	return f.confined == g.confined && f.offline == g.offline && slices.Equal(f.writable, g.writable) &&
-		slices.Equal(f.flat, g.flat)
+		slices.Equal(f.flat, g.flat) && slices.Equal(f.stores, g.stores)
 }

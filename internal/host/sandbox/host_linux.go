@@ -3,6 +3,7 @@ package sandbox
 import (
 	"fmt"
 	"os"
+	"slices"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -10,6 +11,7 @@ import (
 	"ambit/internal/host/files/private"
 	"ambit/internal/host/sandbox/broker"
 	"ambit/internal/host/sandbox/landlock"
+	"ambit/internal/host/undo/saved"
 )
 
 const receiveFlags = unix.MSG_CMSG_CLOEXEC
@@ -36,6 +38,11 @@ func (f floor) start(fork func() error) error {
 		}
 		outer := landlock.Ruleset{
 			ABI: f.abi, Writable: f.writable, Flat: f.flat, NoDial: f.offline, NoUnix: f.offline, Scoped: f.alone,
+		}
+		if len(f.stores) > 0 && !slices.Contains(f.writable, "/") { // A rule needs its folder to exist.
+			if store := chooseStore(f.stores); (saved.Store{Dir: store}).Prepare() == nil {
+				outer.Writable = append(slices.Clip(f.writable), store)
+			}
 		}
 		// At ABI 1 any domain forbids a rename across folders, and the broker can do without one.
 		if f.alone || f.abi >= landlock.Renames {
@@ -94,6 +101,9 @@ func (j *job) launch(fork func() error) (_ family, err error) {
 	options := broker.Options{
 		Gate: j, Scratch: j.Scratch, TempFolder: private.Scratch(j.Temporary),
 		Proxy: j.Proxy, Ambit: j.ambit, Stdio: j.files,
+	}
+	if j.Undo != nil {
+		options.Undo = j.part
 	}
 	return b, b.Start(options, fork)
 }

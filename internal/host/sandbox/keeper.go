@@ -41,6 +41,9 @@ type offer struct {
 	Home     string // the operator's
 	ABI      int
 	Writable []string
+	Stores   []string // the operator's, for undo
+	InMemory bool     // as in UndoPlace
+	Operator int
 }
 
 // A hello is the command as sudo would have run it. It comes with the keeper's standard streams.
@@ -107,7 +110,8 @@ func (o *offer) startSupervisor(link []*os.File) (pid int, err error) {
 		Files: []uintptr{null.Fd(), null.Fd(), null.Fd(), link[0].Fd(), link[1].Fd()},
 		Sys:   &syscall.SysProcAttr{Setsid: true},
 	}
-	err = floor{confined: true, abi: o.ABI, writable: o.Writable}.start(func() (err error) {
+	stores := UndoPlace{Stores: o.Stores, InMemory: o.InMemory}.storesOf(os.Geteuid(), o.Operator)
+	err = floor{confined: true, abi: o.ABI, writable: o.Writable, stores: stores}.start(func() (err error) {
 		pid, err = syscall.ForkExec(self(), []string{supervisorName}, attr)
 		return err
 	})

@@ -28,6 +28,8 @@ type message struct {
 	Retire  bool // the link is about to close, and not because ambit has died
 	Verdict *verdict
 	State   []byte // replaces the running command's
+	// Indexed answers a Part, with a Failure if it is not in the index. Checkpoint asks for a Summary.
+	Indexed, Checkpoint bool
 
 	// To ambit.
 	Request  *request
@@ -40,6 +42,10 @@ type message struct {
 	Code     int
 	Gone     bool // and so have all the others
 	Spent    bool // the supervisor should not be used again
+
+	Store, Part string // the command's first change waits until this part is in the turn's index
+	Summary     []byte // a saved.Summary of that part
+	Lasting     string // a device or a setting of the kernel that the command opens for writing
 
 	// Between ambit and a keeper, which also use Signal and Code.
 	Offer *offer
@@ -63,6 +69,7 @@ type start struct {
 	Scratch      string
 	Temporary    string // to remove if ambit dies
 	Proxy        string
+	Undo         *UndoPlace // with the stores of the supervisor's user; nil if changes are not saved
 
 	// These are for a command beneath sudo.
 	Program  string // the file to run, which Argv need not name

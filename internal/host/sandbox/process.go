@@ -21,6 +21,7 @@ type Process struct {
 	scratch         private.Scratch
 	backlog         backlog
 	servers         servers
+	saving          saving
 	rules           []byte          // as in Terms; nil if it is not supervised
 	limitedPrograms []string        // guarded by the Runner's lock
 	withoutRoot     []string        // likewise; see LookedWithoutRoot
@@ -97,6 +98,7 @@ func (p *Process) handle(m message, files []*os.File) {
 	if p.seat != nil {
 		p.seat.note(m)
 	}
+	p.noteSaving(m)
 	p.readSpool(m, files)
 	p.noteLimitedPrograms(m.Activity.Programs)
 	p.backlog.add(m.Activity, m.Awaited || m.Exited || m.Gone || m.Request != nil, p.monitor.Record)

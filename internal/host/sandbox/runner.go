@@ -120,6 +120,10 @@ func (r *Runner) start(c Command, m Monitor, terms Terms) (*Process, error) {
 		order.Features, order.Rules, order.State = host.Features, terms.Rules, terms.State
 		order.Features.FreeListing = terms.FreeListing
 		p.rules, f = terms.Rules, newFloor(host, terms, temp)
+		if host.Supervise {
+			order.Undo = p.saveChanges(terms.Undo, os.Geteuid())
+			f.stores = p.saving.place.Stores
+		}
 		if host.TakeSockets { // or the address could be changed once it is allowed
 			m.FindServers(p.serverAt)
 		}

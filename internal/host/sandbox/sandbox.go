@@ -116,6 +116,8 @@ type Terms struct {
 	Outdated <-chan struct{}
 	// Until, if set, stops the command and all that it started when it ends.
 	Until context.Context
+	// Undo is nil if the command's changes are not saved.
+	Undo Undo
 }
 
 // A Delegate is the supervisor's copy of the policy. It allows only what the gate would allow with no question, which
@@ -126,4 +128,6 @@ type Delegate interface {
 	Allows(effect.Access) bool
 	// MovesPlainly is as in broker.Gate.
 	MovesPlainly(old, fresh fspath.Path) bool
+	// IsCache is as in broker.Undo.
+	IsCache(effect.Access) bool
 }

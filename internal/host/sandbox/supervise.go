@@ -91,12 +91,20 @@ func Supervise(delegate Delegate) error {
 				gone: make(chan struct{}), waiting: map[int]chan bool{},
 			}
 			current.journal = newJournal(l)
+			current.part = &part{
+				place: m.Start.Undo, link: l, linkClosed: current.journal.linkClosed, delegate: delegate,
+				indexed: make(chan string, 1),
+			}
 			garbage.without(current.begin)
 		case current == nil:
 		case m.Verdict != nil:
 			current.deliver(*m.Verdict)
 		case m.Awaited:
 			current.journal.confirm()
+		case m.Indexed:
+			current.part.confirm(m.Failure)
+		case m.Checkpoint:
+			go current.part.checkpoint()
 		case m.State != nil:
 			if delegate.SetState(m.State) != nil {
 				go current.stop()
@@ -124,6 +132,7 @@ type job struct {
 	finished sync.Once
 	release  func() // its hold on the temporary folder
 	journal  *journal
+	part     *part
 
 	mu      sync.Mutex
 	waiting map[int]chan bool
@@ -220,8 +229,7 @@ func (j *job) reap(family family) {
 		switch {
 		case errors.Is(err, syscall.ECHILD):
 			last.Spent = !family.Close() || j.Elevator != "" // sudo has allowed only this command.
-			j.finish(last)
-			if !last.Spent {
+			if spent := j.finish(last); !spent {
 				j.launcher.prepare(j.Features)
 			}
 			return
@@ -243,13 +251,16 @@ func (j *job) reap(family family) {
 	}
 }
 
-func (j *job) finish(last message) {
+// finish reports whether the supervisor should not be used again.
+func (j *job) finish(last message) (spent bool) {
 	j.finished.Do(func() {
-		last.Gone, last.Activity = true, j.journal.take()
+		summary, stuck := j.part.end()
+		last.Gone, last.Activity, last.Summary, last.Spent = true, j.journal.take(), summary, last.Spent || stuck
 		j.release()
 		close(j.gone)
 		_ = j.link.send(last)
 	})
+	return last.Spent
 }
 
 // stop gives the processes a moment to tidy up, and then kills them until none is left.

@@ -46,6 +46,9 @@ type Access struct {
 	// Confined says that the sandbox continues beneath a use of the door. If it does not, Why gives the reason.
 	Confined bool
 	Why      string
+	// Unsaved says why an Edit could not be taken back. With Judged, the rules have allowed it already.
+	Unsaved string
+	Judged  bool
 	// Barred says why the sandbox refuses this whatever the rules say.
 	Barred string
 }
@@ -60,6 +63,3 @@ type Activity struct {
 
 // Empty reports whether there is nothing to record.
 func (a Activity) Empty() bool { return len(a.Programs)+len(a.Changing)+len(a.Changed)+a.Omitted == 0 }
-
-// UndoPrefix begins the name of a folder of saved state that lies outside ambit's data folder.
-const UndoPrefix = "ambit-undo-"

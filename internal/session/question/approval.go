@@ -74,13 +74,16 @@ func rows(q gate.Question) []Row {
 	for _, text := range asks(q) {
 		rows = append(rows, Row{"asks", text})
 	}
+	if i := slices.IndexFunc(q.Asks, isIrreversible); i >= 0 {
+		rows = append(rows, Row{"undo", "this cannot be undone: " + q.Asks[i].Note})
+	}
 	rows = append(rows, Row{"yes", yesText(q)}, Row{"always", alwaysText(q) + ", for this session"})
 	if slices.Contains(q.Choices, gate.Everything) {
 		rows = append(rows, Row{"everything", "all that this command does, but for denies, guarded requests and keys"})
 	}
 	for _, v := range deciding(q.Asks) {
 		text := fmt.Sprintf("%s (%s)", v.Rule, q.Places.Path(v.Rule.Source.String()))
-		if v.Note != "" {
+		if v.Note != "" && !isIrreversible(v) {
 			text += "; " + v.Note
 		}
 		if row := (Row{"rule", text}); !slices.Contains(rows, row) {
@@ -89,6 +92,8 @@ func rows(q gate.Question) []Row {
 	}
 	return rows
 }
+
+func isIrreversible(v policy.Verdict) bool { return v.Guard == policy.Irreversible }
 
 func yesText(q gate.Question) string {
 	const beyond = "; what it then does is beyond the rules"
@@ -108,6 +113,8 @@ func yesText(q gate.Question) string {
 		text += "; the rules, the record and undo end there"
 	case q.Guard() == policy.Leaving:
 		text += beyond
+	case slices.ContainsFunc(q.Asks, isIrreversible):
+		text += "; what else this command cannot undo is not asked about"
 	case saysAll:
 		text = strings.Join(reach, "; ")
 	case len(reach) > 0:

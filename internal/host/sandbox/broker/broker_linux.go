@@ -37,6 +37,7 @@ type Gate interface {
 // Options describe one command's boundary.
 type Options struct {
 	Gate       Gate
+	Undo       Undo            // nil if changes are not saved
 	Scratch    string          // the command's temporary folder
 	TempFolder private.Scratch // is told of what may be moved there
 	Proxy      string          // the "ip:port" of ambit's proxy
@@ -248,6 +249,7 @@ type call struct {
 	// These are for withStallWatch.
 	thread                     int
 	inLoop, waiting, overtaken bool
+	savesSlowly                bool // saving the old state has counted as a stall
 
 	optionalRefused bool // the gate did not allow an optional access
 	dispensable     bool // the pending access is asked about, but the call can go on without it
@@ -341,6 +343,8 @@ func (c *call) waitAndFinish(r reply) {
 			r = failed(unix.EACCES)
 			if c.pending.Permission == effect.Signal {
 				r = failed(unix.EPERM)
+			} else if c.pending.Operation == effect.Remove && effect.InSideFolder(c.pending.Path.Real) {
+				r = failed(unix.ENOENT) // so that `rm -rf` of all on a disk succeeds
 			}
 			break
 		}
@@ -400,7 +404,8 @@ func (c *call) need(a effect.Access, precheck func() error) error {
 	}
 	for _, g := range c.granted {
 		if g.Permission == a.Permission && g.Path == a.Path && g.Address == a.Address && g.Inert == a.Inert &&
-			g.Operation == a.Operation && slices.Equal(g.Names, a.Names) && slices.Equal(g.Args, a.Args) {
+			g.Operation == a.Operation && slices.Equal(g.Names, a.Names) && slices.Equal(g.Args, a.Args) &&
+			(a.Unsaved == "" || g.Unsaved != "") {
 			return nil
 		}
 	}

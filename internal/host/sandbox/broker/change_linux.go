@@ -16,13 +16,15 @@ import (
 
 // needFile asks whether t may be read or changed.
 func (c *call) needFile(permission effect.Permission, t *target, precheck func() error) error {
-	ownOutput := t.dir < 0 && t.viaProc && c.own.files[inodeOf(&t.stat)] // by way of /dev/stdout
-	if t.nameless || ownOutput && permission == effect.Edit && t.operation == effect.Write {
+	if t.nameless || permission == effect.Edit && c.isOwnOutput(t) {
 		return nil
 	}
 	a := effect.Access{Permission: permission, Path: t.path, Scratch: c.scratch(t)}
 	if permission == effect.Edit {
 		a.Operation, a.Made = t.edit(), c.made.has(t)
+		if c.rewritesHeld(t) {
+			a.Barred = barredHeld
+		}
 	} else if a.ForChange = t.changing; c.readsUnlinked(t) {
 		a.Barred = barredUnlinked
 	}
@@ -31,8 +33,9 @@ func (c *call) needFile(permission effect.Permission, t *target, precheck func()
 		if a.Scratch, err = c.checkProc(t.path.Real, permission == effect.Edit); err != nil {
 			return err
 		}
+		t.ownProcess = a.Scratch
 	}
-	return c.need(a, func() error {
+	err := c.need(a, func() error {
 		if permission == effect.Edit && c.incidental(t) {
 			return unix.EACCES
 		}
@@ -41,6 +44,15 @@ func (c *call) needFile(permission effect.Permission, t *target, precheck func()
 		}
 		return precheck()
 	})
+	if errors.Is(err, errPending) && permission == effect.Edit && a.Barred == "" {
+		c.pending.Unsaved = string(c.whyUnsaved(t))
+	}
+	return err
+}
+
+// isOwnOutput reports a write to one of the command's standard streams, by way of /dev/stdout or the like.
+func (c *call) isOwnOutput(t *target) bool {
+	return t.dir < 0 && t.viaProc && t.operation == effect.Write && c.own.files[inodeOf(&t.stat)]
 }
 
 // inProc reports whether t is on any mount of /proc, whose files take no blocks and have no device.
@@ -158,8 +170,8 @@ func (t *target) keepsNothing() bool {
 		major == 1 && slices.Contains([]uint32{null, zero, full, random, urandom}, minor)
 }
 
-// commit makes a change, and notes it. Do may hang, so it must touch none of the broker's state.
-func (c *call) commit(do func() error, targets ...*target) reply {
+// commit saves the old state, makes a change, and notes it. Do may hang, so it must touch none of the broker's state.
+func (c *call) commit(do func() error, save saver, targets ...*target) reply {
 	change := c.change
 	for _, t := range targets {
 		if err := c.announce(t); err != nil {
@@ -169,7 +181,11 @@ func (c *call) commit(do func() error, targets ...*target) reply {
 			change = c.changeUnderUmask
 		}
 	}
-	err := change(c.stallWatched(do))
+	atStake := targets[len(targets)-1]
+	if !c.tracked(atStake) {
+		atStake = targets[0]
+	}
+	err := c.saving(save, atStake, func() error { return change(c.stallWatched(do)) })
 	if err == nil {
 		for _, t := range targets {
 			c.changed(t)
@@ -271,8 +287,9 @@ func (c *call) unlink(p place, flags int) reply {
 		return failed(err)
 	}
 	c.keepCopies(t)
-	r := c.commit(func() error { return unix.Unlinkat(t.dir, t.name, flags) }, t)
+	r := c.commit(func() error { return unix.Unlinkat(t.dir, t.name, flags) }, c.removal(t), t)
 	if r.err == nil {
+		c.lostName(t)
 		delete(c.shared, t.path.Real)
 		c.made.removed(t)
 	}

@@ -151,7 +151,7 @@ func (c *call) bindPath(socket int, name string, at address) reply {
 			_ = unix.Chdir("/")
 		}
 		return err
-	}, t)
+	}, c.creation(t), t)
 	if r.err == nil {
 		c.sockets.addFile(socket, t)
 	}

@@ -61,7 +61,7 @@ func (m madeFiles) removed(t *target) {
 
 // create makes a new file at t, and notes it as the command's own.
 func (c *call) create(do func() error, t *target) reply {
-	r := c.commit(do, t)
+	r := c.commit(do, c.creation(t), t)
 	if r.err == nil {
 		c.made.add(t.dir, t.name)
 	}

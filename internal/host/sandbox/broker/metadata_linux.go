@@ -5,6 +5,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"ambit/internal/host/undo/saved"
 	"ambit/internal/policy/effect"
 )
 
@@ -31,10 +32,17 @@ func (c *call) alter(find finder, do func(t *target) error) reply {
 		t.operation != effect.Touch {
 		return failed(unix.EPERM) // any program may write to /dev/null, but none may change it
 	}
+	t.ownProcess, t.viaProc = itself.ownProcess, false
+	op := saved.Alter
 	if t.operation == effect.Write {
+		op = saved.Write
 		c.keepBackups(t)
 	}
-	return c.commit(func() error { return do(t) }, t)
+	var save saver
+	if op == saved.Alter || t.is(unix.S_IFREG) { // Nothing else can be truncated.
+		save = c.modification(t, op)
+	}
+	return c.commit(func() error { return do(t) }, save, t)
 }
 
 // alteration says which operation the call is. The older calls that set times count as any change of metadata.

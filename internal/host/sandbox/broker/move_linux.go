@@ -44,7 +44,7 @@ func (c *call) link(from, to place, flags int) reply {
 	}
 	return c.commit(func() error {
 		return unix.Linkat(unix.AT_FDCWD, ownFDPath(old.fd), fresh.dir, fresh.name, unix.AT_SYMLINK_FOLLOW)
-	}, fresh)
+	}, c.linking(old, fresh), fresh)
 }
 
 // needToMove asks whether t may be read and changed under its old name, because a new name would allow both.
@@ -117,7 +117,14 @@ func (c *call) rename(from, to place, flags uint) reply {
 		return failed(err)
 	}
 	c.keepMoved(old, fresh, flags)
-	return c.commit(func() error { return unix.Renameat2(old.dir, old.name, fresh.dir, fresh.name, flags) }, old, fresh)
+	exchange := flags&unix.RENAME_EXCHANGE != 0
+	r := c.commit(func() error {
+		return unix.Renameat2(old.dir, old.name, fresh.dir, fresh.name, flags)
+	}, c.moving(old, fresh, exchange), old, fresh)
+	if r.err == nil && !exchange && c.tracked(old) {
+		c.lostName(fresh)
+	}
+	return r
 }
 
 // needRename judges both names, and both names of everything beneath a folder.
@@ -237,7 +244,7 @@ func (c *call) replaceGitConfig(lock, config *target) (r reply, done bool) {
 			return err
 		}
 		return unix.Renameat(lock.dir, lock.name, config.dir, config.name)
-	}, config)
+	}, c.replacement(lock, config), config)
 	if a.Made && r.err == nil {
 		c.made.add(config.dir, config.name)
 	}

@@ -12,6 +12,7 @@ import (
 
 	"ambit/internal/host/files/fspath"
 	"ambit/internal/host/sandbox/shim"
+	"ambit/internal/host/undo/saved"
 	"ambit/internal/policy/effect"
 )
 
@@ -88,6 +89,7 @@ func (c *call) open(p place, flags int, mode uint32) reply {
 	case c.checksAccount(t, changes):
 		return c.openWithoutHashes(t, flags)
 	default:
+		t.appending = flags&(unix.O_APPEND|unix.O_TRUNC) == unix.O_APPEND
 		t.shared = c.makesSharedMemory(t, flags)
 		err = c.needOpen(t, flags, changes)
 	}
@@ -154,6 +156,7 @@ func (c *call) needOpen(t *target, flags int, changes bool) error {
 			return err
 		}
 		delete(c.shared, t.path.Real)
+		t.adopted = true
 	}
 	if t.exists() {
 		return c.needFile(effect.Edit, t, t.can(unix.W_OK))
@@ -169,15 +172,22 @@ func (c *call) openTarget(t *target, flags int, mode uint32, changes bool) reply
 	if (!t.exists() || flags&unix.O_TRUNC != 0 && t.is(unix.S_IFREG)) && !c.hasFreeDescriptor() {
 		return failed(unix.EMFILE)
 	}
+	var save saver
 	if changes && flags&tmpFile == 0 {
 		if err := c.announce(t); err != nil {
 			return failed(err)
 		}
-		if flags&(unix.O_APPEND|unix.O_TRUNC) != unix.O_APPEND {
+		op := saved.Append
+		if !t.appending {
+			op = saved.Write
 			c.keepBackups(t)
 		}
+		save = c.modification(t, op)
 	}
 	later := func(open func() reply) reply {
+		if err := c.saving(save, t, c.unlessOutdated); err != nil {
+			return failed(err)
+		}
 		record := c.recorder(t)
 		return reply{later: func() reply {
 			r := open()
@@ -200,10 +210,12 @@ func (c *call) openTarget(t *target, flags int, mode uint32, changes bool) reply
 	if !t.exists() {
 		about = t.dir
 	}
-	err := c.changeUnderUmask(c.stallWatched(func() (err error) {
-		fd, err = c.openFor(about, dir, name, own, mode)
-		return err
-	}))
+	err := c.saving(save, t, func() error {
+		return c.changeUnderUmask(c.stallWatched(func() (err error) {
+			fd, err = c.openFor(about, dir, name, own, mode)
+			return err
+		}))
+	})
 	if err != nil {
 		return failed(err)
 	}

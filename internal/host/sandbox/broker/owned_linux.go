@@ -22,13 +22,16 @@ type owned struct {
 	files     map[inode]bool // its POSIX queues, and what it was given as standard streams
 	terminals map[uint64]int // by device number, a pin on its entry
 	ipc       map[ipcObject]bool
-	terminal  string // the name of a standard stream that is one
+	appended  map[inode]bool // the files of which undo may have only the length
+	// linked holds the old path of each file that it has linked into its temporary folder, or "" once that is saved.
+	linked   map[inode]string
+	terminal string // the name of a standard stream that is one
 }
 
 func (o *owned) init(stdio []*os.File) {
 	*o = owned{
 		files: map[inode]bool{}, terminals: map[uint64]int{},
-		ipc: map[ipcObject]bool{},
+		ipc: map[ipcObject]bool{}, appended: map[inode]bool{}, linked: map[inode]string{},
 	}
 	for _, f := range stdio {
 		var stat unix.Stat_t
@@ -40,6 +43,9 @@ func (o *owned) init(stdio []*os.File) {
 			o.terminal, _ = os.Readlink(ownFDPath(int(f.Fd())))
 		} else if flags, _ := unix.FcntlInt(f.Fd(), unix.F_GETFL, 0); flags&unix.O_ACCMODE != unix.O_RDONLY {
 			o.files[inodeOf(&stat)] = true
+			if flags&unix.O_APPEND != 0 && stat.Mode&unix.S_IFMT == unix.S_IFREG {
+				o.appended[inodeOf(&stat)] = true
+			}
 		}
 	}
 }

@@ -8,8 +8,8 @@ func harmlessCalls() []uint32 {
 		// These use a descriptor, which was judged when it was opened or connected.
 		unix.SYS_READ, unix.SYS_WRITE, unix.SYS_READV, unix.SYS_WRITEV, unix.SYS_PREAD64, unix.SYS_PWRITE64,
 		unix.SYS_PREADV, unix.SYS_PWRITEV, unix.SYS_PREADV2, unix.SYS_PWRITEV2, unix.SYS_LSEEK, unix.SYS_SENDFILE,
-		unix.SYS_SPLICE, unix.SYS_TEE, unix.SYS_VMSPLICE, unix.SYS_COPY_FILE_RANGE, unix.SYS_FTRUNCATE,
-		unix.SYS_FALLOCATE, unix.SYS_FLOCK, unix.SYS_GETDENTS64, unix.SYS_READAHEAD, unix.SYS_FADVISE64,
+		unix.SYS_SPLICE, unix.SYS_TEE, unix.SYS_VMSPLICE, unix.SYS_COPY_FILE_RANGE,
+		unix.SYS_FLOCK, unix.SYS_GETDENTS64, unix.SYS_READAHEAD, unix.SYS_FADVISE64,
 		unix.SYS_CACHESTAT, unix.SYS_FSYNC, unix.SYS_FDATASYNC, unix.SYS_SYNC_FILE_RANGE, unix.SYS_SYNCFS,
 		unix.SYS_SYNC, unix.SYS_CLOSE, unix.SYS_CLOSE_RANGE, unix.SYS_DUP, unix.SYS_DUP3, unix.SYS_IO_SETUP,
 		unix.SYS_IO_DESTROY, unix.SYS_IO_SUBMIT, unix.SYS_IO_CANCEL, unix.SYS_IO_GETEVENTS, unix.SYS_IO_PGETEVENTS,

@@ -60,8 +60,13 @@ func table(f Features, privileged bool) map[int32]handler {
 		},
 		unix.SYS_UMASK: {handle: (*call).noteUmask},
 
-		unix.SYS_TRUNCATE: {handle: func(c *call) reply { return c.truncate(c.cwd(0), int64(c.args[1])) }},
-		unix.SYS_FCHMOD:   {handle: func(c *call) reply { return c.alter(c.held(), c.chmod(1)) }},
+		unix.SYS_TRUNCATE:  {handle: func(c *call) reply { return c.truncate(c.cwd(0), int64(c.args[1])) }},
+		unix.SYS_FTRUNCATE: {handle: func(c *call) reply { return c.cut(int64(c.args[1])) }},
+		unix.SYS_FALLOCATE: {
+			func(c *call) reply { return c.cut(int64(c.args[2])) },
+			ifBits(1, ^uint32(unix.FALLOC_FL_KEEP_SIZE), stop(), allow()),
+		},
+		unix.SYS_FCHMOD: {handle: func(c *call) reply { return c.alter(c.held(), c.chmod(1)) }},
 		unix.SYS_FCHMODAT: {
 			handle: func(c *call) reply { return c.alter(c.named(c.at(0, 1), follow), c.chmod(2)) },
 		},

@@ -34,6 +34,9 @@ type target struct {
 	shared   bool // it is about to be made as shared memory
 	changing bool // it is read only in order to be changed or moved
 	viaProc  bool // the path means something else to the broker than to the caller
+	adopted  bool // it was the command's shared memory until now
+	// appending marks an open that can only add to the file, and ownProcess one of the command's own files in /proc.
+	appending, ownProcess bool
 	// info is the entry in /proc that describes the descriptor by which it was reached, if one was.
 	info string
 	// operation is what the call does to the file, if it exists.

@@ -50,6 +50,7 @@ const (
 	Unreadable Reason = "it cannot be read"
 	NotOwned   Reason = "this user could not make it again"
 	NotAFile   Reason = "it is a device, a pipe or a setting of the kernel"
+	OtherName  Reason = "it has another name, which is not known"
 	Failed     Reason = "saving it failed"
 )
 
@@ -135,7 +136,7 @@ func (w *Writer) Before(c Change) (Pending, error) {
 	}
 	switch {
 	case why == NotAFile:
-		w.noteBeyond(victim.Path, why)
+		w.Note(victim.Path, why)
 		return Pending{}, nil
 	case why != "" && !c.Anyway:
 		return Pending{}, &UnsavedError{Path: victim.Path, Reason: why}
@@ -172,7 +173,7 @@ func (w *Writer) Before(c Change) (Pending, error) {
 			}
 		}
 		if victim.Stat == nil || !StatOf(victim.Stat).IsRegular() {
-			w.noteBeyond(c.File.Path, reasonFor(err))
+			w.Note(c.File.Path, reasonFor(err))
 		}
 		p.kept, p.logged = 0, w.write(false, p.records...) == nil
 		return p, nil
@@ -190,7 +191,8 @@ func reasonFor(err error) Reason {
 	return Failed
 }
 
-func (w *Writer) noteBeyond(name string, why Reason) {
+// Note lists in the summary a change that is not on record.
+func (w *Writer) Note(name string, why Reason) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if u := (Unsaved{Path(name), why}); len(w.beyond) < maxListed && !slices.Contains(w.beyond, u) {

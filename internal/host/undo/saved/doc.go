@@ -22,9 +22,8 @@
 // Call the Writer with the rights of the store's owner, not with those borrowed from a command. It needs to write in
 // the store, and gains from being let to link into it and into side folders (see SidePrefix). Report every change to a
 // file that has a name, also to one that the command made: the Writer knows what needs no saving. Leave out scratch
-// files, and files reached by a descriptor whose name is gone. Renames across that border go through MoveIn and
-// MoveOut, and an exchange through both. A link into a scratch folder lets the file be written unseen, so report it as
-// a Write of the file; a link out of one is a Create.
+// files, and files reached by a descriptor whose name is gone. Renames across that border go through
+// BeforeCrossing. A link out of a scratch folder is a Create, and a write through a link into one is a Write of the file.
 //
 // # Reading
 //

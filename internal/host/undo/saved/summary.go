@@ -49,7 +49,37 @@ func (s Summary) Empty() bool {
 	return s.Created.Count+s.Changed.Count+s.Deleted.Count+s.Moved.Count+s.UnsavedCount == 0
 }
 
+// Merge adds another part's summary. A file that both have changed counts twice, unless it is among the first few.
+func (s *Summary) Merge(other Summary) {
+	s.Created.merge(other.Created)
+	s.Changed.merge(other.Changed)
+	s.Deleted.merge(other.Deleted)
+	s.Moved.merge(other.Moved)
+	s.Unsaved = append(slices.Clip(s.Unsaved), other.Unsaved[:min(len(other.Unsaved), max(0, maxListed-len(s.Unsaved)))]...)
+	s.UnsavedCount, s.Bytes = s.UnsavedCount+other.UnsavedCount, s.Bytes+other.Bytes
+}
+
+func (g *Group) merge(other Group) {
+	for _, name := range other.Names {
+		if !slices.Contains(g.Names, name) {
+			g.add(string(name))
+		}
+	}
+	if unlisted := other.Count - len(other.Names); unlisted > 0 {
+		g.widen(path.Join(string(other.Where), "any"))
+		g.Count += unlisted
+	}
+}
+
 func (g *Group) add(name string) {
+	g.widen(name)
+	if g.Count++; len(g.Names) < maxListed {
+		g.Names = append(g.Names, Path(name))
+	}
+}
+
+// widen makes Where hold name too.
+func (g *Group) widen(name string) {
 	where := string(g.Where)
 	if g.Count == 0 {
 		where = path.Dir(name)
@@ -57,10 +87,7 @@ func (g *Group) add(name string) {
 	for where != "/" && (!strings.HasPrefix(name, where) || !strings.HasPrefix(name[len(where):], "/")) {
 		where = path.Dir(where)
 	}
-	g.Count, g.Where = g.Count+1, Path(where)
-	if len(g.Names) < maxListed {
-		g.Names = append(g.Names, Path(name))
-	}
+	g.Where = Path(where)
 }
 
 // Summary sums up the history.

@@ -22,6 +22,9 @@ const (
 	chargeStep           = 8 << 20
 )
 
+// ErrUnconfirmed is for a Begin that cannot tell whether the Ref was stored. The part then stays, and takes no change.
+var ErrUnconfirmed = errors.New("the saved state may not be in its turn's index")
+
 // Options say where a Writer keeps its part.
 type Options struct {
 	Store   Store
@@ -109,7 +112,11 @@ func (w *Writer) start() error {
 	}
 	if err != nil {
 		w.closeFiles()
-		_ = w.options.Store.Drop(w.part.Session, w.part.ID)
+		if errors.Is(err, ErrUnconfirmed) {
+			w.refused = err
+		} else {
+			_ = w.options.Store.Drop(w.part.Session, w.part.ID)
+		}
 		return err
 	}
 	w.stop = make(chan struct{})

@@ -1,0 +1,284 @@
+package broker
+
+import (
+	"errors"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"ambit/internal/host/undo/saved"
+	"ambit/internal/policy/effect"
+)
+
+// Undo is where a command's changes are saved. It is safe for concurrent use.
+type Undo interface {
+	// Writer may use the disk.
+	Writer() *saved.Writer
+	// IsCache reports a change that a toolchain makes to its own cache, which is not worth taking back.
+	IsCache(effect.Access) bool
+	// Lasts is told of a write to a device or to one of the kernel's settings.
+	Lasts(file string)
+}
+
+// A saver puts a change on record before it is made. It runs under the watch for stalls. Nil has nothing to save.
+type saver func(w *saved.Writer, anyway bool) (saved.Batch, error)
+
+func saves(changes ...saved.Change) saver {
+	if len(changes) == 0 {
+		return nil
+	}
+	return func(w *saved.Writer, anyway bool) (saved.Batch, error) { return w.BeforeAll(anyway, changes...) }
+}
+
+// saving runs change once save has kept the old state of t, or once the gate has agreed to do without.
+func (c *call) saving(save saver, t *target, change func() error) error {
+	if save == nil || c.overtaken {
+		return change()
+	}
+	anyway := slices.ContainsFunc(c.granted, func(a effect.Access) bool { return a.Unsaved != "" })
+	batch, err := c.save(save, anyway)
+	if unsaved, ok := errors.AsType[*saved.UnsavedError](err); ok && !errors.Is(err, saved.ErrUnconfirmed) {
+		if c.overtaken {
+			return errOvertaken
+		}
+		a := effect.Access{Permission: effect.Edit, Path: t.path, Unsaved: string(unsaved.Reason), Judged: true}
+		if a.Operation = t.edit(); t.appending {
+			a.Operation = effect.Create // It destroys nothing.
+		}
+		if err := c.need(a, t.mayChange); err != nil {
+			return err
+		}
+		batch, err = c.save(save, true)
+	}
+	if refused, ok := errors.AsType[refusal](err); ok {
+		return refused.error
+	} else if err != nil {
+		return unix.EIO
+	}
+	err = change()
+	if errors.Is(err, errOvertaken) {
+		c.look(batch.Postpone)
+	} else {
+		c.look(func() { batch.Done(err) })
+	}
+	return err
+}
+
+// save may take long enough to count as a stall. The next try then lets no other call go first, or it would never end.
+func (c *call) save(save saver, anyway bool) (batch saved.Batch, err error) {
+	if c.savesSlowly {
+		c.waiting = true
+		defer func() { c.waiting = false }()
+	}
+	c.look(func() { batch, err = save(c.Undo.Writer(), anyway) })
+	c.savesSlowly = c.savesSlowly || c.overtaken
+	return batch, err
+}
+
+// mayChange checks the caller's rights, so that nobody is asked about a change that would fail.
+func (t *target) mayChange() error {
+	switch t.edit() {
+	case effect.Write:
+		return access(t.fd, unix.W_OK)
+	case effect.Touch, effect.Metadata:
+		return nil
+	}
+	return t.canEnter()
+}
+
+func (t *target) file() saved.File {
+	f := saved.File{Path: t.path.Real, Dir: t.dir, Name: t.name, FD: t.fd}
+	if t.exists() && !t.adopted {
+		f.Stat = &t.stat
+	}
+	return f
+}
+
+// tracked reports whether t has a name whose changes are saved.
+func (c *call) tracked(t *target) bool {
+	return c.Undo != nil && c.forRecord(t) && !t.unlinked && !t.ownProcess && !c.isOwnOutput(t)
+}
+
+// inCache looks at the file only if the answer depends on who made it.
+func (c *call) inCache(t *target) bool {
+	a := effect.Access{Permission: effect.Edit, Path: t.path, Operation: t.edit(), Made: true}
+	if !c.Undo.IsCache(a) {
+		return false
+	}
+	a.Made = c.made.has(t)
+	return c.Undo.IsCache(a)
+}
+
+func (c *call) worthSaving(t *target) bool { return c.tracked(t) && !c.inCache(t) }
+
+// whyUnsaved says beforehand why what a change destroys of t cannot be kept, so that one question is enough.
+func (c *call) whyUnsaved(t *target) (why saved.Reason) {
+	change := saved.Change{Op: saved.Remove, File: t.file()}
+	switch op := t.edit(); {
+	case op == effect.Write && t.is(unix.S_IFREG) && !t.appending:
+		change.Op = saved.Write
+	case op != effect.Replace && (op != effect.Remove || t.changing):
+		return ""
+	}
+	if c.worthSaving(t) {
+		c.look(func() { why = c.Undo.Writer().Check(change) })
+	}
+	if why == saved.NotAFile {
+		return ""
+	}
+	return why
+}
+
+func (c *call) creation(t *target) saver {
+	if !c.worthSaving(t) {
+		return nil
+	}
+	return saves(saved.Change{Op: saved.Create, File: t.file()})
+}
+
+func (c *call) removal(t *target) saver {
+	if !c.worthSaving(t) {
+		return nil
+	}
+	return saves(append(c.beforeLosingName(t), saved.Change{Op: saved.Remove, File: t.file()})...)
+}
+
+// modification is for a change to the inode of t: a Write, an Append or an Alter.
+func (c *call) modification(t *target, op saved.Op) saver {
+	switch {
+	case c.Undo == nil || t.nameless:
+		return nil
+	case t.is(unix.S_IFREG) && t.stat.Nlink > 1 && c.scratch(t):
+		return c.throughScratch(t, op)
+	case !c.worthSaving(t), t.is(unix.S_IFCHR) && t.operation == effect.Touch,
+		t.is(unix.S_IFIFO) && op != saved.Alter && c.made.has(t):
+		return nil
+	case op == saved.Append && t.exists():
+		c.own.appended[inodeOf(&t.stat)] = true
+	}
+	change := saved.Change{Op: op, File: t.file()}
+	if op == saved.Alter || !t.exists() {
+		return saves(change)
+	}
+	if t.is(unix.S_IFREG) && !c.inProc(t) {
+		var err error
+		if c.withStallWatch(func() { err = t.mayChange() }); err != nil { // No copy is made for an open that must fail.
+			return func(*saved.Writer, bool) (saved.Batch, error) { return saved.Batch{}, refusal{err} }
+		}
+	}
+	return func(w *saved.Writer, anyway bool) (saved.Batch, error) {
+		if (!t.is(unix.S_IFREG) || unix.Major(t.stat.Dev) == 0) && w.Check(change) == saved.NotAFile {
+			c.Undo.Lasts(t.path.Real)
+		}
+		return w.BeforeAll(anyway, change)
+	}
+}
+
+// unlessOutdated stands for a change that is made after the attempt has ended.
+func (c *call) unlessOutdated() error { return c.change(func() error { return nil }) }
+
+// A refusal is the error with which the kernel would end a call.
+type refusal struct{ error }
+
+// throughScratch is for a file in the temporary folder that may have another name outside.
+func (c *call) throughScratch(t *target, op saved.Op) saver {
+	outside, linked := c.own.linked[inodeOf(&t.stat)]
+	if linked && outside == "" || !linked && (op == saved.Alter || c.made.has(t)) {
+		return nil
+	}
+	if op == saved.Append {
+		op = saved.Write
+	}
+	return func(w *saved.Writer, anyway bool) (saved.Batch, error) {
+		if id, _, ok := identify(unix.AT_FDCWD, outside); !linked || !ok || id != inodeOf(&t.stat) {
+			w.Note(t.path.Real, saved.OtherName)
+			return saved.Batch{}, nil
+		}
+		return w.BeforeAll(anyway, saved.Change{Op: op, File: saved.File{Path: outside, Dir: -1, FD: t.fd, Stat: &t.stat}})
+	}
+}
+
+// beforeLosingName copies a file that has a name in the temporary folder too. A link would not keep its bytes.
+func (c *call) beforeLosingName(t *target) []saved.Change {
+	if !t.is(unix.S_IFREG) || c.own.linked[inodeOf(&t.stat)] == "" {
+		return nil
+	}
+	return []saved.Change{{Op: saved.Write, File: t.file()}}
+}
+
+// lostName follows a removal or a replacement of t.
+func (c *call) lostName(t *target) {
+	if id := inodeOf(&t.stat); t.exists() && c.own.linked[id] != "" && c.tracked(t) {
+		c.own.linked[id] = ""
+	}
+}
+
+func (c *call) linking(old, fresh *target) saver {
+	switch {
+	case c.tracked(old) && !c.tracked(fresh):
+		c.own.linked[inodeOf(&old.stat)] = old.path.Real
+		return nil
+	case !c.worthSaving(fresh):
+		return nil
+	case !c.tracked(old) && !old.unlinked:
+		return c.creation(fresh)
+	}
+	change := saved.Change{Op: saved.Link, File: old.file(), To: fresh.file()}
+	if old.unlinked {
+		change.File.Path = ""
+	}
+	return saves(change)
+}
+
+func (c *call) moving(old, fresh *target, exchange bool) saver {
+	from, to := c.tracked(old), c.tracked(fresh)
+	switch {
+	case !from && !to, from && to && c.inCache(old) && c.inCache(fresh):
+		return nil
+	case from && to && exchange:
+		return saves(saved.Change{Op: saved.Exchange, File: old.file(), To: fresh.file()})
+	case from && to:
+		return saves(append(c.beforeLosingName(fresh), saved.Change{Op: saved.Move, File: old.file(), To: fresh.file()})...)
+	case to && !exchange && c.inCache(fresh):
+		return nil
+	}
+	crossing := saved.Crossing{Path: fresh.path.Real, Scratch: old.path.Real, Arrives: true, Leaves: exchange}
+	if from {
+		crossing = saved.Crossing{Path: old.path.Real, Scratch: fresh.path.Real, Leaves: true, Arrives: exchange}
+	}
+	return func(w *saved.Writer, anyway bool) (saved.Batch, error) { return w.BeforeCrossing(anyway, crossing) }
+}
+
+// replacement is for a file that is written anew in the place of t, from a lock file that then goes.
+func (c *call) replacement(lock, t *target) saver {
+	if !c.worthSaving(t) {
+		return nil
+	}
+	return saves(saved.Change{Op: saved.Remove, File: lock.file()}, saved.Change{Op: saved.Create, File: t.file()})
+}
+
+const barredHeld = "a deleted file is kept for undo, so it can be changed only through a descriptor " +
+	"that is already open for writing"
+
+// rewritesHeld reports a write to a deleted file that still has a name, which may be in the saved state.
+func (c *call) rewritesHeld(t *target) bool {
+	return c.Undo != nil && t.unlinked && t.operation == effect.Write && t.stat.Nlink > 0 && !c.scratch(t) &&
+		!c.made.has(t)
+}
+
+// cut handles ftruncate and fallocate, which destroy what lies at and after an offset. Of a file that was opened for
+// appending, only the length has been saved so far.
+func (c *call) cut(offset int64) reply {
+	if c.Undo == nil || len(c.own.appended) == 0 {
+		return reply{proceed: true}
+	}
+	t, err := c.held()()
+	if err != nil || !c.own.appended[inodeOf(&t.stat)] || offset >= t.stat.Size || !c.worthSaving(t) {
+		return reply{proceed: true} // The kernel says how it fails.
+	}
+	save := saves(saved.Change{Op: saved.Write, File: t.file()})
+	if err := c.saving(save, t, c.unlessOutdated); err != nil {
+		return failed(err)
+	}
+	return reply{proceed: true}
+}
