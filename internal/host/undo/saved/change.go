@@ -286,7 +286,7 @@ func (p Pending) Done(result error) {
 		return
 	}
 	var now Stat
-	if last.Op == Create || c.renews {
+	if last.Op == Create || last.Op == Link || c.renews {
 		f := c.File
 		if c.Op == Link {
 			f = c.To

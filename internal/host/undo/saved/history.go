@@ -218,6 +218,10 @@ func (h *History) play(records []*record) {
 		case Move, Exchange:
 			h.move(r)
 		case Link:
+			if r.left.Ino != 0 && r.left.Ino != r.Old.Ino { // On an overlay, the new name may pass for another file.
+				h.create(&record{Path: r.To, Time: r.Time, part: r.part, left: r.left})
+				continue
+			}
 			source := &Node{}
 			if r.Path != "" {
 				source = h.find(r.Path)

@@ -190,7 +190,9 @@ func settle(r *record) *record {
 		verdict.Old.ID = now.ID
 	case Remove:
 		made = now.Ino != r.Old.Ino || now.Kind() != r.Old.Kind()
-	case Move, Exchange, Link:
+	case Link:
+		made, verdict.Old.ID = now.Mode != 0, now.ID
+	case Move, Exchange:
 		made = now.Ino == r.Old.Ino
 	}
 	if !made {

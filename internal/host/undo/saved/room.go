@@ -33,6 +33,7 @@ const (
 type disk struct {
 	looked, free  atomic.Int64
 	tight, kernel atomic.Bool
+	overlay       atomic.Bool
 	files, bytes  atomic.Int64 // copied from here
 	apart         atomic.Bool  // links from here to the store fail
 	relieved      atomic.Bool
@@ -60,6 +61,7 @@ func (w *Writer) diskOf(dev uint64, statfs func(*unix.Statfs_t) error) *disk {
 		d.free.Store(free)
 		d.tight.Store(free < 10<<30 && s.Bavail*100 < s.Blocks*15 || s.Ffree < 100_000 && s.Ffree*100 < s.Files*5)
 		d.kernel.Store(isKernels(&s))
+		d.overlay.Store(isOverlay(&s))
 		d.looked.Store(now)
 	}
 	return d
@@ -162,6 +164,20 @@ func (w *Writer) checkCopy(f File, op Op) Reason {
 // hold gives a file one more name, and returns it, or "" if the file is to be copied.
 func (w *Writer) hold(f File, name string) string {
 	d := w.fileDisk(f)
+	held := w.link(d, f, name)
+	if held == "" || !d.overlay.Load() {
+		return held
+	}
+	// A file of a lower layer may get another number with its new name, and could then not be known again.
+	var stat unix.Stat_t
+	if unix.Lstat(w.part.path(held), &stat) != nil || stat.Ino != f.Stat.Ino {
+		_ = unix.Unlink(w.part.path(held))
+		return ""
+	}
+	return held
+}
+
+func (w *Writer) link(d *disk, f File, name string) string {
 	if !d.apart.Load() {
 		err := unix.Linkat(f.Dir, f.Name, w.dirFD(), name, 0)
 		if err == nil {

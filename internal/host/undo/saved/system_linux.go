@@ -43,6 +43,8 @@ func isKernels(s *unix.Statfs_t) bool {
 	return false
 }
 
+func isOverlay(s *unix.Statfs_t) bool { return s.Type == unix.OVERLAYFS_SUPER_MAGIC }
+
 // topOf returns where the file system of name is mounted, or "" if the mount shows only a part of it.
 func topOf(name string) string {
 	mounts, _ := mountinfo.GetMounts(nil)

@@ -20,5 +20,7 @@ func (f File) Pinned() string { return f.Path }
 
 func reflink(_, _ *os.File) error        { return errors.ErrUnsupported }
 func punch(*os.File, int64, int64) error { return errors.ErrUnsupported }
+func isOverlay(*unix.Statfs_t) bool { return false }
+
 func isKernels(*unix.Statfs_t) bool      { return false }
 func topOf(string) string                { return "" }
