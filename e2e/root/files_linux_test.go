@@ -78,7 +78,10 @@ func TestRootsFilesAreEditedAfterOneQuestionAndUndone(t *testing.T) {
 	after := strings.Replace(strings.ReplaceAll(before, "port=80", "port=81"), "link\n", "link\nnew\n", 1)
 	testkit.Contains(t, s.Must(t, state), after)
 	term.Type("/diff\n")
-	reply(term, "/undo", "+fresh")
+	reply(term, "/undo", "its mode hides the content", "+port=81")
+	if shown := term.Output(); strings.Contains(shown[strings.LastIndex(shown, "DONE"):], "fig") {
+		t.Errorf("/diff shows a line of root's file:\n%s", shown)
+	}
 	reply(term, "y", "as root?", "Allow?")
 	term.Expect("Undone")
 	testkit.Contains(t, s.Must(t, state), before)
@@ -86,7 +89,7 @@ func TestRootsFilesAreEditedAfterOneQuestionAndUndone(t *testing.T) {
 	reply(term, "y", "as root?", "Allow?")
 	term.Expect("Redone")
 	testkit.Contains(t, s.Must(t, state), after)
-	testkit.Contains(t, s.Must(t, "cat /run/sudo.log"), "--root-file write /etc/shop.conf", "remove /srv/app/new")
+	testkit.Contains(t, s.Must(t, "cat /run/sudo.log"), "--root-file write /etc/shop.conf", "--root-file undo apply")
 }
 
 func TestAPrivateFileIsEditedAfterOneQuestionAndStaysUnseen(t *testing.T) {

@@ -61,7 +61,7 @@ func anIncident(
 	testkit.Contains(t, h.Told()[5], "not on a Friday")
 
 	s.Type("/undo\r")
-	s.Expect("Undone", "a.txt", "cannot restore", "one", fixture.AtRest)
+	s.Expect("Undone", "a.txt", "one", "removed", fixture.AtRest)
 	if got := h.Read("a.txt"); got != "original\n" {
 		t.Fatalf("after /undo, a.txt holds %q", got)
 	}

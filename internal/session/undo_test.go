@@ -24,7 +24,7 @@ func TestUndoAndRedoAcrossRestarts(t *testing.T) {
 	d.do("only a question")
 	has(t, d.do("/diff"), "-original", "+three", "+b")
 
-	has(t, d.open(resumed).do("/undo"), "Undone: second", "new/b.txt removed")
+	has(t, d.open(resumed).do("/undo"), "Undone: second", "new/ removed, with 1 inside")
 	d.holds("a.txt", "one\n")
 	if _, err := os.Stat(d.Path("new/b.txt")); err == nil {
 		t.Fatal("the subagent's file is still there")
@@ -34,7 +34,7 @@ func TestUndoAndRedoAcrossRestarts(t *testing.T) {
 	has(t, d.Shell("ls -l a.txt"), "rwxr-x--x")
 	has(t, d.do("/diff"), "no change")
 	d.do("and now?")
-	has(t, d.sent(), "The user undid your edits", "new/b.txt")
+	has(t, d.sent(), "The user undid your changes", "new/: removed")
 
 	d.open(session.Settings{Continue: true, Fork: true}).do("/redo")
 	d.holds("a.txt", "one\n")
@@ -56,7 +56,7 @@ func TestUndoIsAllOrNothing(t *testing.T) {
 		"edited":    "echo mine >> b.txt",
 		"linked":    "mv b.txt c.txt; ln -s c.txt b.txt",
 		"removed":   "rm b.txt",
-		"read-only": "chmod 444 b.txt", // met only after a.txt has been written
+		"read-only": "chmod 444 b.txt",
 	} {
 		t.Run(name, func(t *testing.T) {
 			d := newDesk(t, `{}`, read("a.txt"), read("b.txt"), write("a.txt", "new\n"), write("b.txt", "new\n"))
@@ -72,7 +72,7 @@ func TestUndoIsAllOrNothing(t *testing.T) {
 			d.do("/undo")
 			d.holds("b.txt", "old\n")
 			d.Write("a.txt", "mine\n")
-			has(t, d.fail("/redo"), "a.txt changed")
+			has(t, d.fail("/redo"), "a.txt: was changed later")
 			d.holds("b.txt", "old\n")
 		})
 	}
@@ -89,14 +89,28 @@ func TestUndoKeepsAChangeBetweenTwoEdits(t *testing.T) {
 	d.holds("a.txt", "two\nmine\n")
 }
 
-func TestUndoNamesWhatCommandsChanged(t *testing.T) {
+func TestUndoCanSkipAFileThatWasChangedLater(t *testing.T) {
+	done := fakemodel.Say("done")
+	d := newDesk(t, `{}`, write("b.txt", "b\n"), done, write("c.txt", "c\n"), write("d.txt", "d\n"), done).open(fresh)
+	d.do("first")
+	d.do("second")
+	d.Write("c.txt", "mine\n")
+	has(t, d.fail("/undo"), "c.txt", "No file was touched", "/undo skip")
+	has(t, d.do("/undo skip"), "d.txt removed", "Not restored", "c.txt")
+	has(t, d.do("/undo"), "Undone: first")
+	d.holds("c.txt", "mine\n")
+}
+
+func TestUndoCoversCommandsAndEditsAlike(t *testing.T) {
 	d := newDesk(t, `{"permission": {"bash": "allow"}}`, read("a.txt"), write("a.txt", "new\n"),
-		bash("echo x > made.txt")).open(fresh)
+		bash("mv a.txt b.txt; echo x >> b.txt")).open(fresh)
 	if d.status().Level != "full" && os.Getenv("CI") == "" {
 		t.Skip("this host cannot watch commands")
 	}
 	d.do("go")
-	has(t, d.do("/undo"), "cannot restore", "made.txt")
+	has(t, d.sent(), "Files: moved a.txt")
+	d.do("!rm b.txt")
+	has(t, d.do("/undo"), "Undone: rm b.txt", "b.txt recreated")
+	has(t, d.do("/undo"), "Undone: go", "moved back from b.txt")
 	d.holds("a.txt", "original\n")
-	d.holds("made.txt", "x\n")
 }

@@ -184,7 +184,7 @@ func (p *planner) lookAt(n *saved.Node) {
 		return
 	}
 	now := saved.StatOf(f.Stat)
-	e.seen, e.asLeft = &now, i != nil && !n.Tainted() && p.h.AsLeft(i, now)
+	e.seen, e.asLeft = &now, i != nil && !n.Tainted() && (p.h.AsLeft(i, now) || i.HoldsAsEdited(f))
 	e.oldTime = i != nil && now.IsDir() && p.h.EntriesAsLeft(i, now)
 	if altered {
 		e.inPlace = needs(i, f, e)

@@ -35,6 +35,7 @@ func (w *Writer) Edit(name string, anyway bool, write func() error) error {
 
 // beforeEdit is the first half of Edit, and returns the second.
 func (w *Writer) beforeEdit(name string, anyway bool) (done func(), err error) {
+	w.digests = true
 	var finder Finder
 	defer finder.Close()
 	f, err := finder.Find(name)
@@ -62,6 +63,30 @@ func (w *Writer) beforeEdit(name string, anyway bool) (done func(), err error) {
 		}
 		outer()
 	}, nil
+}
+
+// digestOf returns the SHA-256 of a regular file, or "" if it cannot be read.
+func digestOf(f File) string {
+	if !StatOf(f.Stat).IsRegular() {
+		return ""
+	}
+	source, err := f.Open(unix.O_RDONLY)
+	if err != nil {
+		return ""
+	}
+	defer source.Close()
+	hash := sha256.New()
+	if _, err := io.Copy(hash, source); err != nil {
+		return ""
+	}
+	return string(hash.Sum(nil))
+}
+
+// HoldsAsEdited reports whether a file has the content, mode and owner that an edit left, whatever has touched it since.
+func (i *Inode) HoldsAsEdited(f File) bool {
+	now := StatOf(f.Stat)
+	return !i.disturbed && i.Left != nil && i.digest != "" && i.Left.SameAccess(now) && i.Left.Size == now.Size &&
+		digestOf(f) == i.digest
 }
 
 // An OldEdit is an undo copy as version 2 of sessions.db holds it.
@@ -102,18 +127,8 @@ func (w *Writer) importFile(edits []OldEdit) error {
 	now := Stat{Mode: unix.S_IFREG}
 	var sum [sha256.Size]byte
 	if f.Stat != nil {
-		if now = StatOf(f.Stat); now.IsRegular() {
-			source, err := f.Open(unix.O_RDONLY)
-			if err != nil {
-				return &fs.PathError{Op: "open", Path: f.Path, Err: err}
-			}
-			defer source.Close()
-			hash := sha256.New()
-			if _, err := io.Copy(hash, source); err != nil {
-				return err
-			}
-			hash.Sum(sum[:0])
-		}
+		now = StatOf(f.Stat)
+		copy(sum[:], digestOf(f))
 	}
 	if first.Existed && sum == sha256.Sum256(first.Old) || !first.Existed && f.Stat == nil {
 		return nil

@@ -31,6 +31,7 @@ type Inode struct {
 	copy      *Content
 	held      []*record
 	tail      uint32
+	digest    string // of the content that Left describes, if an edit tool left it
 	firstSeen int64
 	until     int64 // when the last part that touched it ended
 	died      bool
@@ -93,7 +94,7 @@ func (i *Inode) stamp(r *record) {
 	if r.Op == opSame && r.Old == i.Old { // No earlier part has changed it either.
 		i.Written, i.Altered, i.Lost, i.tail = false, false, "", 0
 	}
-	i.Left = &r.Old
+	i.Left, i.digest = &r.Old, r.Target
 }
 
 // untouched reports that the inode cannot have changed. A change within one tick of the last would not show.

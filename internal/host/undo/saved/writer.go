@@ -42,6 +42,7 @@ type Writer struct {
 	options Options
 	part    *part
 	badKey  error
+	digests bool // stamps have a digest of the content
 
 	starting sync.Mutex
 	started  atomic.Bool
@@ -326,6 +327,9 @@ func (w *Writer) stamp(final bool) (Summary, error) {
 				unneeded = append(unneeded, n.Inode.copy)
 			}
 			n.Inode.Written, n.Inode.Altered, n.Inode.copy, n.Inode.Lost = false, false, nil, ""
+		}
+		if w.digests {
+			r.Target = digestOf(f)
 		}
 		n.Inode.Left, stamps = &r.Old, append(stamps, r)
 	}
