@@ -20,6 +20,7 @@ import (
 	"filippo.io/age"
 	"golang.org/x/crypto/ssh"
 
+	"ambit/internal/host/sandbox"
 	"ambit/internal/record/seal"
 	"ambit/internal/record/store"
 	"ambit/internal/testkit"
@@ -56,11 +57,13 @@ func (h keptHost) exits(code int, args ...string) string {
 	return out.Stdout + out.Stderr
 }
 
-// work queues steps that put text into an undo copy, long output, a temporary file and a subagent's session.
+// work queues steps that put text into the saved state of an edit and a command, long output, a temporary
+// file and a subagent's session.
 func (h keptHost) work(text string) {
 	h.Write("a.txt", text+" old content\n")
+	h.Write(text+".gone", text+" deleted content\n")
 	h.Model.Add(fakemodel.Call("read", `{"filePath": "a.txt"}`), fakemodel.Write("a.txt"),
-		fakemodel.Bash("echo "+text+` > "$TMPDIR/note"; seq -f '`+text+` line %g' 9000`),
+		fakemodel.Bash("rm "+text+".gone; echo "+text+` > "$TMPDIR/note"; seq -f '`+text+` line %g' 9000`),
 		fakemodel.Call("task", `{"description": "`+text+`", "prompt": "`+text+`", "subagent_type": "general"}`),
 		fakemodel.Bash("echo "+text+" below"), fakemodel.Say(text+" report"))
 }
@@ -90,6 +93,17 @@ func (h keptHost) holding(text string) (files []string) {
 	if err != nil {
 		h.t.Fatal(err)
 	}
+	for _, path := range h.savedElsewhere() {
+		if content, _ := os.ReadFile(path); bytes.Contains(content, []byte(text)) {
+			files = append(files, path)
+		}
+	}
+	return files
+}
+
+// savedElsewhere lists the files of ephemeral sessions' saved state, which lie outside the data folder.
+func (keptHost) savedElsewhere() []string {
+	files, _ := filepath.Glob(sandbox.UndoStores(os.Geteuid(), true)[0] + "/mem_*/*/*")
 	return files
 }
 
@@ -145,6 +159,10 @@ func TestUnsavedSessionsWorkAndLeaveNothingEvenWhenKilled(t *testing.T) {
 				fakemodel.Bash("grep 'line 4600' "+saved), fakemodel.Say("second answer"))
 			say("the middle\n", "second answer")
 			testkit.Contains(t, strings.Join(h.Told(), "\n"), planted+" line 4500", planted+" line 4600")
+			if parts := h.savedElsewhere(); mode == "ephemeral" && len(parts) == 0 {
+				t.Error("no saved state is in memory, so the search below would prove nothing")
+			}
+			h.isFreeOf(planted)
 			say("/undo\n", "restored")
 			testkit.Contains(t, h.Read("a.txt"), planted+" old content")
 			say(`!cat "$TMPDIR/note"`+"\n", planted)
@@ -431,11 +449,11 @@ func (h keptHost) hasUndoAndHistory(id, keyFile string) {
 	defer sessions.Close()
 	history, err := sessions.Inputs(ctx)
 	must(err)
-	turns, err := sessions.Turns(ctx, id)
+	turns, err := sessions.OldTurns(ctx, id)
 	if err != nil || len(turns) != 1 || !slices.Equal(history, []string{"the question"}) {
 		h.t.Fatal(turns, history, err)
 	}
-	if copies, err := sessions.Changes(ctx, id, turns[0].Message); err != nil || len(copies) != 1 ||
+	if copies, err := sessions.OldCopies(ctx, id, turns[0].Message, false); err != nil || len(copies) != 1 ||
 		string(copies[0].Old) != "original\n" {
 		h.t.Fatal(copies, err)
 	}

@@ -235,7 +235,9 @@ func (p Purger) Apply(ctx context.Context, plan Plan, what, detail string) (done
 			return done, err
 		}
 	}
-	if err := errors.Join(p.Store.EraseOrphans(ctx, plan.before), p.pruneFrontEnds(ctx, plan.before)); err != nil {
+	err = errors.Join(
+		p.Store.EraseOrphans(ctx, plan.before), p.pruneFrontEnds(ctx, plan.before), p.eraseOrphanParts(ctx, plan.before))
+	if err != nil {
 		return done, err
 	}
 	if done.shared != nil {

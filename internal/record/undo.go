@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"ambit/internal/host/files/private"
 	"ambit/internal/host/sandbox"
@@ -68,6 +69,22 @@ func eraseSaved(stores, sessions []string) (err error) {
 		// Anyone can make a folder with the name of a store in /var/tmp. It then holds nothing of this user's.
 		if failure := (saved.Store{Dir: dir}).Erase(setOf(sessions)); i == 0 || errors.Is(failure, saved.ErrBusy) {
 			err = errors.Join(err, failure)
+		}
+	}
+	return err
+}
+
+// eraseOrphanParts removes the data folder's saved state from before then that belongs to no stored session.
+func (p Purger) eraseOrphanParts(ctx context.Context, then time.Time) error {
+	own := saved.Store{Dir: UndoStores(p.Dir)[0]}
+	parts, _ := own.Parts() // A folder that is not this user's alone was never used.
+	stubs, err := p.Store.Stubs(ctx)
+	stored := idsOf(stubs)
+	for _, part := range parts {
+		if err == nil && !stored[part.Session] && part.Written.Before(then) {
+			if err = own.Drop(part.Session, part.ID); errors.Is(err, saved.ErrBusy) { // Its session is just being stored.
+				err = nil
+			}
 		}
 	}
 	return err

@@ -30,7 +30,8 @@ func TestPromptOrCommand(t *testing.T) {
 		"/perm":        "/permissions?",
 		"/mdel x":      "/model?",
 		"/zzzzz":       "/help",
-		"/undo it all": "takes nothing",
+		"/undo it all": "does not take",
+		"/diff it all": "takes nothing",
 		"!":            "no command",
 	} {
 		has(t, d.fail(line), want)

@@ -175,7 +175,8 @@ func oldEdits(ctx context.Context, in *store.Store, session string, t *turn) ([]
 	var last []saved.OldEdit
 	for _, e := range slices.Backward(undos) {
 		if i, due := first[e.Path]; due {
-			e.Removed, last = !kept[i].Existed, append(last, e)
+			e.Removed = !kept[i].Existed
+			last = append(last, e)
 			delete(first, e.Path)
 		}
 	}

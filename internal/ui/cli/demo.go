@@ -56,7 +56,7 @@ func (c *cli) demo(ctx context.Context, dir string, keep bool) error {
 	fmt.Fprintf(c.stdout,
 		"%s\nThe gate, the tools and the audit log are real. All happens in %s, under this opencode.json:\n\n%s\n%s\n",
 		style.Bold("The model's part in this demo is scripted: no model runs, and nothing leaves this machine."),
-		dir, style.Dim(demo.Policy), style.Bold(fmt.Sprintf("$ ambit run %q", demo.Prompt)))
+		dir, style.Dim(demo.Policy), style.Bold("> "+demo.Prompt))
 	if err := c.playDemo(ctx, cfg, getenv, style); err != nil {
 		return err
 	}
@@ -78,11 +78,12 @@ func (c *cli) demo(ctx context.Context, dir string, keep bool) error {
 func (c *cli) playDemo(
 	ctx context.Context, cfg *config.Config, getenv func(string) string, style line.Style,
 ) (err error) {
+	script := demo.Script{Supervised: host.Sandbox(cfg.Sandbox).Supervise}
 	w, err := session.OpenWorkspace(ctx, cfg, conversation.Options{
 		Options: host.Options{
 			FrontEnd: "demo", Getenv: getenv, Environ: []string{"HOME=" + getenv("HOME"), "PATH=" + getenv("PATH")},
 		},
-		Model: &provider.Model{Client: demo.Script{}, Ref: "demo/scripted"},
+		Model: &provider.Model{Client: script, Ref: "demo/scripted"},
 	})
 	if err != nil {
 		return err
@@ -99,9 +100,22 @@ func (c *cli) playDemo(
 	if err != nil {
 		return err
 	}
-	err = client.Do(ctx, session.Input{Kind: session.Prompt, Text: demo.Prompt}).Failure()
-	if session.KindOf(err) == session.Unanswered { // The script goes on after a refusal.
-		err = nil
+	prompt := func(text string) error {
+		err := client.Do(ctx, session.Input{Kind: session.Prompt, Text: text}).Failure()
+		if session.KindOf(err) == session.Unanswered { // The script goes on after a refusal.
+			return nil
+		}
+		return err
+	}
+	if err = prompt(demo.Prompt); err != nil || !script.Supervised {
+		return cmp.Or(err, end())
+	}
+	printer.Close()
+	fmt.Fprintln(c.stdout, "\n"+style.Bold("> /undo"))
+	undone := client.DoAs(ctx, session.Actor{Via: session.Terminal}, session.Input{Kind: session.BuiltIn, Name: "undo"})
+	if err = undone.Failure(); err == nil {
+		fmt.Fprintf(c.stdout, "%s\n%s\n", undone.Changes.List(), style.Bold("> "+demo.FollowUp))
+		err = prompt(demo.FollowUp)
 	}
 	return cmp.Or(err, end())
 }
