@@ -68,7 +68,9 @@ func TestExecsAreUndoneAndRedoneInTurn(t *testing.T) {
 	d.says(0, words("undo --dry-run"), "rm -r site", "recreate, with 2 inside", "Nothing was changed")
 	d.says(2, words("undo"), "--yes")
 	d.holds("site/conf/a", "")
-	for _, step := range [][2]string{{"undo", "two\n"}, {"undo", "one\n"}, {"redo", "two\n"}, {"redo", ""}, {"undo", "two\n"}} {
+	for _, step := range [][2]string{
+		{"undo", "two\n"}, {"undo", "one\n"}, {"redo", "two\n"}, {"redo", ""}, {"undo", "two\n"},
+	} {
 		d.says(0, words(step[0]+" -y"))
 		d.holds("site/conf/a", step[1])
 	}
@@ -214,6 +216,6 @@ func TestTheBudgetDropsTheOldest(t *testing.T) {
 }
 
 func TestTheDemoStopsAScriptAndBringsAFolderBack(t *testing.T) {
-	newDesk(t, `{}`).says(0, words("demo"), "data/orders.csv by rule", "Files: deleted archive with 2 inside",
+	newDesk(t, `{}`).says(0, words("demo"), "orders.csv: Permission denied", "Files: deleted archive with 2 inside",
 		"archive/: recreated, with 2 inside", "+log_level = info")
 }

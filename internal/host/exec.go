@@ -57,13 +57,14 @@ func (m *Machine) Exec(ctx context.Context, o ExecOptions) (code int, err error)
 	if shortfall := m.Shortfall(); shortfall != "" {
 		o.Notice(shortfall)
 	}
+	line, _, _ := strings.Cut(plan.Title, "\n") // without its check
 	entry := &execEntry{store: m.Storage.Store, info: transcript.Session{
-		ID: call.Session, Parent: store.ExecParent, Title: text.Clip(plan.Title, 70), Directory: m.Config().Places.Dir,
+		ID: call.Session, Parent: store.ExecParent, Title: text.Clip(line, 70), Directory: m.Config().Places.Dir,
 		Agent: call.Agent, Rules: o.Rules, Limits: o.Limits,
 	}}
 	defer entry.close()
 	journal := undo.NewJournal(m.Storage, call.Session, entry.save)
-	changes := journal.Call(strings.Join(o.Argv, " "))
+	changes := journal.Call(line)
 	call.Undo = changes
 	takeBackOnFailure(plan, changes, func() undo.History {
 		return undo.History{Journal: journal, Short: m.Tilde, Sudo: (&tool.Workspace{Runner: shell.Runner}).Sudo}

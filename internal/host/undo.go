@@ -27,7 +27,8 @@ import (
 func (a *Agent) History(author string) undo.History {
 	s, rules := a.session, a.Policy()
 	return undo.History{
-		Journal: s.journal, Policy: rules, Short: s.Short, Sudo: s.workspace.Sudo, Secrets: s.Redactor(),
+		Journal: s.journal, Dir: s.workspace.Dir, Policy: rules, Short: s.Short, Sudo: s.workspace.Sudo,
+		Secrets: s.Redactor(),
 		MayShow: func(name string) bool {
 			found := secrecy(rules.WithGrants(s.gate.Grants()), fspath.Path{Typed: name, Real: name})
 			return found != tool.Denied && found != tool.Secret

@@ -101,6 +101,9 @@ type Call struct {
 	Display Display `json:"display,omitzero"`
 }
 
+// CheckedBy stands between the path and the check in the title of an edit.
+const CheckedBy = ", checked by: "
+
 // Told is all that the model gets as the call's result.
 func (c Call) Told() string {
 	if c.Advice == "" {

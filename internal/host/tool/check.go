@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 
+	"ambit/internal/agent/transcript"
 	"ambit/internal/host/files/fspath"
 	"ambit/internal/host/sandbox"
 	"ambit/internal/host/undo/saved"
@@ -39,7 +40,7 @@ func addCheck(plan *Plan, line string, dir fspath.Path, run func(context.Context
 	if plan.Effects[0].Permission == effect.Bash {
 		plan.Title += "\n# and as its check:\n" + line
 	} else {
-		plan.Title += ", checked by: " + line
+		plan.Title += transcript.CheckedBy + line
 	}
 	plan.Effects = append(plan.Effects, effect.Effect{Permission: effect.Bash, Resource: line, Path: dir})
 	change := plan.Run

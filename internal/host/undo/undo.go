@@ -27,6 +27,7 @@ var errBusy = hint.With(errors.New("a background job of that turn is still chang
 // A History is the turns of one session that changed files.
 type History struct {
 	Journal *Journal
+	Dir     string // the start folder
 	Policy  *policy.Policy
 	// Gate judges plan as a call of the named tool, and runs it if that is allowed.
 	Gate func(ctx context.Context, toolName string, plan *tool.Plan) error
@@ -79,12 +80,30 @@ func (h History) shares(ctx context.Context, x *index, t *turn, redo bool) ([]sh
 	place := j.storage.UndoPlace(j.session)
 	switch {
 	case t.withdraws(redo):
-		return divide(t.attempted(), x.all, place), nil
+		return divide(t.attempted(), h.others(ctx, x, t), place), nil
 	case t.old != nil:
 		edits, err := oldEdits(ctx, j.storage.Store, j.session, t)
 		return oldShare(edits, place), err
 	}
-	return divide(t.parts, x.all, place), nil
+	return divide(t.parts, h.others(ctx, x, t), place), nil
+}
+
+// others adds to the session's parts those of the folder's later execs and last session. A file that one of them has
+// changed and restored is as the turn left it.
+func (h History) others(ctx context.Context, x *index, t *turn) []saved.Ref {
+	all, sessions := slices.Clone(x.all), h.Journal.storage.Store
+	for info, err := range sessions.LastAndExecs(ctx, h.Dir) {
+		if info.Updated.Before(t.worked) {
+			break
+		}
+		if err != nil || info.ID == h.Journal.session {
+			continue
+		}
+		if other, err := readIndex(ctx, sessions, info.ID); err == nil { // Without it, undo is only more careful.
+			all = append(all, other.all...)
+		}
+	}
+	return all
 }
 
 // read does a task that changes nothing. It goes on record if it takes sudo.

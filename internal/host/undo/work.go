@@ -92,7 +92,7 @@ func (s share) do(ctx context.Context, sudo rootfile.Sudo, hooks restore.Hooks) 
 	}
 }
 
-// foresee clears the obstacle of a folder that holds a file which another user's share removes first.
+// foresee clears the obstacle of a folder that holds a file which another user's share takes out first.
 func foresee(steps []restore.Step) {
 	goes := map[saved.Path]bool{}
 	for more := true; more; {
@@ -101,8 +101,9 @@ func foresee(steps []restore.Step) {
 			if s.Obstacle == restore.NotEmpty && goes[saved.Path(path.Join(string(s.Path), s.Detail))] {
 				steps[i].Obstacle, steps[i].Detail = "", ""
 			}
-			if s.Action == restore.Remove && steps[i].Obstacle == "" && !goes[s.Path] {
-				goes[s.Path], more = true, true
+			leaves := s.Action == restore.Remove || s.Action == restore.MoveBack
+			if name := cmp.Or(s.From, s.Path); leaves && steps[i].Obstacle == "" && !goes[name] {
+				goes[name], more = true, true
 			}
 		}
 	}

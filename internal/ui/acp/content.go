@@ -45,7 +45,8 @@ func (s *link) begun(id sdk.ToolCallId, c transcript.Call) sdk.SessionUpdate {
 		options = append(options, sdk.WithStartRawInput(json.RawMessage(c.Input)))
 	}
 	if c.Title != "" && (kind == sdk.ToolKindRead || kind == sdk.ToolKindEdit) {
-		options = append(options, sdk.WithStartLocations([]sdk.ToolCallLocation{{Path: s.absolute(c.Title)}}))
+		name, _, _ := strings.Cut(c.Title, transcript.CheckedBy)
+		options = append(options, sdk.WithStartLocations([]sdk.ToolCallLocation{{Path: s.absolute(name)}}))
 	}
 	return sdk.StartToolCall(id, title(c.Tool, c.Title), options...)
 }
