@@ -58,7 +58,7 @@ func describeGroup(g saved.Group, name func(saved.Path) string) string {
 	case g.Count > len(g.Names) || len(outermost) > namedChanges:
 		all += ", …"
 	}
-	if where := name(g.Where); where != "." {
+	if where := name(g.Where); where != "." && where != "/" {
 		return fmt.Sprintf("%d under %s (%s)", g.Count, where, all)
 	}
 	return fmt.Sprintf("%d (%s)", g.Count, all)

@@ -131,7 +131,7 @@ func (s *link) prompt(ctx context.Context, blocks []sdk.ContentBlock) (sdk.StopR
 // read turns an editor's blocks into a prompt. A linked file is this host's, and is attached through the gate.
 func (s *link) read(blocks []sdk.ContentBlock) (session.Input, error) {
 	var p session.Input
-	var text, embedded []string
+	var text, typedText, embedded []string
 	image := func(name, encoded string) error {
 		data, err := base64.StdEncoding.DecodeString(encoded)
 		if err != nil {
@@ -152,7 +152,7 @@ func (s *link) read(blocks []sdk.ContentBlock) (session.Input, error) {
 			if !typed && strings.HasPrefix(words, "/") { // files that the editor put first must not hide a command
 				text = nil
 			}
-			text, typed = append(text, words), typed || words != ""
+			text, typedText, typed = append(text, words), append(typedText, words), typed || words != ""
 		case b.ResourceLink != nil:
 			name, path := locate(b.ResourceLink.Uri)
 			if text = append(text, name); path != "" {
@@ -178,11 +178,21 @@ func (s *link) read(blocks []sdk.ContentBlock) (session.Input, error) {
 			return p, err
 		}
 	}
+	if s.isBuiltIn(strings.Join(typedText, " ")) { // The files that an editor adds are not its argument.
+		text = typedText
+	}
 	p.Text, p.Piped = strings.TrimSpace(strings.Join(text, " ")), strings.Join(embedded, "\n\n")
 	if p.Text+p.Piped == "" && len(p.Images) == 0 {
 		return p, &hint.UsageError{Err: errors.New("the prompt is empty")}
 	}
 	return p, nil
+}
+
+func (s *link) isBuiltIn(line string) bool {
+	word, _, _ := strings.Cut(strings.TrimSpace(line), " ")
+	return slices.ContainsFunc(s.client.State().Commands, func(c session.Command) bool {
+		return !c.Custom && strings.EqualFold("/"+c.Name, word)
+	})
 }
 
 // locate returns what to call a resource in the place where the person mentioned it, and its path if it is a file.
