@@ -3,9 +3,9 @@ package gate
 import (
 	"io/fs"
 	"path/filepath"
-	"time"
 
 	"ambit/internal/host/files/fspath"
+	"ambit/internal/host/files/mounts"
 	"ambit/internal/host/undo/restore"
 	"ambit/internal/policy"
 	"ambit/internal/policy/effect"
@@ -21,6 +21,7 @@ func RestoreEffects(p *policy.Policy, steps []restore.Step, asRoot bool) (effect
 		permission effect.Permission
 		action     policy.Action
 		source     policy.Source
+		pattern    string
 		guard      policy.Guard
 		personOnly bool
 	}
@@ -28,20 +29,28 @@ func RestoreEffects(p *policy.Policy, steps []restore.Step, asRoot bool) (effect
 	if asRoot {
 		decide = p.DecideAsRoot
 	}
-	known, future := &repositories{}, time.Now().Add(time.Hour)
 	judge := func(name string, folder, creates bool) {
-		a := effect.Access{Permission: effect.Edit, Path: fspath.Path{Typed: name, Real: name, Folder: folder}}
-		if creates {
-			a.Operation = effect.Create
+		// Unlike accessRequest, it does not look for planted code: only an earlier state comes back.
+		request := func(name string) policy.Request {
+			r := pathRequest(effect.Edit, fspath.Path{Real: name, Folder: folder})
+			if creates {
+				r.Operation = effect.Create
+			}
+			return r
+		}
+		r := request(name)
+		for _, other := range mounts.OtherNames(name) {
+			r.Mounted = append(r.Mounted, request(other))
 		}
 		keep := len(effects) < listedRestores
-		for _, v := range decide(accessRequest(a, future, known)) {
-			if f := (fate{v.Request.Permission, v.Action, v.Rule.Source, v.Guard, v.PersonOnly}); !seen[f] {
+		for _, v := range decide(r) {
+			if f := (fate{v.Request.Permission, v.Action, v.Rule.Source, v.Rule.Pattern, v.Guard, v.PersonOnly}); !seen[f] {
 				seen[f], keep = true, true
 			}
 		}
 		if keep {
-			effects = append(effects, effect.Effect{Permission: effect.Edit, Path: a.Path, Root: asRoot})
+			path := fspath.Path{Typed: name, Real: name, Folder: folder}
+			effects = append(effects, effect.Effect{Permission: effect.Edit, Path: path, Root: asRoot})
 		}
 	}
 	for _, s := range steps {

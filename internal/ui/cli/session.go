@@ -146,7 +146,7 @@ func (c *cli) stopSession(id string) error {
 func (c *cli) sessionDeleteCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "delete ID", Aliases: []string{"rm"}, Args: cobra.ExactArgs(1),
-		Short: "Delete a session, with its subagents' sessions, undo copies, saved output and audit bodies",
+		Short: "Delete a session, with its subagents' sessions, undo state, saved output and audit bodies",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return c.withPurger(cmd.Context(), func(p record.Purger) error {
 				done, err := p.Delete(cmd.Context(), args[0])
