@@ -45,6 +45,7 @@ type Skill struct{ Name, Description string }
 func (a *Agent) Equip(offer Offer, conversation Conversation) {
 	a.offer, a.conversation = offer, conversation
 	s, w := a.session, a.view()
+	w.Brief = a.offer.Small
 	a.tools = []tool.Tool{w.Bash(s.shell, a.bashOffer()), w.Read(), w.Edit(), w.Write(), w.Grep(), w.Glob()}
 	if !offer.Small {
 		a.tools = append(a.tools, s.shell.Job())

@@ -228,6 +228,7 @@ func (p Purger) claim(ctx context.Context, id string, plan *Plan) (family []stri
 // event is named by what.
 func (p Purger) Apply(ctx context.Context, plan Plan, what, detail string) (done Plan, err error) {
 	p.retiring = plan.all
+	sweepEphemeralUndo()
 	done = Plan{Busy: slices.Clone(plan.Busy), Damaged: plan.Damaged}
 	record := audit.Entry{Event: &audit.Event{What: what, Detail: detail}}
 	for first := true; first || len(plan.Sessions) > 0; first = false {

@@ -24,6 +24,7 @@ func (s *Storage) StartCleanup(hub Hub) {
 	s.cleanupOnce.Do(func() {
 		s.cleanups.Go(func() {
 			private.SweepMemory(s.opts.Getenv, s.warn)
+			sweepEphemeralUndo()
 			if err := s.ApplyRetention(context.Background(), hub); err != nil {
 				s.warn("storage.retention was not applied: " + err.Error())
 			}

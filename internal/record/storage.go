@@ -56,7 +56,6 @@ type Storage struct {
 	cleanups    sync.WaitGroup
 	cleanupOnce sync.Once
 	undoKey     []byte // encrypts saved state if that may not lie in the clear; only the index keeps it
-	undoName    string // under which an ephemeral process saves it
 
 	mu        sync.Mutex
 	lastSpill string // the last warning about a spare folder
@@ -76,7 +75,7 @@ func Open(ctx context.Context, cfg *config.Config, opts Options) (_ *Storage, er
 		return nil, err
 	}
 	if s.confidential() {
-		s.undoKey, s.undoName = saved.NewKey(), transcript.NewID("mem")
+		s.undoKey = saved.NewKey()
 	}
 	s.rescueFolder().Check(s.warn)
 	if s.Ephemeral() {

@@ -1,8 +1,10 @@
 package record
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"maps"
@@ -36,7 +38,10 @@ func (s *Storage) UndoPlace(session string) sandbox.UndoPlace {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.Ephemeral() {
-		place.Stores, place.Session, place.InMemory = sandbox.UndoStores(os.Geteuid(), true), s.undoName, true
+		place.Stores, place.Session, place.InMemory = sandbox.UndoStores(os.Geteuid(), true), s.memoryName(), true
+		if s.memory.Dir == "" { // With no memory file system, the key alone keeps it from outlasting the process.
+			place.Stores = sandbox.UndoStores(os.Geteuid(), false)
+		}
 	} else if s.lastSpill != "" {
 		place.Stores = append(place.Stores[1:], place.Stores[0])
 	}
@@ -60,7 +65,31 @@ func (s *Storage) NotePart(part saved.Ref) {
 // dropEphemeralUndo removes this process's parts. Those of other users stay in memory, under a key that is now lost.
 func (s *Storage) dropEphemeralUndo() {
 	if s.Ephemeral() {
-		_ = eraseSaved(s.UndoPlace("").Stores, []string{s.undoName})
+		_ = eraseSaved(s.UndoPlace("").Stores, []string{s.memoryName()})
+	}
+}
+
+const memoryPrefix = "mem_"
+
+// memoryName is what an ephemeral process saves under. It spells the folder that lasts as long as that process.
+func (s *Storage) memoryName() string {
+	return memoryPrefix + cmp.Or(hex.EncodeToString([]byte(s.memory.Dir)), strconv.Itoa(os.Getpid())+"_")
+}
+
+// sweepEphemeralUndo gives back the memory that killed ephemeral processes have left in use.
+func sweepEphemeralUndo() {
+	for _, dir := range sandbox.UndoStores(os.Geteuid(), true) {
+		entries, _ := os.ReadDir(dir)
+		for _, entry := range entries {
+			spelt, ephemeral := strings.CutPrefix(entry.Name(), memoryPrefix)
+			folder, err := hex.DecodeString(spelt)
+			if !ephemeral || err != nil {
+				continue
+			}
+			if _, err := os.Lstat(string(folder)); errors.Is(err, os.ErrNotExist) {
+				_ = eraseSaved([]string{dir}, []string{entry.Name()})
+			}
+		}
 	}
 }
 

@@ -16,6 +16,14 @@ import (
 // checkProperty is the parameter check, for a schema.
 const checkProperty = `"check":{"type":"string","description":"command; undoes this if it fails"}`
 
+// schema describes the parameters of edit or write.
+func (w *View) schema(properties, required string) string {
+	if !w.Brief {
+		properties += "," + checkProperty
+	}
+	return `{"type":"object","properties":{` + properties + `},"required":[` + required + `]}`
+}
+
 // A Saver says where an edit tool saves a file's old state, and files that under the turn.
 type Saver interface {
 	Place() sandbox.UndoPlace

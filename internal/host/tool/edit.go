@@ -19,9 +19,8 @@ var editDescription string
 
 // Edit is the tool that replaces text in a file.
 func (w *View) Edit() Tool {
-	const schema = `{"type":"object","properties":{"filePath":{"type":"string"},"oldString":{"type":"string"},` +
-		`"newString":{"type":"string"},"replaceAll":{"type":"boolean"},` + checkProperty + `},` +
-		`"required":["filePath","oldString","newString"]}`
+	schema := w.schema(`"filePath":{"type":"string"},"oldString":{"type":"string"},`+
+		`"newString":{"type":"string"},"replaceAll":{"type":"boolean"}`, `"filePath","oldString","newString"`)
 	return Tool{Tool: function("edit", editDescription, schema), Permission: effect.Edit, Plan: w.planEdit}
 }
 

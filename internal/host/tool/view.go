@@ -19,6 +19,8 @@ type View struct {
 	Secrecy func(fspath.Path) Secrecy
 
 	*seenFiles
+	// Brief keeps the parameter check from a small model, which pays most for each word. A call may still use it.
+	Brief bool
 }
 
 // Secrecy is how far the rules keep a file's content from the model.

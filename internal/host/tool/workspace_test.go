@@ -18,8 +18,10 @@ import (
 
 func TestDefinitionsAreSmall(t *testing.T) {
 	w, size := new(tool.Workspace), 0
+	small := w.View("")
+	small.Brief = true
 	for _, each := range []tool.Tool{
-		w.View("").Read(), w.View("").Write(), w.View("").Edit(), w.Glob(), w.Grep(), w.WebFetch(&http.Client{}),
+		small.Read(), small.Write(), small.Edit(), w.Glob(), w.Grep(), w.WebFetch(&http.Client{}),
 		w.TodoWrite(),
 	} {
 		data, err := json.Marshal(fields{
@@ -34,8 +36,8 @@ func TestDefinitionsAreSmall(t *testing.T) {
 			t.Errorf("%s with no arguments: %v", each.Name, err)
 		}
 	}
-	if t.Log(size, "bytes"); size > 2800 {
-		t.Error("the limit is 2,800")
+	if t.Log(size, "bytes"); size > 2700 {
+		t.Error("the limit is 2,700")
 	}
 }
 

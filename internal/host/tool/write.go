@@ -17,8 +17,7 @@ var writeDescription string
 
 // Write is the tool that creates or replaces a file.
 func (w *View) Write() Tool {
-	const schema = `{"type":"object","properties":{"filePath":{"type":"string"},"content":{"type":"string"},` +
-		checkProperty + `},"required":["filePath","content"]}`
+	schema := w.schema(`"filePath":{"type":"string"},"content":{"type":"string"}`, `"filePath","content"`)
 	return Tool{Tool: function("write", writeDescription, schema), Permission: effect.Edit, Plan: w.planWrite}
 }
 
