@@ -114,6 +114,8 @@ func TestADenyHoldsForOneFileAmongMany(t *testing.T) {
 		d.Shell("test ! -e d -a ! -e e")
 	}
 	d.says(0, words("undo -y"), "302 files restored")
+	d.Shell(`test -z "$(find d -type f -links +1)"`) // The store has let go of them.
+	d.says(0, words("redo -y"), "302 files restored")
 	if log := d.says(0, words("audit show --json")); strings.Count(log, `"permission":"edit"`) > 150 {
 		t.Errorf("the log has a verdict for each file:\n%s", log)
 	}

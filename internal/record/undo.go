@@ -111,7 +111,7 @@ func (p Purger) eraseOrphanParts(ctx context.Context, then time.Time) error {
 	stored := idsOf(stubs)
 	for _, part := range parts {
 		if err == nil && !stored[part.Session] && part.Written.Before(then) {
-			if err = own.Drop(part.Session, part.ID); errors.Is(err, saved.ErrBusy) { // Its session is just being stored.
+			if err = own.Drop(part.Session, part.ID); errors.Is(err, saved.ErrBusy) { // It has only just begun.
 				err = nil
 			}
 		}

@@ -115,10 +115,11 @@ func (c Call) Told() string {
 // WasCutShort reports whether c never got its own result, so that its effect is unknown.
 func (c Call) WasCutShort() bool { return c.Status == Pending || c.Display.CutShort }
 
-// OwnOutput is Output without Display.Changes, and without Display.Stopped and its heading. Front ends show those apart.
+// OwnOutput is Output without Display.Changes, Display.Stopped and its heading, which front ends show apart.
 func (c Call) OwnOutput() string {
 	output := c.Output
-	if at := strings.LastIndex(output, "\n"+strings.Join(c.Display.Stopped, "\n")); len(c.Display.Stopped) > 0 && at >= 0 {
+	stopped := strings.Join(c.Display.Stopped, "\n")
+	if at := strings.LastIndex(output, "\n"+stopped); stopped != "" && at >= 0 {
 		output = output[:strings.LastIndexByte(output[:at], '\n')+1]
 	}
 	if at := strings.LastIndex(output, c.Display.Changes); c.Display.Changes != "" && at >= 0 {

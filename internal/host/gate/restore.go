@@ -44,7 +44,8 @@ func RestoreEffects(p *policy.Policy, steps []restore.Step, asRoot bool) (effect
 		}
 		keep := len(effects) < listedRestores
 		for _, v := range decide(r) {
-			if f := (fate{v.Request.Permission, v.Action, v.Rule.Source, v.Rule.Pattern, v.Guard, v.PersonOnly}); !seen[f] {
+			f := fate{v.Request.Permission, v.Action, v.Rule.Source, v.Rule.Pattern, v.Guard, v.PersonOnly}
+			if !seen[f] {
 				seen[f], keep = true, true
 			}
 		}

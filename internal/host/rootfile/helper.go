@@ -185,7 +185,8 @@ func (h *helper) do(q request) (reply, error) {
 	}
 	edit := saved.Edit{Location: q.Location, Begin: h.begin}
 	defer edit.Finish()
-	return reply{}, explainLink(h.path, safefile.Write(h.path, q.From, q.Data, SaveFirst(&edit, h.path, q.From, q.Data)))
+	err := safefile.Write(h.path, q.From, q.Data, SaveFirst(&edit, h.path, q.From, q.Data))
+	return reply{}, explainLink(h.path, err)
 }
 
 // SaveFirst returns what a write calls once it is ready, to save the file's old state.

@@ -26,7 +26,7 @@ func Location(place sandbox.UndoPlace, uid int) saved.Location {
 func (s Sudo) Do(ctx context.Context, uid int, job restore.Job, begin func(saved.Ref) error) (restore.Outcome, error) {
 	if uid == 0 {
 		if err := s.Check(ctx); err != nil {
-			return restore.Outcome{}, hint.With(err, "What was changed through sudo is saved by root, and needs sudo again.")
+			return restore.Outcome{}, hint.With(err, "What was changed through sudo needs sudo again.")
 		}
 	}
 	h := &Session{begin: begin, start: func() (io.ReadWriteCloser, error) {

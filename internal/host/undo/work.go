@@ -42,9 +42,10 @@ func divide(parts, others []saved.Ref, place sandbox.UndoPlace) (shares []share)
 			continue
 		}
 		foreign := func(p saved.Ref) bool { return doer(p) != uid }
+		unreadable := func(p saved.Ref) bool { return foreign(p) && p.UID != own }
 		shares = append(shares, share{uid, restore.Job{
 			Parts:    slices.DeleteFunc(slices.Clone(parts), foreign),
-			Others:   slices.DeleteFunc(slices.Clone(others), func(p saved.Ref) bool { return foreign(p) && p.UID != own }),
+			Others:   slices.DeleteFunc(slices.Clone(others), unreadable),
 			Location: rootfile.Location(place, uid),
 		}})
 	}

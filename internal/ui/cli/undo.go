@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"runtime/debug"
 	"text/tabwriter"
 
 	"github.com/spf13/cobra"
@@ -56,7 +57,8 @@ func (c *cli) reverseCommand(verb, short string) *cobra.Command {
 
 func (c *cli) diffCommand() *cobra.Command {
 	return &cobra.Command{
-		Use: "diff [SESSION]", Short: "Show what the last session or `ambit exec` did to files", Args: cobra.MaximumNArgs(1),
+		Use: "diff [SESSION]", Short: "Show what the last session or `ambit exec` did to files",
+		Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			var net undo.Changes
 			o := host.UndoOptions{Reading: true}
@@ -125,6 +127,7 @@ func (c *cli) askOnTerminal(ctx context.Context, q question.Question) (question.
 }
 
 func (c *cli) reverse(ctx context.Context, past *host.Past, o undoOptions) error {
+	debug.SetGCPercent(400) // A large plan is all in use until this process ends.
 	plan, err := past.Look(ctx, o.Redo)
 	if err != nil {
 		return err
@@ -170,7 +173,7 @@ func (c *cli) reverse(ctx context.Context, past *host.Past, o undoOptions) error
 	}
 	printFiles(c.stderr, "ambit: not restored:", done.Left)
 	if !done.Over {
-		fmt.Fprintf(c.stderr, "Remove the cause and run `ambit %s` again, or add --skip to leave these as they are.\n", verb)
+		fmt.Fprintf(c.stderr, "Remove the cause and run `ambit %s` again, or add --skip to leave these.\n", verb)
 	}
 	return exitStatus(exitFailed)
 }

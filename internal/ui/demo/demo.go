@@ -77,7 +77,7 @@ func (s Script) steps() []step {
 	}
 	if s.Supervised {
 		steps = append(steps, step{
-			"Or run a script that it has not read. The rules let it start, and the kernel stops its write to the orders.",
+			"Or run a script that it has not read. It may start, but the kernel stops its write to the orders.",
 			"bash", `{"command": "sh tidy.sh"}`,
 		}, step{say: "The orders are safe. But the script has deleted archive/, which no rule protects."})
 	}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	"slices"
+	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -44,6 +45,9 @@ type applier struct {
 	opened map[*saved.Node]uint32 // the modes of folders that were opened up
 	usable map[*saved.Node]bool
 	fixed  map[saved.ID]bool
+
+	settled   []*saved.Inode // that are wholly back, and whose links the store still holds
+	releasing sync.WaitGroup
 }
 
 // Apply plans afresh, restores, and returns the steps with the obstacle of each that was left out. The error is
@@ -138,6 +142,7 @@ func (a *applier) run() {
 			a.try(n, a.remove)
 		}
 	}
+	a.releasing.Wait()
 	// A link may go only once the log says that its file is back.
 	if a.w.Flush() == nil {
 		a.h.Release(a.blocked)
@@ -316,10 +321,31 @@ func (a *applier) arrived(n *saved.Node) error {
 		e.inPlace, e.remade, a.usable[n] = Reset, true, true
 		return nil
 	}
-	if !n.Inode.Altered {
-		return nil
+	if n.Inode.Altered {
+		return a.fixInPlace(n)
 	}
-	return a.fixInPlace(n)
+	if len(n.Inode.Names) == 1 && e.held.Stat != nil {
+		a.releaseSoon(n.Inode)
+	}
+	return nil
+}
+
+// releaseSoon removes the store's links in batches beside the rest of a large restore.
+func (a *applier) releaseSoon(i *saved.Inode) {
+	const batch = 256
+	if a.settled = append(a.settled, i); len(a.settled) < batch || a.w.Flush() != nil {
+		return
+	}
+	removals := make([]func(), len(a.settled))
+	for k, i := range a.settled {
+		removals[k] = i.Detach()
+	}
+	a.settled = a.settled[:0]
+	a.releasing.Go(func() {
+		for _, remove := range removals {
+			remove()
+		}
+	})
 }
 
 // mentionSurvivor puts another name of a node's inode on record, from which a redo can link it again.

@@ -82,7 +82,7 @@ func digestOf(f File) string {
 	return string(hash.Sum(nil))
 }
 
-// HoldsAsEdited reports whether a file has the content, mode and owner that an edit left, whatever has touched it since.
+// HoldsAsEdited reports whether a file has the content, mode and owner that an edit left, however it got them.
 func (i *Inode) HoldsAsEdited(f File) bool {
 	now := StatOf(f.Stat)
 	return !i.disturbed && i.Left != nil && i.digest != "" && i.Left.SameAccess(now) && i.Left.Size == now.Size &&
