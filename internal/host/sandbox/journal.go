@@ -57,15 +57,12 @@ func (j *journal) announce(file string) bool {
 		}
 	default:
 	}
-	folder := filepath.Dir(file)
-	for above := folder; ; above = filepath.Dir(above) {
-		if j.folders[above] {
+	for end := strings.LastIndexByte(file, '/'); end >= 0; end = strings.LastIndexByte(file[:end], '/') {
+		if j.folders[file[:max(end, 1)]] {
 			return true
 		}
-		if above == filepath.Dir(above) {
-			break
-		}
 	}
+	folder := filepath.Dir(file)
 	if len(j.folders) >= maxEntries {
 		folder = "/"
 	}

@@ -217,7 +217,10 @@ func (c *call) linking(old, fresh *target) saver {
 	switch {
 	case c.tracked(old) && !c.tracked(fresh):
 		c.own.linked[inodeOf(&old.stat)] = old.path.Real
-		return nil
+		return func(w *saved.Writer, _ bool) (saved.Batch, error) {
+			w.Touched(saved.StatOf(&old.stat).ID)
+			return saved.Batch{}, nil
+		}
 	case !c.worthSaving(fresh):
 		return nil
 	case !c.tracked(old) && !old.unlinked:

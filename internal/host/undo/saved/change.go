@@ -102,7 +102,8 @@ func (c *Change) plain() (victim File, op Op) {
 
 // idle reports a rename between two names of one inode, which does nothing.
 func (c *Change) idle() bool {
-	return c.Op == Move && c.File.Stat != nil && c.To.Stat != nil && StatOf(c.To.Stat).ID == StatOf(c.File.Stat).ID
+	return (c.Op == Move || c.Op == Exchange) && c.File.Stat != nil && c.To.Stat != nil &&
+		StatOf(c.To.Stat).ID == StatOf(c.File.Stat).ID
 }
 
 // Check says why a change could not be saved, or "". It writes nothing. Writes to devices, pipes and the kernel's
@@ -122,6 +123,11 @@ func (w *Writer) Before(c Change) (Pending, error) {
 	victim, op := c.plain()
 	if c.File.Stat == nil && c.Op != Create || c.idle() {
 		return Pending{}, nil
+	}
+	for _, f := range []File{c.File, c.To} {
+		if f.Stat != nil {
+			w.Touched(StatOf(f.Stat).ID)
+		}
 	}
 	p := Pending{w: w, change: c}
 	var how method
@@ -297,7 +303,12 @@ func (p Pending) Done(result error) {
 	}
 	last.left = now.ID
 	if p.logged {
-		_ = w.write(false, &record{Op: opDone, Seq: last.Seq, Old: Stat{ID: now.ID}})
+		done := &record{Op: opDone, Seq: last.Seq, Old: Stat{ID: now.ID}}
+		if stamp := p.stampAtOnce(); stamp == nil {
+			_ = w.write(false, done)
+		} else if w.write(false, done, stamp) == nil {
+			p.kept |= keptStamp
+		}
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -327,6 +338,17 @@ func (p Pending) Done(result error) {
 		}
 	}
 	w.records = append(w.records, p.records...)
+}
+
+// stampAtOnce spares a second walk to each file of a `chmod -R`. It is for a file's first change, if that is an Alter.
+func (p Pending) stampAtOnce() *record {
+	f := p.change.File
+	var stat unix.Stat_t
+	if p.change.Op != Alter || p.kept != keptMeta || p.w.digests || f.FD < 0 || !StatOf(f.Stat).IsRegular() ||
+		f.Stat.Nlink != 1 || unix.Fstat(f.FD, &stat) != nil {
+		return nil
+	}
+	return &record{Op: opStamp, Path: f.Path, Old: StatOf(&stat)}
 }
 
 // save fills r with the old state.

@@ -159,6 +159,9 @@ func (f File) Target() (string, error) {
 
 // Attrs returns the extended attributes, sorted by name.
 func (f File) Attrs() ([]Attr, error) {
+	if hasNoAttrs(f) {
+		return nil, nil
+	}
 	name, list, get := f.Path, unix.Llistxattr, unix.Lgetxattr
 	if f.Dir == -1 {
 		name, list, get = descriptorPath(f.FD), unix.Listxattr, unix.Getxattr

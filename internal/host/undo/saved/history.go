@@ -50,9 +50,11 @@ func newHistory(others []Ref) *History {
 	}
 }
 
+func byTime(a, b *record) int { return cmp.Compare(a.Time, b.Time) }
+
 func replay(records []*record) *History {
 	h := newHistory(nil)
-	slices.SortStableFunc(records, func(a, b *record) int { return cmp.Compare(a.Time, b.Time) })
+	slices.SortStableFunc(records, byTime)
 	h.play(records)
 	return h
 }

@@ -223,7 +223,7 @@ func Load(parts, others []Ref) (*History, error) {
 		}
 		records, busy = append(records, more...), busy || p.lock == nil
 	}
-	slices.SortStableFunc(records, func(a, b *record) int { return cmp.Compare(a.Time, b.Time) })
+	slices.SortStableFunc(records, byTime)
 	h := newHistory(others)
 	h.parts, h.Busy = loaded, busy
 	if len(parts) > 0 {

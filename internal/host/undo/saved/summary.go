@@ -103,17 +103,27 @@ func (n *Node) Successor() *Node {
 
 func (h *History) summary(beyond []Unsaved) Summary {
 	s := Summary{Unsaved: beyond, UnsavedCount: len(beyond)}
+	// Once a group has its names, only the first file of each folder can widen it.
+	last := map[*Group]*Node{}
+	add := func(g *Group, folder *Node, name func() string) {
+		if len(g.Names) == maxListed && last[g] == folder {
+			g.Count++
+			return
+		}
+		last[g] = folder
+		g.add(name())
+	}
 	for n := range h.Root.AllBefore() {
 		i := n.Inode
 		switch {
 		case i == nil:
 			continue
 		case n.Removed() && n.Successor() == nil:
-			s.Deleted.add(n.OldPath())
+			add(&s.Deleted, n.Before.Parent, n.OldPath)
 		case n.Moved():
-			s.Moved.add(n.OldPath())
+			add(&s.Moved, n.Before.Parent, n.OldPath)
 		case n.Removed() || i.Altered:
-			s.Changed.add(n.OldPath())
+			add(&s.Changed, n.Before.Parent, n.OldPath)
 		}
 		if i.Lost != "" {
 			if s.UnsavedCount++; len(s.Unsaved) < maxListed {
@@ -124,7 +134,7 @@ func (h *History) summary(beyond []Unsaved) Summary {
 	for n := range h.Root.All() {
 		if n.Created() && !n.Foreign {
 			if was := n.Now.Parent.Was[n.Now.Name]; was == nil || !was.Removed() {
-				s.Created.add(n.Path())
+				add(&s.Created, n.Now.Parent, n.Path)
 			}
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 	"strconv"
+	"unsafe"
 
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
@@ -25,6 +26,17 @@ func descriptorPath(fd int) string { return "/proc/self/fd/" + strconv.Itoa(fd) 
 
 // Pinned returns a path that leads through Dir, for the calls that take no descriptor of a folder.
 func (f File) Pinned() string { return descriptorPath(f.Dir) + "/" + f.Name }
+
+// hasNoAttrs spares most files a walk of their whole path. Before Linux 6.13 it cannot tell.
+func hasNoAttrs(f File) bool {
+	name, err := unix.BytePtrFromString(f.Name)
+	if f.Dir < 0 || err != nil {
+		return false
+	}
+	size, _, errno := unix.Syscall6(unix.SYS_LISTXATTRAT, uintptr(f.Dir), uintptr(unsafe.Pointer(name)),
+		unix.AT_SYMLINK_NOFOLLOW, 0, 0, 0)
+	return errno == 0 && size == 0
+}
 
 func reflink(to, from *os.File) error { return unix.IoctlFileClone(int(to.Fd()), int(from.Fd())) }
 

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -46,6 +45,7 @@ type Writer struct {
 
 	starting sync.Mutex
 	started  atomic.Bool
+	ahead    runningReplay
 	refused  error // once it is closed
 	log      *os.File
 	packFile *os.File
@@ -80,6 +80,7 @@ const (
 	keptBytes
 	keptLink
 	keptMade
+	keptStamp // the log has how it was left
 )
 
 // NewWriter returns a Writer that has touched nothing yet. It must be closed.
@@ -168,6 +169,7 @@ func (w *Writer) beat() {
 		case now := <-tick.C:
 			_ = w.write(true)
 			_ = os.Chtimes(w.log.Name(), now, now)
+			go w.replayAhead()
 			if n%5 == 0 && w.unsynced.Load() && syncing.TryLock() {
 				go func() {
 					defer syncing.Unlock()
@@ -202,8 +204,10 @@ func (w *Writer) write(now bool, records ...*record) error {
 		return os.ErrClosed
 	}
 	earlier := len(w.queue)
+	w.queue = slices.Grow(w.queue, 160*len(records))
+	clock := time.Now().UnixNano()
 	for _, r := range records {
-		w.last = max(w.last+1, time.Now().UnixNano())
+		w.last = max(w.last+1, clock)
 		r.Time, r.part = w.last, w.part
 		w.queue = w.part.key.frame(w.queue, r)
 	}
@@ -299,57 +303,4 @@ func (w *Writer) Abandon() {
 		w.stopped.Wait()
 		w.closeFiles()
 	}
-}
-
-func (w *Writer) stamp(final bool) (Summary, error) {
-	w.mu.Lock()
-	records, beyond := slices.Clone(w.records), slices.Clone(w.beyond)
-	w.mu.Unlock()
-	h := replay(records)
-	var finder Finder
-	defer finder.Close()
-	var stamps []*record
-	var unneeded []*Content
-	for n := range h.Root.All() {
-		if n.Inode == nil {
-			continue
-		}
-		f, err := finder.Find(n.Path())
-		if err != nil || f.Stat == nil {
-			continue
-		}
-		r := &record{Op: opStamp, Path: f.Path, Old: StatOf(f.Stat), part: w.part}
-		if n.Inode.untouched(r.Old) {
-			if final {
-				r.Op = opSame
-			}
-			if final && n.Inode.copy != nil && !slices.ContainsFunc(n.Inode.Names, (*Node).Removed) {
-				unneeded = append(unneeded, n.Inode.copy)
-			}
-			n.Inode.Written, n.Inode.Altered, n.Inode.copy, n.Inode.Lost = false, false, nil, ""
-		}
-		if w.digests {
-			r.Target = digestOf(f)
-		}
-		n.Inode.Left, stamps = &r.Old, append(stamps, r)
-	}
-	summary := h.summary(beyond)
-	if !w.started.Load() {
-		return summary, nil
-	}
-	if final {
-		stamps = append(stamps, &record{Op: opEnd})
-	}
-	err := w.write(true, stamps...)
-	if err == nil {
-		for _, c := range unneeded {
-			w.held.Add(-w.discard(c))
-		}
-	}
-	w.account()
-	summary.Bytes = w.held.Load()
-	if err != nil && !errors.Is(err, os.ErrClosed) {
-		err = fmt.Errorf("cannot finish the record in %s: %w", filepath.Dir(w.part.dir), err)
-	}
-	return summary, err
 }
