@@ -124,7 +124,7 @@ func (s *Shell) launcher(argv []string) []string {
 	return append([]string{s.Path, "-c", `exec "$@"`, "ambit"}, argv...)
 }
 
-// A reportingMonitor reports a refusal before the command learns of it.
+// A reportingMonitor reports a refusal before the command learns of it, and a loss before it happens.
 type reportingMonitor struct {
 	sandbox.Monitor
 	pass Pass
@@ -133,6 +133,9 @@ type reportingMonitor struct {
 
 func (m reportingMonitor) Request(ctx context.Context, a effect.Access) error {
 	err := m.Monitor.Request(ctx, a)
+	if err == nil && a.Unsaved != "" {
+		m.tell("a change to " + a.Path.Real + " cannot be undone: " + a.Unsaved)
+	}
 	refusals, _ := m.pass.Stopped()
 	for _, text := range refusals {
 		m.tell(text)

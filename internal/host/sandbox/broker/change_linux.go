@@ -272,6 +272,7 @@ func (c *call) unlink(p place, flags int) reply {
 	t.operation, t.path.Folder = effect.Remove, false
 	precheck := func() error {
 		switch err := t.canEnter(); {
+		case effect.InSideFolder(t.path.Real): // The gate's refusal comes first, as it passes for "no such file".
 		case err != nil:
 			return err
 		case t.is(unix.S_IFDIR) && flags == 0:

@@ -20,9 +20,9 @@ func (f File) Pinned() string { return f.Path }
 
 func reflink(_, _ *os.File) error        { return errors.ErrUnsupported }
 func punch(*os.File, int64, int64) error { return errors.ErrUnsupported }
-func isOverlay(*unix.Statfs_t) bool { return false }
+func isOverlay(*unix.Statfs_t) bool      { return false }
 
 func hasNoAttrs(File) bool { return false }
 
-func isKernels(*unix.Statfs_t) bool      { return false }
-func topOf(string) string                { return "" }
+func isKernels(*unix.Statfs_t) bool { return false }
+func topOf(string) string           { return "" }
