@@ -137,8 +137,10 @@ func Serve(args []string) error {
 	requests, replies := gob.NewDecoder(os.Stdin), gob.NewEncoder(os.Stdout)
 	h.begin = func(part saved.Ref) error {
 		var q request
-		if err := cmp.Or(replies.Encode(reply{Begin: &part}), requests.Decode(&q)); err != nil || q.Refusal == "" {
-			return err
+		if err := cmp.Or(replies.Encode(reply{Begin: &part}), requests.Decode(&q)); err != nil {
+			return errors.Join(saved.ErrUnconfirmed, err)
+		} else if q.Refusal == "" {
+			return nil
 		}
 		return errors.New(q.Refusal)
 	}

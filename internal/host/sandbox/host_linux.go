@@ -40,7 +40,7 @@ func (f floor) start(fork func() error) error {
 			ABI: f.abi, Writable: f.writable, Flat: f.flat, NoDial: f.offline, NoUnix: f.offline, Scoped: f.alone,
 		}
 		if len(f.stores) > 0 && !slices.Contains(f.writable, "/") { // A rule needs its folder to exist.
-			if store := chooseStore(f.stores); (saved.Store{Dir: store}).Prepare() == nil {
+			if store := (saved.Location{Stores: f.stores}).Choose(); (saved.Store{Dir: store}).Prepare() == nil {
 				outer.Writable = append(slices.Clip(f.writable), store)
 			}
 		}

@@ -8,8 +8,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"ambit/internal/host/undo/saved"
 	"ambit/internal/policy/effect"
 )
@@ -38,26 +36,8 @@ type part struct {
 // Writer implements broker.Undo.
 func (p *part) Writer() *saved.Writer {
 	p.uses.Add(1)
-	p.making.Do(func() {
-		p.writer.Store(saved.NewWriter(saved.Options{
-			Store:   saved.Store{Dir: chooseStore(p.place.Stores), Budget: p.place.Budget},
-			Session: p.place.Session, Key: p.place.Key, NoSync: p.place.InMemory, Begin: p.begin,
-		}))
-	})
+	p.making.Do(func() { p.writer.Store(saved.Location(*p.place).Writer(p.begin)) })
 	return p.writer.Load()
-}
-
-// chooseStore returns the first store that can be written. If none can, saving fails with the first one's reason.
-func chooseStore(stores []string) string {
-	const room = 1 << 20
-	for _, dir := range stores {
-		var disk unix.Statfs_t
-		if (saved.Store{Dir: dir}).Prepare() == nil && unix.Statfs(dir, &disk) == nil &&
-			(disk.Blocks == 0 || disk.Bavail*uint64(disk.Bsize) >= room) {
-			return dir
-		}
-	}
-	return stores[0]
 }
 
 func (p *part) begin(ref saved.Ref) error {

@@ -31,7 +31,7 @@ const (
 type Change struct {
 	Op       Op
 	File, To File
-	// Anyway lets the change go ahead even if it cannot be saved. What can be saved still is.
+	// Anyway lets the change go ahead even if it cannot be saved, but for ErrUnconfirmed. What can be saved still is.
 	Anyway bool
 	// Spare says that the name to be removed is not the inode's last, and that another has just been mentioned.
 	Spare bool
@@ -171,7 +171,7 @@ func (w *Writer) Before(c Change) (Pending, error) {
 		return p, nil
 	}
 	p.letGo()
-	if c.Anyway {
+	if c.Anyway && !errors.Is(err, ErrUnconfirmed) { // With ambit gone, nobody would hear of the loss.
 		// The change may free the disk. Its records then go out with the next, so that undo knows what is lost.
 		for _, r := range p.records {
 			if r.Op == op && !r.Made && r.Old.IsRegular() {

@@ -11,7 +11,7 @@
 //	change := saved.Change{Op: saved.Remove, File: saved.File{Path: p, Dir: dir, Name: name, FD: fd, Stat: &stat}}
 //	pending, err := w.Before(change)
 //	if err != nil {
-//		// Always an *UnsavedError. Ask, and on a yes set change.Anyway and call Before again, which then cannot fail.
+//		// Always an *UnsavedError. Ask, and on a yes set change.Anyway and call Before again.
 //	}
 //	err = unix.Unlinkat(dir, name, 0)
 //	pending.Done(err)

@@ -25,16 +25,18 @@ func (l Location) writerIn(dir string, begin func(Ref) error) *Writer {
 	})
 }
 
-// Writer returns a Writer for the first store that has some room, or else for the last.
-func (l Location) Writer(begin func(Ref) error) *Writer {
-	var dir string
+// Writer returns a Writer for the store that Choose names.
+func (l Location) Writer(begin func(Ref) error) *Writer { return l.writerIn(l.Choose(), begin) }
+
+// Choose prepares and returns the first store that has some room, or else the last.
+func (l Location) Choose() (dir string) {
 	for _, dir = range l.Stores {
 		var s unix.Statfs_t
 		if (Store{Dir: dir}).Prepare() == nil && unix.Statfs(dir, &s) == nil && (s.Blocks == 0 || s.Bavail > 256) {
 			break
 		}
 	}
-	return l.writerIn(dir, begin)
+	return dir
 }
 
 // An Edit is the record of one write to one file, as a part of its own. Its methods may overlap, because Save can hang
