@@ -10,6 +10,7 @@ import (
 
 	"ambit/internal/session"
 	"ambit/internal/session/question"
+	"ambit/internal/text/jsonline"
 )
 
 // callTimeout keeps a front end from waiting for ever on a process that has been suspended.
@@ -42,7 +43,7 @@ func (c *Client) read() {
 	defer c.wire.Close()
 	for {
 		var r reply
-		if c.wire.receive(&r) != nil {
+		if c.wire.Receive(&r) != nil {
 			return
 		}
 		c.mu.Lock()
@@ -92,7 +93,7 @@ func (c *Client) call(r request) (reply, error) {
 	defer cancel()
 	replies := c.expect(&r)
 	defer c.forget(r.ID)
-	if err := c.wire.send(r); errors.Is(err, errTooLarge) {
+	if err := c.wire.Send(r); errors.Is(err, jsonline.ErrTooLarge) {
 		const next = "Save it to a file, and name that."
 		return reply{}, &session.Error{Kind: session.Usage, Text: err.Error(), Hint: next}
 	} else if err != nil {
@@ -141,8 +142,8 @@ func (c *Client) Watch(ctx context.Context, after session.Seq) iter.Seq[session.
 		r := request{Op: opWatch, After: after}
 		replies := c.expect(&r)
 		defer c.forget(r.ID)
-		defer func() { _ = c.wire.send(request{ID: r.ID, Op: opUnwatch}) }()
-		for next := r; c.wire.send(next) == nil; next = (request{ID: r.ID, Op: opShown}) {
+		defer func() { _ = c.wire.Send(request{ID: r.ID, Op: opUnwatch}) }()
+		for next := r; c.wire.Send(next) == nil; next = (request{ID: r.ID, Op: opShown}) {
 			got, _ := c.await(ctx, replies)
 			if got.Event == nil || !yield(*got.Event) {
 				return

@@ -131,7 +131,7 @@ func dial(path string) (*visit, error) {
 	w := newWire(conn)
 	_ = conn.SetReadDeadline(time.Now().Add(greetingTimeout))
 	if _, err = sameUser(conn); err == nil {
-		err = w.receive(&hello)
+		err = w.Receive(&hello)
 	}
 	if hello.Refusal != nil {
 		err = hello.Refusal

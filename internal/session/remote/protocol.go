@@ -13,18 +13,14 @@
 package remote
 
 import (
-	"bufio"
 	"crypto/sha256"
-	"encoding/json"
-	"fmt"
-	"io"
 	"net"
-	"sync"
 
 	"github.com/dustin/go-humanize/english"
 
 	"ambit/internal/session"
 	"ambit/internal/session/question"
+	"ambit/internal/text/jsonline"
 )
 
 // version must rise when a message, or a type that one holds, changes its meaning. The greeting and opStop must work
@@ -33,8 +29,6 @@ const version = 1
 
 // maxMessage bounds one line. It holds the longest prompt, even if JSON escapes all of it.
 const maxMessage = 128 << 20
-
-var errTooLarge = fmt.Errorf("a message between ambit's processes is over %d MB", maxMessage>>20)
 
 // An Activity says what a live session is doing.
 type Activity string
@@ -142,39 +136,10 @@ func proofOf(secret []byte) []byte {
 	return sum[:]
 }
 
-// A wire carries one JSON value on each line. Any goroutine may send, and one receives.
+// A wire is a connection that carries one JSON value on each line.
 type wire struct {
 	net.Conn
-	lines   *bufio.Scanner
-	sending sync.Mutex
+	*jsonline.Stream
 }
 
-func newWire(conn net.Conn) *wire {
-	w := &wire{Conn: conn, lines: bufio.NewScanner(conn)}
-	w.lines.Buffer(nil, maxMessage)
-	return w
-}
-
-func (w *wire) send(message any) error {
-	line, err := json.Marshal(message)
-	if err != nil {
-		return err
-	}
-	if len(line) >= maxMessage {
-		return errTooLarge
-	}
-	w.sending.Lock()
-	defer w.sending.Unlock()
-	_, err = w.Write(append(line, '\n'))
-	return err
-}
-
-func (w *wire) receive(message any) error {
-	if w.lines.Scan() {
-		return json.Unmarshal(w.lines.Bytes(), message)
-	}
-	if err := w.lines.Err(); err != nil {
-		return err
-	}
-	return io.EOF
-}
+func newWire(conn net.Conn) *wire { return &wire{conn, jsonline.New(conn, conn, maxMessage)} }

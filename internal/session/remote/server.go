@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"ambit/internal/session"
+	"ambit/internal/text/jsonline"
 )
 
 // partingTime is how long clients get to read the last events of a session that has ended.
@@ -177,13 +178,13 @@ func (p *peer) greet() bool {
 		hello.Challenge, err = p.server.source.Challenge(secret)
 	}
 	if err != nil {
-		_ = p.send(greeting{Version: version, Refusal: session.Describe(err)})
+		_ = p.Send(greeting{Version: version, Refusal: session.Describe(err)})
 		return false
 	}
 	if hello.Challenge != nil {
 		p.proof, hello.Info.Locked, hello.Info.About = proofOf(secret), true, session.About{}
 	}
-	return p.send(hello) == nil
+	return p.Send(hello) == nil
 }
 
 func (p *peer) serve() {
@@ -191,7 +192,7 @@ func (p *peer) serve() {
 	defer cancel()
 	for {
 		var r request
-		if p.receive(&r) != nil {
+		if p.Receive(&r) != nil {
 			return
 		}
 		switch {
@@ -238,7 +239,7 @@ func (p *peer) steerWatch(r request) {
 
 func (p *peer) reply(to request, r reply, err error) {
 	r.ID, r.Err = to.ID, session.Describe(err)
-	if p.send(r) != nil {
+	if p.Send(r) != nil {
 		_ = p.Close()
 	}
 }
@@ -297,8 +298,8 @@ func (p *peer) watch(ctx context.Context, r request, shown <-chan struct{}) {
 // sendEvent leaves the older messages out of a snapshot that is too large.
 func (p *peer) sendEvent(id int64, e session.Event) error {
 	for {
-		err := p.send(reply{ID: id, Event: &e})
-		if !errors.Is(err, errTooLarge) || e.Snapshot == nil || len(e.Snapshot.Messages) == 0 {
+		err := p.Send(reply{ID: id, Event: &e})
+		if !errors.Is(err, jsonline.ErrTooLarge) || e.Snapshot == nil || len(e.Snapshot.Messages) == 0 {
 			return err
 		}
 		smaller := *e.Snapshot
