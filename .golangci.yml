@@ -146,7 +146,7 @@ linters:
             - ambit/internal/version
         host:
           list-mode: lax
-          files: ["**/internal/host/**", "!$test"]
+          files: ["**/internal/host/**", "!**/internal/host/link/**", "!$test"]
           deny: *arrows
           allow:
             - ambit/internal/host
@@ -159,6 +159,22 @@ linters:
             - ambit/internal/policy
             - ambit/internal/record
             - ambit/internal/redact
+            - ambit/internal/text
+            - ambit/internal/version
+        link:
+          list-mode: lax
+          files: ["**/internal/host/link/**", "**/internal/ui/mcpserve/**", "!$test"]
+          deny: *arrows
+          allow:
+            - ambit/internal/host
+            - ambit/internal/agent/transcript
+            - ambit/internal/config$
+            - ambit/internal/egress$
+            - ambit/internal/model$
+            - ambit/internal/policy
+            - ambit/internal/record/store
+            - ambit/internal/redact$
+            - ambit/internal/session/question
             - ambit/internal/text
             - ambit/internal/version
         agent:
@@ -192,7 +208,7 @@ linters:
             - ambit/internal/version
         front-ends:
           list-mode: lax
-          files: ["**/internal/ui/**", "!**/internal/ui/cli/**", "!**/internal/ui/discord/bridge/**", "!$test"]
+          files: ["**/internal/ui/**", "!**/internal/ui/cli/**", "!**/internal/ui/discord/bridge/**", "!**/internal/ui/mcpserve/**", "!$test"]
           deny: *arrows
           allow:
             - ambit/internal/session

@@ -6,6 +6,7 @@ import (
 
 	"ambit/internal/host"
 	"ambit/internal/host/files/mounts"
+	"ambit/internal/host/link"
 	"ambit/internal/host/rootfile"
 	"ambit/internal/host/sandbox"
 	"ambit/internal/ui/cli"
@@ -30,6 +31,12 @@ func main() {
 	}
 	if sandbox.IsMountProbe(os.Args) {
 		sandbox.ProbeMount(os.Args)
+		return
+	}
+	if link.IsAskpass(os.Args, os.Getenv) {
+		if link.Askpass(os.Args, os.Getenv, os.Stdout) != nil {
+			os.Exit(1)
+		}
 		return
 	}
 	mounts.EnableTimeouts(sandbox.AskMount)

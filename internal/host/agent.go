@@ -25,6 +25,8 @@ type Agent struct {
 	session *Session
 	role    Role
 	policy  atomic.Pointer[policy.Policy]
+	guest   bool             // see Guest
+	brought []policy.Ceiling // by a guest
 
 	// Equip sets these.
 	offer        Offer
@@ -54,7 +56,8 @@ func (a *Agent) Policy() *policy.Policy {
 func (a *Agent) buildPolicy() *policy.Policy {
 	s, m := a.session, a.session.machine
 	cfg := m.Config()
-	p := s.rules.policy(cfg, cfg.Agents[a.role.Agent], inheritedCeilings(cfg, a.role))
+	def, ceilings := a.definition(cfg)
+	p := s.rules.policy(cfg, def, ceilings)
 	p = s.withSkillFolders(p).Sharing(m.lastPolicy.Load())
 	m.lastPolicy.Store(p)
 	a.policy.Store(p)

@@ -53,6 +53,7 @@ type Options struct {
 	FrontEnd string // for the audit log
 	Getenv   func(string) string
 	Environ  []string
+	Guest    string // who works here, if the conversation is held elsewhere
 	// Identities open encrypted sessions. Their files are closed to the agent.
 	Identities    seal.Identities
 	IdentityFiles []string
@@ -89,6 +90,7 @@ func Open(ctx context.Context, cfg *config.Config, opts Options) (_ *Machine, er
 	m.Storage, err = record.Open(ctx, cfg, record.Options{
 		Getenv: opts.Getenv, Identities: opts.Identities, IdentityFiles: opts.IdentityFiles,
 		Others: opts.AlsoPurge, Elsewhere: EraseElsewhere(opts.Environ, nil), Tell: m.news.tell,
+		OutputInMemory: opts.Guest != "",
 	})
 	if err != nil {
 		return nil, err
@@ -135,7 +137,12 @@ func (m *Machine) Config() *config.Config { return m.config.current.Load() }
 func (m *Machine) Ephemeral() bool { return m.Storage.Ephemeral() }
 
 // Operator names the person at this terminal, through sudo too.
-func (m *Machine) Operator() string { return Operator(m.User, m.opts.Getenv) }
+func (m *Machine) Operator() string {
+	if m.opts.Guest != "" {
+		return m.opts.Guest + " as " + Operator(m.User, m.opts.Getenv)
+	}
+	return Operator(m.User, m.opts.Getenv)
+}
 
 // Operator names the person who runs a process as user, through sudo too.
 func Operator(user string, getenv func(string) string) string {

@@ -36,6 +36,8 @@ type Options struct {
 	IdentityFiles []string
 	Others        []FrontEndData // what retention must reach too
 	Elsewhere     Elsewhere      // and its way to what other users have saved
+	// OutputInMemory keeps long output off the disk, so that none stays if the process is killed.
+	OutputInMemory bool
 	// Tell gets what happens in the background. It is called from any goroutine.
 	Tell func(text string)
 }
@@ -93,7 +95,7 @@ func Open(ctx context.Context, cfg *config.Config, opts Options) (_ *Storage, er
 		s.notice("warning: this session is saved, though " + asked.String() + " asks for an ephemeral one: " +
 			"that needs trust, as it empties the audit log. Add --ephemeral to keep it off the disk.")
 	}
-	if s.confidential() || lacksRoom(s.places.Data) {
+	if s.confidential() || opts.OutputInMemory || lacksRoom(s.places.Data) {
 		s.useMemory()
 		cfg.Places.Output = s.places.Output
 	}

@@ -19,16 +19,22 @@ func ForApproval(facts gate.Question) Question {
 		Subject: facts.Title, Diff: facts.Diff, Rows: rows(facts),
 		Session: facts.Session, Agent: facts.Agent, Call: facts.Call, Tool: facts.Tool,
 	}
-	options := map[gate.Choice]Option{
-		gate.Once:       {Choice: Once, Label: "Once"},
-		gate.Always:     {Choice: Always, Label: "Always, for this session"},
-		gate.Everything: {Choice: Everything, Label: "Everything that this command does"},
-		gate.Deny:       {Choice: Deny, Label: "Deny"},
+	choices := map[gate.Choice]Choice{
+		gate.Once: Once, gate.Always: Always, gate.Everything: Everything, gate.Deny: Deny,
 	}
 	for _, choice := range facts.Choices {
-		q.Options = append(q.Options, options[choice])
+		option, _ := ApprovalOption(choices[choice])
+		q.Options = append(q.Options, option)
 	}
 	return q
+}
+
+// ApprovalOption words a choice, and reports whether an approval can offer it.
+func ApprovalOption(c Choice) (Option, bool) {
+	label, known := map[Choice]string{
+		Once: "Once", Always: "Always, for this session", Everything: "Everything that this command does", Deny: "Deny",
+	}[c]
+	return Option{Choice: c, Label: label}, known
 }
 
 // title says in plain words what q is for.

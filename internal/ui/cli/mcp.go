@@ -36,7 +36,7 @@ func (c *cli) mcpCommand() *cobra.Command {
 	}
 	list.Flags().StringVar(&format, "format", "default", "`default` or json")
 	list.Flags().BoolVar(&tools, "tools", false, "name each tool, as rules do")
-	return group("mcp", "List MCP servers, and log in to them", list,
+	return group("mcp", "List MCP servers, log in to them, or be one", list, c.mcpServeCommand(),
 		&cobra.Command{
 			Use:     "auth NAME",
 			Aliases: []string{"login"},

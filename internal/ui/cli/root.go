@@ -103,7 +103,7 @@ func (c *cli) rootCommand() *cobra.Command {
 		c.statsCommand(), c.purgeCommand())
 	addUnder(root, "Discord", c.discordCommand(), c.projectCommand(), c.sendCommand(), c.taskCommand())
 	addUnder(root, "Fleet", c.hubCommand(), c.shareCommand(), c.unshareCommand())
-	root.AddCommand(c.versionCommand())
+	root.AddCommand(c.versionCommand(), c.linkCommand())
 	return root
 }
 
