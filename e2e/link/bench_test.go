@@ -1,6 +1,10 @@
 package link
 
 import (
+	"fmt"
+	"os"
+	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -12,7 +16,7 @@ import (
 	"ambit/internal/testkit"
 )
 
-// BenchmarkLink measures, in turns, what the protocol adds to a call that is served in this process.
+// BenchmarkLink measures, in turns, what the protocol adds to a local call.
 func BenchmarkLink(b *testing.B) {
 	r := newRig(b, allowAll)
 	r.Write("a.txt", "text\n")
@@ -40,4 +44,27 @@ func BenchmarkLink(b *testing.B) {
 	}
 	b.ReportMetric(1000*testkit.Median(here), "local-ms")
 	b.ReportMetric(1000*(testkit.Median(there)-testkit.Median(here)), "added-ms")
+}
+
+// BenchmarkFiftyClients measures the peak memory of this process, which holds only the clients.
+func BenchmarkFiftyClients(b *testing.B) {
+	for b.Loop() {
+		var calls sync.WaitGroup
+		for range 50 {
+			r := newRig(b, allowAll)
+			calls.Go(func() {
+				if result := r.bash("uptime"); result.Failure != nil {
+					b.Error(result.Failure)
+				}
+			})
+		}
+		calls.Wait()
+	}
+	status, err := os.ReadFile("/proc/self/status")
+	testkit.Must(b, err)
+	_, rest, _ := strings.Cut(string(status), "VmHWM:")
+	var peak float64
+	_, err = fmt.Sscan(rest, &peak)
+	testkit.Must(b, err)
+	b.ReportMetric(peak/1024, "peak-MB")
 }

@@ -137,7 +137,7 @@ func (s *sshRun) explain(what string) error {
 		return fmt.Errorf("%s (ssh ended with code %d)", what, code)
 	}
 	err := fmt.Errorf("%s: %s", what, said)
-	if s.unattended && (strings.Contains(said, "Host key verification") || strings.Contains(said, "Permission denied")) {
+	if s.unattended && (strings.Contains(said, "Host key verif") || strings.Contains(said, "Permission denied")) {
 		return hint.With(err, "Nobody is here to answer ssh. Connect once with ssh to check the host's key, "+
 			"and add your own key to ssh-agent.")
 	}
