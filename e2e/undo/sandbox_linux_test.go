@@ -14,7 +14,8 @@ import (
 func opsServer(t *testing.T) (s *server.Server, asOps func(script string) string) {
 	s = server.New(t, testkit.Binary())
 	s.Must(t, `useradd -m ops; useradd -m pat; echo 'ops ALL=(ALL:ALL) NOPASSWD: ALL' >/etc/sudoers.d/ops
-		for home in /root /home/ops; do mkdir -p $home/{work,.config/ambit}; echo "$C" >$home/.config/ambit/ambit.json; done
+		for home in /root /home/ops; do mkdir -p $home/{work,.config/ambit}
+			echo "$C" >$home/.config/ambit/ambit.json; done
 		chown -R ops: /home/ops`, `C={"permission": {"*": "allow", "bash": {"*": "allow", "sudo *": "allow"}}}`)
 	return s, func(script string) string {
 		// The output tells of a failure.
@@ -27,9 +28,11 @@ func TestTheAgentCanNeitherReadNorAlterSavedState(t *testing.T) {
 	t.Parallel()
 	s, asOps := opsServer(t)
 	s.Must(t, `mkdir /mnt/disk; mount -t tmpfs disk /mnt/disk; cd /mnt/disk; echo quince >a; ln a b
-		echo quince | tee /srv/roots /var/tmp/pats >/home/ops/work/own; chown pat /var/tmp/pats; chown ops ~ops/work/own`)
+		echo quince | tee /srv/roots /var/tmp/pats >/home/ops/work/own
+		chown pat /var/tmp/pats; chown ops ~ops/work/own`)
 	asOps(`ambit exec sh -c 'rm own; sudo rm /srv/roots /mnt/disk/a /mnt/disk/b; sudo -u pat rm /var/tmp/pats'`)
-	const stores = `/home/ops/.local/share/ambit/undo /var/lib/ambit-undo-* /var/tmp/ambit-undo-* /mnt/disk/.ambit-undo-0`
+	const stores = `/home/ops/.local/share/ambit/undo /var/lib/ambit-undo-* ` +
+		`/var/tmp/ambit-undo-* /mnt/disk/.ambit-undo-0`
 	const state = `find ` + stores + ` -type f ! -name .used -printf '%p %m %s\n' | sort`
 	s.Must(t, `for store in `+stores+`; do grep -rq quince $store; done; find `+stores+` -type f >/srv/files`)
 	before := s.Must(t, state)
@@ -47,7 +50,8 @@ func TestTheAgentCanNeitherReadNorAlterSavedState(t *testing.T) {
 	if after := s.Must(t, state); after != before {
 		t.Errorf("the saved state was\n%s\nand is\n%s", before, after)
 	}
-	testkit.Contains(t, asOps(`ambit exec -- sudo sh -c 'cd /mnt/disk; du -s && find -name x && rm -rf .a* && echo fine'`), "fine")
+	const walk = `cd /mnt/disk; du -s && find -name x && rm -rf .a* && echo fine`
+	testkit.Contains(t, asOps(`ambit exec -- sudo sh -c '`+walk+`'`), "fine")
 	asOps(`ambit undo -y`)
 	s.Must(t, `test "$(cat ~ops/work/own /srv/roots /var/tmp/pats /mnt/disk/b | grep -c quince)" = 4`)
 }
@@ -114,6 +118,7 @@ func TestUndoListsWhatItCannotTakeBack(t *testing.T) {
 	t.Parallel()
 	s, asOps := opsServer(t)
 	s.Must(t, `printf '[Service]\nExecStart=/bin/sleep infinity\n' >/etc/systemd/system/shop.service`)
-	out := asOps(`sleep 60 >/dev/null 2>&1 & ambit exec sh -c "touch a; sudo systemctl start shop; kill $!"; ambit undo -y`)
+	out := asOps(`sleep 60 >/dev/null 2>&1 &
+		ambit exec sh -c "touch a; sudo systemctl start shop; kill $!"; ambit undo -y`)
 	testkit.Contains(t, out, "a request to a service: systemctl start shop", "a signal to")
 }

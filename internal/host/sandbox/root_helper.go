@@ -96,7 +96,9 @@ type sudoStream struct {
 func (s sudoStream) Close() error { return s.finish() }
 
 // startSudo gives sudo asStderr, if that is set, in place of a pipe for its complaints.
-func (r *Runner) startSudo(ctx context.Context, m Monitor, asStderr *os.File, args ...string) (io.ReadWriteCloser, error) {
+func (r *Runner) startSudo(
+	ctx context.Context, m Monitor, asStderr *os.File, args ...string,
+) (io.ReadWriteCloser, error) {
 	var complaint strings.Builder
 	stderr, complained, err := pipeTo(&complaint)
 	if err != nil {

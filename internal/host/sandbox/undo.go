@@ -29,8 +29,8 @@ type Undo interface {
 
 // An UndoPlace says where and how a command's old state is saved.
 type UndoPlace struct {
-	// Stores are those of ambit's own user. The first that can be written is used. They need not exist yet, and must lie
-	// in folders that the policy closes, or be among UndoStores.
+	// Stores are those of ambit's own user. The first that can be written is used. They need not exist yet, and must
+	// lie in folders that the policy closes, or be among UndoStores.
 	Stores   []string
 	Session  string
 	Key      []byte // as in saved.Options

@@ -194,7 +194,8 @@ func (c *call) throughScratch(t *target, op saved.Op) saver {
 			w.Note(t.path.Real, saved.OtherName)
 			return saved.Batch{}, nil
 		}
-		return w.BeforeAll(anyway, saved.Change{Op: op, File: saved.File{Path: outside, Dir: -1, FD: t.fd, Stat: &t.stat}})
+		file := saved.File{Path: outside, Dir: -1, FD: t.fd, Stat: &t.stat}
+		return w.BeforeAll(anyway, saved.Change{Op: op, File: file})
 	}
 }
 
@@ -241,7 +242,8 @@ func (c *call) moving(old, fresh *target, exchange bool) saver {
 	case from && to && exchange:
 		return saves(saved.Change{Op: saved.Exchange, File: old.file(), To: fresh.file()})
 	case from && to:
-		return saves(append(c.beforeLosingName(fresh), saved.Change{Op: saved.Move, File: old.file(), To: fresh.file()})...)
+		move := saved.Change{Op: saved.Move, File: old.file(), To: fresh.file()}
+		return saves(append(c.beforeLosingName(fresh), move)...)
 	case to && !exchange && c.inCache(fresh):
 		return nil
 	}

@@ -23,7 +23,7 @@
 // the store, and gains from being let to link into it and into side folders (see SidePrefix). Report every change to a
 // file that has a name, also to one that the command made: the Writer knows what needs no saving. Leave out scratch
 // files, and files reached by a descriptor whose name is gone. Renames across that border go through
-// BeforeCrossing. A link out of a scratch folder is a Create, and a write through a link into one is a Write of the file.
+// BeforeCrossing. A link out of a scratch folder is a Create, and a write through a link into one is a Write.
 //
 // # Reading
 //

@@ -55,7 +55,8 @@ func (s *Summary) Merge(other Summary) {
 	s.Changed.merge(other.Changed)
 	s.Deleted.merge(other.Deleted)
 	s.Moved.merge(other.Moved)
-	s.Unsaved = append(slices.Clip(s.Unsaved), other.Unsaved[:min(len(other.Unsaved), max(0, maxListed-len(s.Unsaved)))]...)
+	listed := min(len(other.Unsaved), max(0, maxListed-len(s.Unsaved)))
+	s.Unsaved = append(slices.Clip(s.Unsaved), other.Unsaved[:listed]...)
 	s.UnsavedCount, s.Bytes = s.UnsavedCount+other.UnsavedCount, s.Bytes+other.Bytes
 }
 
