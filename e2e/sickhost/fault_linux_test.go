@@ -110,6 +110,9 @@ func TestFaultFullProjectDisk(t *testing.T) {
 func (h *faultHost) fillsUp(dir string, pages int) {
 	testkit.Must(h.t, os.MkdirAll(dir, 0o700))
 	defer func() { _ = unix.Unmount(dir, unix.MNT_DETACH) }()
+	for _, place := range []string{"/var/lib", "/run"} { // where root's state for undo goes from a full disk
+		testkit.Must(h.t, unix.Mount("tmpfs", place, "tmpfs", 0, "size=64m,mode=755"))
+	}
 	var after [choreSteps + 1]int
 	met := 0
 	for range faultRounds(10) {

@@ -20,8 +20,9 @@ import (
 	"ambit/internal/testkit/server"
 )
 
-// A sickHost has its data folder, /var/tmp and TMPDIR on one small disk, as a server with one file system has.
-// /run and /dev/shm are its own. /tmp holds the test's files, and is kept from being a spare folder's place.
+// A sickHost has its data folder, /var/tmp, /var/lib and TMPDIR on one small disk, as a server with one file system
+// has. /run and /dev/shm are its own. /tmp holds the test's files, and is kept from being a spare folder's
+// place.
 type sickHost struct {
 	*testkit.Host
 	t          *testing.T
@@ -40,6 +41,8 @@ func newSickHost(t *testing.T) *sickHost {
 	mount("tmpfs", h.disk, "tmpfs", 0, "size=8m,nr_inodes=300,mode=755")
 	testkit.Must(t, os.Mkdir(h.disk+"/tmp", 0o700))
 	mount(h.disk+"/tmp", "/var/tmp", "", unix.MS_BIND, "")
+	testkit.Must(t, os.Mkdir(h.disk+"/lib", 0o755))
+	mount(h.disk+"/lib", "/var/lib", "", unix.MS_BIND, "")
 	mount("tmpfs", "/run", "tmpfs", 0, "size=8m,mode=755")
 	mount("tmpfs", "/dev/shm", "tmpfs", 0, "size=8m")
 	h.Env = append(h.Env, "AMBIT_DATA_DIR="+h.data, "TMPDIR="+h.disk+"/tmp")
