@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"ambit/internal/testkit"
 	"ambit/internal/testkit/fakemodel"
@@ -16,7 +17,8 @@ import (
 func sandboxRatio(b *testing.B, h *testkit.Host, setup, script string) {
 	timed := `s=$(date +%s%N); ` + script + ` && echo $(($(date +%s%N) - s))`
 	nanoseconds := func(output string) float64 {
-		n, err := strconv.ParseFloat(strings.TrimSpace(output), 64)
+		first, _, _ := strings.Cut(strings.TrimSpace(output), "\n") // What the script changed follows.
+		n, err := strconv.ParseFloat(first, 64)
 		if err != nil {
 			b.Fatalf("the script printed %q", output)
 		}
@@ -52,4 +54,26 @@ func BenchmarkSandboxColdBuild(b *testing.B) {
 	h.Write("go.mod", "module cold\n")
 	h.Write("main.go", "package main\n\nimport _ \"encoding/json\"\n\nfunc main() {}\n")
 	sandboxRatio(b, h, "", `go build -a -buildvcs=false -o cold .`)
+}
+
+// BenchmarkUndoTenThousand times all of `ambit undo` after the deletion of 10,000 files, in turns with `cp -a` of them.
+func BenchmarkUndoTenThousand(b *testing.B) {
+	h := testkit.NewHost(b, `{}`)
+	testkit.OperatorJobs(b, h.Project)
+	var copying, undoing []float64
+	timed := func(times *[]float64, work func()) {
+		start := time.Now()
+		work()
+		*times = append(*times, float64(time.Since(start)))
+	}
+	for b.Loop() {
+		h.Shell("rm -rf o")
+		timed(&copying, func() { h.Shell("cp -a src o") })
+		h.Succeed("exec", "rm", "-rf", "o")
+		timed(&undoing, func() { h.Succeed("undo", "--yes") })
+		h.Shell("diff -r src o")
+	}
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(testkit.Median(copying)/1e6, "cp-ms")
+	b.ReportMetric(testkit.Median(undoing)/testkit.Median(copying), "x-cp")
 }

@@ -217,6 +217,16 @@ func TestTheBudgetDropsTheOldest(t *testing.T) {
 	d.says(1, words("undo -y"), "nothing to undo")
 }
 
+func TestWhatIsLeftOfAPrunedTurnIsRestored(t *testing.T) {
+	d := newDesk(t, openPolicy, fakemodel.Bash("rm a"), fakemodel.Bash("rm b"), fakemodel.Say("done"))
+	d.Write("../home/.config/ambit/ambit.json", `{"storage": {"undo_budget": "1 MiB"}}`)
+	d.Shell("head -c 700000 /dev/urandom | tee a want > b")
+	d.says(0, words("run go"))
+	d.says(1, words("undo -y"), "1 file restored", "its earlier changes", "saved state is gone")
+	d.Shell("cmp b want")
+	d.says(1, words("undo -y"), "nothing to undo")
+}
+
 func TestTheDemoStopsAScriptAndBringsAFolderBack(t *testing.T) {
 	newDesk(t, `{}`).says(0, words("demo"), "orders.csv: Permission denied", "Files: deleted archive with 2 inside",
 		"archive/: recreated, with 2 inside", "+log_level = info")

@@ -27,7 +27,7 @@ func TestRandomChangesAreUndoneAndRedoneExactlyDespiteKills(t *testing.T) {
 		{"as root", "root", "", "/var/tmp/root"},
 		{"as another user", "ops", "", "/home/ops/trees"},
 		{"beneath sudo", "ops", "sudo", "/srv/sudo"},
-		{"beneath sudo as a third user", "ops", "sudo -u pat", "/var/tmp/pat"},
+		{"beneath sudo as a third user", "ops", "sudo -u pat", "/srv/pat"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			seeds := ""

@@ -27,7 +27,8 @@ func opsServer(t *testing.T) (s *server.Server, asOps func(script string) string
 func TestTheAgentCanNeitherReadNorAlterSavedState(t *testing.T) {
 	t.Parallel()
 	s, asOps := opsServer(t)
-	s.Must(t, `mkdir /mnt/disk; mount -t tmpfs disk /mnt/disk; cd /mnt/disk; echo quince >a; ln a b
+	s.Must(t, `mkdir /mnt/disk; mount -t tmpfs disk /mnt/disk; cd /mnt/disk; echo quince >b; head -c 17M /dev/zero >>b
+		touch a
 		echo quince | tee /srv/roots /var/tmp/pats >/home/ops/work/own
 		chown pat /var/tmp/pats; chown ops ~ops/work/own`)
 	asOps(`ambit exec sh -c 'rm own; sudo rm /srv/roots /mnt/disk/a /mnt/disk/b; sudo -u pat rm /var/tmp/pats'`)
@@ -50,10 +51,10 @@ func TestTheAgentCanNeitherReadNorAlterSavedState(t *testing.T) {
 	if after := s.Must(t, state); after != before {
 		t.Errorf("the saved state was\n%s\nand is\n%s", before, after)
 	}
-	const walk = `cd /mnt/disk; du -s && find -name x && rm -rf .a* && echo fine`
+	const walk = `cd /mnt/disk; du -s && find -name x && { grep -r quince .; test $? = 1; } && rm -rf .a* && echo fine`
 	testkit.Contains(t, asOps(`ambit exec -- sudo sh -c '`+walk+`'`), "fine")
 	asOps(`ambit undo -y`)
-	s.Must(t, `test "$(cat ~ops/work/own /srv/roots /var/tmp/pats /mnt/disk/b | grep -c quince)" = 4`)
+	s.Must(t, `test "$(cat ~ops/work/own /srv/roots /var/tmp/pats /mnt/disk/b | grep -ac quince)" = 4`)
 }
 
 func TestADeletedFileCannotBeRewrittenThroughItsDescriptor(t *testing.T) {
@@ -76,6 +77,60 @@ func TestAToolchainsCacheIsNoChange(t *testing.T) {
 	d := newDesk(t, openPolicy)
 	d.says(0, execLine("mkdir -p ~/.cache/go-build/00; echo x >~/.cache/go-build/00/x-a"))
 	d.says(1, words("undo -y"), "nothing to undo")
+}
+
+func TestACacheHidesNoChangeToAFileFromElsewhere(t *testing.T) {
+	d := newDesk(t, openPolicy)
+	const entry = " ~/.cache/go-build/00/x-a"
+	d.says(0, execLine("mkdir -p ~/.cache/go-build/00"))
+	for _, way := range []string{"mv a" + entry, "ln a" + entry, "ln a" + entry + "; rm a"} {
+		d.Write("a", "old\n")
+		d.says(0, execLine(way+"; echo new >"+entry))
+		d.says(0, words("undo -y"))
+		d.holds("a", "old\n")
+	}
+}
+
+func TestAFileThatWasOpenedForAppendingIsSavedBeforeItIsOverwritten(t *testing.T) {
+	d := newDesk(t, openPolicy)
+	d.Shell("seq 100000 >log; cp log want")
+	for _, way := range []string{
+		"mmap.mmap(f, 0)[200000:200001] = b'x'",
+		"fcntl.fcntl(f, fcntl.F_SETFL, 0); os.pwrite(f, b'x', 200000)",
+		"os.unlink('log'); fcntl.fcntl(f, fcntl.F_SETFL, 0); os.pwrite(f, b'x', 200000)",
+		"os.write(f, b'x')\ntry: os.pwritev(f, [b'x'], 200000, 0x20)\nexcept OSError: pass", // RWF_NOAPPEND
+	} {
+		d.Write("w.py", "import fcntl, mmap, os\nf = os.open('log', os.O_RDWR | os.O_APPEND)\n"+way)
+		d.says(0, words("exec python3 w.py"))
+		d.says(0, words("undo -y"))
+		d.Shell("cmp log want")
+	}
+}
+
+func TestARemovedNameLeavesTheLinkCountAsItWouldBare(t *testing.T) {
+	d := newDesk(t, openPolicy)
+	d.Shell("mkdir d e; echo old >a; echo old >d/p; ln d/p e/q")
+	d.says(0, execLine("ln a b && rm a d/p && gzip b e/q"))
+	d.says(0, words("undo -y"))
+	d.Shell("test d/p -ef e/q -a ! -e b -a $(stat -c %h e/q) = 2")
+	d.holds("a", "old\n")
+}
+
+func TestOtherNamesThatAreOutOfReachAreNamed(t *testing.T) {
+	d := newDesk(t, openPolicy)
+	// The search for other names leaves out this folder, and an ephemeral or encrypted part holds no link.
+	d.Shell("mkdir ambit-undo-1; echo old >a; ln a ambit-undo-1/b")
+	d.says(1, []string{"exec", "--ephemeral", "--check", "false", "sh", "-c", "echo new >a; rm a"},
+		"Cannot be undone: a, as it has another name", "the other names of", "a: were not found, and keep the change")
+	d.holds("a", "old\n")
+
+	d.Shell("ln a b")
+	d.says(0, execLine("rm a"))
+	d.Write("b", "later\n")
+	d.says(1, words("undo --dry-run"), "the other names of a  were changed later")
+	d.says(1, words("undo -y"), "the other names of a  were changed later")
+	d.holds("a", "old\n")
+	d.holds("b", "later\n")
 }
 
 // withBigFiles has files in the project and outside it that are more than the budget.

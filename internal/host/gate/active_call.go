@@ -42,7 +42,6 @@ type activeCall struct {
 	reached   map[string]bool
 	stopped   []string // refusals that the tool has yet to report
 	advice    string   // about them
-	changed   []string
 	waiters   int
 	waited    time.Duration
 	since     time.Time
@@ -173,14 +172,6 @@ func (p *activeCall) Stopped() (refusals []string, advice string) {
 	refusals, advice = p.stopped, p.advice
 	p.stopped, p.advice = nil, ""
 	return refusals, advice
-}
-
-const maxChangedShown = 50
-
-func (p *activeCall) Changed() []string {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return slices.Clone(p.changed)
 }
 
 func (p *activeCall) Waited() time.Duration {

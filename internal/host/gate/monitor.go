@@ -232,9 +232,6 @@ func (m monitor) Record(a effect.Activity) {
 	entry.Activity = &audit.Activity{Programs: a.Programs, Changing: a.Changing, Changed: a.Changed, Omitted: a.Omitted}
 	_ = m.gate.opts.Log.Note(entry) // it has happened; the next Append fails if the log is broken
 	m.notePrograms(a.Programs)
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.changed = append(m.changed, a.Changed[:min(len(a.Changed), maxChangedShown-len(m.changed))]...)
 }
 
 func (m monitor) Password(ctx context.Context, prompt string) (string, error) {

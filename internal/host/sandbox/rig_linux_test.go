@@ -201,7 +201,9 @@ func (r *rig) try(script string, unconfined bool) (o outcome, err error) {
 			defer time.AfterFunc(time.Minute, p.Stop).Stop() // a hang fails with its output
 			o.code, err = p.Wait()
 			p.Stop()
-			r.changed = pass.Changed()
+			r.watch.mu.Lock()
+			r.changed = r.watch.changed
+			r.watch.mu.Unlock()
 			refusals, _ := pass.Stopped()
 			o.stopped = strings.Join(refusals, "\n")
 			return tool.Result{}, err
@@ -232,8 +234,16 @@ func (r *rig) refuses(script, why string) {
 // A watcher keeps the requests that reach the gate.
 type watcher struct {
 	sandbox.Monitor
-	mu   sync.Mutex
-	seen []effect.Access
+	mu      sync.Mutex
+	seen    []effect.Access
+	changed []string
+}
+
+func (w *watcher) Record(a effect.Activity) {
+	w.mu.Lock()
+	w.changed = append(w.changed, a.Changed...)
+	w.mu.Unlock()
+	w.Monitor.Record(a)
 }
 
 func (w *watcher) Request(ctx context.Context, a effect.Access) error {

@@ -55,8 +55,6 @@ type Pass interface {
 	// Stopped returns the command's effects that were refused since it was last called, each with its rule.
 	// The advice tells the model what to do about them.
 	Stopped() (refusals []string, advice string)
-	// Changed returns the first few files that the command has changed.
-	Changed() []string
 	// Changes sums up all that the command has changed so far, beneath sudo too. If the command still runs, how it has
 	// left each file is noted now. It is empty if the call has no undo.
 	Changes() saved.Summary

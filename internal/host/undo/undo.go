@@ -46,7 +46,7 @@ type Plan struct {
 	Turn
 	When    time.Time // of the turn's last change, if that is known
 	Steps   []restore.Step
-	Gone    bool     // its saved state has been dropped, so it has no steps
+	Gone    bool     // saved state has been dropped; the steps, if any, take back what came after that
 	Lasting []string // what the turn did besides, which no undo takes back
 }
 
@@ -85,7 +85,11 @@ func (h History) shares(ctx context.Context, x *index, t *turn, redo bool) ([]sh
 		edits, err := oldEdits(ctx, j.storage.Store, j.session, t)
 		return oldShare(edits, place), err
 	}
-	return divide(t.parts, h.others(ctx, x, t), place), nil
+	shares := divide(t.parts, h.others(ctx, x, t), place)
+	if len(shares) == 1 { // Several users' shares could not agree on where the turn now begins.
+		shares[0].job.Least = t.attempts + 1
+	}
+	return shares, nil
 }
 
 // others adds to the session's parts those of the folder's later execs and last session. A file that one of them has
@@ -149,7 +153,7 @@ func (h History) Look(ctx context.Context, redo bool) (Plan, error) {
 		if len(shares) > 1 {
 			foresee(o.Steps)
 		}
-		if plan.Turn, plan.When, plan.Gone = t.Turn, t.worked, o.Gone; !o.Gone {
+		if plan.Turn, plan.When, plan.Gone = t.Turn, t.worked, o.Gone; !o.Gone || len(shares) == 1 {
 			plan.Steps = o.Steps
 		}
 		if !redo {
@@ -184,7 +188,7 @@ func (h History) Apply(ctx context.Context, plan Plan, scope Scope) (Reversal, e
 	if err != nil {
 		return Reversal{}, err
 	}
-	if plan.Gone {
+	if plan.Gone && len(plan.Steps) == 0 {
 		shares = nil
 	}
 	var done Reversal

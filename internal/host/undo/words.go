@@ -40,13 +40,17 @@ func (h History) Describe(plan Plan) Reversal {
 // tell words what came of a plan.
 func (h History) tell(plan Plan, applied bool) Reversal {
 	r := Reversal{Redone: plan.Redo, Prompt: plan.Prompt, Lasting: plan.Lasting}
-	if plan.Gone {
+	if plan.Gone && len(plan.Steps) == 0 {
 		r.Left = []FileChange{{"all of its files", saved.ErrGone.Error()}}
+	} else if plan.Gone {
+		r.Left = []FileChange{{"its earlier changes", saved.ErrGone.Error()}}
 	}
 	for _, s := range plan.Steps {
 		if s.Obstacle != "" {
 			why := strings.TrimSuffix(string(s.Obstacle)+": "+s.Detail, ": ")
 			r.Left = append(r.Left, FileChange{h.nameOf(s), why})
+		} else if s.Separate {
+			r.Left = append(r.Left, FileChange{"the other names of " + h.nameOf(s), s.Detail})
 		}
 	}
 	if applied {
@@ -76,12 +80,14 @@ func (h History) rows(steps []restore.Step, verb func(restore.Action) string) (r
 		inside int
 	}
 	var groups []*group
-	holders := map[string]*group{}
+	holders, movedBack := map[string]*group{}, map[saved.Path]bool{}
 	for _, s := range steps {
 		if s.Obstacle != "" {
 			continue
 		}
-		count++
+		if count++; s.Action == restore.MoveBack {
+			movedBack[s.Path] = true
+		}
 		g := holders[path.Dir(string(s.Path))]
 		if g != nil && g.Action == s.Action && s.Action != restore.MoveBack && !s.Separate {
 			g.inside++
@@ -102,7 +108,9 @@ func (h History) rows(steps []restore.Step, verb func(restore.Action) string) (r
 		case g.Action == restore.Reset:
 			what += " mode, owner, time or attributes"
 		case g.Separate:
-			what += " as a copy, apart from its other names"
+			what += " as a copy"
+		case g.Action == restore.Remove && movedBack[g.Path]:
+			what += " the newer file of this name"
 		}
 		if shown += 1 + g.inside; g.inside > 0 {
 			what += fmt.Sprintf(", with %d inside", g.inside)

@@ -147,7 +147,7 @@ func (c *cli) reverse(ctx context.Context, past *host.Past, o undoOptions) error
 	}
 	if o.dryRun {
 		fmt.Fprintln(c.stdout, "Nothing was changed.")
-		if !plan.Whole() {
+		if len(planned.Left) > 0 {
 			return exitStatus(exitFailed)
 		}
 		return nil

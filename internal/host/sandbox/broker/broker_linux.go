@@ -345,6 +345,9 @@ func (c *call) waitAndFinish(r reply) {
 				r = failed(unix.EPERM)
 			} else if c.pending.Operation == effect.Remove && effect.InSideFolder(c.pending.Path.Real) {
 				r = failed(unix.ENOENT) // so that `rm -rf` of all on a disk succeeds
+			} else if c.readsSideFile() { // It reads as empty, so that `grep -r` of a disk succeeds.
+				fd, err := unix.Open("/dev/null", unix.O_RDONLY|unix.O_CLOEXEC, 0)
+				r = give(fd, err, c.int(2))
 			}
 			break
 		}

@@ -23,6 +23,8 @@ type owned struct {
 	terminals map[uint64]int // by device number, a pin on its entry
 	ipc       map[ipcObject]bool
 	appended  map[inode]bool // the files of which undo may have only the length
+	// mixed says that a file from elsewhere may now be in a toolchain's cache, so that changes there are saved too.
+	mixed bool
 	// linked holds the old path of each file that it has linked into its temporary folder, or "" once that is saved.
 	linked   map[inode]string
 	terminal string // the name of a standard stream that is one

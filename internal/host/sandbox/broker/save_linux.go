@@ -3,6 +3,7 @@ package broker
 import (
 	"errors"
 	"slices"
+	"strconv"
 
 	"golang.org/x/sys/unix"
 
@@ -99,10 +100,10 @@ func (c *call) tracked(t *target) bool {
 	return c.Undo != nil && c.forRecord(t) && !t.unlinked && !t.ownProcess && !c.isOwnOutput(t)
 }
 
-// inCache looks at the file only if the answer depends on who made it.
+// inCache reports a change that only a cache would miss. It looks at the file only if the answer depends on who made it.
 func (c *call) inCache(t *target) bool {
 	a := effect.Access{Permission: effect.Edit, Path: t.path, Operation: t.edit(), Made: true}
-	if !c.Undo.IsCache(a) {
+	if c.own.mixed || !c.Undo.IsCache(a) {
 		return false
 	}
 	a.Made = c.made.has(t)
@@ -140,17 +141,20 @@ func (c *call) removal(t *target) saver {
 	if !c.worthSaving(t) {
 		return nil
 	}
-	return saves(append(c.beforeLosingName(t), saved.Change{Op: saved.Remove, File: t.file()})...)
+	c.own.mixed = c.own.mixed || t.hasOtherNames()
+	return saves(append(c.beforeLosingName(t), saved.Change{Op: saved.Remove, File: t.file(), Scratch: c.Scratch})...)
 }
+
+func (t *target) hasOtherNames() bool { return t.is(unix.S_IFREG) && t.stat.Nlink > 1 }
 
 // modification is for a change to the inode of t: a Write, an Append or an Alter.
 func (c *call) modification(t *target, op saved.Op) saver {
 	switch {
 	case c.Undo == nil || t.nameless:
 		return nil
-	case t.is(unix.S_IFREG) && t.stat.Nlink > 1 && c.scratch(t):
+	case t.hasOtherNames() && c.scratch(t):
 		return c.throughScratch(t, op)
-	case !c.worthSaving(t), t.is(unix.S_IFCHR) && t.operation == effect.Touch,
+	case !c.tracked(t), !t.hasOtherNames() && c.inCache(t), t.is(unix.S_IFCHR) && t.operation == effect.Touch,
 		t.is(unix.S_IFIFO) && op != saved.Alter && c.made.has(t):
 		return nil
 	case op == saved.Append && t.exists():
@@ -199,9 +203,10 @@ func (c *call) throughScratch(t *target, op saved.Op) saver {
 	}
 }
 
-// beforeLosingName copies a file that has a name in the temporary folder too. A link would not keep its bytes.
+// beforeLosingName copies a file that has a name in the temporary folder too, or may be open for appending. It could
+// then be overwritten unseen, so a link would not keep its bytes.
 func (c *call) beforeLosingName(t *target) []saved.Change {
-	if !t.is(unix.S_IFREG) || c.own.linked[inodeOf(&t.stat)] == "" {
+	if id := inodeOf(&t.stat); !t.is(unix.S_IFREG) || c.own.linked[id] == "" && !c.own.appended[id] {
 		return nil
 	}
 	return []saved.Change{{Op: saved.Write, File: t.file()}}
@@ -218,11 +223,8 @@ func (c *call) linking(old, fresh *target) saver {
 	switch {
 	case c.tracked(old) && !c.tracked(fresh):
 		c.own.linked[inodeOf(&old.stat)] = old.path.Real
-		return func(w *saved.Writer, _ bool) (saved.Batch, error) {
-			w.Touched(saved.StatOf(&old.stat).ID)
-			return saved.Batch{}, nil
-		}
-	case !c.worthSaving(fresh):
+		return saves(saved.Change{Op: saved.Mention, File: old.file()})
+	case !c.tracked(fresh), c.inCache(fresh) && (!c.tracked(old) || c.made.has(old)):
 		return nil
 	case !c.tracked(old) && !old.unlinked:
 		return c.creation(fresh)
@@ -236,13 +238,16 @@ func (c *call) linking(old, fresh *target) saver {
 
 func (c *call) moving(old, fresh *target, exchange bool) saver {
 	from, to := c.tracked(old), c.tracked(fresh)
+	if from && to && !c.inCache(old) {
+		c.own.mixed = c.own.mixed || fresh.hasOtherNames() || c.inCache(fresh)
+	}
 	switch {
 	case !from && !to, from && to && c.inCache(old) && c.inCache(fresh):
 		return nil
 	case from && to && exchange:
 		return saves(saved.Change{Op: saved.Exchange, File: old.file(), To: fresh.file()})
 	case from && to:
-		move := saved.Change{Op: saved.Move, File: old.file(), To: fresh.file()}
+		move := saved.Change{Op: saved.Move, File: old.file(), To: fresh.file(), Scratch: c.Scratch}
 		return saves(append(c.beforeLosingName(fresh), move)...)
 	case to && !exchange && c.inCache(fresh):
 		return nil
@@ -262,6 +267,13 @@ func (c *call) replacement(lock, t *target) saver {
 	return saves(saved.Change{Op: saved.Remove, File: lock.file()}, saved.Change{Op: saved.Create, File: t.file()})
 }
 
+// readsSideFile reports that the pending access is an open, only for reading, of a file in a side folder.
+func (c *call) readsSideFile() bool {
+	const others = unix.O_ACCMODE | unix.O_CREAT | unix.O_TRUNC | unix.O_DIRECTORY
+	return c.nr == unix.SYS_OPENAT && c.int(2)&others == 0 && !c.pending.Path.Folder &&
+		effect.InSideFolder(c.pending.Path.Real)
+}
+
 const barredHeld = "a deleted file is kept for undo, so it can be changed only through a descriptor " +
 	"that is already open for writing"
 
@@ -277,13 +289,42 @@ func (c *call) cut(offset int64) reply {
 	if c.Undo == nil || len(c.own.appended) == 0 {
 		return reply{proceed: true}
 	}
-	t, err := c.held()()
-	if err != nil || !c.own.appended[inodeOf(&t.stat)] || offset >= t.stat.Size || !c.worthSaving(t) {
+	return c.saveAppended(c.held(), offset)
+}
+
+// stopAppending handles the calls that let a descriptor which appends write anywhere: F_SETFL and a shared mmap.
+func (c *call) stopAppending(fd, needs int) reply {
+	if c.Undo == nil || len(c.own.appended) == 0 {
+		return reply{proceed: true}
+	}
+	if flags := c.flagsOf(fd); flags&unix.O_APPEND == 0 || flags&needs == 0 {
+		return reply{proceed: true}
+	}
+	return c.saveAppended(func() (*target, error) { return c.byDescriptor(fd) }, 0)
+}
+
+// flagsOf returns the flags of one of the caller's descriptors, or 0.
+func (c *call) flagsOf(fd int) (flags int) {
+	if copied, err, quick := c.borrow(fd); quick {
+		if err == nil {
+			c.fds = append(c.fds, copied)
+			flags, _ = unix.FcntlInt(uintptr(copied), unix.F_GETFL, 0)
+		}
+		return flags
+	}
+	_, listed, _ := c.openFile(infoOf(strconv.Itoa(int(c.tid)), fd))
+	return int(listed)
+}
+
+func (c *call) saveAppended(find finder, from int64) reply {
+	t, err := find()
+	if err != nil || !c.own.appended[inodeOf(&t.stat)] || from >= t.stat.Size || !c.tracked(t) {
 		return reply{proceed: true} // The kernel says how it fails.
 	}
 	save := saves(saved.Change{Op: saved.Write, File: t.file()})
 	if err := c.saving(save, t, c.unlessOutdated); err != nil {
 		return failed(err)
 	}
+	delete(c.own.appended, inodeOf(&t.stat))
 	return reply{proceed: true}
 }

@@ -7,7 +7,7 @@ func harmlessCalls() []uint32 {
 	return []uint32{
 		// These use a descriptor, which was judged when it was opened or connected.
 		unix.SYS_READ, unix.SYS_WRITE, unix.SYS_READV, unix.SYS_WRITEV, unix.SYS_PREAD64, unix.SYS_PWRITE64,
-		unix.SYS_PREADV, unix.SYS_PWRITEV, unix.SYS_PREADV2, unix.SYS_PWRITEV2, unix.SYS_LSEEK, unix.SYS_SENDFILE,
+		unix.SYS_PREADV, unix.SYS_PWRITEV, unix.SYS_PREADV2, unix.SYS_LSEEK, unix.SYS_SENDFILE,
 		unix.SYS_SPLICE, unix.SYS_TEE, unix.SYS_VMSPLICE, unix.SYS_COPY_FILE_RANGE,
 		unix.SYS_FLOCK, unix.SYS_GETDENTS64, unix.SYS_READAHEAD, unix.SYS_FADVISE64,
 		unix.SYS_CACHESTAT, unix.SYS_FSYNC, unix.SYS_FDATASYNC, unix.SYS_SYNC_FILE_RANGE, unix.SYS_SYNCFS,
@@ -31,7 +31,7 @@ func harmlessCalls() []uint32 {
 		unix.SYS_TIMER_SETTIME, unix.SYS_TIMER_DELETE, unix.SYS_TIMERFD_CREATE, unix.SYS_TIMERFD_SETTIME,
 		unix.SYS_TIMERFD_GETTIME, unix.SYS_WAIT4, unix.SYS_WAITID, unix.SYS_SCHED_YIELD, unix.SYS_RESTART_SYSCALL,
 		// These work on the caller's own memory, or free that of a process that is already dying.
-		unix.SYS_BRK, unix.SYS_MMAP, unix.SYS_MUNMAP, unix.SYS_MREMAP, unix.SYS_MPROTECT, unix.SYS_MSYNC,
+		unix.SYS_BRK, unix.SYS_MUNMAP, unix.SYS_MREMAP, unix.SYS_MPROTECT, unix.SYS_MSYNC,
 		unix.SYS_MADVISE, unix.SYS_MINCORE, unix.SYS_MSEAL, unix.SYS_MLOCK, unix.SYS_MLOCK2, unix.SYS_MUNLOCK,
 		unix.SYS_MLOCKALL, unix.SYS_MUNLOCKALL, unix.SYS_REMAP_FILE_PAGES, unix.SYS_MBIND, unix.SYS_GET_MEMPOLICY,
 		unix.SYS_SET_MEMPOLICY, unix.SYS_SET_MEMPOLICY_HOME_NODE, unix.SYS_MEMBARRIER, unix.SYS_PKEY_MPROTECT,

@@ -66,7 +66,13 @@ func table(f Features, privileged bool) map[int32]handler {
 			func(c *call) reply { return c.cut(int64(c.args[2])) },
 			ifBits(1, ^uint32(unix.FALLOC_FL_KEEP_SIZE), stop(), allow()),
 		},
-		unix.SYS_FCHMOD: {handle: func(c *call) reply { return c.alter(c.held(), c.chmod(1)) }},
+		unix.SYS_MMAP: {
+			func(c *call) reply { return c.stopAppending(c.int(4), unix.O_RDWR) },
+			ifBits(3, unix.MAP_ANONYMOUS, allow(), ifBits(3, unix.MAP_SHARED, stop(), allow())),
+		},
+		// It fails as before Linux 6.9.
+		unix.SYS_PWRITEV2: {filter: ifBits(5, unix.RWF_NOAPPEND, refuse(unix.EOPNOTSUPP), allow())},
+		unix.SYS_FCHMOD:   {handle: func(c *call) reply { return c.alter(c.held(), c.chmod(1)) }},
 		unix.SYS_FCHMODAT: {
 			handle: func(c *call) reply { return c.alter(c.named(c.at(0, 1), follow), c.chmod(2)) },
 		},
@@ -138,12 +144,14 @@ func table(f Features, privileged bool) map[int32]handler {
 	}
 	// Where Landlock can, it keeps these signals within the command.
 	toThread := handler{filter: allow()}
-	t[unix.SYS_FCNTL] = handler{filter: allow()}
+	controls := allow()
 	if f.Landlock < landlock.Scopes {
 		toThread = handler{handle: func(c *call) reply { return c.adjust(c.int(0)) }}
-		t[unix.SYS_FCNTL] = handler{(*call).setOwner,
-			ifIn(1, []uint32{unix.F_SETOWN}, stop(), ifIn(1, []uint32{unix.F_SETOWN_EX}, refuse(unix.EPERM), allow()))}
+		controls = ifIn(1, []uint32{unix.F_SETOWN}, stop(),
+			ifIn(1, []uint32{unix.F_SETOWN_EX}, refuse(unix.EPERM), allow()))
 	}
+	t[unix.SYS_FCNTL] = handler{(*call).control,
+		ifIn(1, []uint32{unix.F_SETFL}, ifBits(2, unix.O_APPEND, allow(), stop()), controls)}
 	for _, nr := range []int32{unix.SYS_TKILL, unix.SYS_TGKILL, unix.SYS_RT_SIGQUEUEINFO, unix.SYS_RT_TGSIGQUEUEINFO} {
 		t[nr] = toThread
 	}
@@ -159,6 +167,13 @@ func table(f Features, privileged bool) map[int32]handler {
 	addIPCCalls(t)
 	addOlderCalls(t, f)
 	return t
+}
+
+func (c *call) control() reply {
+	if c.int(1) == unix.F_SETFL {
+		return c.stopAppending(c.int(0), unix.O_WRONLY|unix.O_RDWR)
+	}
+	return c.setOwner()
 }
 
 // addRightsCalls stops the calls that change a thread's rights, if a command has any rights to change.

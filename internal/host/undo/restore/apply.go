@@ -66,6 +66,7 @@ func Apply(ctx context.Context, h *saved.History, w Recorder, o Options) (Plan, 
 	a.open = a.openUp
 	a.plan()
 	steps, nodes := a.steps()
+	steps = append(steps, unrecorded(h)...)
 	plan := Plan{Steps: steps}
 	var err error
 	if !o.Partial && len(plan.Blocked()) > 0 {
@@ -224,12 +225,21 @@ func (a *applier) move(n *saved.Node, to saved.Place) error {
 	return err
 }
 
+// vacancy returns a free name, in a folder that no other user has swapped in since the plan was made.
 func (a *applier) vacancy(at saved.Place) (saved.File, error) {
-	if a.of(at.Parent).remade { // The restore has just made the folder, and nobody else may enter it yet.
-		return a.second.Free(at.Path())
+	f, err := a.second.Free(at.Path())
+	if err != nil {
+		return f, err
 	}
-	f, err := a.second.Find(at.Path())
-	if err == nil && f.Stat != nil {
+	folder := a.of(at.Parent)
+	var now unix.Stat_t
+	if folder.seen != nil && (unix.Fstat(f.Dir, &now) != nil || now.Uid != folder.seen.UID) {
+		return f, errChanged
+	}
+	if folder.remade { // The restore has just made it, and nobody else may enter it yet.
+		return f, nil
+	}
+	if f, err = f.Again(); err == nil && f.Stat != nil {
 		err = errChanged
 	}
 	return f, err

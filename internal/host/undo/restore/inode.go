@@ -28,6 +28,7 @@ func (a *applier) recreate(n *saved.Node, at saved.Place) error {
 		}
 	}
 	if source.Stat != nil {
+		a.of(n).seen = new(saved.StatOf(source.Stat))
 		return a.change(saved.Change{Op: saved.Link, File: source, To: f}, func() error {
 			return unix.Linkat(source.Dir, source.Name, f.Dir, f.Name, 0)
 		})
@@ -37,23 +38,34 @@ func (a *applier) recreate(n *saved.Node, at saved.Place) error {
 		file, err = create(f, i)
 		return err
 	})
-	if err != nil || i.Old.IsDir() {
+	if err != nil {
 		return err
 	}
+	var made unix.Stat_t
 	if file != nil {
-		err = errors.Join(fill(file, i), file.Close())
+		err = errors.Join(fill(file, i), unix.Fstat(int(file.Fd()), &made), file.Close())
+	}
+	// Whoever can write in the folder may have put another file there, which must not get this one's owner and mode.
+	f, gone := f.Again()
+	if f.Stat == nil {
+		return cmp.Or(gone, errChanged)
+	}
+	now := saved.StatOf(f.Stat)
+	if now.Kind() != i.Old.Kind() || file != nil && now.Ino != made.Ino ||
+		file == nil && !mine(now) && now.UID != i.Old.UID {
+		return errChanged
+	}
+	if a.of(n).seen = &now; now.IsDir() {
+		return nil
 	}
 	if err == nil {
-		if f, err = f.Again(); f.Stat == nil {
-			return cmp.Or(err, errChanged)
-		}
 		err = setState(f, i, true)
 	}
 	if err != nil {
 		a.discard(f)
 		return err
 	}
-	a.fixed[saved.StatOf(f.Stat).ID] = true
+	a.fixed[now.ID] = true
 	return nil
 }
 
@@ -110,7 +122,8 @@ func (a *applier) fixInPlace(n *saved.Node) error {
 	if err != nil {
 		return err
 	}
-	if f, err = f.Again(); f.Stat == nil {
+	was := f.Stat.Ino
+	if f, err = f.Again(); f.Stat == nil || f.Stat.Ino != was {
 		return cmp.Or(err, errChanged)
 	}
 	err = a.change(saved.Change{Op: saved.Alter, File: f}, func() error { return setState(f, i, true) })
@@ -165,33 +178,48 @@ func sameBytes(i *saved.Inode, f saved.File) bool {
 // setState restores owner, attributes, mode and time. The order matters: a new owner clears set-id bits and
 // capabilities, and an ACL changes the mode.
 func setState(f saved.File, i *saved.Inode, withTime bool) error {
+	name, release, err := pin(f)
+	if err != nil {
+		return err
+	}
+	defer release()
 	now, old := saved.StatOf(f.Stat), i.Old
 	var owner, attrs, mode, times error
 	touched := now.UID != old.UID || now.GID != old.GID
 	if touched {
-		owner = unix.Fchownat(f.Dir, f.Name, int(old.UID), int(old.GID), unix.AT_SYMLINK_NOFOLLOW)
+		owner = unix.Chown(name, int(old.UID), int(old.GID))
 	}
 	if owner != nil { // The old mode was meant for the old owner.
 		return fmt.Errorf("cannot give it back to %d:%d: %w", old.UID, old.GID, owner)
 	}
 	if i.HasAttrs {
 		var set bool
-		set, attrs = setAttrs(f, i.Attrs)
+		set, attrs = setAttrs(f, name, i.Attrs)
 		touched = touched || set
 	}
 	if old.Kind() != unix.S_IFLNK && (touched || now.Mode != old.Mode) {
-		mode = chmod(f, old.Mode)
+		mode = unix.Chmod(name, old.Mode&0o7777)
 	}
 	if withTime && now.Mtime != old.Mtime {
 		// Whoever may write to another's file may not set its time, and the content matters more.
-		if times = setTime(f, old.Mtime); errors.Is(times, unix.EPERM) && !mine(old) {
+		times = unix.UtimesNano(name, []unix.Timespec{f.Stat.Atim, unix.NsecToTimespec(old.Mtime)})
+		if errors.Is(times, unix.EPERM) && !mine(old) {
 			times = nil
 		}
 	}
 	return errors.Join(attrs, mode, times)
 }
 
-func setAttrs(f saved.File, want []saved.Attr) (changed bool, err error) {
+func chmod(f saved.File, mode uint32) error {
+	name, release, err := pin(f)
+	if err != nil {
+		return err
+	}
+	defer release()
+	return unix.Chmod(name, mode&0o7777)
+}
+
+func setAttrs(f saved.File, pinned string, want []saved.Attr) (changed bool, err error) {
 	have, err := f.Attrs()
 	if err != nil || slices.Equal(have, want) {
 		return false, err
@@ -199,12 +227,12 @@ func setAttrs(f saved.File, want []saved.Attr) (changed bool, err error) {
 	for _, attr := range have {
 		wanted := slices.ContainsFunc(want, func(w saved.Attr) bool { return w.Name == attr.Name })
 		if !wanted && attr.Name != "security.selinux" { // which every file must have
-			err = errors.Join(err, unix.Lremovexattr(f.Pinned(), attr.Name))
+			err = errors.Join(err, unix.Removexattr(pinned, attr.Name))
 		}
 	}
 	for _, attr := range want {
 		if !slices.Contains(have, attr) {
-			err = errors.Join(err, unix.Lsetxattr(f.Pinned(), attr.Name, []byte(attr.Value), 0))
+			err = errors.Join(err, unix.Setxattr(pinned, attr.Name, []byte(attr.Value), 0))
 		}
 	}
 	return true, err

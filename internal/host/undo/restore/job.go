@@ -32,8 +32,10 @@ type Job struct {
 	Old           []saved.OldEdit // copies from an earlier version of ambit, in place of Parts
 	Location      saved.Location  // of the user who does the job
 	Partial       bool
-	Approved      []saved.Path // the only names that ToApply may touch
-	Erase         []string     // the sessions that ToErase removes
+	// Least, if set, lets the job go on with the parts after the last that was dropped, if at least so many are left.
+	Least    int
+	Approved []saved.Path // the only names that ToApply may touch
+	Erase    []string     // the sessions that ToErase removes
 }
 
 // An Outcome is a Job's result.
@@ -41,7 +43,7 @@ type Outcome struct {
 	Plan
 	Differences []Difference
 	Idle        bool // the parts come to no change
-	Gone        bool // some parts have been dropped; a diff goes on without them
+	Gone        bool // some parts have been dropped; a diff goes on without them, and see Job.Least
 	Untouched   bool // ToApply changed nothing, because of an obstacle
 }
 
@@ -69,6 +71,14 @@ func (j Job) Do(ctx context.Context, hooks Hooks) (o Outcome, err error) {
 	if all := len(j.Parts); j.Task == ToDiff {
 		j.Parts = slices.DeleteFunc(slices.Clone(j.Parts), func(r saved.Ref) bool { return !r.Exists() })
 		o.Gone = len(j.Parts) < all
+	} else if j.Least > 0 {
+		first := all
+		for first > 0 && j.Parts[first-1].Exists() {
+			first--
+		}
+		if first > 0 && all-first >= j.Least {
+			j.Parts, o.Gone = j.Parts[first:], true
+		}
 	}
 	h, err := saved.Load(j.Parts, j.Others)
 	if errors.Is(err, saved.ErrGone) {
@@ -77,16 +87,19 @@ func (j Job) Do(ctx context.Context, hooks Hooks) (o Outcome, err error) {
 		return o, err
 	}
 	defer h.Close()
+	h.Gaps = o.Gone
 	switch j.Task {
 	case ToLook:
-		o.Idle = len(j.Old) == 0 && h.Summary().Empty()
+		o.Idle = len(j.Old) == 0 && !o.Gone && h.Summary().Empty()
 		o.Plan = Look(h)
 	case ToDiff:
 		o.Differences = Diff(h, DiffOptions{MaxFile: maxDiffFile, MaxTotal: maxDiffTotal, MayRead: hooks.MayRead})
 	case ToApply:
-		return j.apply(ctx, h, hooks)
+		gone := o.Gone
+		o, err = j.apply(ctx, h, hooks)
+		o.Gone = gone
 	}
-	return o, nil
+	return o, err
 }
 
 func (j Job) apply(ctx context.Context, h *saved.History, hooks Hooks) (Outcome, error) {

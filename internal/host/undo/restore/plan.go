@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"os"
 	"slices"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -44,7 +45,8 @@ type Step struct {
 	Path   saved.Path `json:"path"`           // the name afterwards; for Remove, the name now
 	From   saved.Path `json:"from,omitempty"` // the name now, if it is another
 	Folder bool       `json:"folder,omitempty"`
-	// Separate says that the file comes back as a copy, though it had other names: no link to it could be kept.
+	// Separate says that the file comes back as a copy, though it had other names, which are out of reach.
+	// Detail then says what is wrong with those.
 	Separate bool     `json:"separate,omitempty"`
 	Obstacle Obstacle `json:"obstacle,omitempty"`
 	Detail   string   `json:"detail,omitempty"` // more on the obstacle
@@ -90,7 +92,14 @@ func Look(h *saved.History) Plan {
 	p := &planner{h: h}
 	p.plan()
 	steps, _ := p.steps()
-	return Plan{Steps: steps, Busy: h.Busy}
+	return Plan{Steps: append(steps, unrecorded(h)...), Busy: h.Busy}
+}
+
+func unrecorded(h *saved.History) (steps []Step) {
+	for _, u := range h.Unrecorded {
+		steps = append(steps, Step{Action: Rewrite, Path: u.Path, Obstacle: NotSaved, Detail: string(u.Reason)})
+	}
+	return steps
 }
 
 func (p *planner) of(n *saved.Node) *entry {
@@ -124,6 +133,7 @@ func (p *planner) blockBy(n *saved.Node, err error) {
 
 func (p *planner) plan() {
 	p.entries = make(map[*saved.Node]*entry, len(p.h.Nodes))
+	p.lost = p.h.Gaps
 	defer p.finder.Close()
 	for _, n := range slices.Collect(p.h.Root.All()) {
 		p.lookAt(n)
@@ -142,14 +152,39 @@ func (p *planner) plan() {
 		}
 		p.lost = p.lost || p.of(n).obstacle == NotSaved && n.Inode.Old.IsRegular()
 	}
-	for n := range p.h.Root.All() {
-		// After `gzip huge.log` with no room to save the log, removing what gzip made would lose the data.
-		if e := p.of(n); p.lost && n.Created() && e.seen != nil && e.seen.IsRegular() && e.seen.Size > 0 &&
-			replaced(n) == nil {
-			p.block(n, OnlyCopy, "")
+	p.keepCopies()
+	for p.spread() {
+		p.keepCopies()
+	}
+}
+
+// keepCopies leaves the created files that may hold old content which is not coming back. After `gzip huge.log` with
+// no room to save the log, that is any. After `cp app.log app.log.1; : >app.log` with the log still open, it is those
+// whose name begins with the log's.
+func (p *planner) keepCopies() {
+	staysOut := map[string]bool{}
+	for n, e := range p.entries {
+		if e.obstacle != "" && n.Inode != nil && n.Inode.Old.IsRegular() && n.Before.Parent != nil &&
+			(n.Removed() || e.inPlace == Rewrite) {
+			staysOut[n.Before.Name] = true
 		}
 	}
-	for p.spread() {
+	if !p.lost && len(staysOut) == 0 {
+		return
+	}
+	for n := range p.h.Root.All() {
+		e := p.of(n)
+		if !n.Created() || e.seen == nil || !e.seen.IsRegular() || e.seen.Size == 0 || replaced(n) != nil {
+			continue
+		}
+		if p.lost {
+			p.block(n, OnlyCopy, "")
+		}
+		for end := len(n.Now.Name); end > 0; end = strings.LastIndexAny(n.Now.Name[:end], ".-_~") {
+			if staysOut[n.Now.Name[:end]] {
+				p.block(n, Depends, "it may be the copy of "+n.Now.Name[:end])
+			}
+		}
 	}
 }
 
@@ -307,14 +342,21 @@ func (p *planner) checkSource(n *saved.Node) {
 		p.block(n, NotSaved, string(i.Lost))
 	case i.Old.IsRegular() && !i.HasCopy(), i.Old.Kind() == unix.S_IFLNK && i.Target == "":
 		p.block(n, NotSaved, "its saved copy is gone")
-	default:
-		p.of(n).separate = i.Survives
+	case i.HasUnknownName() && i.Altered:
+		p.of(n).separate, p.of(n).detail = true, "were not found, and keep the change"
+	case i.HasUnknownName():
+		p.of(n).separate, p.of(n).detail = true, "were not found, so it is no longer linked to them"
+	case slices.ContainsFunc(i.Names, func(o *saved.Node) bool { return o.Before.Parent != nil && p.of(o).seen != nil }):
+		p.of(n).separate, p.of(n).detail = true, "were changed later, so it is no longer linked to them"
 	}
 }
 
 // checkPlace makes sure that nothing unknown has the name that a node is to get back.
 func (p *planner) checkPlace(n *saved.Node) {
 	at := n.Before
+	if p.changedHands(at.Parent) {
+		p.block(n, ChangedLater, "its folder now belongs to another user")
+	}
 	if at.Parent.Removed() || at.Parent.Has[at.Name] != nil {
 		return
 	}
@@ -327,6 +369,12 @@ func (p *planner) checkPlace(n *saved.Node) {
 	} else if f.Stat != nil {
 		p.block(n, ChangedLater, "another file has its name")
 	}
+}
+
+// changedHands reports a folder that another user may have put in the place of one that hid its files from them.
+func (p *planner) changedHands(folder *saved.Node) bool {
+	e, i := p.of(folder), folder.Inode
+	return e.seen != nil && i != nil && !i.Made && e.seen.UID != i.Old.UID && !mine(*e.seen) && (!i.Altered || !e.asLeft)
 }
 
 // spread blocks the steps that depend on blocked ones, and reports whether there were any.

@@ -32,9 +32,6 @@ func randomChange(t *rapid.T, w *world, r restore.Recorder) {
 		op, to = saved.Exchange, names.Draw(t, "to")
 		change = func(a, b string) error { return unix.Renameat2(0, a, 0, b, unix.RENAME_EXCHANGE) }
 	case "link":
-		if w.options.Key != nil { // An encrypted part holds no links, and so cannot find a file's other names.
-			return
-		}
 		op, to, change = saved.Link, names.Draw(t, "to"), os.Link
 	case "write":
 		op, change = saved.Write, put(text, os.O_TRUNC, 0)
@@ -91,9 +88,8 @@ func TestUndoAndRedoRestoreTheTreeExactlyWhereverTheyAreKilled(t *testing.T) {
 		w.write("big", strings.Repeat("a line of a long file\n", 4000))
 		if rapid.Bool().Draw(t, "encrypted") {
 			w.options.Key = saved.NewKey()
-		} else {
-			must(t, os.Link(w.path("a"), w.path("d/b")))
 		}
+		must(t, os.Link(w.path("a"), w.path("d/b")))
 		defer func() { _ = w.options.Store.DropSession("s") }()
 		kill := rapid.OneOf(rapid.Just(0), rapid.IntRange(1, 24))
 		kills := rapid.SliceOfN(rapid.IntRange(1, 24), 0, 2)

@@ -122,6 +122,68 @@ func TestAnOpenFileKeepsItsBytes(t *testing.T) {
 	w.mustReverse(in, before)
 }
 
+func TestTheCopyOfAFileThatCannotComeBackStays(t *testing.T) {
+	w := plainWorld(t)
+	w.write("app.log", "one")
+	in, _ := w.command(func(r *saved.Writer) {
+		w.overwrite(r, "app.log.1", "one")
+		w.overwrite(r, "app.log", "")
+	})
+	f, err := os.Open(w.path("app.log"))
+	must(t, err)
+	defer f.Close()
+	w.refuses(in, "app.log.1", restore.Depends)
+}
+
+func TestAChangeWithNoRecordIsNamed(t *testing.T) {
+	w := plainWorld(t)
+	in, _ := w.command(func(r *saved.Writer) { r.Note(w.path("a"), saved.OtherName) })
+	w.refuses(in, "a", restore.NotSaved)
+}
+
+// A meddler acts before each change of a restore, as another user who can write in its folders might.
+type meddler struct {
+	*saved.Writer
+	act func(saved.Change)
+}
+
+func (m meddler) Before(c saved.Change) (saved.Pending, error) {
+	defer m.act(c)
+	return m.Writer.Before(c)
+}
+
+func TestNothingIsRestoredIntoAFolderThatAnotherUserSwappedIn(t *testing.T) {
+	if os.Geteuid() != 0 {
+		t.Skip("only root can give a folder away")
+	}
+	w := plainWorld(t)
+	w.write("private/key", "quince")
+	in, _ := w.command(func(r *saved.Writer) { w.remove(r, "private/key") })
+	dir := w.path("private")
+	must(t, errors.Join(os.Remove(dir), os.Mkdir(dir, 0o755), os.Chown(dir, 4242, 4242)))
+	w.refuses(in, "private/key", restore.ChangedLater)
+}
+
+func TestAFileSwappedInDuringARestoreGetsNoMode(t *testing.T) {
+	w := plainWorld(t)
+	w.write("tool", "one")
+	w.write("planted", "two")
+	must(t, unix.Chmod(w.path("tool"), 0o4755))
+	in, _ := w.command(func(r *saved.Writer) {
+		must(t, w.do(r, saved.Alter, "tool", "", func(name, _ string) error { return os.Chmod(name, 0o755) }))
+	})
+	h, err := saved.Load(in.parts, nil)
+	must(t, err)
+	defer h.Close()
+	w.command(func(r *saved.Writer) {
+		swap := func(saved.Change) { _ = os.Rename(w.path("planted"), w.path("tool")) }
+		_, err = restore.Apply(context.Background(), h, meddler{r, swap}, restore.Options{})
+	})
+	if info, _ := os.Stat(w.path("tool")); err == nil || info.Mode() != 0o644 {
+		t.Fatal(err, info.Mode())
+	}
+}
+
 func TestARemovalThatFailedIsNoLaterChange(t *testing.T) {
 	w := plainWorld(t)
 	w.write("a", "one")

@@ -11,17 +11,13 @@ import (
 	"ambit/internal/host/undo/saved"
 )
 
-// chmod never follows a link, also on kernels without fchmodat2.
-func chmod(f saved.File, mode uint32) error {
-	if unix.Fchmodat(f.Dir, f.Name, mode&0o7777, unix.AT_SYMLINK_NOFOLLOW) == nil {
-		return nil
-	}
+// pin returns a path that leads to the very inode that f.Stat describes, even if that is a link or its name is swapped.
+func pin(f saved.File) (name string, release func(), err error) {
 	pinned, err := f.Open(unix.O_PATH)
 	if err != nil {
-		return err
+		return "", nil, err
 	}
-	defer pinned.Close()
-	return unix.Chmod("/proc/self/fd/"+strconv.Itoa(int(pinned.Fd())), mode&0o7777)
+	return "/proc/self/fd/" + strconv.Itoa(int(pinned.Fd())), func() { pinned.Close() }, nil
 }
 
 func renameNew(from, to saved.File) error {

@@ -8,8 +8,13 @@ import (
 	"ambit/internal/host/undo/saved"
 )
 
-func chmod(f saved.File, mode uint32) error {
-	return unix.Fchmodat(f.Dir, f.Name, mode&0o7777, unix.AT_SYMLINK_NOFOLLOW)
+// pin has only the path to give. No link is restored on this system, and nothing as another user.
+func pin(f saved.File) (name string, release func(), err error) {
+	checked, err := f.Open(unix.O_RDONLY)
+	if err != nil {
+		return "", nil, err
+	}
+	return f.Path, func() { checked.Close() }, nil
 }
 
 func renameNew(from, to saved.File) error { return unix.Renameat(from.Dir, from.Name, to.Dir, to.Name) }

@@ -35,6 +35,8 @@ type Change struct {
 	Anyway bool
 	// Spare says that the name to be removed is not the inode's last, and that another has just been mentioned.
 	Spare bool
+	// Scratch is the folder whose changes are not reported, if there is one.
+	Scratch string
 
 	copies bool // a link would not do
 	renews bool // the file may get a new inode
@@ -137,12 +139,16 @@ func (w *Writer) Before(c Change) (Pending, error) {
 	} else if victim.Stat != nil {
 		how, why = w.choose(victim, op)
 	}
+	if op == Remove && how != needless && victim.Stat != nil && w.mentionOtherName(victim, c.Scratch) &&
+		w.checkCopy(victim, op) == "" {
+		how = byCopy // A link would show in the other name's count, and gzip, for one, then refuses the file.
+	}
 	if c.copies && how == byLink {
 		how, why = byCopy, w.checkCopy(victim, op)
 	}
 	switch {
 	case why == NotAFile:
-		w.Note(victim.Path, why)
+		w.list(victim.Path, why)
 		return Pending{}, nil
 	case why != "" && !c.Anyway:
 		return Pending{}, &UnsavedError{Path: victim.Path, Reason: why}
@@ -179,7 +185,7 @@ func (w *Writer) Before(c Change) (Pending, error) {
 			}
 		}
 		if victim.Stat == nil || !StatOf(victim.Stat).IsRegular() {
-			w.Note(c.File.Path, reasonFor(err))
+			w.list(c.File.Path, reasonFor(err))
 		}
 		p.kept, p.logged = 0, w.write(false, p.records...) == nil
 		return p, nil
@@ -197,13 +203,37 @@ func reasonFor(err error) Reason {
 	return Failed
 }
 
-// Note lists in the summary a change that is not on record.
+// mentionOtherName puts on record a name under which a file lives on, so that a restore can reach its inode.
+func (w *Writer) mentionOtherName(f File, scratch string) bool {
+	if f.Stat.Nlink <= 1 || StatOf(f.Stat).IsDir() {
+		return false
+	}
+	other := w.otherName(f, scratch)
+	if other.Stat == nil {
+		return false
+	}
+	p, err := w.Before(Change{Op: Mention, File: other})
+	p.Done(nil)
+	return err == nil
+}
+
+// Note tells of a change that is not on record. It is in the summary, and a restore names it.
 func (w *Writer) Note(name string, why Reason) {
+	if w.list(name, why) && w.start() == nil {
+		_ = w.write(true, &record{Op: opUnsaved, Path: name, Lost: why}) // The summary has it all the same.
+	}
+}
+
+// list adds to the summary, and reports whether that was news.
+func (w *Writer) list(name string, why Reason) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if u := (Unsaved{Path(name), why}); len(w.beyond) < maxListed && !slices.Contains(w.beyond, u) {
+	u := Unsaved{Path(name), why}
+	news := len(w.beyond) < maxListed && !slices.Contains(w.beyond, u)
+	if news {
 		w.beyond = append(w.beyond, u)
 	}
+	return news
 }
 
 func (w *Writer) keptOf(id ID) kept {

@@ -14,6 +14,9 @@ type History struct {
 	Root  *Node
 	Nodes []*Node // all but the root, in the order in which they were first met
 	Busy  bool    // a part is still in use, so the history can be shown but not restored
+	Gaps  bool    // its user has left out parts that are gone, so files may have been deleted unseen
+	// Unrecorded are the first few changes of which nothing but the name is known.
+	Unrecorded []Unsaved
 
 	first     string
 	parts     []*part
@@ -40,6 +43,7 @@ type Node struct {
 	// Foreign marks what someone else made, replaced or removed between the recorded changes.
 	Foreign bool
 
+	linked  uint64          // names that the parts gave its inode, which pass for other files
 	fresh   bool            // a folder whose entries are all on record
 	tainted map[string]bool // names that held someone else's change
 }
@@ -221,6 +225,9 @@ func (h *History) play(records []*record) {
 			h.move(r)
 		case Link:
 			if r.left.Ino != 0 && r.left.Ino != r.Old.Ino { // On an overlay, the new name may pass for another file.
+				if source := h.Lookup(r.Path); r.Path != "" && (source == nil || source.Inode == nil) {
+					h.find(r.Path).linked++
+				}
 				h.create(&record{Path: r.To, Time: r.Time, part: r.part, left: r.left})
 				continue
 			}
@@ -240,6 +247,8 @@ func (h *History) play(records []*record) {
 			}
 		case opRestored:
 			h.restored(r)
+		case opUnsaved:
+			h.Unrecorded = append(h.Unrecorded, Unsaved{Path(r.Path), r.Lost})
 		}
 	}
 }
@@ -301,8 +310,8 @@ func (h *History) identify(n *Node, r *record) {
 		i := h.inodes[r.Old.ID]
 		// An inode with one name cannot be one that is on record under another: its number has been reused.
 		if i == nil || r.Old.IsDir() || !i.Made && i.Old.Kind() != r.Old.Kind() ||
-			r.Old.Links == 1 && i.Alive() != nil {
-			i = &Inode{Old: r.Old}
+			r.Old.Links == 1 && i.Alive() != nil || n.linked > 0 && i.Made {
+			i = &Inode{Old: r.Old, oldNames: r.Old.Links - min(n.linked, r.Old.Links)}
 		}
 		i.name(n)
 	}

@@ -28,6 +28,7 @@ type Inode struct {
 	Left     *Stat  // nil if there is no stamp
 
 	id        ID
+	oldNames  uint64 // how many it had before
 	copy      *Content
 	held      []*record
 	tail      uint32
@@ -48,6 +49,17 @@ func (i *Inode) Alive() *Node {
 		}
 	}
 	return nil
+}
+
+// HasUnknownName reports an inode that may live on under an old name that is not on record.
+func (i *Inode) HasUnknownName() bool {
+	var known uint64
+	for _, n := range i.Names {
+		if n.Before.Parent != nil {
+			known++
+		}
+	}
+	return i.Survives && known < i.oldNames
 }
 
 func (i *Inode) touch(r *record) {

@@ -21,6 +21,7 @@ const (
 	opRestored                // an undo of the parts that begin with To has brought Path back
 	opEnd                     // the writer has closed the part
 	opDied                    // the writer was last alive at Time
+	opUnsaved                 // a change to Path has no record, because of Lost
 )
 
 // A record is one entry of a part's log.

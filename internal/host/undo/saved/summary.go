@@ -92,7 +92,7 @@ func (g *Group) widen(name string) {
 }
 
 // Summary sums up the history.
-func (h *History) Summary() Summary { return h.summary(nil) }
+func (h *History) Summary() Summary { return h.summary(h.Unrecorded) }
 
 // Successor returns the node that has taken the name of a removed one, or nil.
 func (n *Node) Successor() *Node {
@@ -126,9 +126,13 @@ func (h *History) summary(beyond []Unsaved) Summary {
 		case n.Removed() || i.Altered:
 			add(&s.Changed, n.Before.Parent, n.OldPath)
 		}
-		if i.Lost != "" {
+		lost := i.Lost
+		if lost == "" && i.Altered && len(i.held) == 0 && i.Alive() == nil && i.HasUnknownName() {
+			lost = OtherName
+		}
+		if lost != "" {
 			if s.UnsavedCount++; len(s.Unsaved) < maxListed {
-				s.Unsaved = append(slices.Clip(s.Unsaved), Unsaved{Path(n.OldPath()), i.Lost})
+				s.Unsaved = append(slices.Clip(s.Unsaved), Unsaved{Path(n.OldPath()), lost})
 			}
 		}
 	}

@@ -26,3 +26,6 @@ func hasNoAttrs(File) bool { return false }
 
 func isKernels(*unix.Statfs_t) bool { return false }
 func topOf(string) string           { return "" }
+
+// otherName finds none. Only edits are saved here, and they remove no name.
+func (w *Writer) otherName(File, string) File { return File{} }

@@ -55,6 +55,7 @@ type Writer struct {
 	seq                  atomic.Uint64
 	packed, held, shared atomic.Int64
 	smallFiles, charged  atomic.Int64
+	searched             atomic.Int64
 	noReflinks, unsynced atomic.Bool
 	buffers              sync.Pool
 
