@@ -83,6 +83,7 @@ func rows(q gate.Question) []Row {
 	if i := slices.IndexFunc(q.Asks, isIrreversible); i >= 0 {
 		rows = append(rows, Row{"undo", "this cannot be undone: " + q.Asks[i].Note})
 	}
+	rows = append(rows, sshRows(q)...)
 	rows = append(rows, Row{"yes", yesText(q)}, Row{"always", alwaysText(q) + ", for this session"})
 	if slices.Contains(q.Choices, gate.Everything) {
 		rows = append(rows, Row{"everything", "all that this command does, but for denies, guarded requests and keys"})
