@@ -146,7 +146,7 @@ linters:
             - ambit/internal/version
         host:
           list-mode: lax
-          files: ["**/internal/host/**", "!**/internal/host/link/**", "!$test"]
+          files: ["**/internal/host/**", "!**/internal/host/link/**", "!**/internal/host/multi/**", "!$test"]
           deny: *arrows
           allow:
             - ambit/internal/host
@@ -163,7 +163,7 @@ linters:
             - ambit/internal/version
         link:
           list-mode: lax
-          files: ["**/internal/host/link/**", "**/internal/ui/mcpserve/**", "!$test"]
+          files: ["**/internal/host/link/**", "**/internal/host/multi/**", "**/internal/ui/mcpserve/**", "!$test"]
           deny: *arrows
           allow:
             - ambit/internal/host
@@ -172,6 +172,7 @@ linters:
             - ambit/internal/egress$
             - ambit/internal/model$
             - ambit/internal/policy
+            - ambit/internal/record/audit
             - ambit/internal/record/store
             - ambit/internal/redact$
             - ambit/internal/session/question

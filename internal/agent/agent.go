@@ -89,8 +89,8 @@ func (a *Agent) Run(ctx context.Context) (string, error) {
 		if err := a.Admit(ctx); err != nil {
 			return "", err
 		}
-		profile := a.Profile()
-		profile.Host.Refresh(ctx)
+		a.Profile().Host.Refresh(ctx)
+		profile := a.Profile() // Its system prompt has what that has found.
 		last := profile.Steps > 0 && step > profile.Steps || profile.Small && a.repeats.staleCalls >= maxSmallRepeats
 		if last && profile.Small {
 			a.emit(Notice{Text: "The model gets no further, so it is asked for what it has found. " +

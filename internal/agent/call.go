@@ -64,7 +64,7 @@ func (a *Agent) runCall(ctx context.Context, m *transcript.Message, part *transc
 	call.Advice, call.Display = result.Advice, result.Display
 	if result.Failure != nil {
 		call.Status, call.Output = transcript.Failed, strings.TrimSpace(result.Output+"\n"+failure(ctx, result))
-		call.Display.CutShort = ctx.Err() != nil && !result.Failure.NotStarted
+		call.Display.CutShort = result.Display.CutShort || ctx.Err() != nil && !result.Failure.NotStarted
 	}
 	switch stale := a.repeats.stale(&call); {
 	case call.Advice != "" || author != "":
@@ -93,7 +93,7 @@ func (a *Agent) send(ctx context.Context, c *transcript.Call, author string) (to
 			a.emit(ToolOutput{call.ID, p.Output})
 			return
 		}
-		c.Title = p.Title
+		c.Title, c.Display.Hosts = p.Title, p.Hosts
 		a.emit(ToolStarted{*c})
 	})
 }

@@ -3,11 +3,14 @@ package host
 import (
 	"os"
 	"slices"
+	"strings"
 
 	"ambit/internal/config"
+	"ambit/internal/host/gate"
 	"ambit/internal/host/tool"
 	"ambit/internal/model"
 	"ambit/internal/policy"
+	"ambit/internal/record/audit"
 )
 
 // A guest is an agent whose conversation is held on another machine, or by another program. It works under the rules
@@ -49,10 +52,11 @@ func (s *Session) Guest(g Guest) (*Agent, error) {
 }
 
 // withoutStanding keeps only the rules of a ceiling that was sent. A layer that claimed to be built in or managed
-// could get an ask waived, or open the perimeter.
+// could get an ask waived, or open the perimeter. The asks of a managed one still need a person.
 func withoutStanding(sent policy.Ceiling) (ceiling policy.Ceiling) {
 	for _, layer := range sent {
 		plain := policy.Layer{Name: "the operator's " + layer.Name, Untrusted: layer.Untrusted}
+		plain.Managed, plain.Foreign = layer.Managed, true
 		for _, r := range layer.Rules {
 			r.When, r.Source.File = "", "the operator's "+r.Source.File
 			if r.Action == 0 {
@@ -80,6 +84,12 @@ func (a *Agent) definition(cfg *config.Config) (config.Agent, []policy.Ceiling) 
 
 func machineTools(w *tool.View, shell *tool.Shell, offer tool.BashOffer) []tool.Tool {
 	return []tool.Tool{w.Bash(shell, offer), w.Read(), w.Edit(), w.Write(), w.Grep(), w.Glob(), shell.Job()}
+}
+
+// IsMachineTool reports whether a call of that tool works on a machine, and not in the conversation.
+func IsMachineTool(name string) bool {
+	names := []string{"bash", "read", "edit", "write", "grep", "glob", "job"}
+	return slices.ContainsFunc(names, func(own string) bool { return strings.EqualFold(own, name) })
 }
 
 // A ToolSet says which of the machine's tools a guest is offered. It holds no text for a model.
@@ -118,3 +128,39 @@ func (s *Session) DiscardOutput() error { return os.RemoveAll(s.workspace.Output
 
 // EnvironWithoutSecrets is the environment for a program that ambit starts for itself.
 func (m *Machine) EnvironWithoutSecrets() []string { return m.withoutSecrets() }
+
+// ResultSize is the most bytes of one result.
+func (s *Session) ResultSize() int { return s.workspace.ResultSize() }
+
+// AsGuest returns the session, and describes its agent to the hosts on which it has worked.
+func (p *Past) AsGuest() (*Session, Guest) { return p.session, p.agent.AsGuest() }
+
+// A watchedLog shows each entry to watch, once it is written.
+type watchedLog struct {
+	gate.Recorder
+	watch func(audit.Entry)
+}
+
+func (l watchedLog) Append(entries ...audit.Entry) error {
+	return l.show(entries, l.Recorder.Append(entries...))
+}
+func (l watchedLog) Note(entries ...audit.Entry) error {
+	return l.show(entries, l.Recorder.Note(entries...))
+}
+
+func (l watchedLog) show(entries []audit.Entry, err error) error {
+	if err == nil {
+		for _, e := range entries {
+			l.watch(e)
+		}
+	}
+	return err
+}
+
+// logFor returns the log for a session's gate.
+func (m *Machine) logFor(opts SessionOptions) gate.Recorder {
+	if opts.OnRecord == nil {
+		return m.Storage.Log
+	}
+	return watchedLog{m.Storage.Log, opts.OnRecord}
+}

@@ -193,7 +193,10 @@ func (m *Machine) Admit(ctx context.Context, purpose egress.Purpose, address str
 
 // newGate completes opts with the machine's own log, resolver and signed policy.
 func (m *Machine) newGate(opts gate.Options) *gate.Gate {
-	opts.Log, opts.Resolver, opts.Validity = m.Storage.Log, m.Dialer, m.validity
+	if opts.Log == nil {
+		opts.Log = m.Storage.Log
+	}
+	opts.Resolver, opts.Validity = m.Dialer, m.validity
 	return gate.New(opts)
 }
 

@@ -32,6 +32,8 @@ type SessionOptions struct {
 	OnGrants func([]policy.Grant) error
 	Notice   func(text string)
 	OnJobs   func() // if set, it is called when Jobs has changed
+	// OnRecord, if set, is shown what the gate puts on record, from any goroutine.
+	OnRecord func(audit.Entry)
 	// Store, if set, puts the session in the store unless it is there. It is called before a file is changed.
 	Store func() error
 }
@@ -66,6 +68,7 @@ func (m *Machine) NewSession(opts SessionOptions) (*Session, error) {
 		machine: m, opts: opts, started: time.Now(), rules: rules,
 		gate: m.newGate(gate.Options{
 			Asker: opts.Person, Operator: m.Operator(), Auto: opts.Auto, Grants: opts.Grants, OnGrants: opts.OnGrants,
+			Log: m.logFor(opts),
 		}),
 		workspace: &tool.Workspace{
 			Dir: cfg.Places.Dir, Root: cfg.Places.Root, Home: cfg.Places.Home,

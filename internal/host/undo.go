@@ -79,6 +79,7 @@ type Past struct {
 	Info transcript.Session
 
 	session *Session
+	agent   *Agent
 	release func()
 }
 
@@ -132,7 +133,7 @@ func (p *Past) open(m *Machine, o UndoOptions) (err error) {
 	}
 	agent, err := p.session.Agent(Role{Agent: def.Name, Conversation: p.Info.ID})
 	if err == nil {
-		p.History = agent.History(m.Operator())
+		p.agent, p.History = agent, agent.History(m.Operator())
 	}
 	return err
 }

@@ -65,7 +65,7 @@ func (p *Policy) enforcePerimeter(v Verdict, client string) Verdict {
 	r := &v.Request
 	managed := slices.ContainsFunc(p.ceilings, func(s *stack) bool {
 		c := p.ruleNaming(s, r, client)
-		return c != nil && c.layer.Managed
+		return c != nil && c.layer.Managed && !c.layer.Foreign
 	})
 	for _, l := range p.spec.Perimeter {
 		if v.Action != Deny && !managed && (l.Managed || p.ruleNaming(p.layers, r, client) == nil) {

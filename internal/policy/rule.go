@@ -113,4 +113,6 @@ type Layer struct {
 	Untrusted bool `json:"untrusted,omitempty"`
 	// Managed marks the machine's or a signed policy, whose asks only a person answers.
 	Managed bool `json:"managed,omitempty"`
+	// Foreign marks rules that another machine has sent. Even if they are managed there, they open nothing here.
+	Foreign bool `json:"foreign,omitempty"`
 }

@@ -19,7 +19,7 @@ type About struct {
 	// Joining must not seem to change these.
 	Agent, Model string
 	Auto         bool
-	Rules        []string
+	Rules, Hosts []string
 	Project      config.ProjectMode
 }
 
@@ -34,7 +34,7 @@ func (s *Local) About() About {
 		Stored: c.Stored(), Ephemeral: s.app.Ephemeral(), Title: info.Title, Dir: s.app.Config().Places.Dir,
 		Jobs: len(c.Jobs()), Created: info.Created, Updated: info.Updated,
 		Agent: c.Agent().Name, Model: c.Model().Ref, Auto: s.opts.Session.Auto, Rules: info.Rules,
-		Project: s.opts.Config.Project,
+		Project: s.opts.Config.Project, Hosts: info.Hosts,
 	}
 	if messages := Current(s.life, s).Messages; len(messages) > 0 {
 		if at := messages[len(messages)-1].Created; at.After(about.Updated) {

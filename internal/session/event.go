@@ -61,6 +61,7 @@ type Status struct {
 
 	User, Host string
 	Root       bool
+	Hosts      string // names those on which the tools work, or is "" if they work on this machine
 	Folder     string // with "~" for the home folder
 	Agent      string
 	Model      string

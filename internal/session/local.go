@@ -26,6 +26,7 @@ type Settings struct {
 	Agent    string
 	Model    string
 	Rules    []string // --permission flags
+	Hosts    []string // --host flags
 	Auto     bool
 	// Unattended says that there is nobody to ask, so an ask is refused and the model cannot put questions.
 	Unattended bool
@@ -136,6 +137,9 @@ func (t *turn) open(ctx context.Context) error {
 	err = t.start(ctx, t.opts.Session)
 	if errors.As(err, new(*provider.NoModelError)) {
 		err = t.firstModel(ctx, err)
+	}
+	if err == nil {
+		err = t.joinHosts(ctx)
 	}
 	if err == nil && t.opts.OnOpen != nil {
 		for _, text := range t.opts.OnOpen(cfg.Places.Data) {

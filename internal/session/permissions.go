@@ -12,6 +12,11 @@ import (
 
 func (t *turn) permissions(ctx context.Context, _ string) error {
 	s := t.conversation()
+	if len(s.Info().Hosts) > 0 {
+		if more, err := t.hostPermissions(ctx); !more {
+			return err
+		}
+	}
 	t.listRules()
 	grants, saved := s.Grants(), s.SavedRules()
 	if len(grants)+len(saved) == 0 {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"ambit/internal/agent"
+	"ambit/internal/host/multi"
 )
 
 // urgentTimeout is how long work waits for some watcher to show an urgent notice. Nothing else waits for a watcher.
@@ -55,7 +56,7 @@ func (s *Local) report() {
 		ID: c.Info().ID, Resumable: c.Resumable(),
 		User: s.app.User, Host: s.app.Host, Root: os.Geteuid() == 0, Folder: s.app.Tilde(s.app.Config().Places.Dir),
 		Agent: c.Agent().Name, Model: m.Ref, OffHost: m.OffHost, Auto: s.opts.Session.Auto, Level: s.level,
-		Used: c.Used(), Window: m.Window,
+		Used: c.Used(), Window: m.Window, Hosts: multi.Few(c.Info().Hosts),
 	}})
 }
 

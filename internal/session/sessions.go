@@ -12,6 +12,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"ambit/internal/agent/transcript"
+	"ambit/internal/host/multi"
 	"ambit/internal/session/conversation"
 	"ambit/internal/session/question"
 	"ambit/internal/text"
@@ -30,7 +31,7 @@ func (s *Local) start(ctx context.Context, o Settings) error {
 	opts := conversation.SessionOptions{
 		ID: o.ID, Continue: o.Continue, Fork: o.Fork, Title: o.Title, Agent: o.Agent, Model: o.Model,
 		Rules: o.Rules, Auto: o.Auto, Chat: o.Chat, Emit: s.relay, ShowLink: s.showLink,
-		OnJobs: s.reportJobs,
+		OnJobs: s.reportJobs, Hosts: o.Hosts,
 	}
 	if !o.Unattended {
 		opts.Person = question.Asker(s.ask)
@@ -137,7 +138,7 @@ func (t *turn) newSession(ctx context.Context, _ string) error {
 		return err
 	}
 	old, o := t.conversation(), t.nextSessionSettings()
-	o.Agent, o.Model = old.Agent().Name, old.ChosenModel()
+	o.Agent, o.Model, o.Hosts = old.Agent().Name, old.ChosenModel(), old.Info().Hosts
 	if o.Model == "" && old.Agent().Model == "" && t.app.Config().Model == "" {
 		o.Model = old.Model().Ref // one that was found need not be looked for again
 	}
@@ -173,6 +174,9 @@ func (t *turn) pickSession(ctx context.Context, id string) error {
 			} else if info.Directory != t.app.Config().Places.Dir {
 				detail += ", in " + t.app.Tilde(info.Directory)
 			}
+			if len(info.Hosts) > 0 {
+				detail += ", on " + multi.Few(info.Hosts)
+			}
 			menu.Items = append(menu.Items, Item{cmp.Or(info.Title, info.ID), detail})
 		}
 		choice, err := t.choose(ctx, menu)
@@ -188,6 +192,6 @@ func (t *turn) pickSession(ctx context.Context, id string) error {
 		return err
 	}
 	o := t.nextSessionSettings()
-	o.ID = id
+	o.ID, o.Hosts = id, nil
 	return t.start(ctx, o)
 }

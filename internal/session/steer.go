@@ -38,6 +38,9 @@ func (t *turn) converse(ctx context.Context, first func(context.Context) (string
 		t.say(Note{Tone: Warning, Text: NoAnswer})
 	}
 	if t.By.Via == Script {
+		if host := c.UnansweredOn(); host != "" {
+			return unansweredOn(host)
+		}
 		return unanswered(c.Unanswered())
 	}
 	return nil

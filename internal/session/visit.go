@@ -84,7 +84,10 @@ func (v *visit) admit(ctx context.Context) error {
 	case !fspath.Within(dir, v.Root):
 		return refuse("Quit it at the terminal first.", "that session is now at work outside this channel's project")
 	}
-	return app.Admit(ctx, egress.Discord, v.Address)
+	if err := app.Admit(ctx, egress.Discord, v.Address); err != nil {
+		return err
+	}
+	return v.c.AdmitChat(ctx, v.Address)
 }
 
 func refuse(next, format string, args ...any) error {
@@ -135,6 +138,8 @@ func (v *visit) advanceApproval() string {
 	switch {
 	case v.local.opts.Session.Auto:
 		return "--auto"
+	case len(v.c.Info().Hosts) > 0:
+		return "the operator's logins on other hosts"
 	case len(v.c.Grants()) > 0:
 		return "Always answers"
 	case slices.ContainsFunc(v.c.Info().Rules, allows):

@@ -33,6 +33,8 @@ type Session struct {
 	Created   time.Time      `json:"created"`
 	Updated   time.Time      `json:"updated"`
 
+	// Hosts are where its tools work, as ssh names them. With none, they work on this machine.
+	Hosts []string `json:"hosts,omitempty"`
 	// Limits are lists of rules from less trusted senders. Each is a ceiling, wherever the session goes on.
 	Limits [][]string `json:"limits,omitempty"`
 }
@@ -141,6 +143,8 @@ type Display struct {
 	Changes string `json:"changes,omitempty"`
 	// Stopped names the effects that the gate refused while the call ran, each with its rule.
 	Stopped []string `json:"stopped,omitempty"`
+	// Hosts are those that the call was sent to. The title begins with the first of them.
+	Hosts []string `json:"hosts,omitempty"`
 	// CutShort says that the call was interrupted after it had started.
 	CutShort bool `json:"cutShort,omitempty"`
 }

@@ -134,13 +134,33 @@ func (c *Client) join(ctx context.Context, t Terms) (*conn, error) {
 // SetTerms asks the host before the model is switched, or before a share or a chat gets the transcript. If it fails,
 // the old terms stay, and the caller must not make the change: the transcript may hold the host's output.
 // Only the Models and the Transcript can change.
-func (c *Client) SetTerms(ctx context.Context, t Terms) error {
+func (c *Client) SetTerms(ctx context.Context, t Terms) error { return c.setTerms(ctx, t, true) }
+
+// ExpectTerms is SetTerms for a transcript that has no output from the host but what this client has got.
+// A host that has never joined is asked when it does.
+func (c *Client) ExpectTerms(ctx context.Context, t Terms) error { return c.setTerms(ctx, t, false) }
+
+// Live reports whether the link is up.
+func (c *Client) Live() bool { return c.live() != nil }
+
+// Joined reports whether the link has ever been up.
+func (c *Client) Joined() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.conn != nil
+}
+
+func (c *Client) setTerms(ctx context.Context, t Terms, mustAsk bool) error {
 	if err := c.lock(ctx); err != nil {
 		return err
 	}
 	defer c.unlock()
 	next := c.terms
 	next.Models, next.Transcript = t.Models, t.Transcript
+	if !mustAsk && !c.Joined() {
+		c.terms = next
+		return nil
+	}
 	n := c.live()
 	if n == nil {
 		_, err := c.join(ctx, next)
@@ -163,20 +183,23 @@ func (c *Client) request(ctx context.Context, r request) (reply, error) {
 
 // About is what a model needs to work on a host.
 type About struct {
-	Briefing string       // in the host's own words, so it deserves no more trust than a command's output
+	Briefing string // in the host's own words, so it deserves no more trust than a command's output
+	Offered  host.ToolSet
 	Tools    []model.Tool // in the words of this binary
 }
 
 // Describe returns what g is offered now. A new signed policy can change that, as can a small model's first job.
 func (c *Client) Describe(ctx context.Context, g host.Guest) (About, error) {
 	r, err := c.request(ctx, request{Op: opDescribe, Guest: g})
-	return About{Briefing: cleanText(r.About.Briefing), Tools: r.About.Tools.Tools(g.Small)}, err
+	offered := r.About.Tools
+	return About{Briefing: cleanText(r.About.Briefing), Offered: offered, Tools: offered.Tools(g.Small)}, err
 }
 
 // A Result is how a call ended on a host.
 type Result struct {
 	toolcall.Result
-	Host string
+	Host   string
+	Record Record
 	// Unanswered says that some question of this connection has found nobody to answer it.
 	Unanswered bool
 	// Err is the cause of the Failure, if that is not the call's own. It is as from Connect.
@@ -195,7 +218,9 @@ func (c *Client) Call(ctx context.Context, g host.Guest, call toolcall.Call, pro
 	}
 	done, err := n.request(ctx, r, progress)
 	if err == nil {
-		return Result{Result: cleanResult(done.Result), Host: c.opts.Host, Unanswered: done.Unanswered}
+		return Result{
+			Result: cleanResult(done.Result), Host: c.opts.Host, Record: done.Record.bounded(), Unanswered: done.Unanswered,
+		}
 	}
 	result := notStarted(err)
 	if dropped, ok := errors.AsType[*LinkError](err); !ok || dropped.Sent {

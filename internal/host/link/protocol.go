@@ -32,10 +32,13 @@ const (
 	opDescribe operation = "describe"
 	opCall     operation = "call"
 	opGrants   operation = "grants"
+	opRules    operation = "rules"
 	opRevoke   operation = "revoke"
 	opLook     operation = "look"
 	opApply    operation = "apply"
 	opDiff     operation = "diff"
+	opExists   operation = "exists"
+	opComplete operation = "complete"
 )
 
 // These get none, and take effect in the order in which they were sent.
@@ -58,6 +61,7 @@ type request struct {
 	Turn         string          `json:",omitzero"` // of the call, so that a new connection needs no catching up
 	Conversation string          `json:",omitzero"`
 	Author       string          `json:",omitzero"`
+	Name         string          `json:",omitzero"` // of a file
 	Grant        string          `json:",omitzero"`
 	Undo         undoRequest     `json:",omitzero"`
 	Answer       question.Answer `json:",omitzero"`
@@ -73,6 +77,9 @@ type reply struct {
 	Err      *failure           `json:",omitzero"`
 	About    about              `json:",omitzero"`
 	Result   toolcall.Result    `json:",omitzero"`
+	Record   Record             `json:",omitzero"`
+	Names    []string           `json:",omitzero"`
+	Rules    []Rule             `json:",omitzero"`
 	Grants   []Grant            `json:",omitzero"`
 	Undo     undoReply          `json:",omitzero"`
 	// Unanswered goes with a Result, as in the type of that name here.

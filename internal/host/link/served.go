@@ -44,6 +44,7 @@ type Served struct {
 	machine *host.Machine
 	session *host.Session
 	news    func() []string
+	records records
 	plan    atomic.Pointer[heldPlan]
 
 	mu       sync.Mutex
@@ -73,9 +74,9 @@ func Open(ctx context.Context, cfg *config.Config, o ServedOptions) (*Served, er
 	}
 	s := &Served{
 		opts: o, id: o.Terms.Conversation, machine: machine, news: machine.News(), agents: map[string]*servedAgent{},
-		salt: rand.Text(),
+		salt: rand.Text(), records: records{byCall: map[string]*Record{}},
 	}
-	session := host.SessionOptions{ID: s.id, Auto: o.Terms.Auto, Notice: s.notice}
+	session := host.SessionOptions{ID: s.id, Auto: o.Terms.Auto, Notice: s.notice, OnRecord: s.records.add}
 	if o.Terms.Attended {
 		session.Person = question.Asker(s.ask)
 	}

@@ -178,9 +178,11 @@ func (s *server) start(ctx context.Context, r request) {
 func (s *server) perform(ctx context.Context, r request) (done reply, err error) {
 	switch r.Op {
 	case opCall:
+		record := s.served.records.watch(r.Call.ID)
 		done.Result = s.served.Call(ctx, r.Guest, r.Turn, r.Call, func(p toolcall.Progress) {
 			s.send(reply{ID: r.ID, Progress: &p})
 		})
+		done.Record = redacted(s.served.session.Redactor(), record())
 		done.Unanswered = s.served.session.Unanswered() != nil
 	case opDescribe:
 		done.About.Briefing, done.About.Tools, err = s.served.Describe(ctx, r.Guest)
@@ -189,6 +191,10 @@ func (s *server) perform(ctx context.Context, r request) (done reply, err error)
 			return done, errors.New("the terms name no model")
 		}
 		err = s.served.SetTerms(ctx, *r.Terms)
+	case opExists, opComplete:
+		done.Names, err = s.served.names(ctx, r)
+	case opRules:
+		done.Rules, err = s.served.rules(ctx, r.Guest)
 	case opGrants:
 		done.Grants = s.served.grants()
 	case opRevoke:

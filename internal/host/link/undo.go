@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"time"
 
 	"ambit/internal/host"
 	"ambit/internal/host/undo"
@@ -13,9 +14,10 @@ import (
 // A Plan is what an undo or a redo would do on a host. Its steps stay there, so nobody can send others in their place.
 type Plan struct {
 	undo.Reversal
-	ID    string
-	Turn  string // as given to BeginTurn. By it the caller can tell which hosts have changes of the same prompt.
-	Whole bool   // nothing stands in the way
+	ID     string
+	Turn   string    // as given to BeginTurn. By it the caller can tell which hosts have changes of the same prompt.
+	Undone time.Time `json:",omitzero"` // for a redo: when, by the host's clock
+	Whole  bool      // nothing stands in the way
 }
 
 type undoRequest struct {
@@ -51,7 +53,13 @@ func (s *Served) undo(ctx context.Context, r request) (done undoReply, err error
 		held := &heldPlan{plan, rand.Text()}
 		s.plan.Store(held)
 		shown := redacted(secrets, history.Describe(plan))
-		return undoReply{Plan: Plan{Reversal: shown, ID: held.id, Turn: plan.Message, Whole: plan.Whole()}}, nil
+		done.Plan = Plan{Reversal: shown, ID: held.id, Turn: plan.Message, Whole: plan.Whole()}
+		if r.Undo.Redo {
+			standing, err := undo.StandingOf(ctx, s.machine.Storage.Store, s.id, true)
+			done.Plan.Undone = standing.Since
+			return done, err
+		}
+		return done, nil
 	case opApply:
 		held := s.plan.Swap(nil)
 		if held == nil || held.id != r.Undo.Plan {

@@ -26,12 +26,16 @@ func cleanLine(s string) string { return printable.Line(text.Shorten(s, 2<<10, "
 func cleanResult(sent toolcall.Result) toolcall.Result {
 	shown := sent.Display
 	result := toolcall.Result{
-		Output: sent.Output, Advice: cleanText(sent.Advice), Failure: sent.Failure,
+		Output: sent.Output, Advice: cleanText(sent.Advice),
 		Display: transcript.Display{
 			Summary: cleanLine(shown.Summary), Diff: shown.Diff, Exit: shown.Exit, Refused: shown.Refused,
 			Stopped: shown.Stopped[:min(len(shown.Stopped), maxListed)], CutShort: shown.CutShort,
 			Changes: cleanText(shown.Changes),
 		},
+	}
+	if f := sent.Failure; f != nil {
+		message := text.Shorten(f.Message, 16<<10, "…")
+		result.Failure = &toolcall.Failure{Message: message, Hint: cleanText(f.Hint), NotStarted: f.NotStarted}
 	}
 	for _, image := range sent.Images[:min(len(sent.Images), maxImages)] {
 		if checked, err := model.NewImage(image.Data); err == nil {
@@ -53,7 +57,7 @@ func cleanQuestion(name string, sent question.Question, from *request) (question
 		q.Session, q.Agent = from.Guest.Conversation, from.Guest.Agent
 	}
 	if sent.Kind == question.Password {
-		q.Secret = true
+		q.Secret, q.Subject = true, Stamp(name)+cleanLine(sent.Subject)
 		return q, nil
 	}
 	if sent.Kind != question.Approval || len(sent.Rows) > maxListed {

@@ -47,6 +47,9 @@ func (w *Workspace) maxLines() int { return cmp.Or(max(w.MaxLines, 0), defaultMa
 func (w *Workspace) maxBytes() int { return cmp.Or(max(w.MaxBytes, 0), defaultMaxBytes) }
 func (w *Workspace) cutBytes() int { return cmp.Or(w.CutBytes, max(w.MaxBytes, 0), defaultCutBytes) }
 
+// ResultSize is the most bytes of one result.
+func (w *Workspace) ResultSize() int { return w.maxBytes() }
+
 // FitWindow scales results to a model's window, given in tokens, unless their size has been set.
 func (w *Workspace) FitWindow(window int) {
 	if window > 0 && w.MaxBytes == 0 {

@@ -48,6 +48,7 @@ func (h *History) Add(r audit.Record) {
 	switch {
 	case r.Withheld == audit.Sealed:
 		h.Withheld++
+	case r.Host != "": // That host has rules of its own, and only its word is on record here.
 	case r.Proposal != nil, r.Result != nil:
 		delete(h.commands, key)
 	case r.Decision != nil:

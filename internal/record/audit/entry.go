@@ -16,6 +16,8 @@ type Entry struct {
 	Session string `json:"session,omitempty"`
 	Agent   string `json:"agent,omitempty"`
 	Call    string `json:"call,omitempty"` // ties a proposal to its decisions and its result
+	// Host is set if the call was sent to another host. Its decisions and activity are then that host's word.
+	Host string `json:"host,omitempty"`
 
 	Start    *Start    `json:"start,omitempty"`
 	Proposal *Proposal `json:"proposal,omitempty"`
@@ -111,6 +113,7 @@ type Result struct {
 	Error        string `json:"error,omitempty"`
 	Exit         *int   `json:"exit,omitempty"`
 	Summary      string `json:"summary,omitempty"`
+	Diff         string `json:"diff,omitempty"` // of a call on another host, whose proposal has none
 	OutputBytes  int    `json:"outputBytes"`
 	OutputHash   string `json:"outputHash"` // SHA-256 of what the model was told
 	Milliseconds int64  `json:"ms"`

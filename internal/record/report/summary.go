@@ -164,6 +164,7 @@ func (s *step) label() page.Line { return page.Line{page.Text(strconv.Itoa(s.num
 
 func (s *step) subject() page.Line {
 	return page.Line{
+		page.Strong(s.Host).Unfiltered(),
 		page.Faint(s.Proposal.Tool).Cut(maxCell), page.Mono(cmp.Or(s.Proposal.Title, s.Proposal.Input)).Cut(maxCell),
 	}
 }
@@ -206,7 +207,7 @@ func (rep *Report) summary() []page.Block {
 	}
 	// A command is judged at its start and again at the door.
 	unconfined.Rows = slices.CompactFunc(unconfined.Rows, func(a, b []page.Line) bool { return a[0][0] == b[0][0] })
-	changed := byStep("File", rep.steps, (*step).changed)
+	changed := byStep("File", rep.steps, func(s *step) []string { return s.onItsHost(s.changed()) })
 	reached := byStep("Commands connected to", rep.steps,
 		func(s *step) []string { return slices.DeleteFunc(slices.Clone(s.activity.Reached), onHost) })
 
@@ -217,6 +218,7 @@ func (rep *Report) summary() []page.Block {
 		{N: len(unconfined.Rows), Label: "Ran unconfined", Tone: page.Caution},
 		{N: rep.offHost(), Label: "Outside destinations", Tone: page.Caution},
 	}}
+	blocks = append(blocks, rep.hosts()...)
 	section := func(title, note string, tables ...page.Table) {
 		blocks = append(blocks, page.Subheading(title))
 		tables = slices.DeleteFunc(tables, func(t page.Table) bool { return len(t.Rows) == 0 })

@@ -76,7 +76,8 @@ func (s *step) card() page.Card {
 	tone, status := s.status()
 	p := s.Proposal
 	card := page.Card{Tone: tone, Title: page.Line{
-		page.Text(fmt.Sprintf("Step %d: %s", s.number, p.Tool)).Cut(maxCell), page.Badge(tone, status),
+		page.Text(fmt.Sprintf("Step %d: %s", s.number, p.Tool+when(s.Host != "", " on "+s.Host))).Cut(maxCell),
+		page.Badge(tone, status),
 		page.Badge(page.Caution, when(s.unconfined(), "unconfined")),
 	}}
 	card.Blocks = []page.Block{page.Code{Text: cmp.Or(p.Title, p.Input), Limit: maxCode}}
@@ -101,7 +102,11 @@ func (s *step) card() page.Card {
 			page.Faint(when(r.Milliseconds > 0, fmt.Sprintf("(%v)", time.Duration(r.Milliseconds)*time.Millisecond))),
 		}})
 	}
-	card.Blocks = append(card.Blocks, page.Code{Text: p.Diff, Diff: true, Limit: maxCode}, facts)
+	diff := p.Diff
+	if s.result != nil {
+		diff = cmp.Or(diff, s.result.Diff)
+	}
+	card.Blocks = append(card.Blocks, page.Code{Text: diff, Diff: true, Limit: maxCode}, facts)
 	return card
 }
 

@@ -11,6 +11,7 @@ import (
 	"ambit/internal/agent/transcript"
 	"ambit/internal/config"
 	"ambit/internal/host"
+	"ambit/internal/host/multi"
 	"ambit/internal/model/provider"
 	"ambit/internal/policy"
 )
@@ -19,6 +20,7 @@ import (
 type agents struct {
 	app     *App
 	host    *host.Session
+	hosts   *multi.Group // nil if the tools work on this machine
 	stored  *stored
 	events  *events
 	skills  *skills
@@ -69,6 +71,9 @@ func (a *agents) SwitchModel(ctx context.Context, author, ref string) error {
 	if err != nil {
 		return err
 	}
+	if err := a.useModel(ctx, m); err != nil {
+		return err
+	}
 	if a.stored.Stored() { // otherwise the session's first record will name it
 		if err := a.host.Note(author, "switch model", m.Ref+" at "+m.Endpoint); err != nil {
 			return err
@@ -104,6 +109,9 @@ func (a *agents) switchTo(ctx context.Context, def config.Agent, ref string) err
 	if err != nil {
 		return err
 	}
+	if err := a.useModel(ctx, m); err != nil {
+		return err
+	}
 	before := a.stored.Info()
 	r := &role{def: def, model: m, session: before.ID}
 	if def.Name == host.PlanAgent {
@@ -133,7 +141,7 @@ func (a *agents) useUntil(r *role) (restore func()) {
 // newLoop returns the loop of one conversation, which asks for its role before each step.
 func (a *agents) newLoop(session string, depth int, current func() *role) *agent.Agent {
 	return &agent.Agent{
-		Session: session, Depth: depth, Store: a.app.Store, Emit: a.events.emit, OnSummary: a.host.Summarised,
+		Session: session, Depth: depth, Store: a.app.Store, Emit: a.events.emit, OnSummary: a.summarised,
 		Profile: func() *agent.Profile { return current().profile() },
 	}
 }

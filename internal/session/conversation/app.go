@@ -7,6 +7,8 @@
 // A role is an agent made ready for work, with its model, its system prompt and its place on the host. A session has
 // one current role. A subagent gets a role of its own, and a custom command may put in another for a while.
 //
+// In a session with hosts, a role's tools work on those, through package multi.
+//
 // Nothing here judges a rule or runs a command. That is the host's work.
 package conversation
 
@@ -76,5 +78,9 @@ func (a *App) Unshare(ctx context.Context, session, person string) error {
 
 // Offer prepares the share of the saved session with that id, or else of the start folder's latest. It sends nothing.
 func (a *App) Offer(ctx context.Context, id string, lifetime time.Duration) (*share.Offer, error) {
-	return a.Shares.OfferSaved(ctx, id, a.Config().Places.Dir, a.Redactor.Fresh(), lifetime)
+	offer, err := a.Shares.OfferSaved(ctx, id, a.Config().Places.Dir, a.Redactor.Fresh(), lifetime)
+	if err != nil {
+		return nil, err
+	}
+	return offer, a.checkSavedShare(ctx, offer.Session)
 }

@@ -61,6 +61,9 @@ func (s *Session) RunCommand(ctx context.Context, c config.Command, p Prompt) (s
 	if err != nil {
 		return "", unfit(err)
 	}
+	if err := s.JoinHosts(ctx); err != nil {
+		return "", err
+	}
 	typed := strings.TrimSpace("/" + c.Name + " " + p.Text)
 	if err := s.begin(ctx, typed); err != nil {
 		return "", err
@@ -132,7 +135,7 @@ func (t *fixedTask) Delegate(ctx context.Context, _, title, _ string) (answer, i
 // caller returns a copy of the session's role whose only tool is this task.
 func (t *fixedTask) caller() (_ *role, err error) {
 	r := &role{def: t.def, model: t.model, session: t.session, returnTo: t.returnTo}
-	r.agents, r.catchUp = t.agents, t.catchUp
+	r.agents, r.catchUp, r.remote = t.agents, t.catchUp, t.remote
 	if r.host, err = t.agents.host.Agent(r.onHost()); err != nil {
 		return nil, err
 	}
@@ -162,11 +165,11 @@ func (s *Session) subtask(ctx context.Context, child *role, typed, author string
 	if err := s.loop.Admit(ctx); err != nil {
 		return "", err
 	}
-	s.host.BeginTurn(turnAtEnd(s.loop.History))
+	endTurn := s.beginTurn(turnAtEnd(s.loop.History))
 	restore := s.useUntil(caller)
 	call, err := s.loop.Do(egress.WithSession(ctx, caller.session), author, "task", input)
 	restore()
-	s.host.EndTurn()
+	endTurn()
 	if err = cmp.Or(err, task.failed); err != nil {
 		return "", err
 	}
@@ -191,7 +194,7 @@ func (c composer) expand(ctx context.Context, r *role, filled template.Prompt, p
 	for _, piece := range filled.Pieces {
 		text.WriteString(piece.Text)
 		if piece.Command != "" {
-			output, err := r.host.Substitute(ctx, piece.Command)
+			output, err := r.place().Substitute(ctx, piece.Command)
 			if fatal(ctx, err) {
 				return nil, cmp.Or(ctx.Err(), err)
 			}
@@ -208,7 +211,7 @@ func (c composer) expand(ctx context.Context, r *role, filled template.Prompt, p
 	parts := []transcript.Part{textPart(text.String(), false)}
 	var names []string
 	for _, candidates := range filled.Files {
-		i := slices.IndexFunc(candidates, func(name string) bool { return name != "" && c.host.Exists(name) })
+		i := slices.IndexFunc(candidates, func(name string) bool { return name != "" && r.exists(name) })
 		if i < 0 || slices.Contains(names, candidates[i]) {
 			continue
 		}

@@ -89,14 +89,17 @@ func (c composer) fit(input string) string {
 		return input
 	}
 	text, file := c.host.Cut(input, room)
-	c.notice(fmt.Sprintf("The input (%d KB) is too long for the model's window. "+
-		"The model gets its start, its end and a digest, and can search all of it in %s.", len(input)>>10, file))
+	gets := "The model gets its start, its end and a digest, and can search all of it in " + file + "."
+	if c.agents.hosts != nil {
+		gets = "The model gets only its start, its end and a digest, as its tools do not work on this machine."
+	}
+	c.notice(fmt.Sprintf("The input (%d KB) is too long for the model's window. %s", len(input)>>10, gets))
 	return text
 }
 
 // attach reads a file as r, through the gate.
 func (c composer) attach(ctx context.Context, r *role, name, author string) (transcript.Part, error) {
-	result, err := r.host.Attach(ctx, author, name)
+	result, err := r.place().Attach(ctx, author, name)
 	if err != nil {
 		return transcript.Part{}, err
 	}

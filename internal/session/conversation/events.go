@@ -6,6 +6,8 @@ import (
 
 	"ambit/internal/agent"
 	"ambit/internal/host"
+	"ambit/internal/host/link"
+	"ambit/internal/host/multi"
 	"ambit/internal/model/provider"
 )
 
@@ -15,7 +17,8 @@ type events struct {
 	session string
 	machine *host.Machine
 	host    *host.Session
-	measure func() // takes the size of the session's own history
+	hosts   *multi.Group // may be nil
+	measure func()       // takes the size of the session's own history
 
 	mu   sync.Mutex // keeps the events in order
 	send func(agent.Event)
@@ -24,6 +27,7 @@ type events struct {
 func (ev *events) emit(e agent.Event) {
 	if _, started := e.What.(agent.StepStarted); started {
 		ev.host.ResultsSent(e.Session)
+		ev.hosts.Tell(func(c *link.Client) { c.ResultsSent(e.Session) })
 	}
 	switch what := e.What.(type) {
 	case agent.PartDone: // before a model or a front end has it

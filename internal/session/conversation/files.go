@@ -20,10 +20,10 @@ type files struct {
 }
 
 // Exists reports whether a name that a person typed is a file or a folder.
-func (f files) Exists(name string) bool { return f.host.Exists(name) }
+func (f files) Exists(name string) bool { return f.agents.role().exists(name) }
 
 // Files completes a name within its folder. Folders end in "/", and what may not be read is left out.
-func (f files) Files(start string) []string { return f.agents.role().host.Complete(start) }
+func (f files) Files(start string) []string { return f.agents.role().place().Complete(start) }
 
 // Short names a file as a person in the start folder would.
 func (f files) Short(name string) string { return f.host.Short(name) }
@@ -33,7 +33,7 @@ func (f files) Keep(name string, data []byte) (string, error) { return f.host.Ke
 
 // Diff returns the session's net change to files.
 func (f files) Diff(ctx context.Context, author string) (undo.Changes, error) {
-	return f.agents.role().host.History(author).Diff(ctx)
+	return f.agents.role().history(author).Diff(ctx)
 }
 
 // Export writes the session as Markdown to a new file that only its owner can read, and returns its name.

@@ -28,7 +28,7 @@ func (r *role) systemPrompt() string {
 	if r.depth > 0 {
 		sections = append(sections, subagentPrompt)
 	}
-	sections = append(sections, r.host.Briefing())
+	sections = append(sections, r.place().Briefing())
 
 	for _, left := range cfg.InstructionsLeftOut {
 		notice(fmt.Sprintf("%s: %s", left.Source, left.Message))

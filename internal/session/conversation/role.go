@@ -8,6 +8,7 @@ import (
 	"ambit/internal/agent"
 	"ambit/internal/config"
 	"ambit/internal/host"
+	"ambit/internal/host/multi"
 	"ambit/internal/model/provider"
 )
 
@@ -29,6 +30,7 @@ type role struct {
 	// agents.prepare sets the rest.
 	agents  *agents
 	host    *host.Agent
+	remote  *multi.Agent                  // nil if the session has no hosts
 	skills  map[string]config.Instruction // the file of each that it is offered
 	catchUp func()                        // see secrets.client
 	latest  atomic.Pointer[datedProfile]
@@ -38,6 +40,7 @@ type role struct {
 type datedProfile struct {
 	agent.Profile
 	edition string
+	hosts   string // their briefing, as the system prompt has it
 }
 
 func (r *role) small() bool { return r.model.Window > 0 && r.model.Window <= smallWindow }
@@ -57,15 +60,24 @@ func (a *agents) prepare(r *role) (err error) {
 	if r.host, err = a.host.Agent(r.onHost()); err != nil {
 		return err
 	}
+	if a.hosts != nil {
+		r.remote = a.hosts.Agent(r.host)
+	}
 	cfg := a.app.Config()
 	p := &datedProfile{edition: r.host.Policy().Spec().Edition, Profile: agent.Profile{
-		Name: r.def.Name, Host: r.host, Secrets: a.host.Redactor(),
+		Name: r.def.Name, Host: r.place(), Secrets: a.host.Redactor(),
 		Model: r.model.Ref, Window: r.model.Window, Small: r.small(),
 		Reserve: cfg.Compaction.Reserved, AutoCompact: cfg.Compaction.Auto,
 		Temperature: r.def.Temperature, TopP: r.def.TopP, Steps: r.def.Steps,
 	}}
+	if r.remote != nil {
+		p.hosts = r.remote.Briefing()
+	}
 	p.System = r.systemPrompt()
 	p.Client, r.catchUp = a.secrets.client(r.model)
+	if a.hosts != nil {
+		p.Client = admittedClient{a.hosts, a.app.termsOf(r.model), p.Client}
+	}
 
 	_, hasPlan := cfg.Agents[host.PlanAgent]
 	offer := host.Offer{Small: r.small(), Subagent: r.depth > 0, CanPlan: hasPlan && r.depth == 0 && !r.temporary}
@@ -80,8 +92,12 @@ func (a *agents) prepare(r *role) (err error) {
 // profile is what the loop works with, under the signed policy that is in force now.
 func (r *role) profile() *agent.Profile {
 	p := r.latest.Load()
-	if edition := r.agents.app.Config().Edition(); p.edition != edition {
-		p = &datedProfile{p.Profile, edition}
+	edition, hosts := r.agents.app.Config().Edition(), ""
+	if r.remote != nil {
+		hosts = r.remote.Briefing()
+	}
+	if p.edition != edition || p.hosts != hosts {
+		p = &datedProfile{p.Profile, edition, hosts}
 		p.System = r.systemPrompt()
 		r.latest.Store(p)
 	}

@@ -12,6 +12,7 @@ import (
 	"ambit/internal/agent/transcript"
 	"ambit/internal/fleet/share"
 	"ambit/internal/host"
+	"ambit/internal/host/multi"
 	"ambit/internal/mcp"
 	"ambit/internal/policy"
 	"ambit/internal/record"
@@ -29,6 +30,7 @@ type SessionOptions struct {
 	Agent    string
 	Model    string
 	Rules    []string // --permission flags, after those that the session has
+	Hosts    []string // --host flags, after those that the session has
 	Auto     bool
 	Person   host.Person          // nil if there is nobody to ask
 	Chat     *policy.ChatDefaults // the front end's defaults, if it has any
@@ -63,13 +65,20 @@ func (a *App) Start(ctx context.Context, opts SessionOptions) (*Session, error) 
 	if err != nil {
 		return nil, err
 	}
+	if err := checkHosts(info, resumed, opts); err != nil {
+		return nil, err
+	}
+	known := info.Hosts
+	info.Hosts = multi.Names(known, opts.Hosts)
 	info.Title = cmp.Or(opts.Title, info.Title)
 	info.Rules = append(info.Rules, opts.Rules...)
 	s, err := a.assemble(ctx, info, opts)
 	if err != nil {
 		return nil, err
 	}
-	err = s.start(ctx, opts)
+	if err = s.openHosts(ctx, known, opts); err == nil {
+		err = s.start(ctx, opts)
+	}
 	if err == nil && resumed {
 		err = s.resume(ctx)
 	}
@@ -166,6 +175,7 @@ func (s *Session) resume(ctx context.Context) (err error) {
 	}
 	s.loop.History, err = s.app.Store.Window(ctx, s.loop.Session)
 	s.secrets.resume(s.loop.History)
+	s.noteLastModel()
 	return err
 }
 
@@ -177,10 +187,10 @@ func (s *Session) warn() {
 	for _, w := range s.Policy().Shadowed(policy.Rule.Urgent) {
 		s.events.notice("warning: " + w.String())
 	}
-	if text := s.app.Shortfall(); text != "" {
+	if text := s.app.Shortfall(); text != "" && s.hosts == nil { // Each host tells of its own.
 		s.events.notice(text)
 	}
-	if began, here := s.Info().Directory, s.app.Config().Places.Dir; began != here {
+	if began, here := s.Info().Directory, s.app.Config().Places.Dir; began != here && s.hosts == nil {
 		s.events.notice(fmt.Sprintf("This session began in %s. It goes on in %s, under the policy there.", began, here))
 	}
 	s.events.announce(s.Model(), nil)
@@ -188,6 +198,7 @@ func (s *Session) warn() {
 
 // Close ends the session's processes, and lets another ambit open it.
 func (s *Session) Close() {
+	s.hosts.Close()
 	s.host.Close()
 	s.share.Close()
 	s.release()
@@ -199,7 +210,7 @@ func (s *Session) AwaitPackageManagers(ctx context.Context, waiting func(program
 }
 
 // Jobs lists the background commands that Close would end.
-func (s *Session) Jobs() []host.Job { return s.host.Jobs() }
+func (s *Session) Jobs() []host.Job { return append(s.host.Jobs(), s.hosts.Jobs()...) }
 
 // Redactor also knows the values that were found in this session.
 func (s *Session) Redactor() *redact.Redactor { return s.host.Redactor() }
@@ -213,6 +224,9 @@ func (s *Session) MCPStatus() []mcp.Report { return s.host.MCPStatus() }
 // Offer prepares the session's share. It sends nothing.
 func (s *Session) Offer(ctx context.Context, lifetime time.Duration) (*share.Offer, error) {
 	if s.Stored() {
+		if err := s.admitShare(ctx); err != nil {
+			return nil, err
+		}
 		return s.share.Offer(ctx, lifetime)
 	}
 	if _, err := s.app.Shares.Check(""); err != nil {

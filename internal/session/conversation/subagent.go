@@ -67,7 +67,7 @@ func (a *agents) runChild(
 	a.events.announce(r.model, r.parent.model)
 	id, now := transcript.NewID("ses"), time.Now()
 	r.session = id
-	defer a.host.Forget(id)
+	defer a.forget(id)
 	if err := a.prepare(r); err != nil {
 		return "", "", err
 	}

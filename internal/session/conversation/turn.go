@@ -39,9 +39,11 @@ func (s *Session) Continue(ctx context.Context) (string, error) {
 	if len(s.loop.History) == 0 {
 		return "", hint.With(errors.New("there is nothing to go on with"), "Send a prompt first.")
 	}
-	s.host.BeginTurn(turnAtEnd(s.loop.History))
+	if err := s.JoinHosts(ctx); err != nil {
+		return "", err
+	}
 	defer s.share.UpdateSoon()
-	defer s.host.EndTurn()
+	defer s.beginTurn(turnAtEnd(s.loop.History))()
 	return s.loop.Run(egress.WithSession(ctx, s.loop.Session))
 }
 
@@ -97,10 +99,22 @@ func (s *Session) Compact(ctx context.Context) error {
 
 // Shell runs a command line that author typed. Its events show it, and the model sees it on the next turn.
 func (s *Session) Shell(ctx context.Context, author, line string) (transcript.Call, error) {
+	hosts, command := "", line
+	if s.hosts != nil {
+		var err error
+		if hosts, command, err = s.hosts.SplitLine(line); err != nil {
+			return transcript.Call{}, err
+		}
+		if err := s.hosts.Join(ctx); err != nil {
+			return transcript.Call{}, err
+		}
+		defer s.beginTurn(undo.Turn{Message: transcript.NewID("msg")})() // It is one turn on all of its hosts.
+	}
 	input, err := json.Marshal(struct {
+		Host    string `json:"host,omitempty"`
 		Command string `json:"command"`
 		Timeout int    `json:"timeout"`
-	}{line, typedTimeout})
+	}{hosts, command, typedTimeout})
 	if err != nil {
 		return transcript.Call{}, err
 	}
@@ -117,7 +131,7 @@ const typedTimeout = 60 * 60 * 1000
 
 // Reverse undoes the last turn that changed files, or redoes the last undo, and tells the model.
 func (s *Session) Reverse(ctx context.Context, author string, redo bool, scope undo.Scope) (undo.Reversal, error) {
-	history := s.role().host.History(author)
+	history := s.role().history(author)
 	plan, err := history.Look(ctx, redo)
 	if err != nil {
 		return undo.Reversal{}, err

@@ -62,7 +62,8 @@ func describeRecord(r audit.Record) (kind string, lines []string) {
 				wordIf(s.Auto, "--auto"), labelled("enforcement: ", s.Enforcement)),
 		}
 	case r.Proposal != nil:
-		return "proposed", []string{r.Proposal.Tool + ": " + cmp.Or(r.Proposal.Title, r.Proposal.Input)}
+		return "proposed", []string{r.Proposal.Tool + labelled(" on ", r.Host) + ": " +
+			cmp.Or(r.Proposal.Title, r.Proposal.Input)}
 	case r.Activity != nil:
 		return "activity", describeActivity(r.Activity)
 	case r.Decision != nil && lookedFirst(r.Decision):

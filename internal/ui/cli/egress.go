@@ -234,6 +234,8 @@ func describeEgress(e *audit.Egress) (kind string, lines []string) {
 	switch {
 	case e.Refused:
 		return "REFUSED", []string{to + ": nothing was sent"}
+	case e.Purpose == string(egress.SSH): // ssh itself connects.
+		return "admitted", []string{to}
 	case e.Address == "":
 		return "unsent", []string{to + ": no connection"}
 	}

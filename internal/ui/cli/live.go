@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"ambit/internal/config"
+	"ambit/internal/host/multi"
 	"ambit/internal/record/store"
 	"ambit/internal/session"
 	"ambit/internal/session/remote"
@@ -98,6 +99,7 @@ func (c *cli) flagsAgainst(info remote.Info, o session.Options) (flags []string)
 	differs("--agent", want.Agent != "" && want.Agent != has.Agent)
 	// The last rule that matches wins, so rules are in force as typed only if they are the session's last.
 	differs("--permission", !slices.Equal(want.Rules, has.Rules[max(len(has.Rules)-len(want.Rules), 0):]))
+	differs("--host", len(multi.Names(has.Hosts, want.Hosts)) > len(has.Hosts))
 	differs("--trust", c.trustOnce && has.Project != config.TrustOnce)
 	differs("--no-project-config", c.noProject && has.Project != config.RestrictionsOnly)
 	return flags

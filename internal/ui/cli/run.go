@@ -68,6 +68,7 @@ func sessionFlags(cmd *cobra.Command, o *session.Settings) {
 	flags.StringVarP(&o.ID, "session", "s", "", "continue the session with this `id`")
 	flags.BoolVar(&o.Fork, "fork", false, "with -c or -s, go on in a copy")
 	flags.BoolVar(&o.Auto, "auto", false, "approve every ask that does not need a person; a deny still holds")
+	flags.StringArrayVar(&o.Hosts, "host", nil, "work on this `host` over SSH, under its own policy (repeatable)")
 	policyFlags(cmd, &o.Agent, &o.Rules)
 }
 

@@ -42,7 +42,7 @@ func (c *cli) reverseCommand(verb, short string) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: verb + " [SESSION]", Short: short, Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return c.withPast(cmd.Context(), o.UndoOptions, args, func(ctx context.Context, past *host.Past) error {
+			return c.withPast(cmd.Context(), o.UndoOptions, args, func(ctx context.Context, past pastChanges) error {
 				return c.reverse(ctx, past, o)
 			})
 		},
@@ -62,7 +62,7 @@ func (c *cli) diffCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, args []string) error {
 			var net undo.Changes
 			o := host.UndoOptions{Reading: true}
-			err := c.withPast(cmd.Context(), o, args, func(ctx context.Context, past *host.Past) (err error) {
+			err := c.withPast(cmd.Context(), o, args, func(ctx context.Context, past pastChanges) (err error) {
 				net, err = past.Diff(ctx)
 				return err
 			})
@@ -81,7 +81,7 @@ func (c *cli) diffCommand() *cobra.Command {
 
 // withPast needs no model, so it opens only the machine.
 func (c *cli) withPast(
-	ctx context.Context, o host.UndoOptions, args []string, use func(context.Context, *host.Past) error,
+	ctx context.Context, o host.UndoOptions, args []string, use func(context.Context, pastChanges) error,
 ) (err error) {
 	cfg, err := c.config()
 	if err != nil {
@@ -100,20 +100,21 @@ func (c *cli) withPast(
 		o.Session = args[0]
 	}
 	// The person has seen the plan and agreed to it, or said --yes. That answers the gate's question, which is the same.
-	o.Person = question.Asker(func(ctx context.Context, q question.Question) (question.Answer, error) {
+	ask := question.Asker(func(ctx context.Context, q question.Question) (question.Answer, error) {
 		if q.Kind == question.Approval {
 			return question.Answer{Picked: []int{0}, By: m.Operator()}, nil
 		}
 		return c.askOnTerminal(ctx, q)
 	})
-	past, err := m.OpenPast(ctx, o)
+	o.Person = ask
+	past, err := openPast(ctx, m, o)
 	if errors.Is(err, store.ErrNotFound) {
 		return usage(err)
 	} else if err != nil {
 		return err
 	}
 	defer past.Close()
-	return use(ctx, past)
+	return c.usePast(ctx, m, past, ask, use)
 }
 
 // askOnTerminal is for a command that has a question only now and then, such as sudo's for a password.
@@ -126,7 +127,7 @@ func (c *cli) askOnTerminal(ctx context.Context, q question.Question) (question.
 	return t.Ask(ctx, q)
 }
 
-func (c *cli) reverse(ctx context.Context, past *host.Past, o undoOptions) error {
+func (c *cli) reverse(ctx context.Context, past pastChanges, o undoOptions) error {
 	debug.SetGCPercent(400) // A large plan is all in use until this process ends.
 	plan, err := past.Look(ctx, o.Redo)
 	if err != nil {

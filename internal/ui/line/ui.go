@@ -194,6 +194,9 @@ func describe(s session.Status) string {
 		where = "OFF this host"
 	}
 	text := fmt.Sprintf("%s@%s:%s, model %s (%s), enforcement %s", s.User, s.Host, s.Folder, s.Model, where, s.Level)
+	if s.Hosts != "" {
+		text = fmt.Sprintf("On %s over SSH, model %s (%s)", s.Hosts, s.Model, where)
+	}
 	if s.Auto {
 		text += ", --auto"
 	}
@@ -201,11 +204,11 @@ func describe(s session.Status) string {
 }
 
 func promptFor(s session.Status) string {
-	prompt := s.User + "@" + s.Host + " " + s.Agent
+	prompt := cmp.Or(s.Hosts, s.User+"@"+s.Host) + " " + s.Agent
 	if s.Window > 0 {
 		prompt += fmt.Sprintf(" %d%%", s.Used*100/s.Window)
 	}
-	if s.Root {
+	if s.Root && s.Hosts == "" {
 		prompt = "ROOT " + prompt
 	}
 	return printable.Line(prompt) + "> "

@@ -106,7 +106,10 @@ func (v callView) body() (lines []string, cut bool) {
 	case v.depth > 0 && !v.whole:
 	case c.Display.Diff != "":
 		if diff := paint.Diff(c.Display.Diff, width, false); !v.asked && len(diff) > 0 {
-			fit(diff[1:], diffLines) // the heading has the file's name
+			if len(c.Display.Hosts) < 2 { // the heading has the file's name
+				diff = diff[1:]
+			}
+			fit(diff, diffLines)
 		}
 	case len(c.Display.Todos) > 0:
 		lines = todoLines(c.Display.Todos, width)

@@ -132,6 +132,9 @@ func statusLine(s session.Status, width int) string {
 	if s.Root {
 		who = alarm.With(paint.Reverse).On(printable.Line(s.User)) + alarm.On("@"+printable.Line(host))
 	}
+	if s.Hosts != "" {
+		who, s.Folder = paint.Faint.On("on ")+note.On(paint.Cut(printable.Line(s.Hosts), max(width/3, 12))), ""
+	}
 	agent := paint.Cyan.On(printable.Line(s.Agent))
 	if s.Auto {
 		agent += " " + note.On("auto")
@@ -143,6 +146,12 @@ func statusLine(s session.Status, width int) string {
 	if s.Level != sandbox.Full {
 		level = alarm.On("sandbox " + string(s.Level))
 	}
+	if s.Hosts != "" { // A host says so as it joins, if its enforcement is not full.
+		level = paint.Faint.On("ssh")
+		if !s.OffHost {
+			where = paint.Green.On("on this machine")
+		}
+	}
 	used := paint.Faint.On(fmt.Sprintf("%dk", (s.Used+500)/1000))
 	if s.Window > 0 {
 		style := paint.Faint
@@ -153,7 +162,10 @@ func statusLine(s session.Status, width int) string {
 	}
 	dot := paint.Faint.On(" · ")
 	line := func(folder, model string) string {
-		return who + " " + paint.Faint.On(folder) + dot + agent + dot + paint.Faint.On(model) + " " + where + dot +
+		if folder != "" {
+			folder = " " + paint.Faint.On(folder)
+		}
+		return who + folder + dot + agent + dot + paint.Faint.On(model) + " " + where + dot +
 			level + dot + used
 	}
 	folder, model := printable.Line(s.Folder), printable.Line(s.Model)

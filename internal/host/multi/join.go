@@ -1,0 +1,226 @@
+package multi
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	"ambit/internal/host/link"
+	"ambit/internal/session/question"
+	"ambit/internal/text/hint"
+)
+
+// joinPatience is how long the work waits for another host, once one has answered. The slow ones go on connecting.
+const joinPatience = 3 * time.Second
+
+type attempt struct {
+	*member
+	err error
+}
+
+// SeenBy says which model has had a resumed transcript already. It may have it again while a host is down.
+func (g *Group) SeenBy(model string) {
+	g.joining.Lock()
+	defer g.joining.Unlock()
+	g.seenBy = model
+}
+
+// Join connects to the hosts, and tells of those that fail. It fails if they all do, or if one whose output is in the
+// transcript has not agreed to the terms. Once it has worked, it does nothing.
+func (g *Group) Join(ctx context.Context) error {
+	g.joining.Lock()
+	defer g.joining.Unlock()
+	if g.joined {
+		return nil
+	}
+	newModel := g.seenBy != g.terms.Models[0].Name
+	attempts := g.connect(ctx, func(m *member) bool { return m.known && newModel })
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	g.offerInstall(ctx, attempts)
+	failed := slices.DeleteFunc(attempts, func(a attempt) bool { return a.err == nil })
+	for _, a := range failed {
+		if a.known && (newModel || errors.As(a.err, new(*link.RefusedError))) {
+			return notAgreed(a.err)
+		}
+	}
+	allDown := len(failed) == len(g.members)
+	for i, a := range failed {
+		if allDown && i == len(failed)-1 {
+			return a.err
+		}
+		g.warn(a.err)
+	}
+	g.joined = true
+	return nil
+}
+
+func (g *Group) warn(err error) {
+	g.opts.Notice(strings.TrimSpace("warning: " + strings.TrimSuffix(err.Error(), ".") + ". " + hint.Of(err)))
+}
+
+func notAgreed(err error) error {
+	return fmt.Errorf("this conversation may hold a host's output, which goes only where that host allows: %w", err)
+}
+
+// connect returns the attempts that have ended in time, which include those that are needed.
+func (g *Group) connect(ctx context.Context, needed func(*member) bool) (attempts []attempt) {
+	ended, late := make(chan attempt), make(chan struct{})
+	defer close(late)
+	// A server drops logins beyond its MaxStartups, of ten by default, and all hosts may be behind one jump host.
+	logins := make(chan struct{}, 8)
+	for _, m := range g.members {
+		go func() {
+			select {
+			case logins <- struct{}{}:
+			case <-g.life.Done():
+			}
+			free := time.AfterFunc(joinPatience/2, func() { g.release(logins) })
+			err := m.Connect(g.life)
+			if free.Stop() {
+				g.release(logins)
+			}
+			select {
+			case ended <- attempt{m, err}:
+			case <-late:
+				if err != nil && g.life.Err() == nil {
+					g.warn(err)
+				}
+			}
+		}()
+	}
+	left := slices.Clone(g.members)
+	var patience <-chan time.Time
+	for len(left) > 0 {
+		select {
+		case a := <-ended:
+			attempts, left = append(attempts, a), slices.DeleteFunc(left, func(m *member) bool { return m == a.member })
+			if a.err == nil || patience != nil {
+				patience = time.After(joinPatience)
+			}
+		case <-patience:
+			if len(g.asking) == 0 && !slices.ContainsFunc(left, needed) {
+				g.opts.Notice("Going on without waiting for " + Few(namesOf(left)) + ".")
+				return attempts
+			}
+			patience = time.After(joinPatience)
+		case <-ctx.Done():
+			return attempts
+		}
+	}
+	return attempts
+}
+
+func (g *Group) release(slots chan struct{}) {
+	select {
+	case <-slots:
+	case <-g.life.Done():
+	}
+}
+
+// offerInstall asks once for all hosts that could run this binary, and brings their attempts up to date.
+func (g *Group) offerInstall(ctx context.Context, attempts []attempt) {
+	var lacking []*member
+	var reasons []string
+	for _, m := range g.members {
+		for _, a := range attempts {
+			if e, ok := errors.AsType[*link.MissingError](a.err); ok && a.member == m && e.CanInstall() {
+				lacking, reasons = append(lacking, m), append(reasons, e.Error()+".")
+			}
+		}
+	}
+	if len(lacking) == 0 || g.opts.Ask == nil {
+		return
+	}
+	q := question.Question{
+		Kind: question.Interview, Header: "install", Careful: true, ForTerminal: true,
+		Title: fmt.Sprintf("%s\nCopy this ambit to ~/%s on %s? It replaces any file of that name.",
+			strings.Join(reasons, "\n"), link.InstallPath, strings.Join(namesOf(lacking), ", ")),
+		Options: []question.Option{{Label: "no"}, {Label: "yes"}},
+	}
+	answer, err := g.inTurn(ctx, func() question.Question { return q })
+	if err != nil || q.Check(answer) != nil || !slices.Equal(q.Words(answer), []string{"yes"}) {
+		return
+	}
+	errs := each(lacking, func(m *member) error {
+		if err := g.opts.Session.Note(answer.By, "install ambit", m.Host()+":~/"+link.InstallPath); err != nil {
+			return err
+		}
+		if err := m.Install(ctx); err != nil {
+			return err
+		}
+		g.opts.Notice(link.Stamp(m.Host()) + "ambit is now at ~/" + link.InstallPath + ".")
+		return m.Connect(ctx)
+	})
+	for i, a := range attempts {
+		if at := slices.Index(lacking, a.member); at >= 0 {
+			attempts[i].err = errs[at]
+		}
+	}
+}
+
+// UseModel makes m the session's own model, if the hosts agree.
+func (g *Group) UseModel(ctx context.Context, m link.Model) error {
+	return g.changeTerms(ctx, func(t *link.Terms) {
+		if len(t.Models) == 0 || !reflect.DeepEqual(t.Models[0], m) {
+			t.Models = []link.Model{m}
+		}
+	})
+}
+
+// AdmitModel fails unless m may be sent what the hosts have said.
+func (g *Group) AdmitModel(ctx context.Context, m link.Model) error {
+	if err := g.Join(ctx); err != nil {
+		return err
+	}
+	return g.changeTerms(ctx, func(t *link.Terms) {
+		if !slices.ContainsFunc(t.Models, func(other link.Model) bool { return reflect.DeepEqual(other, m) }) {
+			t.Models = append(slices.Clone(t.Models), m)
+		}
+	})
+}
+
+// AdmitCarrier fails unless the service at that URL may have the transcript, as a share or else as a chat.
+func (g *Group) AdmitCarrier(ctx context.Context, url string, share bool) error {
+	return g.changeTerms(ctx, func(t *link.Terms) {
+		t.Transcript.Shared = t.Transcript.Shared || share
+		if !slices.Contains(t.Transcript.Carriers, url) {
+			t.Transcript.Carriers = append(slices.Clone(t.Transcript.Carriers), url)
+		}
+	})
+}
+
+// changeTerms needs the consent of each host that has said anything. The others get the new terms when they join.
+func (g *Group) changeTerms(ctx context.Context, change func(*link.Terms)) error {
+	g.joining.Lock()
+	defer g.joining.Unlock()
+	old, next := g.terms, g.terms
+	if change(&next); reflect.DeepEqual(old, next) {
+		return nil
+	}
+	set := func(m *member, t link.Terms) error {
+		if m.known && len(old.Models) > 0 {
+			return m.SetTerms(ctx, t)
+		}
+		return m.ExpectTerms(ctx, t)
+	}
+	errs := each(g.members, func(m *member) error { return set(m, next) })
+	refusal := slices.IndexFunc(errs, func(err error) bool { return err != nil })
+	if refusal < 0 {
+		g.terms = next
+		return nil
+	}
+	// The others must go on judging the terms that stay in force.
+	each(g.members, func(m *member) error {
+		if errs[slices.Index(g.members, m)] != nil {
+			return nil
+		}
+		return set(m, old)
+	})
+	return notAgreed(errs[refusal])
+}
