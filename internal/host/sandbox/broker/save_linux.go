@@ -161,6 +161,8 @@ func (c *call) modification(t *target, op saved.Op) saver {
 		c.own.appended[inodeOf(&t.stat)] = true
 	}
 	change := saved.Change{Op: op, File: t.file()}
+	change.OnlyMode = op == saved.Alter && slices.Contains(
+		[]int32{unix.SYS_FCHMOD, unix.SYS_FCHMODAT, unix.SYS_FCHMODAT2, unix.SYS_UTIMENSAT}, c.nr)
 	if op == saved.Alter || !t.exists() {
 		return saves(change)
 	}

@@ -232,8 +232,7 @@ func (a *applier) vacancy(at saved.Place) (saved.File, error) {
 		return f, err
 	}
 	folder := a.of(at.Parent)
-	var now unix.Stat_t
-	if folder.seen != nil && (unix.Fstat(f.Dir, &now) != nil || now.Uid != folder.seen.UID) {
+	if folder.seen != nil && !a.second.OwnedBy(folder.seen.UID) {
 		return f, errChanged
 	}
 	if folder.remade { // The restore has just made it, and nobody else may enter it yet.

@@ -330,6 +330,9 @@ func (p *planner) checkSource(n *saved.Node) {
 		}
 		return
 	}
+	if p.open == nil && i.IsHeld() && !i.Altered { // Apply will look, before it touches anything.
+		return
+	}
 	held, changed := i.Held()
 	p.of(n).held = held
 	switch {

@@ -23,6 +23,7 @@ func randomChange(t *rapid.T, w *world, r restore.Recorder) {
 	var change func(name, to string) error
 	kind := rapid.SampledFrom(strings.Fields(`rm rm mv mv mv swap link write patch append truncate hole mkdir mkdir
 		symlink fifo chmod chown touch attr edit`)).Draw(t, "op")
+	w.onlyMode = false
 	switch kind {
 	case "rm":
 		op, change = saved.Remove, remove
@@ -65,7 +66,7 @@ func randomChange(t *rapid.T, w *world, r restore.Recorder) {
 		}
 		op, name, to, change = saved.Move, "new", name, unix.Rename
 	}
-	if name != to {
+	if w.onlyMode = kind == "chmod" || kind == "touch"; name != to {
 		if w.do(r, op, name, to, change) == nil {
 			t.Logf("did %s %s %s %d", kind, name, to, n)
 		}

@@ -37,10 +37,11 @@ func folderIn(t failer, parent string) string {
 
 // A world is a tree of files and a store, kept as package restore tells its callers to.
 type world struct {
-	t       failer
-	root    string
-	options saved.Options
-	all     []saved.Ref
+	t        failer
+	root     string
+	options  saved.Options
+	all      []saved.Ref
+	onlyMode bool // of the change that is being made
 }
 
 // A turn is the list of parts that lead to the present state.
@@ -95,6 +96,7 @@ func (w *world) do(r restore.Recorder, op saved.Op, name, to string, change func
 		writes && exists && !saved.StatOf(c.File.Stat).IsRegular():
 		return fs.ErrNotExist
 	}
+	c.OnlyMode = w.onlyMode
 	pending, err := r.Before(c)
 	must(w.t, err)
 	err = change(c.File.Path, c.To.Path)

@@ -35,6 +35,8 @@ type Change struct {
 	Anyway bool
 	// Spare says that the name to be removed is not the inode's last, and that another has just been mentioned.
 	Spare bool
+	// OnlyMode marks an Alter of the mode or the times, for which the attributes need not be read.
+	OnlyMode bool
 	// Scratch is the folder whose changes are not reported, if there is one.
 	Scratch string
 
@@ -134,7 +136,7 @@ func (w *Writer) Before(c Change) (Pending, error) {
 	p := Pending{w: w, change: c}
 	var how method
 	var why Reason
-	if c.Spare {
+	if c.Spare || c.OnlyMode && w.keptOf(StatOf(c.File.Stat).ID)&keptMode != 0 {
 		how = needless
 	} else if victim.Stat != nil {
 		how, why = w.choose(victim, op)
@@ -162,7 +164,9 @@ func (w *Writer) Before(c Change) (Pending, error) {
 	if victim.Stat != nil {
 		r := &record{Op: op, Seq: w.seq.Add(1), Path: victim.Path, Old: StatOf(victim.Stat), Lost: why}
 		r.Made = w.keptOf(r.Old.ID)&keptMade != 0
-		if err == nil && why == "" {
+		if c.OnlyMode && how != needless {
+			p.kept = keptMode
+		} else if err == nil && why == "" {
 			if p.kept, err = w.save(r, victim, how, c.Op != Remove); err != nil && c.Anyway {
 				r.Lost, err = reasonFor(err), nil
 			}
@@ -322,7 +326,9 @@ func (p Pending) Done(result error) {
 		return
 	}
 	var now Stat
-	if last.Op == Create || last.Op == Link || c.renews {
+	if last.Op == Link && !w.onOverlay(c.To, last.Old.Dev) {
+		now = last.Old
+	} else if last.Op == Create || last.Op == Link || c.renews {
 		f := c.File
 		if c.Op == Link {
 			f = c.To
@@ -374,7 +380,7 @@ func (p Pending) Done(result error) {
 func (p Pending) stampAtOnce() *record {
 	f := p.change.File
 	var stat unix.Stat_t
-	if p.change.Op != Alter || p.kept != keptMeta || p.w.digests || f.FD < 0 || !StatOf(f.Stat).IsRegular() ||
+	if p.change.Op != Alter || p.kept&(keptMeta|keptMode) == 0 || p.w.digests || f.FD < 0 || !StatOf(f.Stat).IsRegular() ||
 		f.Stat.Nlink != 1 || unix.Fstat(f.FD, &stat) != nil {
 		return nil
 	}

@@ -65,6 +65,7 @@ func (s Stat) Alike(o Stat) bool { return s.SameAccess(o) && s.Size == o.Size &&
 type Finder struct {
 	path string
 	dir  int
+	stat *unix.Stat_t // of dir, once Owner has looked
 }
 
 // Find looks at a name. A missing file is no error, but a missing folder is.
@@ -84,9 +85,21 @@ func (f *Finder) Free(name string) (File, error) {
 		if err != nil {
 			return File{}, &fs.PathError{Op: "open", Path: parent, Err: err}
 		}
-		f.path, f.dir = parent, dir
+		f.path, f.dir, f.stat = parent, dir, nil
 	}
 	return File{Path: name, Dir: f.dir, Name: path.Base(name), FD: -1}, nil
+}
+
+// OwnedBy reports whether the open folder belongs to a user.
+func (f *Finder) OwnedBy(uid uint32) bool {
+	if f.stat == nil {
+		stat := new(unix.Stat_t)
+		if unix.Fstat(f.dir, stat) != nil {
+			return false
+		}
+		f.stat = stat
+	}
+	return f.stat.Uid == uid
 }
 
 // Close lets go of the open folder. Call it too after moving or removing a folder.

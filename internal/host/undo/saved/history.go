@@ -43,6 +43,7 @@ type Node struct {
 	// Foreign marks what someone else made, replaced or removed between the recorded changes.
 	Foreign bool
 
+	sorted  []string        // see knownNames
 	linked  uint64          // names that the parts gave its inode, which pass for other files
 	fresh   bool            // a folder whose entries are all on record
 	tainted map[string]bool // names that held someone else's change
@@ -94,7 +95,7 @@ func (n *Node) walk(entries func(*Node) map[string]*Node) iter.Seq[*Node] {
 	return func(yield func(*Node) bool) {
 		for queue := []*Node{n}; len(queue) > 0 && yield(queue[0]); queue = queue[1:] {
 			if inside := entries(queue[0]); len(inside) > 0 {
-				for _, name := range slices.Sorted(maps.Keys(inside)) {
+				for _, name := range queue[0].knownNames() {
 					if inside[name] != nil {
 						queue = append(queue, inside[name])
 					}
@@ -102,6 +103,14 @@ func (n *Node) walk(entries func(*Node) map[string]*Node) iter.Seq[*Node] {
 			}
 		}
 	}
+}
+
+// knownNames returns the names of Was in order. They only grow in number, and take in those of Has.
+func (n *Node) knownNames() []string {
+	if len(n.sorted) != len(n.Was) {
+		n.sorted = slices.Sorted(maps.Keys(n.Was))
+	}
+	return n.sorted
 }
 
 // Created reports a name that was not there before.

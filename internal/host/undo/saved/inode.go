@@ -150,6 +150,15 @@ func (h *History) EntriesAsLeft(i *Inode, now Stat) bool {
 	return i.Left != nil && i.Left.Mtime == now.Mtime || (i.Left == nil || i.died) && h.noLater(i, now)
 }
 
+// IsHeld reports that the store took a link to the inode, in a folder that is still there. It is quicker than Held.
+func (i *Inode) IsHeld() bool {
+	if len(i.held) == 0 {
+		return false
+	}
+	dir, _ := i.held[0].part.at(i.held[0].Held)
+	return dir != unix.AT_FDCWD
+}
+
 // Held returns the store's own link to the inode, if it has one. Changed says that the bytes have changed since.
 func (i *Inode) Held() (f File, changed bool) {
 	for _, r := range i.held {

@@ -76,6 +76,11 @@ func (w *Writer) fileDisk(f File) *disk {
 	})
 }
 
+// onOverlay reports a free name in a folder where a link may get another inode number than its file.
+func (w *Writer) onOverlay(free File, dev uint64) bool {
+	return w.diskOf(dev, func(s *unix.Statfs_t) error { return unix.Fstatfs(free.Dir, s) }).overlay.Load()
+}
+
 func (w *Writer) storeDisk() *disk {
 	return w.diskOf(storeDisk, func(s *unix.Statfs_t) error {
 		dir := w.options.Store.Dir

@@ -52,6 +52,8 @@ type Writer struct {
 	stop     chan struct{}
 	stopped  sync.WaitGroup
 
+	accounting sync.Mutex
+
 	seq                  atomic.Uint64
 	packed, held, shared atomic.Int64
 	smallFiles, charged  atomic.Int64
@@ -81,6 +83,7 @@ const (
 	keptBytes
 	keptLink
 	keptMade
+	keptMode  // and the times, but not the attributes
 	keptStamp // the log has how it was left
 )
 
@@ -237,8 +240,12 @@ func (w *Writer) commit(records []*record, destroys bool) error {
 	if err := w.write(true, records...); err != nil {
 		return err
 	}
-	if w.held.Load()-w.charged.Load() > min(chargeStep, w.options.Store.budget()/16) {
-		w.account()
+	// Dropping old parts takes as long as deleting their files, so the command does not wait for it.
+	if w.held.Load()-w.charged.Load() > min(chargeStep, w.options.Store.budget()/16) && w.accounting.TryLock() {
+		go func() {
+			defer w.accounting.Unlock()
+			w.charge()
+		}()
 	}
 	if wait {
 		_ = w.sync() // The record is in the log, and so it stands.
@@ -249,6 +256,12 @@ func (w *Writer) commit(records []*record, destroys bool) error {
 }
 
 func (w *Writer) account() {
+	w.accounting.Lock()
+	defer w.accounting.Unlock()
+	w.charge()
+}
+
+func (w *Writer) charge() {
 	held := w.held.Load()
 	writeCount(w.part.path("size"), held)
 	w.options.Store.charge(held - w.charged.Swap(held))
