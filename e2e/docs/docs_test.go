@@ -290,7 +290,7 @@ func selfContained(words []string) bool {
 	cmd, _ := findCommand(words)
 	needsMore := regexp.MustCompile(
 		`^ambit(-hub| acp| discord.*| send| hub.*| mcp auth| (un)?share| auth login| undo|-hub serve)?$`)
-	placeholder := regexp.MustCompile(`^([A-Z]{2,}\b.*|-m|--command|sudo)$`)
+	placeholder := regexp.MustCompile(`^([A-Z]{2,}\b.*|-m|--command|--host|sudo)$`)
 	return !needsMore.MatchString(cmd.CommandPath()) && !slices.ContainsFunc(words, placeholder.MatchString)
 }
 
