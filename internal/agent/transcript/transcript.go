@@ -143,8 +143,8 @@ type Display struct {
 	Changes string `json:"changes,omitempty"`
 	// Stopped names the effects that the gate refused while the call ran, each with its rule.
 	Stopped []string `json:"stopped,omitempty"`
-	// Hosts are those that the call was sent to. The title begins with the first of them.
-	Hosts []string `json:"hosts,omitempty"`
+	// Hosts are those that the call was sent to, with commas between them. The title begins with the first few.
+	Hosts string `json:"hosts,omitempty"`
 	// CutShort says that the call was interrupted after it had started.
 	CutShort bool `json:"cutShort,omitempty"`
 }

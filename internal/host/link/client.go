@@ -26,6 +26,8 @@ type Options struct {
 	// It is nil if there is nobody to ask.
 	Ask    question.Asker
 	Notice func(text string)
+	// Quiet leaves out the progress that a quick call's result would follow at once. Each message wakes ssh and sshd.
+	Quiet  bool
 	OnJobs func() // if set, it is called when Jobs has changed
 }
 
@@ -210,7 +212,7 @@ type Result struct {
 // and waits a moment for the result.
 func (c *Client) Call(ctx context.Context, g host.Guest, call toolcall.Call, progress func(toolcall.Progress)) Result {
 	c.mu.Lock()
-	r := request{Op: opCall, Guest: g, Call: call, Turn: c.turn}
+	r := request{Op: opCall, Guest: g, Call: call, Turn: c.turn, Quiet: c.opts.Quiet}
 	c.mu.Unlock()
 	n, err := c.connect(ctx)
 	if err != nil {
@@ -243,9 +245,15 @@ func (c *Client) EndTurn() {
 	c.tell(request{Op: opEndTurn})
 }
 
-// ResultsSent is as in host.Session.
+// ResultsSent is as in host.Session. The host learns of it with the next request, before which it does not matter.
 func (c *Client) ResultsSent(conversation string) {
-	c.tell(request{Op: opSent, Conversation: conversation})
+	if n := c.live(); n != nil {
+		n.sending.Lock()
+		defer n.sending.Unlock()
+		if !slices.Contains(n.resultsSent, conversation) {
+			n.resultsSent = append(n.resultsSent, conversation)
+		}
+	}
 }
 
 // Summarised is as in host.Session.

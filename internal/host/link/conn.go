@@ -42,6 +42,9 @@ type conn struct {
 	life   context.Context // its cause says why the link ended
 	drop   context.CancelCauseFunc
 
+	sending     sync.Mutex // held while a request is queued
+	resultsSent []string   // for the next request
+
 	mu        sync.Mutex
 	lastID    int64
 	waiting   map[int64]*pending
@@ -88,6 +91,9 @@ func (n *conn) write() {
 
 // send fails only if nothing of r was sent.
 func (n *conn) send(r request) error {
+	n.sending.Lock()
+	defer n.sending.Unlock()
+	r.ResultsSent = n.resultsSent
 	line, err := n.stream.Encode(r)
 	if err != nil {
 		return err
@@ -95,6 +101,7 @@ func (n *conn) send(r request) error {
 	if n.life.Err() == nil {
 		select {
 		case n.outbox <- line:
+			n.resultsSent = nil
 			return nil
 		default:
 			n.drop(errors.New("it has stopped reading"))

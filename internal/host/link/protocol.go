@@ -46,7 +46,6 @@ const (
 	opCancel     operation = "cancel" // has the ID of its request
 	opAnswer     operation = "answer" // has the ID of its question
 	opEndTurn    operation = "end-turn"
-	opSent       operation = "results-sent"
 	opSummarised operation = "summarised"
 	opForget     operation = "forget"
 )
@@ -65,6 +64,9 @@ type request struct {
 	Grant        string          `json:",omitzero"`
 	Undo         undoRequest     `json:",omitzero"`
 	Answer       question.Answer `json:",omitzero"`
+	Quiet        bool            `json:",omitzero"` // see Options
+	// ResultsSent names the conversations whose model has been sent its results, since the last request.
+	ResultsSent []string `json:",omitzero"`
 	// Typed is the Text of Answer as bytes, because a password need not be UTF-8.
 	Typed []byte `json:",omitzero"`
 }

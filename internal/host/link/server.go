@@ -126,11 +126,12 @@ func (s *server) send(r reply) {
 }
 
 func (s *server) handle(ctx context.Context, r request) {
+	for _, conversation := range r.ResultsSent {
+		s.served.ResultsSent(conversation)
+	}
 	switch r.Op {
 	case opEndTurn:
 		s.served.endTurn()
-	case opSent:
-		s.served.ResultsSent(r.Conversation)
 	case opSummarised:
 		s.served.session.Summarised(r.Conversation)
 	case opForget:
@@ -179,8 +180,12 @@ func (s *server) perform(ctx context.Context, r request) (done reply, err error)
 	switch r.Op {
 	case opCall:
 		record := s.served.records.watch(r.Call.ID)
+		began := time.Now()
 		done.Result = s.served.Call(ctx, r.Guest, r.Turn, r.Call, func(p toolcall.Progress) {
-			s.send(reply{ID: r.ID, Progress: &p})
+			// Output that comes before the first interval has passed is the last, and the result has it too.
+			if !r.Quiet || !p.Started && time.Since(began) >= liveInterval {
+				s.send(reply{ID: r.ID, Progress: &p})
+			}
 		})
 		done.Record = redacted(s.served.session.Redactor(), record())
 		done.Unanswered = s.served.session.Unanswered() != nil

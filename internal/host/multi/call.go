@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
+	"strings"
 	"time"
 
 	"ambit/internal/host"
@@ -46,7 +47,8 @@ func (a *Agent) Call(
 	if err := g.record(proposals...); err != nil {
 		return failed(err), err
 	}
-	progress(toolcall.Progress{Started: true, Title: "[" + Few(names) + "] " + title, Hosts: names})
+	hosts := strings.Join(names, ",")
+	progress(toolcall.Progress{Started: true, Title: "[" + Few(names) + "] " + title, Hosts: hosts})
 
 	b := &batch{hosts: names, busy: len(names), gathering: map[string]*joint{}}
 	g.batches.Store(c.ID, b)
@@ -73,6 +75,7 @@ func (a *Agent) Call(
 		results, err = append(results, end.Result), cmp.Or(err, end.unrecorded)
 	}
 	result := g.merge(results)
+	result.Display.Hosts = hosts
 	if result.Failure != nil && ctx.Err() == nil { // The loop would put "interrupted" in place of the cause.
 		result.Failure.NotStarted = false
 	}

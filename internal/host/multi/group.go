@@ -74,6 +74,7 @@ func New(o Options) (*Group, error) {
 	for _, name := range o.Hosts {
 		opts := link.Options{
 			Host: name, Dialer: o.Machine.Dialer, Environ: environ, Terms: o.Terms, Notice: o.Notice, OnJobs: o.OnJobs,
+			Quiet: true,
 		}
 		if o.Ask != nil {
 			opts.Ask = g.askerOf(name)

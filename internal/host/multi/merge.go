@@ -86,7 +86,7 @@ func (g *Group) merge(results []link.Result) toolcall.Result {
 	roomy := size + size/4 + 2000
 	if len(g.members) == 1 {
 		result := results[0].Result
-		result.Output, result.Display.Hosts = g.cut(result.Output, roomy, ""), namesOf(g.members)
+		result.Output = g.cut(result.Output, roomy, "")
 		return result
 	}
 	var merged toolcall.Result
@@ -134,7 +134,7 @@ func (g *Group) stamped(lots []lot[string], size int) (texts []string) {
 func mergeDisplays(results []link.Result) (d transcript.Display) {
 	var summaries, diffs []lot[string]
 	for _, r := range results {
-		d.Hosts, d.CutShort = append(d.Hosts, r.Host), d.CutShort || r.Display.CutShort
+		d.CutShort = d.CutShort || r.Display.CutShort
 		summaries, diffs = addTo(summaries, r.Display.Summary, r.Host), addTo(diffs, r.Display.Diff, r.Host)
 		if d.Exit == nil || *d.Exit == 0 {
 			d.Exit = cmp.Or(r.Display.Exit, d.Exit)

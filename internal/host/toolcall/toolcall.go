@@ -24,9 +24,9 @@ type Call struct {
 type Progress struct {
 	// Started is set once, when the arguments are understood and the call goes to the gate.
 	Started bool
-	Title   string   // with Started: the command, path or URL
-	Hosts   []string // with Started: where it runs, if not on this machine
-	Output  string   // otherwise: a piece of live output
+	Title   string // with Started: the command, path or URL
+	Hosts   string // with Started: where it runs, if not on this machine, with commas between several
+	Output  string // otherwise: a piece of live output
 }
 
 // A Result is how a call ended. It keeps the model's text apart from what people see.

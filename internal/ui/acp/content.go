@@ -44,7 +44,7 @@ func (s *link) begun(id sdk.ToolCallId, c transcript.Call) sdk.SessionUpdate {
 	if json.Valid([]byte(c.Input)) {
 		options = append(options, sdk.WithStartRawInput(json.RawMessage(c.Input)))
 	}
-	if c.Title != "" && len(c.Display.Hosts) == 0 && (kind == sdk.ToolKindRead || kind == sdk.ToolKindEdit) {
+	if c.Title != "" && c.Display.Hosts == "" && (kind == sdk.ToolKindRead || kind == sdk.ToolKindEdit) {
 		name, _, _ := strings.Cut(c.Title, transcript.CheckedBy)
 		options = append(options, sdk.WithStartLocations([]sdk.ToolCallLocation{{Path: s.absolute(name)}}))
 	}

@@ -160,7 +160,7 @@ func (s *link) ended(owner string, c transcript.Call) {
 		status = sdk.ToolCallStatusCompleted
 	}
 	content := s.diffs(c.Display.Diff, printable.Text)
-	if c.Display.Diff != "" && len(c.Display.Hosts) > 0 { // An editor would take the file for one of its own.
+	if c.Display.Diff != "" && c.Display.Hosts != "" { // An editor would take the file for one of its own.
 		content = block(c.Display.Diff)
 	}
 	if len(content) == 0 && c.Output != "" {

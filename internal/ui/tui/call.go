@@ -106,7 +106,7 @@ func (v callView) body() (lines []string, cut bool) {
 	case v.depth > 0 && !v.whole:
 	case c.Display.Diff != "":
 		if diff := paint.Diff(c.Display.Diff, width, false); !v.asked && len(diff) > 0 {
-			if len(c.Display.Hosts) < 2 { // the heading has the file's name
+			if !strings.Contains(c.Display.Hosts, ",") { // the heading has the file's name
 				diff = diff[1:]
 			}
 			fit(diff, diffLines)
