@@ -2,6 +2,7 @@ package undo
 
 import (
 	"encoding/json"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -225,6 +226,26 @@ func TestWhatIsLeftOfAPrunedTurnIsRestored(t *testing.T) {
 	d.says(1, words("undo -y"), "1 file restored", "its earlier changes", "saved state is gone")
 	d.Shell("cmp b want")
 	d.says(1, words("undo -y"), "nothing to undo")
+}
+
+func TestAForkKeepsWhatItSharesUntilItIsDeletedToo(t *testing.T) {
+	done := fakemodel.Say("done")
+	d := newDesk(t, openPolicy, fakemodel.Bash("rm a"), done, done, fakemodel.Bash("rm b"), done)
+	d.Write("a", "quince\n")
+	d.Write("b", "pear\n")
+	newest := func() string { return regexp.MustCompile(`ses_\w+`).FindString(d.says(0, words("session list"))) }
+	d.says(0, words("run first"))
+	original := newest()
+	d.says(0, words("run -c --fork second"))
+	fork := newest()
+	d.says(0, words("run -s "+original+" third"))
+	d.says(0, words("session delete "+original))
+	const store = " ../home/.local/share/ambit/undo"
+	d.Shell("if grep -r pear" + store + "; then false; fi")
+	d.says(0, words("undo -y "+fork))
+	d.holds("a", "quince\n")
+	d.says(0, words("session delete "+fork))
+	d.Shell("test ! -e" + store)
 }
 
 func TestTheDemoStopsAScriptAndBringsAFolderBack(t *testing.T) {

@@ -115,7 +115,7 @@ func (p Purger) remove(
 	}
 	record.Event = &event
 	// This needs no free space, and may free the room for the record.
-	if err := eraseSaved(UndoStores(p.Dir), ids); err != nil {
+	if err := p.eraseParts(ctx, ids); err != nil {
 		return bodies, err
 	}
 	if err = p.Log.Purge(bodies, record); private.Unwritable(err) {

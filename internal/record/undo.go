@@ -93,22 +93,61 @@ func sweepEphemeralUndo() {
 	}
 }
 
-func eraseSaved(stores, sessions []string) (err error) {
+func eraseSaved(stores, sessions []string) error {
+	return inEach(stores, func(s saved.Store) error { return s.Erase(setOf(sessions)) })
+}
+
+func inEach(stores []string, erase func(saved.Store) error) (err error) {
 	for i, dir := range stores {
 		// Anyone can make a folder with the name of a store in /var/tmp. It then holds nothing of this user's.
-		if failure := (saved.Store{Dir: dir}).Erase(setOf(sessions)); i == 0 || errors.Is(failure, saved.ErrBusy) {
+		if failure := erase(saved.Store{Dir: dir}); i == 0 || errors.Is(failure, saved.ErrBusy) {
 			err = errors.Join(err, failure)
 		}
 	}
 	return err
 }
 
+// eraseParts removes this user's saved state of sessions that are about to go, except what a fork that stays has too.
+func (p Purger) eraseParts(ctx context.Context, ids []string) error {
+	loans, err := p.Store.Loans(ctx)
+	stubs, failure := p.Store.Stubs(ctx)
+	if err := cmp.Or(err, failure); err != nil {
+		return err
+	}
+	going, stored, unwanted, lent := setOf(ids), idsOf(stubs), setOf(ids), map[string]time.Time{}
+	for _, l := range loans {
+		if going[l.Fork] && !stored[l.Lender] {
+			unwanted[l.Lender] = true
+		} else if !going[l.Fork] && l.Until.After(lent[l.Lender]) {
+			lent[l.Lender] = l.Until
+		}
+	}
+	stores := UndoStores(p.Dir)
+	for id, until := range lent {
+		if unwanted[id] {
+			delete(unwanted, id)
+			err = errors.Join(err, inEach(stores, func(s saved.Store) error { return s.DropLater(id, until) }))
+		}
+	}
+	return errors.Join(err, eraseSaved(stores, slices.Collect(maps.Keys(unwanted))))
+}
+
+// needingParts returns the sessions whose saved state is in use: those that are stored, and those that a fork has.
+func (p Purger) needingParts(ctx context.Context) (map[string]bool, error) {
+	loans, err := p.Store.Loans(ctx)
+	stubs, failure := p.Store.Stubs(ctx)
+	ids := idsOf(stubs)
+	for _, l := range loans {
+		ids[l.Lender] = true
+	}
+	return ids, cmp.Or(err, failure)
+}
+
 // eraseOrphanParts removes the data folder's saved state from before then that belongs to no stored session.
 func (p Purger) eraseOrphanParts(ctx context.Context, then time.Time) error {
 	own := saved.Store{Dir: UndoStores(p.Dir)[0]}
 	parts, _ := own.Parts() // A folder that is not this user's alone was never used.
-	stubs, err := p.Store.Stubs(ctx)
-	stored := idsOf(stubs)
+	stored, err := p.needingParts(ctx)
 	for _, part := range parts {
 		if err == nil && !stored[part.Session] && part.Written.Before(then) {
 			if err = own.Drop(part.Session, part.ID); errors.Is(err, saved.ErrBusy) { // It has only just begun.
@@ -125,11 +164,11 @@ type Elsewhere func(ctx context.Context, uid int, sessions []string) error
 // eraseElsewhere removes what other users have saved for sessions that are gone. What it cannot, it tries again at the
 // next purge.
 func (p Purger) eraseElsewhere(ctx context.Context) error {
-	stubs, err := p.Store.Stubs(ctx)
+	stored, err := p.needingParts(ctx)
 	if err != nil {
 		return err
 	}
-	stored, sessions, marks := idsOf(stubs), map[int][]string{}, map[int][]string{}
+	sessions, marks := map[int][]string{}, map[int][]string{}
 	for _, dir := range UndoStores(p.Dir) {
 		entries, _ := os.ReadDir(filepath.Join(dir, marksOf(p.Dir)))
 		for _, entry := range entries {

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
+	"fmt"
+	"slices"
 	"time"
 
 	"ambit/internal/agent/transcript"
@@ -105,6 +107,10 @@ func (s *Store) copyMessages(ctx context.Context, from, to string) error {
 	}
 	for i, e := range entries {
 		entries[i].Turn = cmp.Or(renamed[e.Turn], e.Turn)
+	}
+	if slices.ContainsFunc(entries, func(e UndoEntry) bool { return e.Part != nil }) {
+		now := time.Now()
+		entries = append(entries, UndoEntry{Turn: fmt.Sprintf(loanFormat, from, now.UnixNano()), Event: Forked, Time: now})
 	}
 	return s.putUndoEntries(ctx, to, entries)
 }

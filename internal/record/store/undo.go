@@ -5,6 +5,7 @@ import (
 	"context"
 	"database/sql"
 	"encoding/json"
+	"fmt"
 	"time"
 
 	"ambit/internal/host/undo/saved"
@@ -30,6 +31,7 @@ const (
 	Attempted UndoEvent = "attempt"    // an undo or redo is about to change files, and saves their state in Part
 	Withdrawn UndoEvent = "withdrawn"  // the attempts so far have cancelled each other
 	Reversed  UndoEvent = "reversed"   // the undo or redo is over
+	Forked    UndoEvent = "forked"     // the entries so far are a copy; in place of a turn it has what Loans reads
 )
 
 // An UndoEntry is a line of a session's index of saved state. The index only grows, by a few entries for each call.
@@ -79,6 +81,29 @@ func (s *Store) undoEntries(ctx context.Context, sessionID string) ([]UndoEntry,
 		}
 		return e, err
 	}, "SELECT message, content FROM undo WHERE session = ? AND redo = ? ORDER BY seq", sessionID, undoEntry)
+}
+
+// A Loan says that a fork's index names the parts that another session had saved by some time.
+type Loan struct {
+	Fork, Lender string
+	Until        time.Time
+}
+
+const loanFormat = "fork of %s %d"
+
+// Loans returns those of all stored forks. It needs no key.
+func (s *Store) Loans(ctx context.Context) ([]Loan, error) {
+	return readAll(ctx, s, func(s *Store) ([]Loan, error) {
+		return collect(ctx, s, func(rows *sql.Rows) (l Loan, err error) {
+			var text string
+			var until int64
+			if err = rows.Scan(&l.Fork, &text); err == nil {
+				_, err = fmt.Sscanf(text, loanFormat, &l.Lender, &until)
+			}
+			l.Until = time.Unix(0, until)
+			return l, err
+		}, "SELECT session, message FROM undo WHERE message GLOB 'fork of *'")
+	})
 }
 
 // A TurnState says whether a turn's changes stand.
