@@ -25,7 +25,7 @@ func (s *site) step(flags string) float64 {
 	var last time.Time
 	var steps []fakemodel.Step
 	var took []float64
-	for i := range 60 {
+	for i := range 30 {
 		steps = append(steps, fakemodel.All(fakemodel.Do(func() {
 			if i > 1 {
 				took = append(took, 1000*time.Since(last).Seconds())
@@ -33,8 +33,8 @@ func (s *site) step(flags string) float64 {
 			last = time.Now()
 		}), fakemodel.Bash(fmt.Sprint("echo ", i))))
 	}
-	if told, _ := s.run(flags, steps...); strings.TrimSpace(told[59]) != "59" {
-		s.t.Fatalf("the last command gave %q", told[59])
+	if told, _ := s.run(flags, steps...); strings.TrimSpace(told[29]) != "29" {
+		s.t.Fatalf("the last command gave %q", told[29])
 	}
 	return testkit.Median(took)
 }
@@ -42,17 +42,18 @@ func (s *site) step(flags string) float64 {
 // BenchmarkRemoteStep compares, in turns, a step on a host with a local one and with a new run of ssh.
 func BenchmarkRemoteStep(b *testing.B) {
 	s := loopbackSite(b)
-	var local, remote, fresh []float64
+	var local, added, ratios []float64
 	for b.Loop() {
-		local, remote = append(local, s.step("")), append(remote, s.step("--host lo"))
+		here, there := s.step(""), s.step("--host lo")
 		out, err := s.Command(b.Context(), "ann", "bash", "-ec",
-			`a=$(date +%s%N); for i in 1 2 3; do ssh lo echo 1 >/dev/null; done; echo $(($(date +%s%N) - a))`).Output()
+			`a=$(date +%s%N); ssh lo echo 1 >/dev/null; echo $(($(date +%s%N) - a))`).Output()
 		testkit.Must(b, err)
-		fresh = append(fresh, number(b, string(out))/3e6)
+		local, added = append(local, here), append(added, there-here)
+		ratios = append(ratios, number(b, string(out))/1e6/there)
 	}
 	b.ReportMetric(testkit.Median(local), "local-ms")
-	b.ReportMetric(testkit.Median(remote)-testkit.Median(local), "added-ms")
-	b.ReportMetric(testkit.Median(fresh)/testkit.Median(remote), "times-faster-than-ssh")
+	b.ReportMetric(testkit.Median(added), "added-ms")
+	b.ReportMetric(testkit.Median(ratios), "times-faster-than-ssh")
 }
 
 // look runs one command on n hosts. It returns the CPU seconds of ambit with its runs of ssh, and ambit's peak in MB.
