@@ -92,7 +92,8 @@ func TestAnAskThatNeedsAPersonHereNeedsOneThere(t *testing.T) {
 func TestOneQuestionForTheSameChangeAndUndoOfAll(t *testing.T) {
 	const asks = `{"permission": {"*": "allow", "edit": {"*conf": "ask"}, "bash": {"*": "allow", "mkdir *": "ask"}}}`
 	s := newSite(t, "web-1", asks, "web-2", asks, "db-1", asks)
-	s.sh(`cd /hosts; echo port=80 | tee web-{1,2}/home/conf; printf 'db\nport=80\n' >db-1/home/conf; chown ops */home/conf`)
+	s.sh(`cd /hosts; echo port=80 | tee web-{1,2}/home/conf; printf 'db\nport=80\n' >db-1/home/conf
+		chown ops */home/conf`)
 	s.model.Add(fakemodel.CallWith("read", "host", "all", "filePath", "conf"),
 		fakemodel.CallWith("edit", "host", "web-1,web-2", "filePath", "conf", "oldString", "80", "newString", "81"),
 		on("web-1,db-1", "mkdir a"), on("all", "mkdir b"), fakemodel.Say("FIRST"),
@@ -128,9 +129,10 @@ func TestOneQuestionForTheSameChangeAndUndoOfAll(t *testing.T) {
 }
 
 func TestJobsAndAModelThatAHostForbids(t *testing.T) {
-	s := newSite(t, "web-1", allowAll, "db-1", `{"permission": "allow", "provider": {"local": {"blacklist": ["other"]}}}`)
-	s.sh(`sed -i 's|"models": {|&"other": {}, |; s|^{|&"agent": {"far": {"mode": "subagent", "model": "local/other"}}, |' \
-		~ann/.config/ambit/ambit.json`)
+	s := newSite(t, "web-1", allowAll,
+		"db-1", `{"permission": "allow", "provider": {"local": {"blacklist": ["other"]}}}`)
+	s.sh(`sed -i 's|"models": {|&"other": {}, |
+		s|^{|&"agent": {"far": {"mode": "subagent", "model": "local/other"}}, |' ~ann/.config/ambit/ambit.json`)
 	s.model.Add(fakemodel.Call("bash", `{"host": "db-1", "command": "sleep 600", "background": true}`),
 		fakemodel.CallWith("task", "subagent_type", "far", "description", "look", "prompt", "look"),
 		fakemodel.Say("DONE"))

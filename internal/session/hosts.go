@@ -29,7 +29,8 @@ func (t *turn) joinHosts(ctx context.Context) error {
 func unansweredOn(host string) error {
 	return &Error{
 		Kind: Unanswered, Text: "a call on " + host + " needed approval, and nobody was there to give it.",
-		Hint: "Run on a terminal, pass --auto, or add a rule to the config on that host. --permission only narrows there.",
+		Hint: "Run on a terminal, pass --auto, or add a rule to the config on that host. " +
+			"--permission only narrows there.",
 	}
 }
 

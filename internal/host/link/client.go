@@ -221,7 +221,8 @@ func (c *Client) Call(ctx context.Context, g host.Guest, call toolcall.Call, pro
 	done, err := n.request(ctx, r, progress)
 	if err == nil {
 		return Result{
-			Result: cleanResult(done.Result), Host: c.opts.Host, Record: done.Record.bounded(), Unanswered: done.Unanswered,
+			Result: cleanResult(done.Result), Host: c.opts.Host, Record: done.Record.bounded(),
+			Unanswered: done.Unanswered,
 		}
 	}
 	result := notStarted(err)

@@ -21,7 +21,8 @@ const (
 	maxBriefing    = 3000            // bytes from one host
 	maxBriefings   = 5000            // bytes from several
 	maxEnumerated  = 12              // hosts in the description of each tool
-	briefingAdvice = "Each call of bash, read, edit, write, grep, glob and job needs `host`: one name, a list, or \"all\". " +
+	briefingAdvice = "Each call of bash, read, edit, write, grep, glob and job needs `host`: " +
+		"one name, a list, or \"all\". " +
 		"Name several in one call to do the same on each. In a result, a line such as [web-1, web-2] names the hosts " +
 		"that gave the lines below it. Those begin with \"| \", which is no part of the output."
 )

@@ -216,11 +216,9 @@ func (g *Group) changeTerms(ctx context.Context, change func(*link.Terms)) error
 		return nil
 	}
 	// The others must go on judging the terms that stay in force.
-	each(g.members, func(m *member) error {
-		if errs[slices.Index(g.members, m)] != nil {
-			return nil
-		}
-		return set(m, old)
+	agreed := slices.DeleteFunc(slices.Clone(g.members), func(m *member) bool {
+		return errs[slices.Index(g.members, m)] != nil
 	})
+	each(agreed, func(m *member) error { return set(m, old) })
 	return notAgreed(errs[refusal])
 }

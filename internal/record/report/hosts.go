@@ -47,8 +47,8 @@ func (rep *Report) hosts() []page.Block {
 		})
 	}
 	return []page.Block{page.Subheading("Hosts"), t, page.Line{
-		page.Faint("The policy and enforcement above are the operator's. Decisions and effects are as each host reported"),
-		page.Faint("them when a call ended. On a host, this gives its own account:"),
+		page.Faint("The policy and enforcement above are the operator's. Decisions and effects are as each host"),
+		page.Faint("reported them when a call ended. On a host, this gives its own account:"),
 		page.Mono("ambit audit report " + rep.Session).Unfiltered(),
 	}}
 }

@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"ambit/internal/host/gate"
-	"ambit/internal/policy"
 	"ambit/internal/policy/shell"
 )
 
@@ -14,8 +13,10 @@ func sshRows(q gate.Question) []Row {
 		return nil
 	}
 	line, _ := shell.Parse(q.Title, "/", "/") // A line that cannot be read has no commands.
-	if !slices.ContainsFunc(line.Commands, func(c shell.Command) bool { return shell.RunsRemotely(c.Words) }) &&
-		!slices.ContainsFunc(q.Asks, func(v policy.Verdict) bool { return shell.RunsRemotely(v.Request.Command.Words) }) {
+	for _, v := range q.Asks {
+		line.Commands = append(line.Commands, shell.Command{Words: v.Request.Command.Words})
+	}
+	if !slices.ContainsFunc(line.Commands, func(c shell.Command) bool { return shell.RunsRemotely(c.Words) }) {
 		return nil
 	}
 	return []Row{{"ssh", "no rule, record or undo applies on the other side; with `ambit --host` they do"}}
