@@ -4,6 +4,7 @@ import (
 	"flag"
 	"os"
 	"strconv"
+	"strings"
 	"testing"
 
 	"ambit/internal/testkit"
@@ -30,11 +31,12 @@ func TestRandomChangesAreUndoneAndRedoneExactlyDespiteKills(t *testing.T) {
 		{"beneath sudo as a third user", "ops", "sudo -u pat", "/srv/pat"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			seeds := ""
+			var seeds []string
 			for k := range *rounds {
-				seeds += " " + strconv.Itoa(*firstSeed+n**rounds+k)
+				seeds = append(seeds, strconv.Itoa(*firstSeed+n**rounds+k))
 			}
-			s.Must(t, `mkdir -m 777 -p $TOP $TOP/shared; python3 -B /srv/rounds.py $WHO "$SUDO" $TOP`+seeds,
+			s.Must(t, `mkdir -m 777 -p $TOP $TOP/shared
+				python3 -B /srv/rounds.py $WHO "$SUDO" $TOP `+strings.Join(seeds, " "),
 				"WHO="+c.user, "SUDO="+c.sudo, "TOP="+c.folder)
 		})
 	}

@@ -24,7 +24,8 @@ func TestOtherUsersChangesNeedSudoAgainAndArePurged(t *testing.T) {
 	const state = "cat /etc/shop.conf /srv/app/data; ls -R /srv/app ~ops/work"
 	before := s.Must(t, state)
 	testkit.Contains(t, ops(`ambit exec sh -c 'touch own; sudo sed -i s/key/word/ /etc/shop.conf
-		sudo install -d -o app /srv/app/new; sudo -u app mv /srv/app/data /srv/app/new/; sudo -u app touch /srv/app/data'`),
+		sudo install -d -o app /srv/app/new; sudo -u app mv /srv/app/data /srv/app/new/
+		sudo -u app touch /srv/app/data'`),
 		"/etc/shop.conf")
 	testkit.Contains(t, ops("ambit diff | tee ../shown; ! grep quince ../shown"), "its mode hides the content")
 	s.Must(t, "mv /etc/sudoers.d/ops /root")

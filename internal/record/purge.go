@@ -236,8 +236,8 @@ func (p Purger) Apply(ctx context.Context, plan Plan, what, detail string) (done
 			return done, err
 		}
 	}
-	err = errors.Join(
-		p.Store.EraseOrphans(ctx, plan.before), p.pruneFrontEnds(ctx, plan.before), p.eraseOrphanParts(ctx, plan.before))
+	err = errors.Join(p.Store.EraseOrphans(ctx, plan.before), p.pruneFrontEnds(ctx, plan.before),
+		p.eraseOrphanParts(ctx, plan.before))
 	if err != nil {
 		return done, err
 	}

@@ -58,14 +58,17 @@ func (s *Shell) Exec(c TypedCommand, dir fspath.Path) (*Plan, error) {
 	if c.Check != "" {
 		addCheck(plan, c.Check, dir, func(ctx context.Context, pass Pass) (Result, error) {
 			check := c
-			check.Stdio, check.Extra = [3]*os.File{nil, c.Stdio[2], c.Stdio[2]}, nil // The output is the command's alone.
+			// The output is the command's alone.
+			check.Stdio, check.Extra = [3]*os.File{nil, c.Stdio[2], c.Stdio[2]}, nil
 			return s.runTyped(ctx, pass, check, s.Runner.RouteThroughDoor(s.argv(c.Check)), dir)
 		})
 	}
 	return plan, nil
 }
 
-func (s *Shell) runTyped(ctx context.Context, pass Pass, c TypedCommand, argv []string, dir fspath.Path) (Result, error) {
+func (s *Shell) runTyped(
+	ctx context.Context, pass Pass, c TypedCommand, argv []string, dir fspath.Path,
+) (Result, error) {
 	process, err := s.Runner.Start(sandbox.Command{
 		Argv: argv, Dir: dir.Real, Env: []string{"PWD=" + dir.Real},
 		Stdio: c.Stdio, Extra: c.Extra, Unconfined: c.Unconfined,

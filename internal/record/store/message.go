@@ -110,7 +110,8 @@ func (s *Store) copyMessages(ctx context.Context, from, to string) error {
 	}
 	if slices.ContainsFunc(entries, func(e UndoEntry) bool { return e.Part != nil }) {
 		now := time.Now()
-		entries = append(entries, UndoEntry{Turn: fmt.Sprintf(loanFormat, from, now.UnixNano()), Event: Forked, Time: now})
+		loan := fmt.Sprintf(loanFormat, from, now.UnixNano())
+		entries = append(entries, UndoEntry{Turn: loan, Event: Forked, Time: now})
 	}
 	return s.putUndoEntries(ctx, to, entries)
 }

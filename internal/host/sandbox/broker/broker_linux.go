@@ -329,6 +329,20 @@ func (c *call) setAside(r reply, earlier <-chan struct{}) {
 	}()
 }
 
+// refused is the reply when the gate denies the pending access.
+func (c *call) refused() reply {
+	switch {
+	case c.pending.Permission == effect.Signal:
+		return failed(unix.EPERM)
+	case c.pending.Operation == effect.Remove && effect.InSideFolder(c.pending.Path.Real):
+		return failed(unix.ENOENT) // so that `rm -rf` of all on a disk succeeds
+	case c.readsSideFile(): // It reads as empty, so that `grep -r` of a disk succeeds.
+		fd, err := unix.Open("/dev/null", unix.O_RDONLY|unix.O_CLOEXEC, 0)
+		return give(fd, err, c.int(2))
+	}
+	return failed(unix.EACCES)
+}
+
 // waitAndFinish completes a call that has to wait for the gate or for the outside world.
 func (c *call) waitAndFinish(r reply) {
 	done := make(chan struct{})
@@ -340,15 +354,7 @@ func (c *call) waitAndFinish(r reply) {
 			r = c.attempt()
 			continue
 		} else if !allowed {
-			r = failed(unix.EACCES)
-			if c.pending.Permission == effect.Signal {
-				r = failed(unix.EPERM)
-			} else if c.pending.Operation == effect.Remove && effect.InSideFolder(c.pending.Path.Real) {
-				r = failed(unix.ENOENT) // so that `rm -rf` of all on a disk succeeds
-			} else if c.readsSideFile() { // It reads as empty, so that `grep -r` of a disk succeeds.
-				fd, err := unix.Open("/dev/null", unix.O_RDONLY|unix.O_CLOEXEC, 0)
-				r = give(fd, err, c.int(2))
-			}
+			r = c.refused()
 			break
 		}
 		if c.granted = append(c.granted, *c.pending); !c.listener.waiting(c.id) {

@@ -349,9 +349,13 @@ func (p *planner) checkSource(n *saved.Node) {
 		p.of(n).separate, p.of(n).detail = true, "were not found, and keep the change"
 	case i.HasUnknownName():
 		p.of(n).separate, p.of(n).detail = true, "were not found, so it is no longer linked to them"
-	case slices.ContainsFunc(i.Names, func(o *saved.Node) bool { return o.Before.Parent != nil && p.of(o).seen != nil }):
+	case slices.ContainsFunc(i.Names, p.isOldAndThere):
 		p.of(n).separate, p.of(n).detail = true, "were changed later, so it is no longer linked to them"
 	}
+}
+
+func (p *planner) isOldAndThere(n *saved.Node) bool {
+	return n.Before.Parent != nil && p.of(n).seen != nil
 }
 
 // checkPlace makes sure that nothing unknown has the name that a node is to get back.
@@ -377,7 +381,8 @@ func (p *planner) checkPlace(n *saved.Node) {
 // changedHands reports a folder that another user may have put in the place of one that hid its files from them.
 func (p *planner) changedHands(folder *saved.Node) bool {
 	e, i := p.of(folder), folder.Inode
-	return e.seen != nil && i != nil && !i.Made && e.seen.UID != i.Old.UID && !mine(*e.seen) && (!i.Altered || !e.asLeft)
+	return e.seen != nil && i != nil && !i.Made && e.seen.UID != i.Old.UID && !mine(*e.seen) &&
+		(!i.Altered || !e.asLeft)
 }
 
 // spread blocks the steps that depend on blocked ones, and reports whether there were any.

@@ -380,8 +380,8 @@ func (p Pending) Done(result error) {
 func (p Pending) stampAtOnce() *record {
 	f := p.change.File
 	var stat unix.Stat_t
-	if p.change.Op != Alter || p.kept&(keptMeta|keptMode) == 0 || p.w.digests || f.FD < 0 || !StatOf(f.Stat).IsRegular() ||
-		f.Stat.Nlink != 1 || unix.Fstat(f.FD, &stat) != nil {
+	if p.change.Op != Alter || p.kept&(keptMeta|keptMode) == 0 || p.w.digests || f.FD < 0 ||
+		!StatOf(f.Stat).IsRegular() || f.Stat.Nlink != 1 || unix.Fstat(f.FD, &stat) != nil {
 		return nil
 	}
 	return &record{Op: opStamp, Path: f.Path, Old: StatOf(&stat)}
