@@ -213,7 +213,7 @@ func (m *Machine) noteStart(call gate.Call, start audit.Start) error {
 	sum, cfg := sha256.Sum256(rules), m.Config()
 	start.Policy, start.Sources = hex.EncodeToString(sum[:]), cfg.Files
 	if cfg.Signed != nil {
-		start.Serial = cfg.Signed.Serial
+		start.Serial, start.Signed = cfg.Signed.Serial, cfg.Signed.String()
 	}
 	start.User, start.Host, start.Directory = m.Operator(), m.Host, cfg.Places.Dir
 	start.From = LoginAddress(m.opts.Getenv)

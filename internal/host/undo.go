@@ -45,7 +45,8 @@ func takeBackOnFailure(plan *tool.Plan, call *undo.Call, history func() undo.His
 	work := plan.Run
 	plan.Run = func(ctx context.Context, pass tool.Pass) (tool.Result, error) {
 		result, err := work(ctx, pass)
-		if !errors.As(err, new(*tool.CheckError)) {
+		check, failed := errors.AsType[*tool.CheckError](err)
+		if !failed {
 			return result, err
 		}
 		done, failure := history().TakeBack(context.WithoutCancel(ctx), call, pass)
@@ -57,6 +58,7 @@ func takeBackOnFailure(plan *tool.Plan, call *undo.Call, history func() undo.His
 		case done.Count == 0:
 			err = fmt.Errorf("%w; ambit has seen no change to a file that it could take back", err)
 		default:
+			check.TakenBack = true
 			err = fmt.Errorf("%w, so the change was taken back (%s)", err, done.Counts())
 		}
 		return result, err

@@ -91,7 +91,7 @@ func auditError(err error) error {
 
 func (g *Gate) run(ctx context.Context, p *activeCall, plan *tool.Plan) (tool.Result, error) {
 	call := p.call
-	proposal := &audit.Proposal{Tool: call.Tool, Title: plan.Title, Input: call.Input}
+	proposal := &audit.Proposal{Tool: call.Tool, Title: plan.Title, Input: call.Input, Author: call.Author}
 	rules := p.policy()
 	verdicts, err := mounts.Interruptible(ctx, func() (policy.Verdicts, error) { return Judge(rules, plan.Effects...) })
 	for i, v := range verdicts {
@@ -123,7 +123,7 @@ func (g *Gate) run(ctx context.Context, p *activeCall, plan *tool.Plan) (tool.Re
 	started := time.Now()
 	result, err := plan.Run(ctx, p)
 	entry := call.entry()
-	entry.Result = resultRecord(result, err, time.Since(started))
+	entry.Result = p.resultRecord(ctx, result, err, time.Since(started))
 	if failed := auditError(g.opts.Log.Note(entry)); failed != nil {
 		return result, failed
 	}
@@ -132,7 +132,7 @@ func (g *Gate) run(ctx context.Context, p *activeCall, plan *tool.Plan) (tool.Re
 
 // Reject records a call that could not even be planned, and returns cause.
 func (g *Gate) Reject(call Call, cause error) error {
-	return g.reject(call, &audit.Proposal{Tool: call.Tool, Input: call.Input}, cause)
+	return g.reject(call, &audit.Proposal{Tool: call.Tool, Input: call.Input, Author: call.Author}, cause)
 }
 
 func (g *Gate) reject(call Call, proposal *audit.Proposal, cause error) error {

@@ -1,13 +1,16 @@
 package gate
 
 import (
+	"context"
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"slices"
 	"strings"
 	"time"
 
 	"ambit/internal/host/tool"
+	"ambit/internal/host/undo/saved"
 	"ambit/internal/policy"
 	"ambit/internal/policy/shell"
 	"ambit/internal/record/audit"
@@ -60,7 +63,7 @@ func verdictRecords(verdicts policy.Verdicts) []audit.Verdict {
 	return records
 }
 
-func resultRecord(result tool.Result, err error, took time.Duration) *audit.Result {
+func (p *activeCall) resultRecord(ctx context.Context, result tool.Result, err error, took time.Duration) *audit.Result {
 	sum := sha256.Sum256([]byte(result.Output))
 	record := &audit.Result{
 		Exit: result.Display.Exit, Summary: result.Display.Summary,
@@ -69,5 +72,40 @@ func resultRecord(result tool.Result, err error, took time.Duration) *audit.Resu
 	if err != nil {
 		record.Error = err.Error()
 	}
+	failed := err != nil || record.Exit != nil && *record.Exit != 0
+	stopped := ctx.Err() != nil || p.valid != nil && p.valid.Err() != nil
+	record.CutShort = failed && stopped || errors.Is(err, tool.ErrTimeout)
+	if check, ok := errors.AsType[*tool.CheckError](err); ok && check.TakenBack {
+		record.TakenBack, record.Changes = true, &audit.Changes{}
+		return record
+	}
+	// A supervisor that was killed may have summed up nothing. The call's activity then tells more.
+	if all, known := p.lastChanges(); known && (!record.CutShort || !all.Empty()) || !result.Edited.Empty() {
+		all.Merge(result.Edited)
+		record.Changes = changesRecord(all)
+	}
 	return record
+}
+
+func changesRecord(s saved.Summary) *audit.Changes {
+	listed := map[saved.Path]bool{}
+	files := func(g saved.Group) audit.Files {
+		f := audit.Files{Count: g.Count}
+		for _, name := range g.Names {
+			f.Names, listed[name] = append(f.Names, string(name)), true
+		}
+		return f
+	}
+	c := &audit.Changes{
+		Created: files(s.Created), Edited: files(s.Changed), Deleted: files(s.Deleted), Moved: files(s.Moved),
+	}
+	if len(listed) < c.Created.Count+c.Edited.Count+c.Deleted.Count+c.Moved.Count {
+		return c // An unsaved file may be one of those that are only counted.
+	}
+	for _, unsaved := range s.Unsaved {
+		if !listed[unsaved.Path] {
+			c.Other.Count, c.Other.Names = c.Other.Count+1, append(c.Other.Names, string(unsaved.Path))
+		}
+	}
+	return c
 }

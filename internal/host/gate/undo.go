@@ -50,6 +50,7 @@ const maxLasting = 20 // of each kind, for one call
 type undoState struct {
 	mu       sync.Mutex
 	parts    []func() saved.Summary
+	last     *saved.Summary // what Changes last found, if there was a part
 	lasting  map[LastingKind][]string
 	programs map[string]string // the last command line of each program
 	clients  map[string]bool   // the programs that have reached a service
@@ -78,7 +79,22 @@ func (p *activeCall) Changes() (all saved.Summary) {
 	for _, summary := range parts {
 		all.Merge(summary())
 	}
+	if len(parts) > 0 {
+		p.undone.mu.Lock()
+		defer p.undone.mu.Unlock()
+		p.undone.last = new(all)
+	}
 	return all
+}
+
+// lastChanges returns what the tool was last told by Changes. It waits for no supervisor.
+func (p *activeCall) lastChanges() (all saved.Summary, known bool) {
+	p.undone.mu.Lock()
+	defer p.undone.mu.Unlock()
+	if p.undone.last != nil {
+		all.Merge(*p.undone.last)
+	}
+	return all, p.undone.last != nil
 }
 
 func (p *activeCall) lasts(kind LastingKind, what string) {

@@ -24,6 +24,9 @@ const (
 	backgroundWait = 300 * time.Millisecond
 )
 
+// ErrTimeout says that a command's time ran out.
+var ErrTimeout = errors.New("the command was stopped")
+
 // A Shell runs one session's command lines, and keeps those that go on in the background.
 type Shell struct {
 	Path   string
@@ -147,8 +150,8 @@ func (s *Shell) waitFor(ctx context.Context, j *job, args bashArguments) (Result
 		j.spared = j.process.PackageManager()
 	}
 	if late && j.spared == "" {
-		err = fmt.Errorf("the command was stopped after %s; "+
-			"give a longer timeout (in milliseconds), or run it in the background", timeout)
+		err = fmt.Errorf("%w after %s; "+
+			"give a longer timeout (in milliseconds), or run it in the background", ErrTimeout, timeout)
 	}
 	if err != nil || args.isCheck { // Nothing can be taken back while a process of the check lives.
 		j.process.Stop()

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 	"time"
 
@@ -143,7 +144,14 @@ func (c *change) run(ctx context.Context, pass Pass) (Result, error) {
 	if len(diff) > maxShownDiff {
 		diff = headOf(diff, len(diff), maxShownDiff) + "[the rest of the diff is cut]\n"
 	}
-	return Result{Output: c.next.report, Display: transcript.Display{Summary: summary, Diff: diff}}, nil
+	result := Result{Output: c.next.report, Display: transcript.Display{Summary: summary, Diff: diff}}
+	file := saved.Group{Count: 1, Where: saved.Path(filepath.Dir(c.path.Real)), Names: []saved.Path{saved.Path(c.path.Real)}}
+	if c.old.Exists {
+		result.Edited.Changed = file
+	} else {
+		result.Edited.Created = file
+	}
+	return result, nil
 }
 
 func (c *change) apply(ctx context.Context, pass Pass) (err error) {

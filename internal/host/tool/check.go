@@ -34,6 +34,8 @@ type Saver interface {
 type CheckError struct {
 	Code  int   // the check's exit code
 	Cause error // if it did not get that far
+	// TakenBack is set by whoever has then restored all that the call changed.
+	TakenBack bool
 }
 
 func (e *CheckError) Error() string {
@@ -81,6 +83,7 @@ func addCheck(plan *Plan, line string, dir fspath.Path, run func(context.Context
 		}
 		check.Display.Stopped, check.Display.Changes = append(stopped, check.Display.Stopped...), ""
 		check.Output = WithStopped(output, check.Display.Stopped)
+		check.Edited = result.Edited
 		return check, failure
 	}
 }

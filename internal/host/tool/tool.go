@@ -68,4 +68,6 @@ type Result struct {
 	Advice  string // follows Output, for the model alone
 	Images  []model.Image
 	Display transcript.Display
+	// Edited is the file that the tool itself has written. What its commands change is known to the Pass.
+	Edited saved.Summary
 }

@@ -43,6 +43,7 @@ type Start struct {
 	Enforcement string   `json:"enforcement"`
 	Policy      string   `json:"policy"`           // SHA-256 of the rules in force
 	Serial      int64    `json:"serial,omitempty"` // of the signed policy
+	Signed      string   `json:"signed,omitempty"` // the signed policy's file, serial, signer and expiry
 	Sources     []string `json:"sources,omitempty"`
 }
 
@@ -52,6 +53,8 @@ type Proposal struct {
 	Title string `json:"title,omitempty"`
 	Input string `json:"input"`
 	Diff  string `json:"diff,omitempty"`
+	// Author is set if a person typed the call.
+	Author string `json:"author,omitempty"`
 }
 
 // A Decision is the gate's outcome for a call, or for an effect met while it ran.
@@ -117,6 +120,25 @@ type Result struct {
 	OutputBytes  int    `json:"outputBytes"`
 	OutputHash   string `json:"outputHash"` // SHA-256 of what the model was told
 	Milliseconds int64  `json:"ms"`
+
+	CutShort  bool     `json:"cutShort,omitempty"`  // it was interrupted, or its time ran out
+	TakenBack bool     `json:"takenBack,omitempty"` // its check failed, and all that it changed was restored
+	Changes   *Changes `json:"changes,omitempty"`   // nil if nothing summed them up
+}
+
+// Changes are a call's net effect on files. A file that came and went is not among them.
+type Changes struct {
+	Created Files `json:"created,omitzero"`
+	Edited  Files `json:"edited,omitzero"`
+	Deleted Files `json:"deleted,omitzero"`
+	Moved   Files `json:"moved,omitzero"` // by their old names
+	Other   Files `json:"other,omitzero"` // changed in a way that is not known
+}
+
+// Files are those that fared alike. Folders count as files.
+type Files struct {
+	Count int      `json:"count"`
+	Names []string `json:"names,omitempty"` // the first few
 }
 
 // An Event is something that a person did outside a tool call, such as trusting a project.

@@ -54,15 +54,14 @@ func (e *Entry) detachTexts() (texts, documents []*string) {
 		}
 	}
 	if a := detach(&e.Activity); a != nil {
-		for _, list := range []*[]string{&a.Programs, &a.Changing, &a.Changed, &a.Reached, &a.Signalled} {
-			*list = slices.Clone(*list)
-			for i := range *list {
-				texts = append(texts, &(*list)[i])
-			}
-		}
+		texts = detachLists(texts, &a.Programs, &a.Changing, &a.Changed, &a.Reached, &a.Signalled)
 	}
 	if result := detach(&e.Result); result != nil {
 		texts = append(texts, &result.Error, &result.Summary)
+		if c := detach(&result.Changes); c != nil {
+			texts = detachLists(texts,
+				&c.Created.Names, &c.Edited.Names, &c.Deleted.Names, &c.Moved.Names, &c.Other.Names)
+		}
 	}
 	if event := detach(&e.Event); event != nil {
 		texts = append(texts, &event.Detail)
@@ -71,6 +70,17 @@ func (e *Entry) detachTexts() (texts, documents []*string) {
 		texts = append(texts, &egress.Destination)
 	}
 	return texts, documents
+}
+
+// detachLists replaces each list with a copy, and adds its entries to texts.
+func detachLists(texts []*string, lists ...*[]string) []*string {
+	for _, list := range lists {
+		*list = slices.Clone(*list)
+		for i := range *list {
+			texts = append(texts, &(*list)[i])
+		}
+	}
+	return texts
 }
 
 // detach replaces *p with a pointer to a copy, unless it is nil.
