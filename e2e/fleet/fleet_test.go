@@ -37,8 +37,13 @@ type fleetHost struct {
 }
 
 func newFleetHost(t *testing.T, config string) *fleetHost {
+	return newFleetHostOn(t, config, func(testing.TB) string { return "" })
+}
+
+func newFleetHostOn(t *testing.T, config string, database func(testing.TB) string, flags ...string) *fleetHost {
 	h := &fleetHost{ManagedHost: fixture.NewManagedHost(t, config)}
-	h.hub = testkit.NewHub(t, "--providers", h.Home+"/.config/opencode/config.json")
+	h.hub = testkit.NewHubOn(t, database(t), nil,
+		append(flags, "--providers", h.Home+"/.config/opencode/config.json")...)
 	target, _ := url.Parse(h.hub.URL)
 	proxy := httputil.NewSingleHostReverseProxy(target)
 	proxy.ErrorLog = log.New(io.Discard, "", 0)

@@ -44,7 +44,9 @@ func TestShareViewer(t *testing.T) {
 	h.Write("app.conf", "log_level = debug\ndb_password = Kx7vPq29mZr4\nworkers = 4\n")
 	h.Model.Add(fakemodel.All(fakemodel.Say("I will look at the log and the config."),
 		fakemodel.Bash("seq -f 'DEBUG cache miss for key %g' 40")), fakemodel.Read("app.conf"),
-		fakemodel.Call("edit", `{"filePath": "app.conf", "oldString": "debug", "newString": "warn"}`))
+		fakemodel.Call("edit", `{"filePath": "app.conf", "oldString": "debug", "newString": "warn"}`),
+		fakemodel.WriteText("long.conf", strings.Repeat("one more line\n", 30)),
+		fakemodel.Bash("printf '%-30s' Filesystem Size Used Mounted"))
 	h.talk("Why is the disk on web-3 filling up?",
 		"## Cause\nThe app logs at **debug** level. I set `log_level` to `warn`. To apply it:\n```\n"+
 			"systemctl reload app\n```")
@@ -55,7 +57,15 @@ func TestShareViewer(t *testing.T) {
 	shoot("light", "light", 1100, 1500)
 	shoot("dark", "dark", 1100, 1500)
 	shoot("phone", "light", 390, 844)
-	testkit.Contains(t, tab.Eval(`(document.getElementById("fold").click(), document.body.innerText)`), "key 40")
+	if text := tab.Eval("document.body.innerText"); strings.Contains(text, "one more line") {
+		t.Errorf("a long diff is not folded:\n%s", text)
+	}
+	const columns = `[...document.querySelectorAll("pre")].find(e => e.innerText.startsWith("Filesystem"))`
+	if tab.Eval(columns+".scrollWidth > innerWidth && document.documentElement.scrollWidth <= innerWidth") != "true" {
+		t.Error("on a phone, output is to keep its columns and scroll by itself")
+	}
+	testkit.Contains(t, tab.Eval(`(document.getElementById("fold").click(), document.body.innerText)`), "key 40",
+		"+one more line")
 
 	address, _, _ := strings.Cut(link, "#")
 	visit(link+".", "shown", "Why is the disk")

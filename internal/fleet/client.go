@@ -160,6 +160,22 @@ func get[T any](ctx context.Context, c *Client, path string) (answer T, err erro
 	return call[T](c.Do, req)
 }
 
+// ask is get with a body of JSON.
+func ask[T, Q any](ctx context.Context, c *Client, path string, question Q) (answer T, err error) {
+	body, err := json.Marshal(question)
+	if err != nil {
+		return answer, err
+	}
+	ctx, cancel := context.WithTimeout(egress.Routine(ctx), requestTimeout)
+	defer cancel()
+	req, err := c.NewRequest(ctx, http.MethodPost, path, body)
+	if err != nil {
+		return answer, err
+	}
+	req.Header.Set("Content-Type", "application/json")
+	return call[T](c.Do, req)
+}
+
 // Host asks the hub who this host is.
 func (c *Client) Host(ctx context.Context) (hubapi.Host, error) {
 	return get[hubapi.Host](ctx, c, hubapi.PathHost)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"time"
 
 	"ambit/internal/fleet/hubapi"
@@ -42,4 +43,19 @@ func (c *Client) RevokeShare(ctx context.Context, id string) (hubapi.Share, erro
 			return share, err
 		}
 	}
+}
+
+// OpenShares asks the hub which of these shares still open. It sends only ids that the hub was given before.
+func (c *Client) OpenShares(ctx context.Context, ids []string) (open []string, err error) {
+	for some := range slices.Chunk(ids, hubapi.MaxShareIDs) {
+		reply, err := ask[hubapi.ShareIDs](ctx, c, hubapi.PathOpenShares, hubapi.ShareIDs{IDs: some})
+		if err != nil {
+			return nil, err
+		}
+		if reply.IDs == nil {
+			return nil, errors.New("the reply did not come from a hub that keeps shares")
+		}
+		open = append(open, reply.IDs...)
+	}
+	return open, nil
 }

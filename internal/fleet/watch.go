@@ -59,6 +59,7 @@ func Watch(o WatchOptions) *Watcher {
 	if hub := o.Config.Hub; hub != nil {
 		w.latest.Store(newClient(*hub, o.Config.Places, o.Dialer))
 		w.loops.Go(w.keepShipping)
+		w.loops.Go(w.keepChecking)
 	}
 	w.loops.Go(w.keepPolling)
 	return w
@@ -114,6 +115,20 @@ func (w *Watcher) keepShipping() {
 	for sleep(w.closing, min(w.interval(), shipInterval)) {
 		if w.ship(w.working) != nil {
 			sleep(w.closing, w.interval())
+		}
+	}
+}
+
+// keepChecking never holds up an exit to read the log.
+func (w *Watcher) keepChecking() {
+	for {
+		if c := w.client(); c != nil && c.untilCheck() <= 0 {
+			if _, err := c.check(w.closing, w.working, w.opts.Secrets); w.closing.Err() == nil {
+				w.report("check", err, "See `ambit audit verify`.")
+			}
+		}
+		if !sleep(w.closing, time.Minute) {
+			return
 		}
 	}
 }

@@ -123,3 +123,25 @@ func (s *Server) audit(w http.ResponseWriter, r *route.Request) error {
 	}
 	return route.Reply(w, http.StatusOK, receipt)
 }
+
+func (s *Server) auditDamage(w http.ResponseWriter, r *route.Request) error {
+	log, err := logName(r)
+	if err != nil {
+		return err
+	}
+	var report hubapi.DamageReport
+	if err := r.JSON(&report); err != nil {
+		return err
+	}
+	if len(report.Faults) > hubapi.MaxFaults {
+		return route.Refuse(hubapi.TooLarge, "a report may have at most %d faults", hubapi.MaxFaults)
+	}
+	raised, err := s.DB.FlagDamage(r.Context(), r.Caller.ID, log, report.Faults)
+	if err != nil {
+		return err
+	}
+	for _, detail := range raised {
+		s.Log.Warn("flagged", "host", r.Caller.ID, "name", r.Caller.Name, "log", log, "detail", detail)
+	}
+	return route.Reply(w, http.StatusOK, hubapi.Receipt{Flagged: raised})
+}

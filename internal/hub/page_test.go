@@ -77,14 +77,14 @@ func TestThePageInABrowser(t *testing.T) {
 			t.Errorf("%s: rows, planted elements, title kept, fits, has controls: got %s, want %s", path, got, want)
 		}
 	}
-	shows("/audit?kind=denied", 0, "Password")
+	shows("/audit?outcome=denied", 0, "Password")
 	shoot("login")
 	tab.LogIn("admin", "not the password")
 	if page := tab.Eval("document.body.innerText"); !strings.Contains(page, "is wrong") {
 		t.Error(page)
 	}
 	tab.LogIn("admin", h.Password)
-	if at := tab.Eval("location.href"); at != h.URL+"/audit?kind=denied" {
+	if at := tab.Eval("location.href"); at != h.URL+"/audit?outcome=denied" {
 		t.Fatalf("the login led to %s", at)
 	}
 	tab.Complaints = nil // the 401 that held the form
@@ -94,14 +94,18 @@ func TestThePageInABrowser(t *testing.T) {
 	shows("/?q=DB-", 2)
 	shows("/flags", 1, "ecords 2 to 3 are missing")
 	shoot("flags")
-	shows("/audit", 50, hostile, "withheld")
+	shows("/flags/1", 0, "Record 4, as first sent")
+	shows("/audit", 50, hostile, "never written")
 	shoot("audit")
-	shows(tab.Eval(`document.querySelector('[rel=next]').getAttribute('href')`), 22, "app-0 ")
-	shows("/audit?kind=denied", 2, `bash "rm *": deny`)
+	shows(tab.Eval(`document.querySelector('[rel=next]').getAttribute('href')`), 17, "app-0 ")
+	shows("/records", 50, hostile, "withheld")
+	shows("/audit?outcome=partly+denied", 1, hostile)
+	shows(tab.Eval(`document.querySelector('tbody a').getAttribute('href')`), 0, hostile)
+	shows("/audit?outcome=denied", 1, `bash "rm *": deny`)
 	export := tab.Eval(`document.querySelector('.button').getAttribute('href')`)
 	shows("/audit?person=DBA", 1, "on-call, dba")
-	shows("/audit?q=%22%3E%3Cimg&kind=denied", 1)
-	shows("/audit?q=%25", 0, "No record matches")
+	shows("/audit?q=%22%3E%3Cimg", 1)
+	shows("/audit?q=%25", 0, "No call matches")
 	for _, url := range tab.Requests {
 		if !strings.HasPrefix(url, h.URL+"/") && !strings.HasPrefix(url, "data:") {
 			t.Errorf("the page asked for %s", url)
@@ -111,7 +115,7 @@ func TestThePageInABrowser(t *testing.T) {
 		t.Error(tab.Complaints)
 	}
 	body := h.Call("GET", export, "", nil, "Cookie", h.LogIn()).Body
-	if bytes.Count(body, []byte(`"kind":"denied"`)) != 2 || bytes.Count(body, []byte("\n")) != 2 {
+	if bytes.Count(body, []byte(`"kind":"denied"`)) != 1 || bytes.Count(body, []byte("\n")) != 2 {
 		t.Errorf("the export is not the search: %s", body)
 	}
 	shows("/audit?since=%3Cb%3Eyesterday", 0, "is not a day")

@@ -284,7 +284,7 @@ func TestOldRecordsArePruned(t *testing.T) {
 	if !regexp.MustCompile(`(?s)pruned: 0,.*pruned: 1,`).MatchString(said) {
 		t.Error(said)
 	}
-	expect(t, "the page", h.Call("GET", "/audit", "", nil, "Cookie", h.LogIn()), http.StatusOK,
+	expect(t, "the page", h.Call("GET", "/records", "", nil, "Cookie", h.LogIn()), http.StatusOK,
 		"The hub has removed this body")
 
 	replica := testkit.NewHubOn(t, h.Database, nil, "--retention", "1ms", "--silent-after", "2s")

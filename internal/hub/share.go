@@ -104,3 +104,18 @@ func (s *Server) shareContent(w http.ResponseWriter, r *route.Request) error {
 	_, err = w.Write(content)
 	return err
 }
+
+func (s *Server) openShares(w http.ResponseWriter, r *route.Request) error {
+	var asked hubapi.ShareIDs
+	if err := r.JSON(&asked); err != nil {
+		return err
+	}
+	if len(asked.IDs) > hubapi.MaxShareIDs {
+		return route.Refuse(hubapi.TooLarge, "ask about at most %d shares at once", hubapi.MaxShareIDs)
+	}
+	ids, err := s.DB.OpenShares(r.Context(), asked.IDs)
+	if err != nil {
+		return err
+	}
+	return route.Reply(w, http.StatusOK, hubapi.ShareIDs{IDs: append([]string{}, ids...)})
+}

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"os"
 	"os/exec"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -98,13 +99,33 @@ func (t *Tab) Eval(expression string) string {
 	return out.Result.Value
 }
 
+// Click clicks the first element that the selector finds, and waits for the page that it leads to.
+func (t *Tab) Click(selector string) {
+	t.t.Helper()
+	loads := t.loads
+	t.Eval(`(e => { e.focus(); setTimeout(() => e.click()) })(document.querySelector(` + strconv.Quote(selector) + `))`)
+	for t.loads == loads {
+		t.next()
+	}
+}
+
+// TrustAnyCertificate lets the tab open a test's own TLS server.
+func (t *Tab) TrustAnyCertificate() {
+	t.call("Security.setIgnoreCertificateErrors", params{"ignore": true}, nil)
+}
+
+// Resize gives the window that size.
+func (t *Tab) Resize(width, height int) {
+	t.call("Emulation.setDeviceMetricsOverride",
+		params{"width": width, "height": height, "deviceScaleFactor": 1, "mobile": false}, nil)
+}
+
 // Capture saves a PNG of the page in a window of that size, with the colour scheme "light" or "dark".
 func (t *Tab) Capture(file, scheme string, width, height int) {
 	t.t.Helper()
 	t.call("Emulation.setEmulatedMedia",
 		params{"features": []params{{"name": "prefers-color-scheme", "value": scheme}}}, nil)
-	t.call("Emulation.setDeviceMetricsOverride",
-		params{"width": width, "height": height, "deviceScaleFactor": 1, "mobile": false}, nil)
+	t.Resize(width, height)
 	var shot struct{ Data []byte }
 	t.call("Page.captureScreenshot", params{}, &shot)
 	t.check(os.WriteFile(file, shot.Data, 0o644))

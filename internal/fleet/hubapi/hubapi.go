@@ -33,6 +33,9 @@ const (
 	// A host asks for the Head, then reads its log, and sends what follows that record. If its log
 	// lacks that record, it sends from its first line (or none), with the Head in ParamMissing.
 	PathAudit = "/v1/audit"
+
+	// PathAuditDamage takes a POST with ParamLog of a DamageReport, and returns a Receipt with the flags that are new.
+	PathAuditDamage = "/v1/audit/damage"
 )
 
 // The query parameters of the audit paths.
@@ -45,11 +48,13 @@ const (
 
 // The limits.
 const (
-	MaxName       = 253      // bytes in the name of a host or a log
-	MaxPolicy     = 1 << 20  // bytes in a policy file
-	MaxBatchLines = 1000     // lines in one POST to PathAudit
-	MaxBatch      = 64 << 20 // bytes in one, which is also the longest record
-	UsualBatch    = 1 << 20  // bytes at which a host should end a batch
+	MaxName        = 253      // bytes in the name of a host or a log
+	MaxPolicy      = 1 << 20  // bytes in a policy file
+	MaxBatchLines  = 1000     // lines in one POST to PathAudit
+	MaxBatch       = 64 << 20 // bytes in one, which is also the longest record
+	MaxFaults      = 20       // in one DamageReport
+	MaxDamagedLine = 32 << 10
+	UsualBatch     = 1 << 20 // bytes at which a host should end a batch
 )
 
 // The prefixes of secrets, by which redaction and scanners know them.
@@ -138,6 +143,19 @@ type Receipt struct {
 	Stored  int      `json:"stored"`          // lines that were new to the hub
 	Known   int      `json:"known"`           // lines that it had already
 	Flagged []string `json:"flags,omitempty"` // what it found wrong with the chain
+}
+
+// A DamageReport is what a host has found wrong in its own log. The hub cannot see a change to a line that it already
+// has, as that line is never sent again.
+type DamageReport struct {
+	Faults []Damage `json:"faults"` // at most MaxFaults
+}
+
+// A Damage is one fault in a log.
+type Damage struct {
+	Seq     int64  `json:"seq"` // of the first record affected; 0 if that is unknown
+	Problem string `json:"problem"`
+	Line    []byte `json:"line,omitempty"` // at most MaxDamagedLine bytes of the line that shows it
 }
 
 // A Failure is the body of a refusal. It has the shape of OpenAI's, so that any client of the gateway shows it.

@@ -9,6 +9,8 @@ const (
 	// PathShares is followed by an id that the host chose. It takes a PUT of ciphertext or a DELETE, and returns
 	// a Share. A PUT stores nothing if the share has ended. Only the host that made a share can do either.
 	PathShares = "/v1/shares/"
+	// PathOpenShares takes a POST of ShareIDs, and returns those of them that still open.
+	PathOpenShares = "/v1/open-shares"
 	// ParamLifetime is the seconds from now at which a share expires. If it is left out, an update keeps the time.
 	ParamLifetime = "lifetime"
 )
@@ -16,6 +18,7 @@ const (
 // The limits of shares.
 const (
 	MaxShare         = 16 << 20 // bytes of ciphertext
+	MaxShareIDs      = 1000
 	UsualShareLife   = 7 * 24 * time.Hour
 	LongestShareLife = 90 * 24 * time.Hour
 )
@@ -25,6 +28,11 @@ type Share struct {
 	ID      string     `json:"id"`
 	State   ShareState `json:"state"`
 	Expires time.Time  `json:"expires,omitzero"`
+}
+
+// ShareIDs name up to MaxShareIDs shares.
+type ShareIDs struct {
+	IDs []string `json:"ids"`
 }
 
 // A ShareState says whether a link opens.

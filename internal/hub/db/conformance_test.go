@@ -40,6 +40,11 @@ func conformance() map[string]func(store) {
 		"pruning keeps the chains":        pruningKeepsChains,
 		"hostile text":                    hostileText,
 		"search and paging":               searchAndPaging,
+		"steps do not depend on batches":  stepsDoNotDependOnBatches,
+		"steps are filtered":              stepsAreFiltered,
+		"pruning reaches steps":           pruningReachesSteps,
+		"withheld steps":                  withheldSteps,
+		"reported damage":                 reportedDamage,
 		"shares end for good":             sharesEndForGood,
 		"shares are limited":              sharesAreLimited,
 	}
@@ -171,7 +176,7 @@ func tokenEnrolsOneHost(s store) {
 	equal(s, "the group", h.Group, "web")
 	equal(s, "a retry after a lost reply", must(s.Enrol(s.Context(), e)), h)
 	equal(s, "hosts", len(must(s.Hosts(s.Context()))), 1)
-	s.ok(s.RevokeHost(s.Context(), h.ID))
+	s.ok(s.RevokeHost(s.Context(), h.ID, "admin"))
 	s.refused(e, "has been used")
 	e.Token = s.enrolment("", time.Hour).Token
 	s.refused(e, "make a new credential")
@@ -192,7 +197,7 @@ func hostsAreManaged(s store) {
 	if _, err := s.FindHost(s.Context(), "twin"); err == nil {
 		s.Error("a shared name picked a host")
 	}
-	s.ok(s.RevokeHost(s.Context(), first))
+	s.ok(s.RevokeHost(s.Context(), first, "admin"))
 	s.ok(s.MoveHost(s.Context(), second, "db"))
 	s.ok(s.Report(s.Context(), second, hubapi.Status{Serial: 1 << 40, Enforcement: "full", Version: "1\x00\xff"}))
 	h := must(s.FindHost(s.Context(), "twin"))
@@ -242,12 +247,14 @@ func logins(s store) {
 
 func silentHosts(s store) {
 	quiet, gone := s.host("quiet"), s.host("gone")
-	s.ok(s.RevokeHost(s.Context(), gone))
+	s.ok(s.RevokeHost(s.Context(), gone, "admin"))
 	s.ok(s.Sweep(s.Context(), time.Hour))
 	s.flagged(quiet)
 	race(4, func(int) { equal(s, "a sweep", s.Sweep(s.Context(), 0), nil) })
 	s.flagged(quiet, chain.Silent)
 	s.flagged(gone)
+	equal(s, "clearing a host that is still silent", s.ClearFlags(s.Context(), quiet, 0, "admin"), db.ErrNotFound)
+	equal(s, "hosts with open flags", len(must(s.OpenFlags(s.Context()))), 1)
 	s.ok(s.Seen(s.Context(), quiet))
 	s.ok(s.Sweep(s.Context(), time.Hour))
 	equal(s, "hosts with open flags", len(must(s.OpenFlags(s.Context()))), 0)

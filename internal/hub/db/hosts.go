@@ -162,10 +162,18 @@ func (d *DB) Report(ctx context.Context, id string, s hubapi.Status) error {
 		s.Serial, clip(s.Enforcement, 32), clip(s.Version, 80), id)
 }
 
-// RevokeHost ends a host's credential for good. Its records stay.
-func (d *DB) RevokeHost(ctx context.Context, id string) error {
-	return change(ctx, d.write,
-		"UPDATE hosts SET revoked = CASE revoked WHEN 0 THEN $1 ELSE revoked END WHERE id = $2", now(), id)
+// RevokeHost ends a host's credential for good, and records who did. Its records stay.
+func (d *DB) RevokeHost(ctx context.Context, id, by string) error {
+	return d.transact(ctx, func(tx *sql.Tx) error {
+		err := change(ctx, tx, "UPDATE hosts SET revoked = $1 WHERE id = $2 AND revoked = 0", now(), storable(id))
+		if errors.Is(err, ErrNotFound) { // It is no error to revoke a host twice.
+			_, err = one(ctx, tx, column[string], "SELECT id FROM hosts WHERE id = $1", storable(id))
+			return err
+		} else if err != nil {
+			return err
+		}
+		return noteAct(ctx, tx, id, "host revoked", "", by)
+	})
 }
 
 // MoveHost puts a host in another group.

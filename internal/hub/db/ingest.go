@@ -2,9 +2,7 @@ package db
 
 import (
 	"context"
-	"crypto/rand"
 	"database/sql"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -70,9 +68,9 @@ func (d *DB) Ingest(ctx context.Context, b Batch) (r hubapi.Receipt, err error) 
 			}
 			r.Flagged = append(r.Flagged, f.Detail)
 			if _, err := tx.ExecContext(ctx,
-				`INSERT INTO flags (host, log, fault, mark, detail, raised) VALUES ($1, $2, $3, $4, $5, $6)
+				`INSERT INTO flags (host, log, fault, mark, detail, raised, seq) VALUES ($1, $2, $3, $4, $5, $6, $7)
 				ON CONFLICT (host, log, fault, mark) DO UPDATE SET cleared = 0`,
-				b.Host, b.Log, string(f.Fault), f.Hash, storable(f.Detail), now()); err != nil {
+				b.Host, b.Log, string(f.Fault), f.Hash, storable(f.Detail), now(), f.Seq); err != nil {
 				return err
 			}
 		}
@@ -142,52 +140,75 @@ func lockChain(ctx context.Context, tx *sql.Tx, b Batch) (*chain.Chain, error) {
 
 // Note records what the hub itself saw a host do, in its HubLog. These records are not chained.
 func (d *DB) Note(ctx context.Context, host string, entries ...audit.Entry) error {
-	lines := make([]chain.Line, len(entries))
-	for i, e := range entries {
-		at := time.Now().UTC()
-		raw, err := json.Marshal(struct {
-			Time time.Time   `json:"time"`
-			Body audit.Entry `json:"body"`
-		}{at, e})
-		if err != nil {
-			return err
-		}
-		lines[i] = chain.Line{
-			Raw: raw, Header: audit.Header{Time: at, Hash: rand.Text()}, Overview: chain.OverviewOf(e),
-		}
-	}
-	return d.transact(ctx, func(tx *sql.Tx) error { return insert(ctx, tx, host, HubLog, lines) })
+	return d.transact(ctx, func(tx *sql.Tx) error { return note(ctx, tx, host, entries...) })
 }
 
+func note(ctx context.Context, tx *sql.Tx, host string, entries ...audit.Entry) (err error) {
+	lines := make([]chain.Line, len(entries))
+	for i, e := range entries {
+		if lines[i], err = chain.Note(e); err != nil {
+			return err
+		}
+	}
+	return insert(ctx, tx, host, HubLog, lines)
+}
+
+// noteAct records what an administrator did to a host or to something of its.
+func noteAct(ctx context.Context, tx *sql.Tx, host, what, detail, by string) error {
+	return note(ctx, tx, host, audit.Entry{Event: &audit.Event{What: what, Detail: detail, Person: by}})
+}
+
+// insert stores lines as records, and folds them into steps.
 func insert(ctx context.Context, tx *sql.Tx, host, log string, lines []chain.Line) error {
-	const rowsAtOnce = 25 // saves round trips, while the driver has few shapes of statement to prepare
 	received := now()
-	for some := range slices.Chunk(lines, rowsAtOnce) {
-		statement := []byte("INSERT INTO records (host, log, received, seq, hash, " +
-			"prev, at, kind, session, people, summary, detail, folk, words, line) VALUES ")
-		args := []any{host, log, received}
-		for _, l := range some {
-			g, at := l.Overview, micros(l.Time)
-			if at <= 0 || at > received {
-				at = received
-			}
-			words := strings.Join(append(g.More, g.Summary, g.Detail, g.People, g.Session), "\n")
-			statement = append(statement, "($1,$2,$3"...)
-			for _, v := range []any{
-				l.Seq, l.Hash, l.Prev, at, string(g.Kind), clip(g.Session, 100),
-				clip(g.People, 300), clip(g.Summary, 1000), clip(g.Detail, 500),
-				fold(g.People), fold(words), append([]byte{}, l.Raw...),
-			} {
+	rows, stored := make([][]any, len(lines)), make([]storedLine, len(lines))
+	for i, l := range lines {
+		g, at := l.Overview, micros(l.Time)
+		if at <= 0 || at > received {
+			at = received
+		}
+		words := strings.Join(append(g.More, g.Summary, g.Detail, g.People, g.Session), "\n")
+		rows[i] = []any{
+			host, log, received, l.Seq, l.Hash, l.Prev, at, string(g.Kind), clip(g.Session, maxID),
+			clip(g.People, 300), clip(g.Summary, 1000), clip(g.Detail, 500),
+			fold(g.People), fold(words), append([]byte{}, l.Raw...),
+		}
+		stored[i] = storedLine{Line: l, at: time.UnixMicro(at).UTC()}
+	}
+	ids, err := insertRows(ctx, tx, "records (host, log, received, seq, hash, prev, at, kind, session, "+
+		"people, summary, detail, folk, searched, line)", rows)
+	if err != nil {
+		return err
+	}
+	for i, id := range ids {
+		stored[i].id = id
+	}
+	return foldLines(ctx, tx, host, log, stored)
+}
+
+// insertRows adds rows to a table, which is named with its columns. It returns their IDs, lowest first. IDs that the
+// database chooses rise in the order of the rows.
+func insertRows(ctx context.Context, tx *sql.Tx, table string, rows [][]any) (ids []int64, err error) {
+	const rowsAtOnce = 25 // saves round trips, while the driver has few shapes of statement to prepare
+	for some := range slices.Chunk(rows, rowsAtOnce) {
+		statement := []byte("INSERT INTO " + table + " VALUES ")
+		var args []any
+		for _, row := range some {
+			separator := "($"
+			for _, v := range row {
 				args = append(args, v)
-				statement = strconv.AppendInt(append(statement, ",$"...), int64(len(args)), 10)
+				statement, separator = strconv.AppendInt(append(statement, separator...), int64(len(args)), 10), ",$"
 			}
 			statement = append(statement, "),"...)
 		}
-		if _, err := tx.ExecContext(ctx, string(statement[:len(statement)-1]), args...); err != nil {
-			return err
+		more, err := all(ctx, tx, column[int64], string(statement[:len(statement)-1])+" RETURNING id", args...)
+		if err != nil {
+			return nil, err
 		}
+		ids = append(ids, more...)
 	}
-	return nil
+	slices.Sort(ids)
+	return ids, nil
 }
 
 // fold makes searches ignore case in the same way on every database and locale.

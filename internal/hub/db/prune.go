@@ -53,6 +53,7 @@ func (d *DB) Prune(ctx context.Context, host string, then time.Time) (total int,
 	}
 }
 
+// remove takes with it the step that the record began.
 func (a expiredRecord) remove(ctx context.Context, tx *sql.Tx) error {
 	if !a.anchor {
 		_, err := tx.ExecContext(ctx, "DELETE FROM records WHERE id = $1", a.ID)
@@ -61,10 +62,13 @@ func (a expiredRecord) remove(ctx context.Context, tx *sql.Tx) error {
 	if a.kind == chain.Pruned {
 		return nil
 	}
+	if _, err := tx.ExecContext(ctx, "DELETE FROM steps WHERE id = $1", a.ID); err != nil {
+		return err
+	}
 	lines, err := all(ctx, tx, column[[]byte], "SELECT line FROM records WHERE id = $1", a.ID)
 	if len(lines) == 1 { // unless another replica was quicker
 		_, err = tx.ExecContext(ctx, `UPDATE records SET kind = $2, line = $3,
-			session = '', people = '', summary = '', detail = '', folk = '', words = '' WHERE id = $1`,
+			session = '', people = '', summary = '', detail = '', folk = '', searched = '' WHERE id = $1`,
 			a.ID, chain.Pruned, chain.WithoutBody(lines[0]))
 	}
 	return err

@@ -143,7 +143,7 @@ func faultsAreFlagged(s store) {
 			if size == 1 { // a retry of both branches at once leaves the head on the longer
 				equal(s, "the head", must(s.Head(s.Context(), host, "")), headOf(c.head))
 			}
-			s.ok(s.ClearFlags(s.Context(), host))
+			s.ok(s.ClearFlags(s.Context(), host, 0, "admin"))
 			s.flagged(host, c.want...)
 		}
 	}

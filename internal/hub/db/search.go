@@ -53,17 +53,21 @@ func (c *conditions) and(format string, args ...any) {
 	c.sql, c.args = c.sql+" AND "+fmt.Sprintf(format, numbers...), append(c.args, args...)
 }
 
+// position names the function that finds one text in another. Unlike LIKE, it takes no character as special.
+func (d *DB) position() string {
+	if d.postgres {
+		return "strpos"
+	}
+	return "instr"
+}
+
 func (d *DB) where(q Query) conditions {
 	c := conditions{sql: " FROM records r JOIN hosts h ON h.id = r.host WHERE TRUE"}
-	position := "instr" // not LIKE, so that no character is special
-	if d.postgres {
-		position = "strpos"
-	}
 	if q.Text != "" {
-		c.and(position+"(r.words, $%d) > 0", fold(q.Text))
+		c.and(d.position()+"(r.searched, $%d) > 0", fold(q.Text))
 	}
 	if q.Person != "" {
-		c.and(position+"(r.folk, $%d) > 0", fold(q.Person))
+		c.and(d.position()+"(r.folk, $%d) > 0", fold(q.Person))
 	}
 	if q.Host != "" {
 		c.and("r.host IN (SELECT id FROM hosts WHERE id = $%[1]d OR name = $%[1]d "+
@@ -90,13 +94,17 @@ func (d *DB) Search(ctx context.Context, q Query, after Cursor, n int) ([]Record
 	if after != (Cursor{}) {
 		c.and("(r.at, r.id) < ($%d, $%d)", after.Micros, after.ID)
 	}
-	return all(ctx, d.read, func(r *Record) []any {
-		return []any{
-			&r.ID, &r.Seq, &r.HostID, &r.HostName, &r.Log, stamp{&r.Time},
-			&r.Kind, &r.Session, &r.People, &r.Summary, &r.Detail,
-		}
-	}, fmt.Sprint("SELECT r.id, r.seq, h.id, h.name, r.log, r.at, r.kind, r.session, r.people, r.summary, r.detail",
-		c.sql, " ORDER BY r.at DESC, r.id DESC LIMIT ", n), c.args...)
+	return all(ctx, d.read, recordFields,
+		fmt.Sprint(recordColumns, c.sql, " ORDER BY r.at DESC, r.id DESC LIMIT ", n), c.args...)
+}
+
+const recordColumns = "SELECT r.id, r.seq, h.id, h.name, r.log, r.at, r.kind, r.session, r.people, r.summary, r.detail"
+
+func recordFields(r *Record) []any {
+	return []any{
+		&r.ID, &r.Seq, &r.HostID, &r.HostName, &r.Log, stamp{&r.Time},
+		&r.Kind, &r.Session, &r.People, &r.Summary, &r.Detail,
+	}
 }
 
 type exported struct {
@@ -112,7 +120,11 @@ type exported struct {
 // Export writes one snapshot of the records as JSON lines, in order of arrival. Each holds
 // its record byte for byte, so that the hashes can be checked again: in base64 if it is not JSON.
 func (d *DB) Export(ctx context.Context, q Query, to io.Writer) error {
-	c, out := d.where(q), bufio.NewWriterSize(to, 64<<10)
+	return d.export(ctx, d.where(q), to)
+}
+
+func (d *DB) export(ctx context.Context, c conditions, to io.Writer) error {
+	out := bufio.NewWriterSize(to, 64<<10)
 	err := each(ctx, d.read, func(e *exported) []any {
 		return []any{&e.Host, &e.HostID, &e.Group, &e.Log, stamp{&e.Received}, &e.Kind, &e.Line}
 	}, func(e exported) error {

@@ -6,6 +6,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"ambit/internal/fleet/hubapi"
@@ -153,10 +154,29 @@ func (d *DB) WithdrawShare(ctx context.Context, host, id string) (result hubapi.
 	return result, err
 }
 
-// RevokeShare deletes the content of any host's share. It returns ErrNotFound if there never was one.
-func (d *DB) RevokeShare(ctx context.Context, id string) error {
-	return change(ctx, d.write,
-		"UPDATE shares SET state = 'revoked', size = 0, content = NULL WHERE id = $1", storable(id))
+// RevokeShare deletes the content of any host's share, and records who did. It returns ErrNotFound if there never was
+// one.
+func (d *DB) RevokeShare(ctx context.Context, id, by string) error {
+	return d.transact(ctx, func(tx *sql.Tx) error {
+		host, err := one(ctx, tx, column[string],
+			"UPDATE shares SET state = 'revoked', size = 0, content = NULL WHERE id = $1 RETURNING host", storable(id))
+		if err != nil {
+			return err
+		}
+		return noteAct(ctx, tx, host, "share revoked", id, by)
+	})
+}
+
+// OpenShares returns those of ids whose shares open.
+func (d *DB) OpenShares(ctx context.Context, ids []string) ([]string, error) {
+	args := []any{""}
+	for _, id := range ids {
+		args = append(args, storable(id))
+	}
+	c := conditions{sql: "SELECT id FROM shares WHERE state = 'active'"}
+	c.and("expires > $%d", now())
+	c.and("id IN ($%d"+strings.Repeat(", $%d", len(ids))+")", args...)
+	return all(ctx, d.read, column[string], c.sql, c.args...)
 }
 
 // SweepShares deletes the content of expired shares. After endedShareLife it deletes their rows too.

@@ -33,7 +33,7 @@ func sharesEndForGood(s store) {
 	must(s.PutShare(ctx, owner, "c", []byte("x"), time.Nanosecond))
 	equal(s.T, "open shares", len(must(s.Shares(ctx, 10))), 2)
 	must(s.WithdrawShare(ctx, owner, "a"))
-	must(0, s.RevokeShare(ctx, "b"))
+	must(0, s.RevokeShare(ctx, "b", "admin"))
 	equal(s.T, "revoking before the upload", must(s.WithdrawShare(ctx, owner, "d")).State, hubapi.ShareUnknown)
 	for range 2 { // before a sweep, and after
 		for id, want := range map[string]hubapi.ShareState{

@@ -325,7 +325,7 @@ func TestDecisionsAreSearchableAndCounted(t *testing.T) {
 		fakemodel.Call("bash", `{"command":"rm -r /srv/canary"}`),
 		fakemodel.Call("bash", `{"command":"uptime"}`), fakemodel.Call("bash", `7`))).URL)
 	f.chat(ask(true))
-	page := string(f.Call(http.MethodGet, "/audit?kind=denied", "", nil, "Cookie", f.LogIn()).Body)
+	page := string(f.Call(http.MethodGet, "/audit?outcome=denied", "", nil, "Cookie", f.LogIn()).Body)
 	if contains(t, page, "rm -r /srv/canary", "withheld by the gateway", "web-1"); strings.Contains(page, "uptime") {
 		t.Error("a relayed call is listed as denied")
 	}

@@ -4,11 +4,13 @@ import (
 	"context"
 	"errors"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"ambit/internal/hub/chain"
 	"ambit/internal/hub/db"
 )
 
@@ -45,7 +47,7 @@ func (c *cli) listHosts(ctx context.Context, d *db.DB, _ []string) error {
 func (c *cli) revokeHost(ctx context.Context, d *db.DB, args []string) error {
 	h, err := d.FindHost(ctx, args[0])
 	if err == nil {
-		err = d.RevokeHost(ctx, h.ID)
+		err = d.RevokeHost(ctx, h.ID, administrator())
 	}
 	if err != nil {
 		return err
@@ -107,8 +109,16 @@ func (c *cli) clearFlags(ctx context.Context, d *db.DB, args []string) error {
 	if err != nil {
 		return err
 	}
-	if err := d.ClearFlags(ctx, h.ID); err != nil && !errors.Is(err, db.ErrNotFound) {
+	if err := d.ClearFlags(ctx, h.ID, 0, administrator()); err != nil && !errors.Is(err, db.ErrNotFound) {
 		return err
+	}
+	open, err := d.OpenFlags(ctx)
+	if err != nil {
+		return err
+	}
+	if slices.ContainsFunc(open[h.ID], func(t db.Tally) bool { return t.Fault == chain.Silent }) {
+		return c.say("%s (%s) stays flagged as silent until it is back or you revoke it. Any other flag is cleared.",
+			h.Name, h.ID)
 	}
 	return c.say("%s (%s) now has no open flags.", h.Name, h.ID)
 }

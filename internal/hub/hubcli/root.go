@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"os/signal"
+	"os/user"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -137,6 +138,18 @@ func (c *cli) admin(
 		defer d.Close()
 		return run(cmd.Context(), d, args)
 	}}
+}
+
+// administrator names whoever runs a command, for the record.
+func administrator() string {
+	name := fmt.Sprint("uid ", os.Getuid())
+	if account, err := user.Current(); err == nil {
+		name = account.Username
+	}
+	if person := os.Getenv("SUDO_USER"); person != "" && person != name {
+		name = person + " as " + name
+	}
+	return name + " (command line)"
 }
 
 // table prints rows in columns under a heading of words.

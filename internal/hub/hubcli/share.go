@@ -39,7 +39,7 @@ func (c *cli) revokeShare(ctx context.Context, d *db.DB, args []string) error {
 	if id == "" {
 		return usagef(next, "that is neither a share's id nor its link")
 	}
-	if err := d.RevokeShare(ctx, id); errors.Is(err, db.ErrNotFound) {
+	if err := d.RevokeShare(ctx, id, administrator()); errors.Is(err, db.ErrNotFound) {
 		return hint.With(fmt.Errorf("there is no share %s", id), next)
 	} else if err != nil {
 		return err

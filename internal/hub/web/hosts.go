@@ -81,17 +81,24 @@ func urgency(m db.Member) int {
 	return 0
 }
 
-type flagsPage struct {
-	Flags []db.Flag
-	More  bool
+// ConfirmRevokeHost asks before a host is revoked.
+func (s *Site) ConfirmRevokeHost(w http.ResponseWriter, r *route.Request) error {
+	h, err := s.db.FindHost(r.Context(), r.PathValue("id"))
+	if err != nil {
+		return missing(err, "host")
+	}
+	return render(s, w, r, http.StatusOK, "confirm", "Revoke this host?", confirmation{
+		Subject: h.Name + " (" + h.ID + ")", Action: "/hosts/" + h.ID + "/revoke", Back: "/flags?host=" + h.ID,
+		Effect: "Its credential ends for good: it gets no new policy, and ships no more records. Those that it has sent stay.",
+	})
 }
 
-// Flags lists what was found wrong.
-func (s *Site) Flags(w http.ResponseWriter, r *route.Request) error {
-	const most = 500
-	flags, err := s.db.Flags(r.Context(), r.URL.Query().Get("host"), most+1)
-	if err != nil {
-		return err
+// RevokeHost ends a host's credential.
+func (s *Site) RevokeHost(w http.ResponseWriter, r *route.Request) error {
+	if err := s.db.RevokeHost(r.Context(), r.PathValue("id"), r.User); err != nil {
+		return missing(err, "host")
 	}
-	return render(s, w, r, http.StatusOK, "flags", "Flags", flagsPage{flags[:min(most, len(flags))], len(flags) > most})
+	s.log.Info("revoked a host", "user", r.User, "host", r.PathValue("id"))
+	http.Redirect(w, r.Request, "/", http.StatusSeeOther)
+	return nil
 }

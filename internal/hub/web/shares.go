@@ -1,7 +1,6 @@
 package web
 
 import (
-	"errors"
 	"net/http"
 
 	"ambit/internal/fleet/hubapi"
@@ -25,13 +24,26 @@ func (s *Site) Shares(w http.ResponseWriter, r *route.Request) error {
 		sharesPage{shares[:min(most, len(shares))], len(shares) > most})
 }
 
-// RevokeShare handles the revoke button in the list of shares.
+// ConfirmRevokeShare asks before a share is revoked.
+func (s *Site) ConfirmRevokeShare(w http.ResponseWriter, r *route.Request) error {
+	share, err := s.db.Share(r.Context(), r.PathValue("id"))
+	if err != nil {
+		return err
+	}
+	if share.State != hubapi.ShareActive {
+		return route.Refuse(hubapi.NotFound, "this share is %s", share.State)
+	}
+	return render(s, w, r, http.StatusOK, "confirm", "Revoke this share?", confirmation{
+		Subject: share.ID + ", from " + share.HostName, Action: "/shares/" + share.ID + "/revoke", Back: "/shares",
+		Effect: "Its link stops opening, and its content is deleted for good.",
+	})
+}
+
+// RevokeShare deletes a share's content.
 func (s *Site) RevokeShare(w http.ResponseWriter, r *route.Request) error {
 	id := r.PathValue("id")
-	if err := s.db.RevokeShare(r.Context(), id); errors.Is(err, db.ErrNotFound) {
-		return route.Refuse(hubapi.NotFound, "there is no such share")
-	} else if err != nil {
-		return err
+	if err := s.db.RevokeShare(r.Context(), id, r.User); err != nil {
+		return missing(err, "share")
 	}
 	s.log.Info("revoked a share", "user", r.User, "share", id)
 	http.Redirect(w, r.Request, "/shares", http.StatusSeeOther)

@@ -45,6 +45,8 @@ func New(d *db.DB, log *slog.Logger, https bool) *Site {
 		"text":  printable.Exact,
 		"ago":   humanize.Time,
 		"stamp": func(t time.Time) string { return t.UTC().Format(time.DateTime) },
+		"tail":  pathEnd,
+		"join":  func(names []string) string { return printable.Line(strings.Join(names, ", ")) },
 		"count": func(n int) string { return humanize.Comma(int64(n)) },
 	})
 	return &Site{d, log, https, template.Must(pages.ParseFS(files, "templates/*.html")), semaphore.NewWeighted(2)}
@@ -65,6 +67,17 @@ func render[T any](s *Site, w http.ResponseWriter, r *route.Request, status int,
 	w.Header().Set("Content-Type", "text/html; charset=utf-8")
 	w.WriteHeader(status)
 	_, err := out.WriteTo(w)
+	return err
+}
+
+// A confirmation asks before something that cannot be taken back.
+type confirmation struct{ Subject, Effect, Action, Back string }
+
+// missing turns ErrNotFound into a refusal that names what was looked for.
+func missing(err error, what string) error {
+	if errors.Is(err, db.ErrNotFound) {
+		return route.Refuse(hubapi.NotFound, "there is no such %s", what)
+	}
 	return err
 }
 

@@ -1,6 +1,8 @@
 package audit
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -61,4 +63,26 @@ func Verify(dataDir string, heads ...Head) (Summary, error) {
 	return w.summary, hint.Withf(errors.Join(faults...),
 		"The audit log is not as it was written. Keep it as evidence and compare it with a backup.\n"+
 			"To start a new chain, stop ambit and move %s and %s aside.", w.folder(), w.anchor())
+}
+
+// A Fault is a DamageError with the line that shows it, if one does.
+type Fault struct {
+	DamageError
+	Text []byte // with its line feed
+}
+
+// Faults checks the whole log as Verify does, and returns up to n of its faults.
+func Faults(ctx context.Context, dataDir string, n int) (faults []Fault, err error) {
+	var w *walker
+	w = newWalker(dataDir, func(_ line, err error) bool {
+		if damage, ok := errors.AsType[*DamageError](err); ok {
+			faults = append(faults, Fault{DamageError: *damage})
+			if damage.Line > 0 {
+				faults[len(faults)-1].Text = slices.Clone(w.text)
+			}
+		}
+		return len(faults) < n && ctx.Err() == nil
+	})
+	err = w.walk()
+	return faults[:min(len(faults), n)], cmp.Or(err, ctx.Err())
 }

@@ -25,7 +25,8 @@ type walker struct {
 
 	anchored mark
 	file     string
-	number   int // of the line in file
+	number   int    // of the line in file
+	text     []byte // of that line
 	last     Header
 	skipped  int64 // unreadable lines since last, each of which may have been a record
 
@@ -128,6 +129,7 @@ func (w *walker) read(first, size int64, final bool) error {
 	for !w.stopped && lines.Scan() {
 		w.number++
 		text, expected := lines.Bytes(), w.last.Seq+w.skipped+1
+		w.text = text
 		if final && torn(text) && expected > w.anchored.seq {
 			w.summary.Torn = len(text)
 			break
@@ -145,7 +147,7 @@ func (w *walker) read(first, size int64, final bool) error {
 		w.checkBody(l)
 	}
 	if errors.Is(lines.Err(), bufio.ErrTooLong) {
-		w.number++
+		w.number, w.text = w.number+1, nil
 		w.fault(w.last.Seq+1, "the line is longer than any record, and the rest of the file was not read")
 		return nil
 	}

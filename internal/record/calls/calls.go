@@ -112,7 +112,9 @@ func (f *Folder) Add(r audit.Record) (s *Step, began bool) {
 	case r.Start != nil:
 		s.Start = r.Start
 	case r.Event != nil:
-		s.Event = r.Event
+		if s.Event = r.Event; s.Event.Person != "" {
+			s.name(s.Event.Person)
+		}
 	case r.Egress != nil:
 		s.Egress = r.Egress
 	default:
@@ -127,17 +129,22 @@ func (f *Folder) Add(r audit.Record) (s *Step, began bool) {
 
 func (f *Folder) whoStarted(r audit.Record) (who Who) {
 	if s := r.Start; s != nil {
-		who = Who{Operator: s.User, User: s.User, Host: s.Host, Enforcement: s.Enforcement}
-		// Through sudo or SSH, a start names its user as "ann as root".
-		const as = " as "
-		if i := strings.LastIndex(s.User, as); i >= 0 {
-			who.Operator, who.User = s.User[:i], s.User[i+len(as):]
-		}
+		who = Who{User: s.User, Host: s.Host, Enforcement: s.Enforcement}
+		who.name(s.User)
 	}
 	if r.Parent != "" {
 		who.Root = cmp.Or(f.sessions[r.Parent].Root, r.Parent)
 	}
 	return who
+}
+
+// name sets the operator. Through sudo or SSH, a record gives the account too, as in "ann as root".
+func (w *Who) name(person string) {
+	const as = " as "
+	w.Operator = person
+	if i := strings.LastIndex(person, as); i >= 0 {
+		w.Operator, w.User = person[:i], person[i+len(as):]
+	}
 }
 
 func orphan(e audit.Entry) *Call {

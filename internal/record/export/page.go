@@ -98,10 +98,14 @@ func callCard(c *transcript.Call, when string) page.Card {
 	if lines := strings.Count(output.Text, "\n") + 1; lines > unfoldedLines {
 		output.Fold = fmt.Sprintf("Output, %d lines", lines)
 	}
+	diff := page.Code{Text: c.Display.Diff, Diff: true}
+	if lines := strings.Count(diff.Text, "\n"); lines > unfoldedLines {
+		diff.Fold = fmt.Sprintf("Diff, %d lines", lines)
+	}
 	return page.Card{
 		Nested: true, Title: page.Line{page.Text(c.Tool), page.Badge(tone, status)}, Aside: when,
 		Blocks: []page.Block{
-			page.Code{Text: cmp.Or(c.Title, c.Input)}, page.Code{Text: c.Display.Diff, Diff: true}, output,
+			page.Code{Text: cmp.Or(c.Title, c.Input)}, diff, output,
 		},
 	}
 }

@@ -220,20 +220,8 @@ func (w *htmlWriter) code(c Code) {
 		})
 	default:
 		w.block("pre", "diff", func() {
-			inHunk := false
-			for line := range strings.Lines(text) {
-				class := ""
-				switch {
-				case strings.HasPrefix(line, "@@"):
-					class, inHunk = "accent", true
-				case !inHunk && (strings.HasPrefix(line, "--- ") || strings.HasPrefix(line, "+++ ")):
-					class = "faint"
-				case line[0] == '+':
-					class = "good"
-				case line[0] == '-':
-					class = "bad"
-				}
-				w.leaf("span", class, line)
+			for line, tone := range DiffLines(text) {
+				w.leaf("span", string(tone), line)
 			}
 		})
 	}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"ambit/internal/record/audit"
+	"ambit/internal/record/calls"
 	"ambit/internal/text"
 	"ambit/internal/text/printable"
 )
@@ -18,6 +19,7 @@ type timeline struct {
 	w       io.Writer
 	heading string
 	call    string // of the record before
+	folder  calls.Folder
 }
 
 func (t *timeline) add(r audit.Record) error {
@@ -30,7 +32,14 @@ func (t *timeline) add(r audit.Record) error {
 		t.heading = heading
 		fmt.Fprintln(&b, printable.Line(heading))
 	}
-	kind, lines := describeRecord(r)
+	var call *calls.Call
+	if step, _ := t.folder.Add(r); step != nil && step.Call != nil {
+		// A log can be long, so a call is kept only until it has ended.
+		if call = step.Call; call.Result != nil || !call.Started() && len(call.Decisions) > 0 {
+			t.folder.Forget(step)
+		}
+	}
+	kind, lines := describeRecord(r, call)
 	if r.Proposal == nil && r.Call != "" && r.Call != t.call {
 		lines[0] += " (call " + r.Call + ")"
 	}
@@ -48,8 +57,8 @@ func (t *timeline) add(r audit.Record) error {
 	return err
 }
 
-// describeRecord returns a word for r and at least one line about it.
-func describeRecord(r audit.Record) (kind string, lines []string) {
+// describeRecord returns a word for r and at least one line about it. If r is of a call, call is all of that so far.
+func describeRecord(r audit.Record, call *calls.Call) (kind string, lines []string) {
 	switch {
 	case r.Withheld != "":
 		return "record", []string{"(" + string(r.Withheld) + ")"}
@@ -59,31 +68,25 @@ func describeRecord(r audit.Record) (kind string, lines []string) {
 			phrases(" ", s.User+"@"+s.Host, labelled("from ", s.From), labelled("in ", s.Directory)),
 			phrases(", ", s.FrontEnd, labelled("agent ", r.Agent), labelled("subagent of ", s.Parent),
 				labelled("model ", s.Model), wordIf(s.OffHost, "off-host"),
-				wordIf(s.Auto, "--auto"), labelled("enforcement: ", s.Enforcement)),
+				wordIf(s.Auto, "--auto"), labelled("enforcement: ", s.Enforcement), labelled("signed policy: ", s.Signed)),
 		}
 	case r.Proposal != nil:
-		return "proposed", []string{r.Proposal.Tool + labelled(" on ", r.Host) + ": " +
-			cmp.Or(r.Proposal.Title, r.Proposal.Input)}
+		return "proposed", []string{
+			call.Tool + labelled(" on ", r.Host) + ": " + call.Subject() +
+				wordIf(call.Author != "", "  (typed by "+call.Author+")"),
+		}
 	case r.Activity != nil:
-		return "activity", describeActivity(r.Activity)
-	case r.Decision != nil && lookedFirst(r.Decision):
+		return "activity", describeActivity(r.Activity, call)
+	case r.Decision != nil && calls.LookedFirst(*r.Decision):
 		return "started", []string{"under look first: it pauses at its first change, connection or signal"}
 	case r.Decision != nil && r.Decision.Allowed:
 		return "allowed", describeDecision(r.Decision)
-	case r.Decision != nil:
+	case r.Decision != nil && calls.Refuses(*r.Decision):
 		return "DENIED", describeDecision(r.Decision)
+	case r.Decision != nil:
+		return "failed", []string{wordIf(!call.Started(), "not started: ") + r.Decision.Reason}
 	case r.Result != nil:
-		kind, exit := "done", ""
-		if r.Result.Exit != nil {
-			exit = fmt.Sprint("exit ", *r.Result.Exit)
-		}
-		if r.Result.Error != "" || r.Result.Exit != nil && *r.Result.Exit != 0 {
-			kind = "failed"
-		}
-		took := time.Duration(r.Result.Milliseconds) * time.Millisecond
-		return kind, []string{phrases(", ", exit, wordIf(r.Result.Summary != exit, r.Result.Summary),
-			wordIf(r.Result.OutputBytes > 0, fmt.Sprint(r.Result.OutputBytes, " bytes")), took.String(),
-			r.Result.Error)}
+		return describeResult(r.Result, call)
 	case r.Egress != nil:
 		return describeEgress(r.Egress)
 	case r.Event != nil:
@@ -92,14 +95,38 @@ func describeRecord(r audit.Record) (kind string, lines []string) {
 	return "record", []string{"its content is not available"}
 }
 
-// lookedFirst reports whether a command started under look first, with its ask deferred. Any other ask is allowed by
-// whoever answers it.
-func lookedFirst(d *audit.Decision) bool {
-	return d.Allowed && !d.Unconfined && d.By == audit.ByRule &&
-		slices.ContainsFunc(d.Verdicts, func(v audit.Verdict) bool { return v.Action == "ask" })
+func describeResult(r *audit.Result, call *calls.Call) (kind string, lines []string) {
+	outcome, exit := call.Outcome(), ""
+	switch outcome {
+	case calls.Ran:
+		kind, outcome = "done", ""
+	case calls.Failed:
+		kind, outcome = "failed", ""
+	default:
+		kind = "ended"
+	}
+	if r.Exit != nil {
+		exit = fmt.Sprint("exit ", *r.Exit)
+	}
+	took := time.Duration(r.Milliseconds) * time.Millisecond
+	lines = []string{phrases(", ", string(outcome), exit, wordIf(r.Summary != exit, r.Summary),
+		wordIf(r.OutputBytes > 0, fmt.Sprint(r.OutputBytes, " bytes")), took.String(), r.Error)}
+	changes := call.Changes()
+	for _, g := range changes.Groups {
+		if g.Verb == calls.Changed && r.Changes == nil && len(call.Activity.Changed) > 0 {
+			continue // Its activity has said as much.
+		}
+		names := g.Names[:min(len(g.Names), 4)]
+		more := wordIf(g.Count > len(names), fmt.Sprintf("and %d more (see --json)", g.Count-len(names)))
+		lines = append(lines, string(g.Verb)+" "+phrases(", ", strings.Join(names, ", "), more))
+	}
+	if changes.Unrecorded {
+		lines = append(lines, "changes not recorded: it ran with no supervisor")
+	}
+	return kind, lines
 }
 
-func describeActivity(a *audit.Activity) (lines []string) {
+func describeActivity(a *audit.Activity, call *calls.Call) (lines []string) {
 	const shown = 4
 	list := func(verb string, entries []string) {
 		for _, entry := range entries[:min(len(entries), shown)] {
@@ -111,7 +138,12 @@ func describeActivity(a *audit.Activity) (lines []string) {
 	}
 	list("ran", a.Programs)
 	list("about to change files in", a.Changing)
-	list("changed", a.Changed)
+	temporary := func(name string) bool { return calls.Temporary(name, call.Activity.Programs) }
+	changed := slices.DeleteFunc(slices.Clone(a.Changed), temporary)
+	if len(changed) == 0 && len(lines) == 0 {
+		changed = a.Changed // The record has nothing else to say.
+	}
+	list("changed", changed)
 	list("reached", a.Reached)
 	list("signalled", a.Signalled)
 	if a.Omitted > 0 || len(lines) == 0 {
@@ -130,8 +162,6 @@ func describeDecision(d *audit.Decision) []string {
 		who = "by --auto"
 	case audit.ByNobody:
 		who = "with nobody to ask"
-	case audit.ByError:
-		who = "after an error"
 	}
 	mark := wordIf(d.Unconfined, "UNCONFINED, ")
 	lines := []string{mark + phrases(": ", who, d.Reason)}
@@ -141,14 +171,7 @@ func describeDecision(d *audit.Decision) []string {
 	if d.Everything {
 		lines = append(lines, "for everything that this command does")
 	}
-	// Only the strictest verdicts decided the outcome.
-	deciding := d.Verdicts
-	for _, action := range []string{"ask", "deny"} {
-		with := slices.DeleteFunc(slices.Clone(d.Verdicts), func(v audit.Verdict) bool { return v.Action != action })
-		if len(with) > 0 {
-			deciding = with
-		}
-	}
+	deciding := calls.Deciding(*d)
 	for _, v := range deciding[:min(len(deciding), maxVerdicts)] {
 		rule := phrases(" ", v.Rule, wordIf(v.Source != "", "("+v.Source+")"), labelled("guarded: ", v.Guard))
 		if len(d.Verdicts) == 1 && len(lines) == 1 && d.By == audit.ByRule && d.Allowed {

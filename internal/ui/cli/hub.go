@@ -249,6 +249,11 @@ func (c *cli) ship(ctx context.Context, h *hubLink) error {
 		fmt.Fprintf(c.stdout, "To keep a secret on this host, %s went as a header alone.\n",
 			english.Plural(done.Withheld, "earlier record", ""))
 	}
+	if err == nil {
+		var damage []string
+		damage, err = h.client.Check(ctx, h.log.Secrets())
+		done.Flagged = append(done.Flagged, damage...)
+	}
 	if len(done.Flagged) > 0 {
 		c.warn("the hub flagged this log: " + strings.Join(slices.Compact(done.Flagged), "; ") +
 			". See `ambit audit verify`.")

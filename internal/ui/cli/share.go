@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -125,7 +126,7 @@ func (c *cli) listShares(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if len(shares) == 0 {
+		if shares = c.stillOpen(ctx, shares); len(shares) == 0 {
 			fmt.Fprintln(c.stderr, "No session is shared.")
 			return nil
 		}
@@ -142,6 +143,38 @@ func (c *cli) listShares(ctx context.Context) error {
 		}
 		return table.Flush()
 	})
+}
+
+// stillOpen leaves out the shares that the hub has ended, as when its administrator revoked them.
+func (c *cli) stillOpen(ctx context.Context, shares []store.Share) []store.Share {
+	if len(shares) == 0 {
+		return nil
+	}
+	err := c.withHub(func(h *hubLink) error {
+		if h.client == nil {
+			return errors.New("this host is not enrolled")
+		}
+		var ids []string
+		for _, s := range shares {
+			ids = append(ids, s.ID)
+		}
+		open, err := h.client.OpenShares(ctx, ids)
+		if err != nil {
+			return err
+		}
+		shares = slices.DeleteFunc(shares, func(s store.Share) bool {
+			ended := s.Hub == h.client.URL && !slices.Contains(open, s.ID)
+			if ended {
+				fmt.Fprintf(c.stderr, "The link of %s was revoked on the hub.\n", printable.Line(s.Session))
+			}
+			return ended
+		})
+		return nil
+	})
+	if err != nil {
+		c.warn("the hub could not be asked, so a link that is listed may have been revoked: " + err.Error())
+	}
+	return shares
 }
 
 func (c *cli) unshareCommand() *cobra.Command {
