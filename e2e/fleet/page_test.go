@@ -88,6 +88,7 @@ func twoOperatorsWork(t *testing.T, h *fleetHost) {
 	if code := term.Wait(); code != 0 {
 		t.Fatal(code, term.Output())
 	}
+	h.Expect(0, "Signed policy: hub:policy.json, serial 7, signed by ops@example.com", "audit", "report")
 	h.Env = append(h.Env, "SUDO_USER=bob")
 	h.Expect(1, "", "exec", "--", "false")
 	h.Write("../home/.config/ambit/ambit.json", `{"storage": {"ephemeral": true}}`)

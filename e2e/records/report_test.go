@@ -94,7 +94,7 @@ func TestApprovalsReachTheReportAndTheSuggestions(t *testing.T) {
 	}
 	head := regexp.MustCompile(`[0-9a-f]{64}`).FindString(h.Succeed("audit", "verify").Stdout)
 	report := h.Succeed("audit", "report").Stdout
-	for _, want := range []string{"over SSH from 192.0.2.7", "| 6 | 2 | 2 | 0 | 0 |", "-original\n+token=",
+	for _, want := range []string{"over SSH from 192.0.2.7", "| 6 | 2 | 2 | 0 | 0 | 0 |", "-original\n+token=",
 		"- Approved: by **", "- Refused: by **",
 		"by rule `bash \"rm *\": deny`", "by subagent general", "/b.txt` | 6 |", "**verified**", head} {
 		testkit.Contains(t, report, want)
@@ -130,6 +130,39 @@ func TestApprovalsReachTheReportAndTheSuggestions(t *testing.T) {
 	if out := h.Run("policy", "suggest"); out.Code != 1 || out.Stdout != "" {
 		t.Errorf("after tampering: %+v", out)
 	}
+}
+
+func TestTheReportTellsChangesApart(t *testing.T) {
+	h := testkit.NewHost(t, `{"permission": "allow"}`, fakemodel.Read("a.txt"), fakemodel.Edit("a.txt", "nowhere", "x"),
+		fakemodel.Bash("sed -i s/original/new/ a.txt; rm old; echo x > tmp; mv tmp made"), fakemodel.WriteText("written", "x"),
+		fakemodel.CallWith("write", "filePath", "undone", "content", "x", "check", "false"),
+		fakemodel.Bash("touch many{10..39}"), fakemodel.Say("done"))
+	h.Write("old", "x")
+	h.Succeed("run", "go")
+	report := strings.ReplaceAll(h.Succeed("audit", "report", "--title", "Ticket <42>").Stdout, h.Project+"/", "")
+	body, appendix, _ := strings.Cut(report, "## Appendix")
+	testkit.Contains(t, body, "# Intervention report: Ticket &lt;42\\>", "| 6 | 34 | 0 | 2 | 0 | 0 |",
+		"| **deleted** | `old` | 3 |", "| **edited** | `a.txt` | 3 |", "| **created** | `made` | 3 |",
+		"| **created** | `written` | 4 |", "Step 2: edit **failed**", "Applied, and then taken back",
+		"### What was refused\n\nNothing", "The appendix has 13 more rows.")
+	testkit.Contains(t, appendix, "| **created** | 10 more files | 6 |")
+	testkit.Contains(t, report, "`many39`")
+	if wrong := regexp.MustCompile("`(sed\\w{6}|tmp|undone)`").FindString(report); wrong != "" {
+		t.Errorf("%s is listed as changed:\n%s", wrong, report)
+	}
+	testkit.Contains(t, h.Succeed("audit", "report", "--format", "html").Stdout, "<details><summary>13 more rows")
+	shown := h.Succeed("audit", "show").Stdout
+	testkit.Contains(t, shown, "failed   not started: cannot edit", "deleted "+h.Path("old"), "edited "+h.Path("a.txt"))
+	if strings.Contains(shown, "DENIED") || strings.Contains(shown, h.Path("sed")) {
+		t.Errorf("a failed edit is shown as denied, or sed's copy as changed:\n%s", shown)
+	}
+}
+
+func TestWithNoSandboxChangesAreNotRecorded(t *testing.T) {
+	h := testkit.NewHost(t, `{"permission": "allow", "sandbox": "off"}`)
+	h.Succeed("exec", "--", "touch", "b.txt")
+	testkit.Contains(t, h.Succeed("audit", "report").Stdout, "| 1 | not recorded | 0 |", "Not recorded for step 1,", "typed by")
+	testkit.Contains(t, h.Succeed("audit", "show").Stdout, "changes not recorded", "(typed by ")
 }
 
 func TestExportImportRoundTrip(t *testing.T) {

@@ -97,7 +97,7 @@ func TestThePageInABrowser(t *testing.T) {
 	shows("/flags/1", 0, "Record 4, as first sent")
 	shows("/audit", 50, hostile, "never written")
 	shoot("audit")
-	shows(tab.Eval(`document.querySelector('[rel=next]').getAttribute('href')`), 17, "app-0 ")
+	shows(tab.Eval(`document.querySelector('[rel=next]').getAttribute('href')`), 18, "app-0 ")
 	shows("/records", 50, hostile, "withheld")
 	shows("/audit?outcome=partly+denied", 1, hostile)
 	shows(tab.Eval(`document.querySelector('tbody a').getAttribute('href')`), 0, hostile)

@@ -10,6 +10,10 @@ import (
 type Record struct {
 	Decisions []audit.Decision `json:",omitzero"`
 	Activity  []audit.Activity `json:",omitzero"`
+
+	// These are as in an audit.Result.
+	CutShort, TakenBack bool           `json:",omitzero"`
+	Changes             *audit.Changes `json:",omitzero"`
 }
 
 // maxRecorded bounds each list of a Record. The host's own log has all.
@@ -40,6 +44,8 @@ func (rs *records) add(e audit.Entry) {
 	defer rs.mu.Unlock()
 	switch r := rs.byCall[e.Call]; {
 	case r == nil:
+	case e.Result != nil:
+		r.CutShort, r.TakenBack, r.Changes = e.Result.CutShort, e.Result.TakenBack, e.Result.Changes
 	case e.Decision != nil && len(r.Decisions) < maxRecorded:
 		d := *e.Decision
 		d.Verdicts = d.Verdicts[:min(len(d.Verdicts), maxRecorded)]
@@ -52,5 +58,12 @@ func (rs *records) add(e audit.Entry) {
 }
 
 func (r Record) bounded() Record {
-	return Record{r.Decisions[:min(len(r.Decisions), maxRecorded)], r.Activity[:min(len(r.Activity), maxRecorded)]}
+	r.Decisions = r.Decisions[:min(len(r.Decisions), maxRecorded)]
+	r.Activity = r.Activity[:min(len(r.Activity), maxRecorded)]
+	if c := r.Changes; c != nil {
+		for _, files := range []*audit.Files{&c.Created, &c.Edited, &c.Deleted, &c.Moved, &c.Other} {
+			files.Names = files.Names[:min(len(files.Names), maxRecorded)]
+		}
+	}
+	return r
 }

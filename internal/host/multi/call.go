@@ -41,7 +41,7 @@ func (a *Agent) Call(
 	var proposals []audit.Entry
 	for _, name := range names {
 		e := entry(guest, c, name)
-		e.Proposal = &audit.Proposal{Tool: c.Tool, Title: title, Input: c.Input}
+		e.Proposal = &audit.Proposal{Tool: c.Tool, Title: title, Input: c.Input, Author: c.Author}
 		proposals = append(proposals, e)
 	}
 	if err := g.record(proposals...); err != nil {
@@ -135,12 +135,13 @@ func outcome(base audit.Entry, r link.Result, took time.Duration) (entries []aud
 	base.Result = &audit.Result{
 		Exit: r.Display.Exit, Summary: r.Display.Summary, Diff: text.Shorten(r.Display.Diff, 256<<10, "…"),
 		OutputBytes: len(r.Output), OutputHash: hex.EncodeToString(sum[:]), Milliseconds: took.Milliseconds(),
+		CutShort: r.Record.CutShort, TakenBack: r.Record.TakenBack, Changes: r.Record.Changes,
 	}
 	if r.Failure != nil {
 		base.Result.Error = cmp.Or(r.Failure.Message, "it failed")
 	}
 	if dropped, ok := errors.AsType[*link.LinkError](r.Err); ok && dropped.Sent {
-		base.Result.Summary = "outcome unknown"
+		base.Result.Summary = audit.OutcomeUnknown
 	}
 	return append(entries, base)
 }

@@ -146,15 +146,8 @@ func (p *pendingStep) note(texts ...string) {
 func searchedTexts(r audit.Record) (texts []string) {
 	switch {
 	case r.Proposal != nil:
-		texts = append(texts, (&calls.Call{Proposal: *r.Proposal}).Subject(), r.Proposal.Tool)
-		var changed strings.Builder
-		_, hunks, _ := strings.Cut(r.Proposal.Diff, "@@")
-		for line := range strings.Lines(hunks) {
-			if line[0] == '+' || line[0] == '-' {
-				changed.WriteString(line[1:])
-			}
-		}
-		texts = append(texts, changed.String())
+		subject := (&calls.Call{Proposal: *r.Proposal}).Subject()
+		texts = append(texts, subject, r.Proposal.Tool, r.Host, changedLines(r.Proposal.Diff))
 	case r.Decision != nil:
 		texts = append(texts, r.Decision.Reason)
 		for _, v := range r.Decision.Verdicts {
@@ -166,7 +159,7 @@ func searchedTexts(r audit.Record) (texts []string) {
 		a := r.Activity
 		texts = slices.Concat(a.Programs, a.Changed, a.Reached, a.Signalled)
 	case r.Result != nil:
-		texts = append(texts, r.Result.Error)
+		texts = append(texts, r.Result.Error, changedLines(r.Result.Diff))
 		if c := r.Result.Changes; c != nil {
 			texts = slices.Concat(texts, c.Created.Names, c.Edited.Names, c.Deleted.Names, c.Moved.Names, c.Other.Names)
 		}
@@ -176,6 +169,18 @@ func searchedTexts(r audit.Record) (texts []string) {
 		texts = append(texts, r.Egress.Destination)
 	}
 	return texts
+}
+
+// changedLines returns the text that a diff adds or removes.
+func changedLines(diff string) string {
+	var changed strings.Builder
+	_, hunks, _ := strings.Cut(diff, "@@")
+	for line := range strings.Lines(hunks) {
+		if line[0] == '+' || line[0] == '-' {
+			changed.WriteString(line[1:])
+		}
+	}
+	return changed.String()
 }
 
 func (s Step) folk() string {

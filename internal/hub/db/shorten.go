@@ -44,7 +44,7 @@ func (s *Step) shortenCall(c *calls.Call) {
 	c.Title, c.Input = c.Subject(), ""
 	s.cut(maxSubject, &c.Title)
 	s.cut(maxDiff, &c.Diff)
-	s.cut(maxName, &c.Tool, &c.Author)
+	s.cut(maxName, &c.Tool, &c.Author, &c.On)
 	a := &c.Activity
 	s.cutLists(&a.Programs, &a.Changed, &a.Reached, &a.Signalled, &c.Late)
 	if r := c.Result; r != nil {

@@ -126,6 +126,9 @@ type Result struct {
 	Changes   *Changes `json:"changes,omitempty"`   // nil if nothing summed them up
 }
 
+// OutcomeUnknown is the Summary of a call that was sent to a host whose answer never came.
+const OutcomeUnknown = "outcome unknown"
+
 // Changes are a call's net effect on files. A file that came and went is not among them.
 type Changes struct {
 	Created Files `json:"created,omitzero"`

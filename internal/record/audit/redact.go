@@ -57,7 +57,7 @@ func (e *Entry) detachTexts() (texts, documents []*string) {
 		texts = detachLists(texts, &a.Programs, &a.Changing, &a.Changed, &a.Reached, &a.Signalled)
 	}
 	if result := detach(&e.Result); result != nil {
-		texts = append(texts, &result.Error, &result.Summary)
+		texts = append(texts, &result.Error, &result.Summary, &result.Diff)
 		if c := detach(&result.Changes); c != nil {
 			texts = detachLists(texts,
 				&c.Created.Names, &c.Edited.Names, &c.Deleted.Names, &c.Moved.Names, &c.Other.Names)

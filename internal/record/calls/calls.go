@@ -49,6 +49,8 @@ func (s *Step) Subagent() bool { return s.Root != "" }
 // A Call is a proposal and the records that followed it.
 type Call struct {
 	ID string `json:"id,omitempty"`
+	// On is set if the call was sent to another host over SSH. All but its proposal is then that host's word.
+	On string `json:"on,omitempty"`
 	audit.Proposal
 	// Orphan says that the proposal is not on record. The Title is then what the first decision was about.
 	Orphan     bool             `json:"orphan,omitempty"`
@@ -121,7 +123,8 @@ func (f *Folder) Add(r audit.Record) (s *Step, began bool) {
 		return nil, false
 	}
 	if s.Call != nil {
-		s.Call.ID, s.Call.Supervised = r.Call, s.Enforcement == "full" || s.Enforcement == "partial"
+		s.Call.ID, s.Call.On = r.Call, r.Host
+		s.Call.Supervised = r.Host == "" && (s.Enforcement == "full" || s.Enforcement == "partial")
 		f.Resume(s)
 	}
 	return s, true
@@ -169,7 +172,8 @@ func (c *Call) add(e audit.Entry) {
 			c.Late = append(c.Late, more.Changed...)
 		}
 	case c.Result == nil: // A log that was rewritten cannot replace how a call ended.
-		c.Result = e.Result
+		result := *e.Result
+		c.Result, c.Diff, result.Diff = &result, cmp.Or(c.Diff, result.Diff), ""
 	}
 }
 

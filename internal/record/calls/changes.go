@@ -34,6 +34,8 @@ func (g Group) Unnamed() int { return max(g.Count-len(g.Names), 0) }
 // Changes is what a call did to files. Temporary files are left out.
 type Changes struct {
 	Groups []Group // none is empty
+	// Touched has further names, if a group only counts some files. It may hold temporary ones.
+	Touched []string
 	// Unrecorded says that some or all of the call ran with no supervisor, so it may have changed anything.
 	Unrecorded bool
 	TakenBack  bool // its check failed, and what it had changed was restored
@@ -63,7 +65,7 @@ func (c *Call) Changes() (all Changes) {
 		return all
 	}
 	all.Unrecorded = c.Unconfined() || c.isForeign() ||
-		c.asked(effect.Bash) && !c.Supervised && len(c.Activity.Programs) == 0
+		c.asked(effect.Bash) && !c.Supervised && len(c.Activity.Programs)+len(c.Activity.Changed) == 0
 	sum, vague := audit.Changes{}, c.Activity.Changed
 	if r := c.Result; r != nil && r.Changes != nil {
 		sum, vague, all.TakenBack = *r.Changes, c.Late, r.TakenBack
@@ -86,6 +88,9 @@ func (c *Call) Changes() (all Changes) {
 	all.Groups = slices.DeleteFunc([]Group{
 		{Deleted, sum.Deleted}, {Edited, sum.Edited}, {Created, sum.Created}, {Moved, sum.Moved}, {Changed, sum.Other},
 	}, func(g Group) bool { return g.Count <= 0 })
+	if slices.ContainsFunc(all.Groups, func(g Group) bool { return g.Unnamed() > 0 }) {
+		all.Touched = slices.DeleteFunc(slices.Clone(c.Activity.Changed), func(name string) bool { return seen[name] })
+	}
 	return all
 }
 

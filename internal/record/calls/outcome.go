@@ -19,7 +19,7 @@ const (
 	Denied       Outcome = "denied"        // none of it ran
 	PartlyDenied Outcome = "partly denied" // it started, and something that it tried was denied
 	CutShort     Outcome = "cut short"     // it was interrupted, or its time ran out
-	NoResult     Outcome = "no result"     // it waits or still runs, or ambit was killed
+	NoResult     Outcome = "no result"     // it waits or still runs, or ambit was killed or lost the host
 )
 
 // Outcomes lists every Outcome.
@@ -47,7 +47,7 @@ func (c *Call) Outcome() Outcome {
 		return CutShort
 	case !started && len(c.Decisions) > 0:
 		return Failed
-	case r == nil:
+	case r == nil, r.Summary == audit.OutcomeUnknown:
 		return NoResult
 	case r.CutShort || wasStopped(r.Error):
 		return CutShort

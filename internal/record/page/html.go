@@ -174,7 +174,11 @@ func (f Figures) html(w *htmlWriter) {
 			if figure.N == 0 {
 				figure.Tone = Plain
 			}
-			w.line("p", string(figure.Tone), Line{Strong(fmt.Sprint(figure.N)), Text(figure.Label)})
+			class := string(figure.Tone)
+			if figure.Text != "" {
+				class += " words"
+			}
+			w.line("p", class, Line{Strong(figure.value()), Text(figure.Label)})
 		}
 	})
 }
@@ -225,6 +229,13 @@ func (w *htmlWriter) code(c Code) {
 			}
 		})
 	}
+}
+
+func (f Fold) html(w *htmlWriter) {
+	w.block("details", "", func() {
+		w.line("summary", "", Line{Text(f.Label)})
+		f.Block.html(w)
+	})
 }
 
 func (v Verbatim) html(w *htmlWriter) {

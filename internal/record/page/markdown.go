@@ -16,6 +16,13 @@ func (d Doc) Markdown(to io.Writer) error {
 	for _, b := range d.Blocks {
 		b.markdown(w)
 	}
+	if len(w.folded) > 0 {
+		Heading("Appendix").markdown(w)
+	}
+	for _, f := range w.folded {
+		Subheading(f.Of + ": " + f.Label).markdown(w)
+		f.Block.markdown(w)
+	}
 	return w.Flush()
 }
 
@@ -23,6 +30,7 @@ func (d Doc) Markdown(to io.Writer) error {
 type markdownWriter struct {
 	*bufio.Writer
 	filter
+	folded []Fold
 }
 
 // escape makes text that does not begin a line mean nothing to Markdown.
@@ -135,7 +143,7 @@ func (f Facts) markdown(w *markdownWriter) {
 func (f Figures) markdown(w *markdownWriter) {
 	t := Table{Rows: make([][]Line, 1)}
 	for _, figure := range f {
-		t.Head, t.Rows[0] = append(t.Head, figure.Label), append(t.Rows[0], Line{Text(fmt.Sprint(figure.N))})
+		t.Head, t.Rows[0] = append(t.Head, figure.Label), append(t.Rows[0], Line{Text(figure.value())})
 	}
 	t.markdown(w)
 }
@@ -160,6 +168,11 @@ func (c Code) markdown(w *markdownWriter) {
 	}
 	c.Text = printable.Text(w.apply(c.Text, c.Limit))
 	fmt.Fprint(w, fenced(c))
+}
+
+func (f Fold) markdown(w *markdownWriter) {
+	Line{Text("The appendix has " + f.Label + ".")}.markdown(w)
+	w.folded = append(w.folded, f)
 }
 
 func (v Verbatim) markdown(w *markdownWriter) { Code{Text: string(v)}.markdown(w) }

@@ -3,6 +3,7 @@
 package page
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -110,9 +111,12 @@ type Figures []Figure
 // A Figure is one of Figures. It has its tone only if N is not zero.
 type Figure struct {
 	N     int
+	Text  string // if set, it is shown in place of N
 	Label string
 	Tone  Tone
 }
+
+func (f Figure) value() string { return cmp.Or(f.Text, fmt.Sprint(f.N)) }
 
 // A Table has as many cells in each row as in Head.
 type Table struct {
@@ -133,6 +137,13 @@ type Verbatim string
 
 // Prose is what a model wrote. Its fences, code spans, bold text and headings are kept, and all other markup is text.
 type Prose string
+
+// A Fold is the long rest of a list. A browser shows it on request, and Markdown has it at the end of the document.
+type Fold struct {
+	Label string // such as "20 more files"
+	Of    string // what it is the rest of
+	Block Block
+}
 
 // A Notice is a line that must not be missed.
 type Notice struct {

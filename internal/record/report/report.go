@@ -9,8 +9,8 @@ import (
 	"strings"
 	"time"
 
-	"ambit/internal/policy/effect"
 	"ambit/internal/record/audit"
+	"ambit/internal/record/calls"
 )
 
 // A Report is what the audit log says of one session and its subagents.
@@ -27,18 +27,13 @@ type Report struct {
 	chain       chain
 
 	family map[string]bool
-	open   map[callKey]*step
+	folder calls.Folder
 }
 
-type callKey struct{ session, call string }
-
-// A step is a call with all that came of it, or else one record: an event, or a start.
+// A step is a call, an event or a start.
 type step struct {
-	audit.Record
-	number    int // of a call
-	decisions []audit.Record
-	activity  audit.Activity
-	result    *audit.Result
+	*calls.Step
+	number int // of a call
 }
 
 type route struct {
@@ -99,7 +94,6 @@ func Read(records iter.Seq2[audit.Record, error], session string) (*Report, erro
 		Session:  session,
 		withheld: map[audit.Withheld]int{},
 		family:   map[string]bool{session: true},
-		open:     map[callKey]*step{},
 	}
 	for r, err := range records {
 		if damage, ok := errors.AsType[*audit.DamageError](err); ok {
@@ -124,7 +118,7 @@ func Read(records iter.Seq2[audit.Record, error], session string) (*Report, erro
 	}
 	number := 0
 	for _, s := range rep.steps {
-		if s.Proposal != nil {
+		if s.Call != nil {
 			number++
 			s.number = number
 		}
@@ -146,7 +140,9 @@ func (rep *Report) add(r audit.Record) {
 		rep.first = r.Header
 	}
 	rep.last = r.Header
+	s, began := rep.folder.Add(r)
 	switch {
+	case !began:
 	case r.Withheld != "":
 		rep.withheld[r.Withheld]++
 	case r.Egress != nil:
@@ -155,64 +151,16 @@ func (rep *Report) add(r audit.Record) {
 		v.requests, v.bytes, v.redactions = v.requests+1, v.bytes+e.Bytes, v.redactions+e.Redactions
 	case r.Start != nil && r.Session == rep.Session:
 		if rep.starts = append(rep.starts, r); len(rep.starts) > 1 {
-			rep.steps = append(rep.steps, &step{Record: r})
+			rep.steps = append(rep.steps, &step{Step: s})
 		}
-	case r.Start != nil, r.Event != nil:
-		rep.steps = append(rep.steps, &step{Record: r})
-	case r.Proposal != nil:
-		rep.begin(r)
-	case r.Decision != nil:
-		s := rep.call(r)
-		s.decisions = append(s.decisions, r)
-	case r.Activity != nil:
-		a, more := &rep.call(r).activity, r.Activity
-		a.Programs, a.Changed = append(a.Programs, more.Programs...), append(a.Changed, more.Changed...)
-		a.Reached, a.Signalled = append(a.Reached, more.Reached...), append(a.Signalled, more.Signalled...)
-		a.Omitted += more.Omitted
-	case r.Result != nil:
-		rep.call(r).result = r.Result
+	default:
+		rep.steps = append(rep.steps, &step{Step: s})
 	}
 }
 
-// begin starts a call. Models reuse ids, so it takes the place of any earlier call with the same one.
-func (rep *Report) begin(r audit.Record) *step {
-	s := &step{Record: r}
-	rep.steps, rep.open[callKey{r.Session, r.Call}] = append(rep.steps, s), s
-	return s
-}
-
-func (rep *Report) call(r audit.Record) *step {
-	if s := rep.open[callKey{r.Session, r.Call}]; s != nil {
-		return s
-	}
-	r.Proposal = &audit.Proposal{Tool: "unknown", Title: "(the record of this proposal is missing)"}
-	return rep.begin(r)
-}
-
-// refused reports whether the call was refused before it started.
-func (s *step) refused() bool {
-	return len(s.decisions) > 0 && !s.decisions[0].Decision.Allowed && s.result == nil
-}
-
-func (s *step) unconfined() bool {
-	return slices.ContainsFunc(s.decisions,
-		func(r audit.Record) bool { return r.Decision.Allowed && r.Decision.Unconfined })
-}
-
-// changed lists what the sandbox saw a command change, or what a file tool was allowed to change and did.
-func (s *step) changed() []string {
-	files := slices.Clone(s.activity.Changed)
-	isCommand := func(v audit.Verdict) bool { return v.Permission == string(effect.Bash) }
-	if s.result == nil || s.result.Error != "" || len(s.decisions) == 0 ||
-		slices.ContainsFunc(s.decisions[0].Decision.Verdicts, isCommand) {
-		return files
-	}
-	for _, v := range s.decisions[0].Decision.Verdicts {
-		if v.Permission == string(effect.Edit) {
-			files = append(files, v.Resource)
-		}
-	}
-	return files
+// calls returns the steps that are calls.
+func (rep *Report) calls() []*step {
+	return slices.DeleteFunc(slices.Clone(rep.steps), func(s *step) bool { return s.Call == nil })
 }
 
 // offHost counts the destinations beyond this host.
@@ -224,8 +172,8 @@ func (rep *Report) offHost() int {
 			places[route.destination] = true
 		}
 	}
-	for _, s := range rep.steps {
-		for _, entry := range s.activity.Reached {
+	for _, s := range rep.calls() {
+		for _, entry := range s.Call.Activity.Reached {
 			if name, _, _ := strings.Cut(entry, " at "); !onHost(entry) && !strings.HasPrefix(entry, "DNS for ") {
 				places[name] = true
 			}

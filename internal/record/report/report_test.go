@@ -52,7 +52,7 @@ func TestWhatLeftTheHost(t *testing.T) {
 	}
 	for _, want := range []string{
 		"1 model request to `127.0.0.1:11434`",
-		"| 1 | 0 | 0 | 0 | 2 |",
+		"| 1 | 0 | 0 | 0 | 0 | 2 |",
 		"`model.example:443` | model | 2 | 30 | 3 |",
 		"`barred.example:443` **refused**",
 		"| `192.0.2.9:22` | 1 |",

@@ -11,6 +11,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"ambit/internal/record/audit"
+	"ambit/internal/record/calls"
 	"ambit/internal/record/page"
 )
 
@@ -22,10 +23,10 @@ const (
 // Page lays the report out. If redact is not nil, all that the session wrote passes through it.
 func (rep *Report) Page(redact func(string) string) page.Doc {
 	// A redactor remembers what it finds, so a secret that a later call marks as one is hidden in earlier ones too.
-	for _, s := range rep.steps {
-		if s.Proposal != nil && redact != nil {
-			redact(s.Proposal.Input)
-			redact(s.Proposal.Diff)
+	for _, s := range rep.calls() {
+		if redact != nil {
+			redact(s.Call.Input)
+			redact(s.Call.Diff)
 		}
 	}
 	title := "Session " + rep.Session
@@ -115,10 +116,16 @@ func startFacts(s *audit.Start) page.Facts {
 				page.Text(when(s.Auto, "Run with --auto: ordinary questions were answered yes without a person.")),
 			},
 		},
+		{Name: "Signed policy", Value: page.Line{page.Text(signedPolicy(s)).Unfiltered()}},
 		{Name: "Policy", Value: page.Line{page.Faint("SHA-256"), page.Mono(s.Policy).Unfiltered()}},
 		{Name: "Config", Value: sources},
 		{Name: "Program", Value: page.Line{page.Text("ambit " + s.Version), page.Faint("(" + s.FrontEnd + ")")}},
 	}
+}
+
+// signedPolicy is "" if none is on record. An older start has only the serial.
+func signedPolicy(s *audit.Start) string {
+	return cmp.Or(s.Signed, when(s.Serial > 0, fmt.Sprint("serial ", s.Serial)))
 }
 
 func modelFact(s *audit.Start) page.Fact {
@@ -164,87 +171,116 @@ func (s *step) label() page.Line { return page.Line{page.Text(strconv.Itoa(s.num
 
 func (s *step) subject() page.Line {
 	return page.Line{
-		page.Strong(s.Host).Unfiltered(),
-		page.Faint(s.Proposal.Tool).Cut(maxCell), page.Mono(cmp.Or(s.Proposal.Title, s.Proposal.Input)).Cut(maxCell),
+		page.Strong(s.Call.On).Unfiltered(), page.Faint(s.Call.Tool).Cut(maxCell), page.Mono(s.Call.Subject()).Cut(maxCell),
 	}
 }
 
-// byStep is a table of names, each with the steps that it came up in.
-func byStep(head string, steps []*step, names func(*step) []string) page.Table {
-	var seen tally[string, []string]
-	for _, s := range steps {
-		for _, name := range names(s) {
-			numbers, n := seen.at(name), strconv.Itoa(s.number)
-			if len(*numbers) == 0 || (*numbers)[len(*numbers)-1] != n {
-				*numbers = append(*numbers, n)
+// stepList is the numbers of the steps that something came up in.
+type stepList []string
+
+func (l *stepList) add(s *step) {
+	if n := strconv.Itoa(s.number); len(*l) == 0 || (*l)[len(*l)-1] != n {
+		*l = append(*l, n)
+	}
+}
+
+func (l stepList) line() page.Line { return page.Line{page.Text(strings.Join(l, ", "))} }
+
+func (rep *Report) reached() page.Table {
+	var seen tally[string, stepList]
+	for _, s := range rep.calls() {
+		for _, name := range s.Call.Activity.Reached {
+			if !onHost(name) {
+				seen.at(name).add(s)
 			}
 		}
 	}
-	t := page.Table{Head: []string{head, "Steps"}}
+	t := page.Table{Head: []string{"Commands connected to", "Steps"}}
 	for _, name := range seen.keys {
-		t.Rows = append(t.Rows, []page.Line{{page.Mono(name)}, {page.Text(strings.Join(*seen.at(name), ", "))}})
+		t.Rows = append(t.Rows, []page.Line{{page.Mono(name)}, seen.at(name).line()})
 	}
 	return t
 }
 
-func (rep *Report) summary() []page.Block {
-	refused := page.Table{Head: []string{"Step", "Call", "Why"}}
-	unconfined := page.Table{Head: []string{"Step", "Call", "Allowed"}}
-	calls, omitted := 0, 0
-	for _, s := range rep.steps {
-		calls, omitted = max(calls, s.number), omitted+s.activity.Omitted
-		for i, r := range s.decisions {
-			switch d := r.Decision; {
-			case !d.Allowed && i == 0:
-				refused.Rows = append(refused.Rows, []page.Line{s.label(), s.subject(), decider(d)})
-			case !d.Allowed:
-				refused.Rows = append(refused.Rows,
-					[]page.Line{s.label(), s.subject(), append(stoppedAt(d), decider(d)...)})
-			case d.Unconfined:
-				unconfined.Rows = append(unconfined.Rows, []page.Line{s.label(), s.subject(), decider(d)})
+// decided lists what was refused, and what was allowed to run unconfined.
+func (rep *Report) decided() (refused, unconfined page.Table) {
+	refused.Head, unconfined.Head = []string{"Step", "Call", "Why"}, []string{"Step", "Call", "Allowed"}
+	for _, s := range rep.calls() {
+		listed := false // A command is judged at its start and again at the door.
+		for i, d := range s.Call.Decisions {
+			switch {
+			case calls.Refuses(d):
+				why := decider(d)
+				if v := calls.Deciding(d); len(v) > 0 && (i > 0 || v[0].Permission == "bash" && v[0].Resource != s.Call.Title) {
+					why = slices.Concat(page.Line{page.Text("its")}, request(v[0]), why)
+				}
+				refused.Rows = append(refused.Rows, []page.Line{s.label(), s.subject(), why})
+			case d.Allowed && d.Unconfined && !listed:
+				listed, unconfined.Rows = true, append(unconfined.Rows, []page.Line{s.label(), s.subject(), decider(d)})
 			}
 		}
 	}
-	// A command is judged at its start and again at the door.
-	unconfined.Rows = slices.CompactFunc(unconfined.Rows, func(a, b []page.Line) bool { return a[0][0] == b[0][0] })
-	changed := byStep("File", rep.steps, func(s *step) []string { return s.onItsHost(s.changed()) })
-	reached := byStep("Commands connected to", rep.steps,
-		func(s *step) []string { return slices.DeleteFunc(slices.Clone(s.activity.Reached), onHost) })
+	return refused, unconfined
+}
 
+func (rep *Report) summary() []page.Block {
+	all := rep.calls()
+	refused, unconfined := rep.decided()
+	changed := changesOf(all)
+	count := func(outcomes ...calls.Outcome) (n int) {
+		for _, s := range all {
+			if slices.Contains(outcomes, s.Call.Outcome()) {
+				n++
+			}
+		}
+		return n
+	}
 	blocks := []page.Block{page.Heading("Summary"), page.Figures{
-		{N: calls, Label: "Calls proposed"},
-		{N: len(changed.Rows), Label: "Files changed", Tone: page.Accent},
-		{N: len(refused.Rows), Label: "Refused", Tone: page.Bad},
+		{N: len(all), Label: "Calls proposed"},
+		{N: changed.count(), Text: changed.figure(), Label: "Files changed", Tone: page.Accent},
+		{N: count(calls.Denied, calls.PartlyDenied), Label: "Refused", Tone: page.Bad},
+		{N: count(calls.Failed, calls.CutShort), Label: "Failed or cut short", Tone: page.Caution},
 		{N: len(unconfined.Rows), Label: "Ran unconfined", Tone: page.Caution},
-		{N: rep.offHost(), Label: "Outside destinations", Tone: page.Caution},
+		{N: rep.offHost(), Text: when(len(changed.unrecorded) > 0, atLeast(rep.offHost())),
+			Label: "Outside destinations", Tone: page.Caution},
 	}}
 	blocks = append(blocks, rep.hosts()...)
 	section := func(title, note string, tables ...page.Table) {
 		blocks = append(blocks, page.Subheading(title))
 		tables = slices.DeleteFunc(tables, func(t page.Table) bool { return len(t.Rows) == 0 })
 		for _, t := range tables {
-			blocks = append(blocks, t)
+			blocks = append(blocks, folded(title, t)...)
 		}
-		if len(tables) == 0 {
-			note = strings.TrimSpace("Nothing " +
-				cmp.Or(when(rep.partial(), "in the records that can be read. "), "on record. ") + note)
+		if len(tables) == 0 && note == "" {
+			note = "Nothing " + cmp.Or(when(rep.partial(), "in the records that can be read."), "on record.")
 		}
 		if note != "" {
 			blocks = append(blocks, page.Line{page.Faint(note)})
 		}
 	}
-	unseen := when(len(unconfined.Rows) > 0, "What ran unconfined is not counted here.")
-	short := when(omitted > 0, " Commands went past the recording limit, so the list may be short.")
-	section("What changed", strings.TrimSpace(unseen+short), changed)
+	unseen := when(len(changed.unrecorded) > 0, "Not recorded for "+english.PluralWord(len(changed.unrecorded), "step", "")+
+		" "+strings.Join(changed.unrecorded, ", ")+", which ran with no supervisor.")
+	short := when(changed.short, " Commands went past the recording limit, so the list may be short.")
+	section("What changed", strings.TrimSpace(unseen+short), changed.table())
 	section("What was refused", "", refused)
 	const outside = "These ran outside the sandbox. Their text is on record, and their effects are not."
-	section("What ran unconfined", when(unseen != "", outside), unconfined)
+	section("What ran unconfined", when(len(unconfined.Rows) > 0, outside), unconfined)
 	left, stayed := rep.outbound()
-	section("What left the host", unseen, left, reached)
+	section("What left the host", unseen, left, rep.reached())
 	if len(stayed) > 0 {
 		blocks = append(blocks, page.Subheading("Requests within the host"), stayed)
 	}
 	return blocks
+}
+
+// folded shows the first rows of a table, and folds the rest.
+func folded(title string, t page.Table) []page.Block {
+	if len(t.Rows) <= maxListed {
+		return []page.Block{t}
+	}
+	rest := page.Table{Head: t.Head, Rows: t.Rows[maxListed:]}
+	t.Rows = t.Rows[:maxListed]
+	return []page.Block{t, page.Fold{Label: english.Plural(len(rest.Rows), "more row", ""), Of: title, Block: rest}}
 }
 
 // outbound sums the requests that left the host or were kept from it, and lists those to the host itself.

@@ -3,14 +3,15 @@ package report
 import (
 	"cmp"
 	"fmt"
-	"slices"
+	"strings"
 	"time"
 
 	"ambit/internal/record/audit"
+	"ambit/internal/record/calls"
 	"ambit/internal/record/page"
 )
 
-const maxListed = 12 // programs or requests of one step
+const maxListed = 12 // entries of a list, before the rest is folded
 
 func (rep *Report) timeline() []page.Block {
 	blocks := []page.Block{page.Heading("Timeline")}
@@ -18,7 +19,7 @@ func (rep *Report) timeline() []page.Block {
 	for _, s := range rep.steps {
 		var card page.Card
 		switch {
-		case s.Proposal != nil:
+		case s.Call != nil:
 			card = s.card()
 		case s.Event != nil:
 			e := s.Event
@@ -43,7 +44,7 @@ func (rep *Report) timeline() []page.Block {
 		if today := at.Format(time.DateOnly); today != day {
 			day, card.Aside = today, at.Format(time.DateTime)
 		}
-		if card.Nested && s.Proposal != nil {
+		if card.Nested && s.Call != nil {
 			card.Title = append(card.Title, page.Faint("by subagent "+s.Agent))
 		}
 		blocks = append(blocks, card)
@@ -54,84 +55,70 @@ func (rep *Report) timeline() []page.Block {
 	return blocks
 }
 
-func (s *step) status() (page.Tone, string) {
-	switch r := s.result; {
-	case s.refused():
-		return page.Bad, "refused"
-	case r == nil && len(s.decisions) == 0:
-		return page.Caution, "never decided"
-	case r == nil:
-		return page.Caution, "no result on record"
-	case slices.ContainsFunc(s.decisions, func(r audit.Record) bool { return !r.Decision.Allowed }):
-		return page.Bad, "ran, with refusals"
-	case r.Exit != nil && *r.Exit != 0:
-		return page.Caution, fmt.Sprint("exit ", *r.Exit)
-	case r.Error != "":
-		return page.Caution, "failed"
-	}
-	return page.Good, "done"
-}
-
 func (s *step) card() page.Card {
-	tone, status := s.status()
-	p := s.Proposal
+	c, outcome := s.Call, s.Call.Outcome()
+	tone, name := page.ToneOf(outcome), fmt.Sprint("Step ", s.number)
 	card := page.Card{Tone: tone, Title: page.Line{
-		page.Text(fmt.Sprintf("Step %d: %s", s.number, p.Tool+when(s.Host != "", " on "+s.Host))).Cut(maxCell),
-		page.Badge(tone, status),
-		page.Badge(page.Caution, when(s.unconfined(), "unconfined")),
+		page.Text(name + ": " + c.Tool + when(c.On != "", " on "+c.On)).Cut(maxCell), page.Badge(tone, string(outcome)),
+		page.Badge(page.Caution, when(c.Unconfined(), "unconfined")),
+		page.Faint(when(c.TypedBy() != "", "typed by "+c.TypedBy())).Unfiltered(),
 	}}
-	card.Blocks = []page.Block{page.Code{Text: cmp.Or(p.Title, p.Input), Limit: maxCode}}
-	if p.Diff != "" && (s.result == nil || s.result.Error != "") {
-		caption := cmp.Or(when(s.refused(), "Proposed, and not applied:"), "Proposed; it may not have been applied:")
+	card.Blocks = []page.Block{page.Code{Text: c.Subject(), Limit: maxCode}}
+	changes := c.Changes()
+	if c.Diff != "" && !c.Applied() {
+		caption := cmp.Or(when(!c.Started(), "Proposed, and not applied:"),
+			when(changes.TakenBack, "Applied, and then taken back:"), "Proposed; it may not have been applied:")
 		card.Blocks = append(card.Blocks, page.Line{page.Faint(caption)})
 	}
-	var facts page.Facts
-	for _, r := range s.decisions {
-		facts = append(facts, decisionFacts(r.Decision)...)
-	}
-	a := s.activity
-	facts = slices.Concat(facts, listed("Ran", a.Programs), listed("Changed", a.Changed),
-		listed("Reached", a.Reached), listed("Signalled", a.Signalled))
-	if r := s.result; r != nil {
-		summary := r.Summary
-		if summary == "" && r.Exit != nil {
-			summary = fmt.Sprint("exit ", *r.Exit)
+	var facts, rest page.Facts
+	list := func(name string, entries []string) {
+		for i, entry := range entries {
+			fact := page.Fact{Name: name, Value: page.Line{page.Mono(entry).Cut(2 * maxCell)}}
+			if i < maxListed {
+				facts = append(facts, fact)
+			} else {
+				rest = append(rest, fact)
+			}
 		}
-		facts = append(facts, page.Fact{Name: "Result", Value: page.Line{
-			page.Text(cmp.Or(summary, when(r.Error == "", "done"))), page.Text(r.Error).Cut(4 * maxCell),
-			page.Faint(when(r.Milliseconds > 0, fmt.Sprintf("(%v)", time.Duration(r.Milliseconds)*time.Millisecond))),
-		}})
 	}
-	diff := p.Diff
-	if s.result != nil {
-		diff = cmp.Or(diff, s.result.Diff)
+	for _, d := range c.Decisions {
+		facts = append(facts, decisionFacts(d)...)
 	}
-	card.Blocks = append(card.Blocks, page.Code{Text: diff, Diff: true, Limit: maxCode}, facts)
+	list("Ran", c.Activity.Programs)
+	for _, g := range changes.Groups {
+		verb := strings.ToUpper(string(g.Verb[:1])) + string(g.Verb[1:])
+		list(verb, g.Names)
+		if g.Unnamed() > 0 {
+			facts = append(facts, page.Fact{Name: verb, Value: page.Line{page.Faint(fmt.Sprint(g.Count, " in all"))}})
+		}
+	}
+	facts = append(facts, page.Fact{Name: "Changes", Value: page.Line{page.Text(when(changes.Unrecorded, "not recorded"))}})
+	list("Also touched", changes.Touched)
+	list("Reached", c.Activity.Reached)
+	list("Signalled", c.Activity.Signalled)
+	card.Blocks = append(card.Blocks, page.Code{Text: c.Diff, Diff: true, Limit: maxCode}, append(facts, resultFact(c)))
+	if len(rest) > 0 {
+		card.Blocks = append(card.Blocks, page.Fold{Label: fmt.Sprint(len(rest), " more"), Of: name, Block: rest})
+	}
 	return card
 }
 
-func listed(name string, entries []string) (facts page.Facts) {
-	for _, entry := range entries[:min(len(entries), maxListed)] {
-		facts = append(facts, page.Fact{Name: name, Value: page.Line{page.Mono(entry).Cut(2 * maxCell)}})
+func resultFact(c *calls.Call) page.Fact {
+	r := c.Result
+	if r == nil {
+		return page.Fact{Name: "Result", Value: page.Line{page.Text(c.Ending()).Cut(4 * maxCell)}}
 	}
-	if more := len(entries) - maxListed; more > 0 {
-		facts = append(facts, page.Fact{Name: name, Value: page.Line{page.Faint(fmt.Sprintf("and %d more", more))}})
+	summary := r.Summary
+	if summary == "" && r.Exit != nil {
+		summary = fmt.Sprint("exit ", *r.Exit)
 	}
-	return facts
+	return page.Fact{Name: "Result", Value: page.Line{
+		page.Text(cmp.Or(summary, when(r.Error == "", "done"))), page.Text(r.Error).Cut(4 * maxCell),
+		page.Faint(when(r.Milliseconds > 0, fmt.Sprintf("(%v)", time.Duration(r.Milliseconds)*time.Millisecond))),
+	}}
 }
 
-// deciding returns the strictest verdicts, which alone bore on the outcome.
-func deciding(d *audit.Decision) []audit.Verdict {
-	for _, action := range []string{"deny", "ask"} {
-		with := slices.DeleteFunc(slices.Clone(d.Verdicts), func(v audit.Verdict) bool { return v.Action != action })
-		if len(with) > 0 {
-			return with
-		}
-	}
-	return d.Verdicts[:min(1, len(d.Verdicts))]
-}
-
-func decider(d *audit.Decision) page.Line {
+func decider(d audit.Decision) page.Line {
 	reason := page.Text(when(d.Reason != "", "("+d.Reason+")")).Cut(4 * maxCell)
 	switch d.By {
 	case audit.ByPerson:
@@ -145,10 +132,8 @@ func decider(d *audit.Decision) page.Line {
 		return page.Line{page.Text("by --auto, with no person asked")}
 	case audit.ByNobody:
 		return page.Line{page.Text("nobody was there to approve it")}
-	case audit.ByError:
-		return page.Line{page.Text("after an error"), reason}
 	}
-	if verdicts := deciding(d); len(verdicts) > 0 {
+	if verdicts := calls.Deciding(d); len(verdicts) > 0 {
 		return page.Line{page.Text("by rule"), page.Mono(verdicts[0].Rule).Cut(maxCell)}
 	}
 	return page.Line{page.Text("by the policy")}
@@ -158,18 +143,13 @@ func request(v audit.Verdict) page.Line {
 	return page.Line{page.Text(v.Permission), page.Mono(cmp.Or(v.Host, v.Resource)).Cut(maxCell)}
 }
 
-// stoppedAt names the effect of a running command that d is about.
-func stoppedAt(d *audit.Decision) page.Line {
-	if verdicts := deciding(d); len(verdicts) > 0 {
-		return append(page.Line{page.Text("its")}, request(verdicts[0])...)
-	}
-	return nil
-}
-
-func decisionFacts(d *audit.Decision) page.Facts {
-	verdicts := deciding(d)
+func decisionFacts(d audit.Decision) page.Facts {
+	verdicts := calls.Deciding(d)
 	byRule := d.By == audit.ByRule && len(verdicts) > 0
-	if byRule && d.Allowed && !d.Unconfined && verdicts[0].Action == "ask" {
+	if d.By == audit.ByError { // Nobody refused it, and the result says what went wrong.
+		return nil
+	}
+	if calls.LookedFirst(d) {
 		return page.Facts{{
 			Name:  "Started",
 			Value: page.Line{page.Text("under look first: it must ask before it changes, connects or signals")},

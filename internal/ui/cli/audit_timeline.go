@@ -116,9 +116,7 @@ func describeResult(r *audit.Result, call *calls.Call) (kind string, lines []str
 		if g.Verb == calls.Changed && r.Changes == nil && len(call.Activity.Changed) > 0 {
 			continue // Its activity has said as much.
 		}
-		names := g.Names[:min(len(g.Names), 4)]
-		more := wordIf(g.Count > len(names), fmt.Sprintf("and %d more (see --json)", g.Count-len(names)))
-		lines = append(lines, string(g.Verb)+" "+phrases(", ", strings.Join(names, ", "), more))
+		lines = append(lines, firstFew(string(g.Verb), g.Names, g.Count)...)
 	}
 	if changes.Unrecorded {
 		lines = append(lines, "changes not recorded: it ran with no supervisor")
@@ -126,24 +124,27 @@ func describeResult(r *audit.Result, call *calls.Call) (kind string, lines []str
 	return kind, lines
 }
 
-func describeActivity(a *audit.Activity, call *calls.Call) (lines []string) {
+// firstFew gives a line for each of the first entries of a list that has count in all.
+func firstFew(verb string, entries []string, count int) (lines []string) {
 	const shown = 4
-	list := func(verb string, entries []string) {
-		for _, entry := range entries[:min(len(entries), shown)] {
-			lines = append(lines, verb+" "+excerpt(entry, 160))
-		}
-		if more := len(entries) - shown; more > 0 {
-			lines[len(lines)-1] += fmt.Sprintf(", and %d more (see --json)", more)
-		}
+	for _, entry := range entries[:min(len(entries), shown)] {
+		lines = append(lines, verb+" "+excerpt(entry, 160))
 	}
+	if more := count - len(lines); more > 0 && len(lines) > 0 {
+		lines[len(lines)-1] += fmt.Sprintf(", and %d more (see --json)", more)
+	}
+	return lines
+}
+
+func describeActivity(a *audit.Activity, call *calls.Call) (lines []string) {
+	list := func(verb string, entries []string) { lines = append(lines, firstFew(verb, entries, len(entries))...) }
 	list("ran", a.Programs)
 	list("about to change files in", a.Changing)
 	temporary := func(name string) bool { return calls.Temporary(name, call.Activity.Programs) }
-	changed := slices.DeleteFunc(slices.Clone(a.Changed), temporary)
-	if len(changed) == 0 && len(lines) == 0 {
-		changed = a.Changed // The record has nothing else to say.
+	list("changed", slices.DeleteFunc(slices.Clone(a.Changed), temporary))
+	if slices.ContainsFunc(a.Changed, temporary) {
+		lines = append(lines, "used a temporary file")
 	}
-	list("changed", changed)
 	list("reached", a.Reached)
 	list("signalled", a.Signalled)
 	if a.Omitted > 0 || len(lines) == 0 {

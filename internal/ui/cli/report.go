@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -21,6 +22,7 @@ import (
 
 func (c *cli) auditReportCommand() *cobra.Command {
 	var unredacted bool
+	var title string
 	to := destination{formats: []string{"md", "html"}}
 	cmd := &cobra.Command{
 		Use:   "report [SESSION]",
@@ -40,6 +42,7 @@ func (c *cli) auditReportCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			rep.Title = cmp.Or(strings.TrimSpace(title), rep.Title)
 			if err := c.deliverPage(to, rep.Page(redact)); err != nil || rep.Intact() {
 				return err
 			}
@@ -48,6 +51,7 @@ func (c *cli) auditReportCommand() *cobra.Command {
 		},
 	}
 	to.flags(cmd)
+	cmd.Flags().StringVar(&title, "title", "", "the report's `title` (default: the session's)")
 	cmd.Flags().BoolVar(&unredacted, "no-redact", false, "show secrets as they are")
 	return cmd
 }
