@@ -56,10 +56,11 @@ func TestDiscordSetupChecksTheBot(t *testing.T) {
 	hidden := s.server.AddChannel("private")
 	s.server.Hide(hidden)
 	s.expect(s.Run("project", "add", string(hidden)), 0)
-	s.expect(s.Run("discord", "setup"), 0, "client_id="+string(s.server.Bot.ID), "permissions=309237763072",
+	s.expect(s.Run("discord", "setup"), 1, "client_id="+string(s.server.Bot.ID), "permissions=309237763072",
 		"ExecStart=", "Missing Access", "auth login discord")
 	s.expect(s.Run("doctor"), s.Run("doctor").Code, "Discord", strings.TrimSuffix(s.server.URL, "/api/v10"))
 
+	s.expect(s.Run("project", "remove", string(hidden)), 0)
 	s.Env = s.Env[:len(s.Env)-1]
 	s.expect(s.Run("discord", "setup"), 2, "AMBIT_DISCORD_TOKEN")
 	login := s.Command("auth", "login", "discord")

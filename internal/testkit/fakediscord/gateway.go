@@ -212,6 +212,8 @@ func (s *Server) identify(l *link, g greeting) {
 		l.session.dispatch("GUILD_CREATE", discord.Guild{
 			ID:       s.Guild,
 			Name:     "on-call",
+			Roles:    s.roles(),
+			Members:  []discord.Member{s.members[s.Bot.ID]},
 			Threads:  s.where(active),
 			Channels: s.where(func(c discord.Channel) bool { return !c.IsThread() }),
 		})

@@ -93,12 +93,16 @@ type handler func(call) any
 func (s *Server) routes() http.Handler {
 	mux, agent := http.NewServeMux(), regexp.MustCompile(`^DiscordBot \(\S+, .+\)`)
 	for route, handle := range map[string]handler{
-		"GET /users/@me":                     func(call) any { return s.Bot },
-		"GET /applications/@me":              s.application,
-		"GET /oauth2/applications/@me":       s.application,
-		"PUT /applications/{app}/commands":   s.setCommands,
-		"GET /gateway/bot":                   s.gatewayInfo,
-		"GET /guilds/{guild}/members/{user}": s.member,
+		"GET /users/@me":                                  func(call) any { return s.Bot },
+		"GET /applications/@me":                           s.application,
+		"GET /oauth2/applications/@me":                    s.application,
+		"PUT /applications/{app}/commands":                s.setCommands,
+		"GET /applications/{app}/guilds/{guild}/commands": s.inGuild(s.listGuildCommands),
+		"PUT /applications/{app}/guilds/{guild}/commands": s.inGuild(s.setCommands),
+		"GET /guilds/{guild}/roles":                       s.inGuild(func(call) any { return s.roles() }),
+		"PUT /channels/{channel}/thread-members/{user}":   s.in(s.addThreadMember),
+		"GET /gateway/bot":                                s.gatewayInfo,
+		"GET /guilds/{guild}/members/{user}":              s.member,
 		"GET /channels/{channel}": s.in(func(_ call, ch *channel) any {
 			return ch.Channel
 		}),
@@ -107,12 +111,10 @@ func (s *Server) routes() http.Handler {
 		"POST /channels/{channel}/messages/{message}/threads": s.in(s.startThread),
 		"GET /channels/{channel}/messages":                    s.in(s.history),
 		"POST /channels/{channel}/messages":                   s.in(s.createMessage),
-		"GET /channels/{channel}/messages/{message}": s.on(func(_ call, _ *channel, m *Message) any {
-			return s.stored(m)
-		}),
-		"PATCH /channels/{channel}/messages/{message}":     s.on(s.editMessage),
-		"POST /interactions/{id}/{token}/callback":         s.callback,
-		"PATCH /webhooks/{app}/{token}/messages/@original": s.after(s.editOriginal),
+		"GET /channels/{channel}/messages/{message}":          s.on(s.getMessage),
+		"PATCH /channels/{channel}/messages/{message}":        s.on(s.editMessage),
+		"POST /interactions/{id}/{token}/callback":            s.callback,
+		"PATCH /webhooks/{app}/{token}/messages/@original":    s.after(s.editOriginal),
 	} {
 		mux.Handle(strings.Replace(route, " ", " /api/v10", 1), s.serve(agent, handle))
 	}
@@ -271,7 +273,7 @@ func (s *Server) serveFile(w http.ResponseWriter, r *http.Request) {
 		if r.Header.Get("Authorization") != "" {
 			s.violate("the token was sent to the CDN")
 		}
-		data, found = s.files[r.URL.Path]
+		data, found = s.files[r.URL.EscapedPath()]
 	})
 	if !found {
 		http.NotFound(w, r)

@@ -3,6 +3,7 @@ package fakediscord
 import (
 	"cmp"
 	"net/http"
+	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -22,11 +23,16 @@ func (s *Server) setCommands(c call) any {
 	var commands []discord.Command
 	var check checker
 	check.decode(c.body, &commands)
+	check.that(commands != nil, "the commands are not a list")
 	check.that(c.id("app") == s.Bot.ID, "another application")
 	if check.commands(commands); check.broken != nil {
 		return check.broken
 	}
-	s.commands = commands
+	if c.id("guild") != "" {
+		s.guildCommands = commands
+	} else {
+		s.commands = commands
+	}
 	return commands
 }
 
@@ -44,8 +50,8 @@ func (s *Server) in(handle func(call, *channel) any) handler {
 		switch ch := s.channels[c.id("channel")]; {
 		case ch == nil:
 			return refuse(http.StatusNotFound, discord.UnknownChannel, "Unknown Channel")
-		case ch.hidden:
-			return refuse(http.StatusForbidden, discord.MissingAccess, "Missing Access")
+		case !s.may(ch, viewChannel):
+			return missingAccess()
 		default:
 			return handle(c, ch)
 		}
@@ -59,6 +65,13 @@ func (s *Server) on(handle func(call, *channel, *Message) any) handler {
 		}
 		return unknownMessage()
 	})
+}
+
+func (s *Server) getMessage(_ call, ch *channel, m *Message) any {
+	if !s.may(ch, readHistory) {
+		return missingAccess()
+	}
+	return s.stored(m)
 }
 
 func unknownMessage() *refusal {
@@ -87,7 +100,7 @@ func (s *Server) stored(m *Message) discord.Message {
 
 func (s *Server) withoutContent(m discord.Message) discord.Message {
 	if m.Author.ID != s.Bot.ID && !slices.Contains(m.Mentions, s.Bot) {
-		m.Content, m.Embeds, m.Attachments = "", nil, nil
+		m.Content, m.Embeds, m.Attachments, m.Components = "", nil, nil, nil
 	}
 	return m
 }
@@ -102,6 +115,9 @@ func (s *Server) history(c call, ch *channel) any {
 		return check.broken
 	}
 	page := []discord.Message{}
+	if !s.may(ch, readHistory) {
+		return page
+	}
 	for _, m := range ch.messages {
 		if before != "" && m.ID.Compare(before) >= 0 {
 			break
@@ -121,6 +137,10 @@ func (s *Server) createMessage(c call, ch *channel) any {
 		return no
 	case d.Flags&discord.Ephemeral != 0:
 		return invalid("only an interaction's reply can be ephemeral")
+	case !ch.takesMessages():
+		return violation(http.StatusBadRequest, 50008, "Cannot send messages in a non-text channel")
+	case !s.mayPost(ch, d, c.files):
+		return missingPermissions()
 	case first != nil && d.Enforce:
 		return s.stored(first)
 	case ch.Thread.Locked:
@@ -174,7 +194,7 @@ func (s *Server) apply(m *Message, d draft, files []discord.File) *refusal {
 func (s *Server) attach(m *Message, files []discord.File) {
 	for _, f := range files {
 		id := s.newID()
-		at := "/attachments/" + string(id)
+		at := "/attachments/" + string(id) + "/" + url.PathEscape(f.Name)
 		s.files[at], m.Files = f.Data, append(m.Files, f)
 		m.Attachments = append(m.Attachments, discord.Attachment{
 			ID: id, Filename: f.Name, Size: int64(len(f.Data)), URL: s.origin + at + "?hm=signed",
@@ -185,7 +205,7 @@ func (s *Server) attach(m *Message, files []discord.File) {
 func (s *Server) publish(ch *channel, m *Message, replyTo discord.ID) {
 	m.ID, m.ChannelID = s.newID(), ch.ID
 	if quoted := ch.find(replyTo); quoted != nil {
-		m.Type, m.Referenced = 19, new(quoted.Message)
+		m.Type, m.Reference, m.Referenced = 19, discord.Reference{MessageID: replyTo}, new(quoted.Message)
 	}
 	if ch.messages = append(ch.messages, m); m.Flags&discord.Ephemeral != 0 {
 		return
@@ -249,8 +269,10 @@ func (s *Server) startThread(c call, parent *channel) any {
 	switch id := c.id("message"); {
 	case no != nil:
 		return no
-	case parent.IsThread():
-		return violation(http.StatusBadRequest, 50024, "Cannot execute action on this channel type")
+	case parent.Type != 0 && parent.Type != 5:
+		return wrongChannelType()
+	case !s.may(parent, createThreads):
+		return missingAccess()
 	case parent.find(id) == nil:
 		return unknownMessage()
 	case s.channels[id] != nil:

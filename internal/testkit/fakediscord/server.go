@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"net"
 	"net/http/httptest"
 	"slices"
 	"strconv"
@@ -26,6 +27,7 @@ type Options struct {
 	BucketSize      int           // requests for each route and channel in a window: 5
 	BucketWindow    time.Duration // 100 ms, to keep tests quick; Discord's is about 5 s
 	NoContentIntent bool          // the portal's switch is off
+	Listener        net.Listener  // by default, one on this process's loopback
 }
 
 // A Server is one bot's view of Discord. Its methods are safe for concurrent use.
@@ -35,24 +37,26 @@ type Server struct {
 	Bot     discord.User // its id is also the application's
 	Guild   discord.ID
 	Channel discord.ID // a text channel
+	BotRole discord.ID // made for the bot when it was invited, with the permissions that ambit asks for
 
 	t       testing.TB
 	options Options
 	origin  string
 
-	mu           sync.Mutex
-	changed      chan struct{}
-	closed       bool
-	lastID       uint64
-	channels     map[discord.ID]*channel
-	members      map[discord.ID]discord.Member
-	files        map[string][]byte
-	nonces       map[string]*Message
-	interactions map[string]*Interaction // by token
-	commands     []discord.Command
-	tolerated    []string
-	violations   []string
-	stats        Stats
+	mu            sync.Mutex
+	changed       chan struct{}
+	closed        bool
+	lastID        uint64
+	channels      map[discord.ID]*channel
+	members       map[discord.ID]discord.Member
+	files         map[string][]byte
+	nonces        map[string]*Message
+	interactions  map[string]*Interaction // by token
+	commands      []discord.Command
+	guildCommands []discord.Command
+	tolerated     []string
+	violations    []string
+	stats         Stats
 	limits
 	gateway
 }
@@ -68,7 +72,7 @@ type Stats struct {
 type channel struct {
 	discord.Channel
 	messages []*Message
-	hidden   bool
+	members  []discord.ID // of a thread
 }
 
 // A Message is one in the guild, with what only the server knows.
@@ -115,9 +119,14 @@ func New(t testing.TB, o Options) *Server {
 		gateway: gateway{sessions: map[string]*session{}, links: map[*link]bool{}},
 	}
 	s.Guild, s.Bot = s.newID(), discord.User{ID: s.newID(), Username: "ambit", Bot: true}
-	s.members[s.Bot.ID] = discord.Member{User: s.Bot, Roles: []discord.ID{}}
+	s.BotRole = s.newID()
+	s.members[s.Bot.ID] = discord.Member{User: s.Bot, Roles: []discord.ID{s.BotRole}}
 	s.Channel = s.AddChannel("ops")
 	server := httptest.NewUnstartedServer(s.routes())
+	if o.Listener != nil {
+		_ = server.Listener.Close()
+		server.Listener = o.Listener
+	}
 	s.origin = "http://" + server.Listener.Addr().String()
 	s.URL = s.origin + "/api/v10"
 	server.Start()
@@ -206,17 +215,24 @@ func (s *Server) Commands() []discord.Command {
 }
 
 // AddChannel makes a text channel.
-func (s *Server) AddChannel(name string) (id discord.ID) {
+func (s *Server) AddChannel(name string) discord.ID {
+	return s.AddChannelOfType(name, discord.TextChannel)
+}
+
+// AddChannelOfType makes a channel of any type.
+func (s *Server) AddChannelOfType(name string, kind discord.ChannelType) (id discord.ID) {
 	s.change(func() {
 		id = s.newID()
-		s.channels[id] = &channel{Channel: discord.Channel{ID: id, GuildID: s.Guild, Name: name}}
+		s.channels[id] = &channel{Channel: discord.Channel{ID: id, Type: kind, GuildID: s.Guild, Name: name}}
 		s.dispatch("CHANNEL_CREATE", s.channels[id].Channel)
 	})
 	return id
 }
 
 // Hide takes away the bot's access to a channel.
-func (s *Server) Hide(id discord.ID) { s.change(func() { s.channels[id].hidden = true }) }
+func (s *Server) Hide(id discord.ID) {
+	s.Overwrite(id, discord.Overwrite{ID: s.Bot.ID, Deny: viewChannel})
+}
 
 // SetThread archives, locks or reopens a thread.
 func (s *Server) SetThread(id discord.ID, archived, locked bool) {

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"ambit/internal/egress"
 	"ambit/internal/ui/discord"
 )
 
@@ -42,5 +43,34 @@ func TestRawRequestsAreHeldToTheLimits(t *testing.T) {
 		if all := s.Violations(); response.StatusCode < 400 || len(all) != i+1 || !strings.Contains(all[i], c.want) {
 			t.Fatalf("%s: status %d, violations %q", c.want, response.StatusCode, all)
 		}
+	}
+}
+
+func TestPermissionsAndChannelTypesAreEnforced(t *testing.T) {
+	s := New(t, Options{})
+	s.Tolerate("channel")
+	ctx, api := t.Context(), discord.New(discord.Options{
+		Token: s.Token, APIURL: s.URL, Dialer: egress.New(egress.Options{}),
+	})
+	refused := func(err error, want discord.Code) {
+		t.Helper()
+		if discord.CodeOf(err) != want {
+			t.Errorf("got %v, want code %d", err, want)
+		}
+	}
+	_, err := api.Send(ctx, s.AddChannelOfType("forum", discord.Forum), discord.Post{Content: "hi"})
+	refused(err, 50008)
+	refused(api.AddThreadMember(ctx, s.Channel, s.Bot.ID), 50024)
+
+	m := s.AddUser("ann").Send(s.Channel, "hi")
+	s.Overwrite(s.Channel, discord.Overwrite{ID: s.Guild, Deny: sendMessages | readHistory | createThreads})
+	_, err = api.Send(ctx, s.Channel, discord.Post{Content: "hi"})
+	refused(err, discord.MissingPermissions)
+	_, err = api.Message(ctx, s.Channel, m.ID)
+	refused(err, discord.MissingAccess)
+	_, err = api.StartThread(ctx, s.Channel, m.ID, "hi")
+	refused(err, discord.MissingAccess)
+	if page, err := api.History(ctx, s.Channel, ""); len(page) > 0 || err != nil {
+		t.Errorf("the history is %v, %v; want it empty", page, err)
 	}
 }

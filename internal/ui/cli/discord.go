@@ -13,6 +13,7 @@ import (
 	"ambit/internal/config"
 	"ambit/internal/config/keys"
 	"ambit/internal/text/printable"
+	"ambit/internal/ui/discord"
 	"ambit/internal/ui/discord/bridge"
 )
 
@@ -83,7 +84,11 @@ func (c *cli) bridge(ctx context.Context, o bridge.Options) (err error) {
 	}
 	ctx, stop := interruptible(ctx)
 	defer stop()
-	return bridge.Run(ctx, cfg, o)
+	err = bridge.Run(ctx, cfg, o)
+	if discord.Rejected(err) { // The units do not start the bridge again after this exit code.
+		return usage(err)
+	}
+	return err
 }
 
 // anchored wraps getenv so that relative paths in ambit's own variables are resolved against dir.

@@ -14,6 +14,7 @@ import (
 	"ambit/internal/config"
 	"ambit/internal/config/keys"
 	"ambit/internal/record"
+	"ambit/internal/text/hint"
 	"ambit/internal/text/printable"
 	"ambit/internal/ui/discord"
 )
@@ -25,7 +26,8 @@ func (c *cli) discordSetupCommand() *cobra.Command {
 		Short: "Check the bot's token and settings, and print its invite link and a systemd unit",
 		Args:  cobra.NoArgs,
 		Long: "Check the bot's token, intent and channels, and print its invite link and a systemd unit.\n\n" +
-			"It exits 1 if Discord refuses the token, or the bot lacks the Message Content intent.",
+			"In the servers of those channels, it removes the slash commands that another program, such as Kimaki, " +
+			"left for this bot. It exits 1 if the token, the intent or a channel does not work.",
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			cfg, err := c.ownConfig()
 			if err != nil {
@@ -80,13 +82,14 @@ func (c *cli) checkBot(ctx context.Context, cfg *config.Config, api *discord.Cli
 		intent,
 		peopleFinding(cfg),
 	}
-	findings = append(findings, channelFindings(ctx, cfg.Discord, api)...)
+	channels, guilds := channelFindings(ctx, cfg.Discord, api, bot.ID)
+	findings = slices.Concat(findings, channels, removeOldCommands(ctx, api, application.ID, guilds))
 	if err := (doctorReport{Sections: []section{{Title: "Discord", Findings: findings}}}).print(c.stdout); err != nil {
 		return err
 	}
 	fmt.Fprintf(c.stdout, "\nInvite the bot, with the least permissions that it needs:\n"+
 		"  https://discord.com/oauth2/authorize?client_id=%s&scope=bot+applications.commands&permissions=%d\n",
-		printable.Line(string(application.ID)), discord.Permissions)
+		printable.Line(string(application.ID)), discord.Needed)
 	fmt.Fprintf(c.stdout, "\nStart it with `ambit discord`, or have systemd keep it running:\n"+
 		"  ambit discord setup --systemd | sudo tee /etc/systemd/system/ambit-discord.service\n"+
 		"  sudo systemctl enable --now ambit-discord\n\n%s", unit)
@@ -95,6 +98,10 @@ func (c *cli) checkBot(ctx context.Context, cfg *config.Config, api *discord.Cli
 	}
 	if intentOff {
 		return discord.MissingIntent()
+	}
+	if ctx.Err() == nil && slices.ContainsFunc(findings, func(f finding) bool { return f.State == stateBroken }) {
+		return hint.With(errors.New("the set-up is not complete"),
+			"Invite the bot if you have not, mend what is marked above, and run this again.")
 	}
 	return ctx.Err()
 }
@@ -122,24 +129,64 @@ func peopleFinding(cfg *config.Config) finding {
 	return f
 }
 
-func channelFindings(ctx context.Context, d config.Discord, api *discord.Client) (findings []finding) {
+// channelFindings checks each mapped channel, and returns the guilds that they are in.
+func channelFindings(
+	ctx context.Context, d config.Discord, api *discord.Client, bot discord.ID,
+) (findings []finding, guilds []discord.ID) {
 	if len(d.Channels) == 0 {
 		return []finding{{
 			"channels", stateMissing, "none leads to a folder", "Run `ambit project add CHANNEL_ID FOLDER`.",
-		}}
+		}}, nil
 	}
 	for _, id := range slices.Sorted(maps.Keys(d.Channels)) {
 		channel, err := api.Channel(ctx, discord.ID(id))
+		if err == nil {
+			err = checkChannel(ctx, api, channel, bot)
+		}
+		f := finding{Name: id, State: stateOK, Detail: "#" + channel.Name + " leads to " + d.Channels[id]}
+		if discord.Unserved(err) {
+			f.State, f.Next = stateMissing, "The server does not say what the bot may do there."
+		} else if err != nil {
+			f = broken(id, err)
+		}
+		findings = append(findings, f)
+		if channel.GuildID != "" && !slices.Contains(guilds, channel.GuildID) {
+			guilds = append(guilds, channel.GuildID)
+		}
+	}
+	return findings, guilds
+}
+
+func checkChannel(ctx context.Context, api *discord.Client, channel discord.Channel, bot discord.ID) error {
+	if err := channel.CheckKind(); err != nil {
+		return err
+	}
+	permissions, err := api.Permissions(ctx, channel, bot)
+	if err != nil {
+		return err
+	}
+	return permissions.Require(discord.Needed)
+}
+
+// removeOldCommands removes what another program, such as Kimaki, registered for the bot in these guilds. The bot's
+// other guilds are left alone, as that program may still serve them.
+func removeOldCommands(
+	ctx context.Context, api *discord.Client, application discord.ID, guilds []discord.ID,
+) (findings []finding) {
+	for _, guild := range guilds {
+		old, err := api.RemoveGuildCommands(ctx, application, guild)
 		switch {
+		case discord.Unserved(err):
 		case err != nil:
-			findings = append(findings, broken(id, err))
-		case channel.IsThread():
+			findings = append(findings, broken("old commands", fmt.Errorf("server %s: %w", guild, err)))
+		case len(old) > 0:
+			var names []string
+			for _, command := range old {
+				names = append(names, "/"+command.Name)
+			}
 			findings = append(findings, finding{
-				id, stateBroken, "it is a thread", "Map its channel, " + string(channel.ParentID) + ".",
-			})
-		default:
-			findings = append(findings, finding{
-				Name: id, State: stateOK, Detail: "#" + channel.Name + " leads to " + d.Channels[id],
+				Name: "old commands", State: stateOK,
+				Detail: fmt.Sprintf("removed from server %s: %s", guild, strings.Join(names, " ")),
 			})
 		}
 	}
@@ -172,7 +219,9 @@ After=network-online.target
 [Service]
 User=%s
 %sExecStart=%s discord
+SyslogIdentifier=ambit-discord
 KillMode=mixed
+OOMPolicy=continue
 Restart=on-failure
 RestartSec=30
 RestartPreventExitStatus=%d

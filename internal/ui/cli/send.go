@@ -63,7 +63,7 @@ func (c *cli) sendCommand() *cobra.Command {
 				return errors.New("give the prompt with -p, in quotes")
 			}
 			// An unset variable must not send the prompt somewhere else, or at once.
-			for _, name := range []string{"channel", "project", "thread", "session", "agent", "send-at"} {
+			for _, name := range []string{"channel", "project", "thread", "session", "agent", "send-at", "cwd"} {
 				if f := cmd.Flag(name); f.Changed && strings.TrimSpace(f.Value.String()) == "" {
 					return fmt.Errorf("--%s is empty", name)
 				}
@@ -88,15 +88,17 @@ func (c *cli) sendCommand() *cobra.Command {
 	flags.StringArrayVarP(&o.files, "file", "f", nil, "attach a `file`, or - for standard input (repeatable)")
 	flags.StringVar(&o.WorktreeName, "worktree", "", "work in a git worktree, optionally with this `name`")
 	flags.Lookup("worktree").NoOptDefVal = unnamed
+	flags.StringVar(&o.Cwd, "cwd", "", "work in this `folder` of the project, or of one of its git worktrees")
 	flags.BoolVar(&o.NotifyOnly, "notify-only", false, "post it, but start no turn")
 	flags.BoolVar(&o.Wait, "wait", false, "print the answer, and exit as ambit run would")
 	flags.DurationVar(&o.timeout, "timeout", 0, "with --wait, give up after this `time`, such as 30m")
 	flags.StringVar(&o.SendAt, "send-at", "", "run at this ISO `time`, or by this cron expression in UTC")
+	flags.BoolVar(&o.Concurrent, "allow-concurrency", false, "with --send-at, start a run even while the last one lasts")
 	flags.BoolVar(&o.asJSON, "json", false, "print the ids, and with --wait the answer, as JSON")
 	policyFlags(cmd, &o.Agent, &o.Permissions)
 	for _, pair := range [][2]string{
 		{"channel", "project"}, {"channel", "thread"}, {"project", "thread"}, {"session", "thread"},
-		{"wait", "send-at"}, {"wait", "notify-only"},
+		{"wait", "send-at"}, {"wait", "notify-only"}, {"cwd", "worktree"}, {"cwd", "thread"}, {"cwd", "session"},
 	} {
 		cmd.MarkFlagsMutuallyExclusive(pair[0], pair[1])
 	}
@@ -115,6 +117,12 @@ func (c *cli) send(ctx context.Context, o sendOptions) error {
 	target, err := o.target(cfg)
 	if err != nil {
 		return usage(err)
+	}
+	// The bridge starts from the channel's folder. Only on its host does the current folder mean anything.
+	if folder := cfg.Discord.Channels[string(target)]; o.Cwd != "" && folder != "" {
+		if o.Cwd, err = filepath.Rel(realFolder(cfg.Places, folder), realFolder(cfg.Places, o.Cwd)); err != nil {
+			return usage(err)
+		}
 	}
 	post, err := c.composeSend(cfg, &o)
 	if err != nil {
@@ -188,13 +196,16 @@ func (c *cli) postRequest(
 	switch r.Channel = target; {
 	case err != nil:
 		return r, m, fmt.Errorf("channel %s: %w", target, err)
-	case place.IsThread() && (o.Name != "" || o.Worktree):
+	case place.IsThread() && (o.Name != "" || o.Worktree || o.Cwd != ""):
 		return r, m, usagef("Leave them out, or name a channel.",
-			"--name and --worktree are for a new thread, and %s is one already", target)
+			"--name, --worktree and --cwd are for a new thread, and %s is one already", target)
 	case place.IsThread():
 		r.Channel, r.Thread = place.ParentID, target
 	case o.thread != "":
 		return r, m, usagef("Use --channel to open a thread there.", "%s is a channel, not a thread", target)
+	}
+	if err := checkTarget(ctx, api, place, o); err != nil {
+		return r, m, fmt.Errorf("channel %s: %w", target, err)
 	}
 	mapped := cfg.Discord.Channels
 	if len(mapped) > 0 && r.Channel != "" && mapped[string(r.Channel)] == "" && !o.NotifyOnly {
@@ -214,8 +225,36 @@ func (c *cli) postRequest(
 		}
 		r.Thread = cmp.Or(thread.ID, m.ID) // After a temporary failure, the bridge opens the thread.
 	}
+	if o.User != "" && (m.Thread != nil || place.IsThread()) {
+		if err := api.AddThreadMember(ctx, r.Thread, o.User); err != nil {
+			c.warn(err.Error())
+		}
+	}
 	r.URL = fmt.Sprintf("https://discord.com/channels/%s/%s", cmp.Or(place.GuildID, "@me"), cmp.Or(r.Thread, r.Channel))
 	return r, m, nil
+}
+
+// checkTarget fails where a request could get no thread, or where --wait would never see the answer: to a bot that may
+// not read history, Discord says that there is none.
+func checkTarget(ctx context.Context, api *discord.Client, place discord.Channel, o sendOptions) error {
+	if err := place.CheckKind(); err != nil && !place.IsThread() {
+		return usage(err)
+	}
+	if !o.Wait || place.GuildID == "" {
+		return nil
+	}
+	bot, err := api.Me(ctx)
+	if err != nil {
+		return err
+	}
+	permissions, err := api.Permissions(ctx, place, bot.ID)
+	if err == nil {
+		return permissions.Require(discord.ReadHistory | discord.EmbedLinks)
+	}
+	if discord.Unserved(err) {
+		return nil
+	}
+	return err
 }
 
 func (c *cli) printReceipt(o sendOptions, r receipt) error {

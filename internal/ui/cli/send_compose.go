@@ -28,6 +28,9 @@ func (c *cli) checkSend(cfg *config.Config, o *sendOptions) (due time.Time, err 
 	if o.timeout < 0 || o.timeout > 0 && !o.Wait {
 		return due, errors.New("--timeout takes a time above zero, and needs --wait")
 	}
+	if o.Concurrent && o.SendAt == "" {
+		return due, errors.New("--allow-concurrency is for a task, and needs --send-at")
+	}
 	if o.Prompt == "-" && slices.Contains(o.files, "-") {
 		return due, hint.With(errors.New("standard input cannot be both the prompt and a file"),
 			"Give the prompt with -p.")
@@ -88,7 +91,7 @@ func (c *cli) composeSend(cfg *config.Config, o *sendOptions) (post discord.Post
 	if token, err := keys.DiscordToken(cfg.Places, c.getenv); err == nil {
 		secrets.Add(token)
 	}
-	values := append([]string{o.Agent, o.Model, o.Session, o.WorktreeName}, o.Permissions...)
+	values := append([]string{o.Agent, o.Model, o.Session, o.WorktreeName, o.Cwd}, o.Permissions...)
 	if slices.ContainsFunc(values, secrets.Holds) {
 		return post, hint.With(errors.New("an option holds what looks like a secret, and would not work without it"),
 			"In a rule, write * in its place.")

@@ -61,16 +61,17 @@ func (c *cli) deleteTask(text string) error {
 func (c *cli) printTasks(tasks []state.Task, asJSON bool) error {
 	if asJSON {
 		type row struct {
-			ID      int64     `json:"id"`
-			Next    time.Time `json:"next"`
-			Cron    string    `json:"cron,omitempty"`
-			Channel string    `json:"channel"`
-			Message string    `json:"message"`
-			Prompt  string    `json:"prompt,omitempty"`
+			ID         int64     `json:"id"`
+			Next       time.Time `json:"next"`
+			Cron       string    `json:"cron,omitempty"`
+			Channel    string    `json:"channel"`
+			Message    string    `json:"message"`
+			Prompt     string    `json:"prompt,omitempty"`
+			Concurrent bool      `json:"allow_concurrency,omitempty"`
 		}
 		rows := []row{}
 		for _, t := range tasks {
-			rows = append(rows, row{t.ID, t.Due, t.Cron, t.Channel, t.Message, t.Summary})
+			rows = append(rows, row{t.ID, t.Due, t.Cron, t.Channel, t.Message, t.Summary, t.Concurrent})
 		}
 		return export.JSON(c.stdout, rows, true)
 	}

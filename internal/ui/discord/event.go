@@ -18,6 +18,8 @@ type Guild struct {
 	Name     string    `json:"name,omitempty"`
 	Channels []Channel `json:"channels,omitempty"`
 	Threads  []Channel `json:"threads,omitempty"` // the active ones
+	Roles    []Role    `json:"roles,omitempty"`
+	Members  []Member  `json:"members,omitempty"` // the bot, and few others
 }
 
 // ChannelChanged is a channel or thread that is new or different.

@@ -50,6 +50,9 @@ type fatalError struct{ error }
 
 func (e fatalError) Unwrap() error { return e.error }
 
+// Rejected reports whether Run ended because Discord will not take the bot until a person has changed something.
+func Rejected(err error) bool { return errors.As(err, new(fatalError)) && !barred(err) }
+
 // Run stays connected until ctx ends, when it returns nil, or until Discord refuses the bot for good.
 // It calls handle with one event at a time, in order. A slow handler delays later events, but no heartbeat.
 func (g *Gateway) Run(ctx context.Context, handle func(Event)) error {

@@ -3,6 +3,7 @@ package discord
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"net/http"
 	"net/url"
 	"slices"
@@ -171,6 +172,28 @@ func (c *Client) threadOn(ctx context.Context, channel, message ID) (Channel, er
 		}
 	}
 	return thread, cmp.Or(failed, err)
+}
+
+// AddThreadMember has a user follow a thread that is not archived.
+func (c *Client) AddThreadMember(ctx context.Context, thread, user ID) error {
+	err := c.run(ctx, request{method: http.MethodPut, route: "/channels/{}/thread-members/{}", args: ids(thread, user)})
+	if err == nil || Unserved(err) {
+		return nil
+	}
+	return fmt.Errorf("user %s could not be added to thread %s: %w", user, thread, err)
+}
+
+// RemoveGuildCommands removes the commands that the application has in one guild only, and returns them. Discord offers
+// those beside the ones that SetCommands sets, even under the same name.
+func (c *Client) RemoveGuildCommands(ctx context.Context, application, guild ID) ([]Command, error) {
+	const route = "/applications/{}/guilds/{}/commands"
+	old, err := get[[]Command](ctx, c, route, application, guild)
+	if len(old) == 0 {
+		return nil, err
+	}
+	return old, c.run(ctx, request{
+		method: http.MethodPut, route: route, args: ids(application, guild), body: []Command{},
+	})
 }
 
 // SetCommands replaces the application's commands.

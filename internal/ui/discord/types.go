@@ -32,9 +32,6 @@ const (
 // Intents are what the bridge needs: guilds, their messages, and the content of those.
 const Intents = 1<<0 | 1<<9 | 1<<15
 
-// Permissions are the least that the bot needs: view, send, embed, attach, history, create threads and send in them.
-const Permissions uint64 = 1<<10 | 1<<11 | 1<<14 | 1<<15 | 1<<16 | 1<<35 | 1<<38
-
 const epochMillis = 1420070400000
 
 // An ID is a snowflake.
@@ -99,9 +96,16 @@ type ChannelType int
 
 // The types that matter here.
 const (
+	TextChannel   ChannelType = 0
+	VoiceChannel  ChannelType = 2
+	Category      ChannelType = 4
+	NewsChannel   ChannelType = 5
 	NewsThread    ChannelType = 10
 	PublicThread  ChannelType = 11
 	PrivateThread ChannelType = 12
+	StageChannel  ChannelType = 13
+	Forum         ChannelType = 15
+	MediaChannel  ChannelType = 16
 )
 
 // A Channel is a channel or a thread.
@@ -113,6 +117,8 @@ type Channel struct {
 	OwnerID  ID             `json:"owner_id,omitempty"`
 	Name     string         `json:"name,omitempty"`
 	Thread   ThreadMetadata `json:"thread_metadata,omitzero"`
+
+	Overwrites []Overwrite `json:"permission_overwrites,omitempty"`
 }
 
 // IsThread reports whether c is a thread.
@@ -151,13 +157,50 @@ type Message struct {
 	Attachments  []Attachment `json:"attachments"`
 	Embeds       []Embed      `json:"embeds"`
 	Components   []Component  `json:"components,omitempty"`
-	Referenced   *Message     `json:"referenced_message,omitempty"` // nil unless it is a reply
+	Poll         Poll         `json:"poll,omitzero"`
+	Stickers     []Named      `json:"sticker_items,omitempty"`
+	Reference    Reference    `json:"message_reference,omitzero"`
+	Referenced   *Message     `json:"referenced_message,omitempty"` // what it replies to; Discord may leave it out
 	Snapshots    []Snapshot   `json:"message_snapshots,omitempty"`  // what it forwards
 	Thread       *Channel     `json:"thread,omitempty"`             // nil unless one was started on it
 }
 
 // Written reports whether someone wrote m, as opposed to a notice of a pin, a rename or the like.
-func (m Message) Written() bool { return m.Type == 0 || m.Type == 19 }
+func (m Message) Written() bool { return m.Type == 0 || m.IsReply() }
+
+// IsReply reports whether m answers the message that its Reference names.
+func (m Message) IsReply() bool { return m.Type == 19 }
+
+// A Reference names another message.
+type Reference struct {
+	MessageID ID `json:"message_id"`
+}
+
+// A Poll is a question on which people vote.
+type Poll struct {
+	Question PollText     `json:"question"`
+	Answers  []PollAnswer `json:"answers"`
+}
+
+// A PollAnswer is one choice of a poll.
+type PollAnswer struct {
+	Media PollText `json:"poll_media"`
+}
+
+// PollText is the wording of a poll's question or answer.
+type PollText struct {
+	Text string `json:"text"`
+}
+
+// Named is a sticker, or an embed's author.
+type Named struct {
+	Name string `json:"name"`
+}
+
+// Media is a picture or a file that an embed or a component shows.
+type Media struct {
+	URL string `json:"url"`
+}
 
 // A Snapshot is a forwarded message. It has no author.
 type Snapshot struct {
@@ -180,6 +223,8 @@ type Embed struct {
 	Description string  `json:"description,omitempty"`
 	Fields      []Field `json:"fields,omitempty"`
 	Footer      Footer  `json:"footer,omitzero"`
+	Author      Named   `json:"author,omitzero"`
+	Image       Media   `json:"image,omitzero"`
 }
 
 // A Field is a labelled part of an embed.
@@ -231,6 +276,15 @@ type Component struct {
 	Value       string        `json:"value,omitempty"`
 	Components  []Component   `json:"components,omitempty"`
 	Component   *Component    `json:"component,omitempty"` // of a Label
+
+	// Other bots lay out whole messages with these, which Discord calls Components V2.
+	Content     string      `json:"content,omitempty"`
+	Description string      `json:"description,omitempty"`
+	URL         string      `json:"url,omitempty"`
+	Media       Media       `json:"media,omitzero"`
+	File        Media       `json:"file,omitzero"`
+	Items       []Component `json:"items,omitempty"`     // of a gallery
+	Accessory   *Component  `json:"accessory,omitempty"` // beside a section's text
 }
 
 // Row lays components side by side.

@@ -161,13 +161,18 @@ func (b *Bridge) channelOf(i discord.Interaction) discord.ID {
 }
 
 // acquire opens the project of a channel. The caller releases it.
-func (b *Bridge) acquire(ctx context.Context, channel, worktree string) (*project, error) {
-	dir := b.access().Channels[channel]
+func (b *Bridge) acquire(ctx context.Context, channel string) (*project, error) {
+	return b.projectOf(ctx, state.Thread{Channel: channel})
+}
+
+// projectOf is like acquire, for the worktree or folder in which a thread works.
+func (b *Bridge) projectOf(ctx context.Context, row state.Thread) (*project, error) {
+	dir := b.access().Channels[row.Channel]
 	if dir == "" {
 		return nil, &hint.UsageError{
 			Err: hint.With(errors.New("this channel is no longer mapped to a project"),
 				"Map it with `ambit project add`."),
 		}
 	}
-	return b.projects.acquire(ctx, dir, worktree)
+	return b.projects.acquire(ctx, dir, row)
 }

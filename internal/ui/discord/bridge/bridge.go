@@ -89,7 +89,8 @@ type Bridge struct {
 
 	threads      table[discord.ID, *thread]
 	polls        table[string, *poll]
-	interactions table[discord.ID, time.Time] // those already taken
+	interactions table[discord.ID, time.Time]     // those already taken
+	ownRoles     table[discord.ID, *discord.Role] // by guild; a zero one where the bot has none
 }
 
 // Run serves until ctx ends or Discord refuses the bot for good. cfg is the config outside any project.
@@ -135,7 +136,7 @@ func Run(ctx context.Context, cfg *config.Config, opts Options) (err error) {
 		app:    opts.App,
 		api:    cmp.Or(cfg.Discord.APIURL, discord.DefaultAPI),
 		log:    b.log,
-		open:   map[string]*project{},
+		open:   map[projectKey]*project{},
 	}
 	defer b.projects.close()
 	b.chatDefaults = policy.ChatDefaults{Service: "Discord", Restrict: opts.Restrict, Temp: "/tmp"}

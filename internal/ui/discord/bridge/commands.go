@@ -39,12 +39,15 @@ func commands() []command {
 	}
 	skip := oneOf("blocked", "What to do about files that cannot be restored", "skip")
 	skip[0].Required = false
+	agent := completed("agent", "The agent to start with")
+	agent[0].Required = false
 	return withShared([]command{
 		{
 			name:    "new-session",
 			about:   "Start a session in a new thread",
-			options: text("prompt", "What to do", true),
+			options: append(text("prompt", "What to do", true), agent...),
 			run:     invocation.newSession,
+			suggest: agentChoices,
 		},
 		{
 			name:    "resume",
@@ -143,7 +146,7 @@ func withShared(list []command) []command {
 
 // runShared has the session run the command of the same name in its table.
 func (in invocation) runShared(ctx context.Context, s *loadedSession) session.Ended {
-	return s.DoAs(ctx, actor(in.who), session.Input{Kind: session.BuiltIn, Name: in.Name, Text: in.argument()})
+	return s.DoAs(ctx, actor(in.who), session.Input{Kind: session.BuiltIn, Name: in.command.name, Text: in.argument()})
 }
 
 // runOnly is runShared for a command whose outcome needs no post.
@@ -151,16 +154,25 @@ func (in invocation) runOnly(ctx context.Context, s *loadedSession) error {
 	return in.runShared(ctx, s).Failure()
 }
 
-// argument is the value of a command's one option.
+// argument is the value of the first option that the command declares.
 func (in invocation) argument() string {
-	if len(in.Options) == 0 {
+	if len(in.command.options) == 0 {
 		return ""
 	}
-	return strings.TrimSpace(in.Options[0].Text())
+	return in.given[in.command.options[0].Name]
 }
 
 func (in invocation) newSession() (string, error) {
+	agent, chosen := in.given["agent"]
+	if chosen {
+		if err := in.check(hasAgent(agent)); err != nil {
+			return "", err
+		}
+	}
 	t, err := in.newThread(state.Thread{}, in.argument())
+	if err == nil && chosen {
+		err = in.set(string(t.id), func(s *state.Settings) { s.Agent = agent })
+	}
 	if err != nil {
 		return "", err
 	}
@@ -295,7 +307,7 @@ func (in invocation) fork() (string, error) {
 	if row.Session == "" {
 		return "", errors.New("this thread has no session to copy yet")
 	}
-	p, err := in.acquire(in.ctx, row.Channel, row.Worktree)
+	p, err := in.projectOf(in.ctx, row)
 	if err != nil {
 		return "", err
 	}
@@ -333,14 +345,19 @@ func (in invocation) place() string {
 	return in.channel
 }
 
-// choose switches the thread's session, or sets what the channel's new sessions start with.
-func (in invocation) choose(what string, valid func(*project) error, edit func(*state.Settings)) (string, error) {
-	p, err := in.acquire(in.ctx, in.channel, "")
+// check holds a choice against the channel's project.
+func (in invocation) check(valid func(*project) error) error {
+	p, err := in.acquire(in.ctx, in.channel)
 	if err != nil {
-		return "", err
+		return err
 	}
 	defer in.projects.release(p)
-	if err := valid(p); err != nil {
+	return valid(p)
+}
+
+// choose switches the thread's session, or sets what the channel's new sessions start with.
+func (in invocation) choose(what string, valid func(*project) error, edit func(*state.Settings)) (string, error) {
+	if err := in.check(valid); err != nil {
 		return "", err
 	}
 	if err := in.set(in.place(), edit); err != nil {
@@ -362,15 +379,17 @@ func (in invocation) model() (string, error) {
 
 func (in invocation) agent() (string, error) {
 	name := in.argument()
-	return in.choose("agent",
-		func(p *project) error {
-			if names := primaryAgents(p); !slices.Contains(names, name) {
-				return hint.Withf(fmt.Errorf("there is no primary agent %q", name), "They are %s.",
-					strings.Join(names, ", "))
-			}
-			return nil
-		},
-		func(s *state.Settings) { s.Agent = name })
+	return in.choose("agent", hasAgent(name), func(s *state.Settings) { s.Agent = name })
+}
+
+func hasAgent(name string) func(*project) error {
+	return func(p *project) error {
+		if names := primaryAgents(p); !slices.Contains(names, name) {
+			return hint.Withf(fmt.Errorf("there is no primary agent %q", name), "They are %s.",
+				strings.Join(names, ", "))
+		}
+		return nil
+	}
 }
 
 func (in invocation) verbosity() (string, error) {

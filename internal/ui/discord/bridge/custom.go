@@ -39,15 +39,11 @@ func customChoices(_ context.Context, p *project) (choices []discord.Choice) {
 }
 
 func (in invocation) custom() (string, error) {
-	given := map[string]string{}
-	for _, option := range in.Options {
-		given[option.Name] = strings.TrimSpace(option.Text())
-	}
-	name := strings.TrimPrefix(given["name"], "/")
+	name := strings.TrimPrefix(in.given["name"], "/")
 	if name == "" {
 		return "", hint.With(errors.New("the command has no name"), "Pick one from the list.")
 	}
-	line, t := strings.TrimSpace(name+" "+given["arguments"]), in.t
+	line, t := strings.TrimSpace(name+" "+in.given["arguments"]), in.t
 	if t == nil {
 		var err error
 		if t, err = in.newThread(state.Thread{}, "/"+line); err != nil {

@@ -124,6 +124,8 @@ func (in *intake) reconnected() {
 }
 
 func (in *intake) joined(g discord.Guild) {
+	in.b.noteRoles(g.ID, g.Roles)
+	in.b.checkChannels(g)
 	for _, thread := range g.Threads {
 		_, known, _ := in.b.db.Thread(string(thread.ID))
 		if known || in.b.mapped(thread.ParentID) && thread.OwnerID == in.b.self().ID {
@@ -174,11 +176,17 @@ func (in *intake) take(m discord.Message) error {
 	j := &job{
 		message: &m, Job: state.Job{Channel: string(m.ChannelID), Message: string(m.ID), Envelope: b.isEnvelope(m)},
 	}
-	if !j.Envelope && promptText(m, b.self().ID) == "" && len(m.Attachments)+len(m.Snapshots) == 0 &&
-		m.Referenced == nil {
+	mentions, err := b.mentions(m)
+	if err != nil {
+		return err
+	}
+	if !j.Envelope && promptText(m, mentions) == "" && len(m.Attachments)+len(m.Snapshots) == 0 && !m.IsReply() {
 		return nil
 	}
-	place, meant, err := in.addressed(m, j.Envelope)
+	called := j.Envelope ||
+		slices.ContainsFunc(mentions, func(mention string) bool { return strings.Contains(m.Content, mention) }) ||
+		slices.ContainsFunc(m.Mentions, func(u discord.User) bool { return u.ID == b.self().ID })
+	place, meant, err := in.addressed(m, called)
 	if err != nil || !meant {
 		return err
 	}
@@ -201,11 +209,9 @@ func (in *intake) take(m discord.Message) error {
 }
 
 // addressed reports whether m is meant for the bot, and returns its thread if it is in one.
-func (in *intake) addressed(m discord.Message, sent bool) (row state.Thread, meant bool, err error) {
+func (in *intake) addressed(m discord.Message, called bool) (row state.Thread, meant bool, err error) {
 	b := in.b
 	self := b.self().ID
-	called := sent || strings.Contains(m.Content, "<@"+string(self)+">") ||
-		slices.ContainsFunc(m.Mentions, func(u discord.User) bool { return u.ID == self })
 	if !called && strings.HasPrefix(m.Content, "<@") && !strings.HasPrefix(m.Content, "<@&") { // it is for a colleague
 		return row, false, nil
 	}
@@ -296,11 +302,17 @@ func (b *Bridge) threadFor(j *job) (*thread, error) {
 		start = m.ID
 	}
 	t, err := b.openThread(state.Thread{Channel: j.Channel}, start, name)
-	if err == nil {
-		j.Thread = string(t.id)
-		b.intake.catchUpLater(t.id) // its sender may have opened it long ago
+	if err != nil {
+		return nil, err
 	}
-	return t, err
+	j.Thread = string(t.id)
+	b.intake.catchUpLater(t.id) // its sender may have opened it long ago
+	if j.Envelope {
+		b.addMember(t.id, j.request.User)
+	} else {
+		b.addMember(t.id, discord.ID(j.Author.ID))
+	}
+	return t, nil
 }
 
 func (b *Bridge) title(text string) string {

@@ -13,15 +13,20 @@ import (
 	"ambit/internal/session"
 	"ambit/internal/session/conversation"
 	"ambit/internal/text/hint"
+	"ambit/internal/ui/discord/state"
 )
 
 // A project is a Workspace for one folder, shared by the threads that work there.
 type project struct {
 	*session.Workspace
+	key    projectKey
 	loaded config.Config // as it was read
 	users  int
 	kept   bool // it outlives its users
 }
+
+// A projectKey holds both folders, as a thread may work in one that is another channel's, which has other rules.
+type projectKey struct{ channel, start string }
 
 // projects opens a project anew when its config has changed, so that an edited rule needs no restart.
 type projects struct {
@@ -31,7 +36,7 @@ type projects struct {
 	log    func(error)
 
 	mu   sync.Mutex
-	open map[string]*project // by start folder
+	open map[projectKey]*project
 }
 
 // offDisk reports whether cfg forbids storing what people say on disk unencrypted.
@@ -39,8 +44,8 @@ func offDisk(cfg *config.Config) bool {
 	return cfg.Storage.Ephemeral.On || len(cfg.Storage.Recipients) > 0
 }
 
-// load reads the config of dir. A worktree runs under that config, which is the one that was trusted.
-func (ps *projects) load(dir, worktree string) (*config.Config, error) {
+// load reads the config of dir. A thread's worktree or folder runs under that config, which is the one that was trusted.
+func (ps *projects) load(dir string, row state.Thread) (*config.Config, error) {
 	o := ps.config
 	path, err := fspath.Resolve("/", dir)
 	if err != nil || !path.Folder {
@@ -54,10 +59,14 @@ func (ps *projects) load(dir, worktree string) (*config.Config, error) {
 	if err != nil {
 		return nil, &hint.UsageError{Err: err}
 	}
-	if worktree == "" {
+	if row.Folder != "" {
+		cfg.Places, err = startIn(cfg.Places, o, row.Folder)
+		return cfg, err
+	}
+	if row.Worktree == "" {
 		return cfg, nil
 	}
-	if o.Dir, err = worktreeStart(cfg.Places, worktree); err != nil {
+	if o.Dir, err = worktreeStart(cfg.Places, row.Worktree); err != nil {
 		return nil, err
 	}
 	there, err := config.Locate(o)
@@ -65,15 +74,16 @@ func (ps *projects) load(dir, worktree string) (*config.Config, error) {
 	return cfg, err
 }
 
-// acquire returns the project of dir, or of one of its worktrees. The caller releases it.
-func (ps *projects) acquire(ctx context.Context, dir, worktree string) (*project, error) {
-	cfg, err := ps.load(dir, worktree)
+// acquire returns the project of dir, where row works in it. The caller releases it.
+func (ps *projects) acquire(ctx context.Context, dir string, row state.Thread) (*project, error) {
+	cfg, err := ps.load(dir, row)
 	if err != nil {
 		return nil, err
 	}
+	key := projectKey{fspath.Real(dir), cfg.Places.Dir}
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
-	p := ps.open[cfg.Places.Dir]
+	p := ps.open[key]
 	// Sessions that are off the disk, or encrypted, may be readable only through the Workspace that made them.
 	if p == nil || !offDisk(p.Config()) && !reflect.DeepEqual(&p.loaded, cfg) {
 		loaded := *cfg
@@ -85,13 +95,13 @@ func (ps *projects) acquire(ctx context.Context, dir, worktree string) (*project
 			return nil, errors.Join(&hint.UsageError{Err: err}, a.Close())
 		}
 		a.Source = ps.config
-		a.Source.Dir = fspath.Real(dir)
+		a.Source.Dir = key.channel
 		if p != nil {
 			p.kept = false
 			ps.closeUnused(p)
 		}
-		p = &project{Workspace: a, loaded: loaded, kept: worktree == "" || offDisk(cfg)}
-		ps.open[cfg.Places.Dir] = p
+		p = &project{Workspace: a, key: key, loaded: loaded, kept: key.start == key.channel || offDisk(cfg)}
+		ps.open[key] = p
 	}
 	p.users++
 	return p, nil
@@ -108,8 +118,8 @@ func (ps *projects) closeUnused(p *project) {
 	if p.users > 0 || p.kept {
 		return
 	}
-	if dir := p.Config().Places.Dir; ps.open[dir] == p {
-		delete(ps.open, dir)
+	if ps.open[p.key] == p {
+		delete(ps.open, p.key)
 	}
 	ps.log(p.Close())
 }

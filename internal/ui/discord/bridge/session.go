@@ -60,7 +60,7 @@ func (t *thread) load(ctx context.Context, c choice) (*loadedSession, error) {
 		return nil, err
 	}
 	row := t.record()
-	p, err := t.b.acquire(ctx, row.Channel, row.Worktree)
+	p, err := t.b.projectOf(ctx, row)
 	if err != nil {
 		return nil, err
 	}
@@ -177,7 +177,7 @@ func (t *thread) bind(rules []string) error {
 
 // resumable finds a session that a channel may go on with: one of its own project's.
 func (b *Bridge) resumable(ctx context.Context, channel, id string) (transcript.Session, error) {
-	p, err := b.acquire(ctx, channel, "")
+	p, err := b.acquire(ctx, channel)
 	if err != nil {
 		return transcript.Session{}, err
 	}

@@ -78,7 +78,7 @@ func (t *thread) showLink(text, url string) {
 // unshare waits for no turn, and opens no session, which may be encrypted or in use elsewhere.
 func (in invocation) unshare() (string, error) {
 	row := in.t.record()
-	p, err := in.acquire(in.ctx, row.Channel, row.Worktree)
+	p, err := in.projectOf(in.ctx, row)
 	if err != nil {
 		return "", err
 	}

@@ -28,7 +28,8 @@ type command struct {
 // An invocation is one use of a command, by someone who may prompt.
 type invocation struct {
 	*Bridge
-	discord.InteractionData
+	command command
+	given   map[string]string // its options, by name
 	who     state.Person
 	channel string  // the mapped one
 	t       *thread // nil outside the bridge's threads
@@ -64,14 +65,18 @@ func (b *Bridge) interact(i discord.Interaction) error {
 	at := slices.IndexFunc(all, func(c command) bool { return c.name == i.Data.Name })
 	who, mayPrompt := b.rights(i.User, i.Member.Roles)
 	switch {
-	case i.Type == discord.Autocomplete && (!mayPrompt || at < 0 || all[at].suggest == nil):
+	case i.Type == discord.Autocomplete && (!mayPrompt || at < 0 || !all[at].completes(i.Data.Focused().Name)):
 		return b.api.Suggest(b.ctx, i, nil)
 	case i.Type == discord.Autocomplete:
 		return b.api.Suggest(b.ctx, i, b.suggest(all[at], string(channel), i.Data.Focused().Text()))
 	case !mayPrompt:
 		return b.api.Reply(b.ctx, i, discord.Post{Content: notAllowed, Flags: discord.Ephemeral})
 	case at < 0:
-		return b.api.Reply(b.ctx, i, discord.Post{Content: "This ambit has no such command.", Flags: discord.Ephemeral})
+		return b.refuseForeign(i, errors.New("this ambit has no such command"))
+	}
+	given, err := all[at].read(i.Data.Options)
+	if err != nil {
+		return b.refuseForeign(i, err)
 	}
 	if err := b.api.DeferReply(b.ctx, i); err != nil {
 		return err // Discord has told the person that the command failed, so it must not run.
@@ -83,7 +88,7 @@ func (b *Bridge) interact(i discord.Interaction) error {
 	var reply string
 	if err == nil {
 		reply, err = all[at].run(invocation{
-			Bridge: b, InteractionData: i.Data, who: who, channel: string(channel), t: t,
+			Bridge: b, command: all[at], given: given, who: who, channel: string(channel), t: t,
 		})
 	}
 	if err != nil {
@@ -95,6 +100,46 @@ func (b *Bridge) interact(i discord.Interaction) error {
 	return err
 }
 
+func (c command) option(name string) (discord.CommandOption, bool) {
+	i := slices.IndexFunc(c.options, func(o discord.CommandOption) bool { return o.Name == name })
+	if i < 0 {
+		return discord.CommandOption{}, false
+	}
+	return c.options[i], true
+}
+
+func (c command) completes(name string) bool {
+	option, _ := c.option(name)
+	return option.Autocomplete
+}
+
+// read takes the options by name. Another program may have registered a command of the same name for this bot, and
+// an option of that one must not be dropped: it may be a restriction.
+func (c command) read(arguments []discord.Argument) (map[string]string, error) {
+	given := map[string]string{}
+	for _, a := range arguments {
+		if option, known := c.option(a.Name); !known || option.Type != a.Type {
+			return nil, fmt.Errorf("/%s has no such option: %s", c.name, a.Name)
+		}
+		given[a.Name] = strings.TrimSpace(a.Text())
+	}
+	for _, option := range c.options {
+		if _, there := given[option.Name]; option.Required && !there {
+			return nil, fmt.Errorf("/%s needs the option %s", c.name, option.Name)
+		}
+	}
+	return given, nil
+}
+
+// refuseForeign answers a command that the bridge did not register.
+func (b *Bridge) refuseForeign(i discord.Interaction, why error) error {
+	return b.api.Reply(b.ctx, i, discord.Post{
+		Content: "⨯ Nothing was done, as " + b.plain(why.Error(), maxTitle) + ".\n" +
+			"The command may be left over from Kimaki. Run `ambit discord setup` on the host to remove those.",
+		Flags: discord.Ephemeral,
+	})
+}
+
 func (b *Bridge) plain(text string, limit int) string {
 	text, _ = b.redactor.Text(text)
 	return discord.Escape(discord.Clip(printable.Line(strings.ReplaceAll(text, "\n", " ")), limit))
@@ -103,7 +148,7 @@ func (b *Bridge) plain(text string, limit int) string {
 func (b *Bridge) suggest(c command, channel, typed string) []discord.Choice {
 	ctx, cancel := context.WithTimeout(b.ctx, 2*time.Second)
 	defer cancel()
-	p, err := b.acquire(ctx, channel, "")
+	p, err := b.acquire(ctx, channel)
 	if err != nil {
 		return nil
 	}
@@ -168,7 +213,11 @@ func (in invocation) newThread(row state.Thread, name string) (*thread, error) {
 	if err != nil {
 		return nil, err
 	}
-	return in.openThread(row, m.ID, name)
+	t, err := in.openThread(row, m.ID, name)
+	if err == nil {
+		in.addMember(t.id, discord.ID(in.who.ID))
+	}
+	return t, err
 }
 
 func link(t *thread) string { return "<#" + string(t.id) + ">" }

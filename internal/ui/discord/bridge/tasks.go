@@ -2,7 +2,6 @@ package bridge
 
 import (
 	"fmt"
-	"slices"
 	"time"
 
 	"ambit/internal/text/hint"
@@ -11,7 +10,11 @@ import (
 	"ambit/internal/ui/discord/state"
 )
 
-const maxTasks = 1000
+const (
+	maxTasks = 1000
+	// maxRuns bounds the unfinished runs of a task that may overlap, which would pile up behind one that is stuck.
+	maxRuns = 16
+)
 
 // schedule turns a request with a time into a task.
 func (b *Bridge) schedule(j *job) error {
@@ -29,7 +32,7 @@ func (b *Bridge) schedule(j *job) error {
 	}
 	task := state.Task{Channel: j.Channel, Message: j.Message, Thread: j.Thread, Due: when.Next(time.Now())}
 	if when.Repeats() {
-		task.Cron = j.request.SendAt
+		task.Cron, task.Concurrent = j.request.SendAt, j.request.Concurrent
 	}
 	if !b.offDisk {
 		task.Summary = b.title(j.request.Prompt)
@@ -42,8 +45,17 @@ func (b *Bridge) schedule(j *job) error {
 	return err
 }
 
-// fireTasks queues those that are due. However many times one was missed, it runs once, and not while its
-// last run lasts.
+func mayStart(task state.Task, unfinished []state.Job) bool {
+	runs := 0
+	for _, j := range unfinished {
+		if j.Task == task.ID {
+			runs++
+		}
+	}
+	return runs == 0 || task.Concurrent && runs < maxRuns
+}
+
+// fireTasks queues those that are due. However many times one was missed, it runs once.
 func (b *Bridge) fireTasks(now time.Time) error {
 	due, err := b.db.TasksDue(now)
 	if len(due) == 0 {
@@ -62,7 +74,7 @@ func (b *Bridge) fireTasks(now time.Time) error {
 			Thread: task.Thread, Channel: task.Channel, Message: task.Message, Envelope: true, Task: task.ID,
 			Author: state.Person{ID: string(b.self().ID), Name: fmt.Sprint("task ", task.ID)},
 		}
-		if slices.ContainsFunc(jobs, func(j state.Job) bool { return j.Task == task.ID }) {
+		if !mayStart(task, jobs) {
 			b.opts.Say(fmt.Sprintf("task %d is skipped this time, as its last run has not ended", task.ID))
 			run = nil
 		}

@@ -33,7 +33,7 @@ func (b *Bridge) visit(p *project, id string) (*remote.Client, error) {
 
 // atTerminal reports whether row's session is live in a terminal. It fails if that session does not admit the bridge.
 func (b *Bridge) atTerminal(ctx context.Context, row state.Thread) (bool, error) {
-	p, err := b.acquire(ctx, row.Channel, row.Worktree)
+	p, err := b.projectOf(ctx, row)
 	if err != nil {
 		return false, err
 	}
@@ -90,7 +90,7 @@ func (s *loadedSession) stillAdmitted() bool {
 		return true
 	}
 	t, row := s.t, s.t.record()
-	p, err := t.b.acquire(t.b.ctx, row.Channel, row.Worktree)
+	p, err := t.b.projectOf(t.b.ctx, row)
 	if err == nil {
 		t.b.projects.release(p)
 		return true

@@ -159,6 +159,9 @@ func (t *thread) applySendOptions(ctx context.Context, j *job) error {
 	if err := t.bind(r.Permissions); err != nil {
 		return err
 	}
+	if err := t.useFolder(r); err != nil {
+		return err
+	}
 	if r.Session != "" && r.Session != row.Session {
 		if err := t.resumeNamedSession(ctx, j); err != nil {
 			return err

@@ -73,7 +73,7 @@ func (t *thread) withGit(ctx context.Context, name string, limits [][]string, wo
 		}
 		rules, limits = info.Rules, info.Limits
 	}
-	p, err := t.b.acquire(ctx, t.record().Channel, "")
+	p, err := t.b.acquire(ctx, t.record().Channel)
 	if err != nil {
 		return err
 	}
@@ -129,6 +129,9 @@ func (t *thread) makeWorktree(ctx context.Context, who state.Person, name string
 		return &hint.UsageError{
 			Err: hint.With(fmt.Errorf("this thread already has the worktree %s", old), "Use a new thread for another."),
 		}
+	}
+	if folder := t.record().Folder; folder != "" {
+		return hint.Usage(hint.With(fmt.Errorf("this thread works in %s", folder), "Use a new thread for a worktree."))
 	}
 	if name = slug(name); name == "" {
 		name = "thread-" + string(t.id)

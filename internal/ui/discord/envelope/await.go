@@ -20,7 +20,7 @@ const (
 func Await(
 	ctx context.Context, api *discord.Client, thread discord.ID, request discord.Message, warn func(string),
 ) (Outcome, error) {
-	began, after, warned := time.Now(), request.ID, false
+	began, after, silent := time.Now(), request.ID, true
 	opened := request.ChannelID == thread || request.Thread != nil // If not, the bridge has yet to open the thread.
 	for polls, interval := 1, firstPoll; ; polls, interval = polls+1, min(interval+interval/8, slowestPoll) {
 		var place discord.Channel
@@ -38,6 +38,7 @@ func Await(
 				}
 			}
 			after = m.ID
+			silent = silent && !m.Written() // Discord's own notices are no sign of a bridge.
 		}
 		opened = opened || err == nil
 		switch missing := discord.CodeOf(err) == discord.UnknownChannel; {
@@ -51,8 +52,8 @@ func Await(
 			return Outcome{}, hint.With(errors.New("the thread is locked, which stops its work"),
 				"Unlock it, and send the prompt again with --thread.")
 		}
-		if !warned && after == request.ID && time.Since(began) > quietFor {
-			warned = true
+		if silent && time.Since(began) > quietFor {
+			silent = false
 			warn("the bridge has not answered yet; " +
 				"if `ambit discord` is stopped, it takes the prompt up when it starts")
 		}

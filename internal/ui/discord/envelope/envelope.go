@@ -43,11 +43,14 @@ type Request struct {
 	Model        string     `json:"model,omitempty"`
 	Worktree     bool       `json:"worktree,omitempty"`
 	WorktreeName string     `json:"worktree_name,omitempty"`
+	Cwd          string     `json:"cwd,omitempty"`         // absolute, or from the channel's folder
 	Permissions  []string   `json:"permissions,omitempty"` // as config.ParseRule reads them; they may only narrow
 	NotifyOnly   bool       `json:"notify_only,omitempty"` // start no turn
 	// post an Outcome in the thread, whatever becomes of the request
 	Wait   bool   `json:"wait,omitempty"`
 	SendAt string `json:"send_at,omitempty"` // as ParseSchedule reads it
+	// Concurrent lets a task start while its last run lasts.
+	Concurrent bool `json:"allow_concurrency,omitempty"`
 }
 
 type wireRequest struct {

@@ -41,6 +41,7 @@ type Thread struct {
 	Channel  string
 	Session  string     `json:",omitempty"`
 	Worktree string     `json:",omitempty"` // its name
+	Folder   string     `json:",omitempty"` // as `send --cwd` gave it
 	Limits   [][]string `json:",omitempty"` // here too, so that they bind a session that has yet to start
 	// Opening is the channel and id of a notification that the next prompt is to quote.
 	Opening [2]string `json:",omitzero"`
@@ -124,6 +125,7 @@ type Task struct {
 	Thread           string    `json:",omitempty"` // where it runs; if empty, each run opens one
 	Cron             string    `json:",omitempty"`
 	Summary          string    `json:",omitempty"`
+	Concurrent       bool      `json:",omitempty"` // a run may start while another lasts
 }
 
 // About is the task's first line or, where that is not kept, a pointer to it.
