@@ -30,7 +30,8 @@ func newPackagedServer(t *testing.T) packagedServer {
 	units, err := filepath.Glob("../../packaging/systemd/ambit-*.[st]*")
 	testkit.Must(t, err)
 	for _, unit := range units {
-		s.Must(t, `echo "$TEXT" >"/usr/lib/systemd/system/$NAME"`, "NAME="+filepath.Base(unit), "TEXT="+readFile(t, unit))
+		s.Must(t, `echo "$TEXT" >"/usr/lib/systemd/system/$NAME"`,
+			"NAME="+filepath.Base(unit), "TEXT="+readFile(t, unit))
 	}
 	s.Must(t, `ln -sf /usr/local/bin/ambit* /usr/bin/; useradd -m -s /bin/bash -G systemd-journal ops
 		echo "$HUB_ENV" >/etc/default/ambit-hub; sh -c "$HUB_USER"; systemctl daemon-reload`,
@@ -69,7 +70,8 @@ func (s packagedServer) chat(o fakediscord.Options) (*fakediscord.Server, *faked
 	s.asOps(`mkdir -p app .config/{ambit,opencode}; echo "$CONFIG" >.config/ambit/ambit.json
 		echo "$MODEL" >.config/opencode/config.json; echo "$TOKEN" | ambit auth login discord`,
 		"TOKEN="+chat.Token, "MODEL="+testkit.ProviderConfig("http://127.0.0.1:7100/v1"), fmt.Sprintf(
-			`CONFIG={"audit": {"forward": "journald"}, "discord": {"api_url": %q, "users": [%q], "channels": {%q: "~/app"}}}`,
+			`CONFIG={"audit": {"forward": "journald"},
+				"discord": {"api_url": %q, "users": [%q], "channels": {%q: "~/app"}}}`,
 			chat.URL, ann.ID, chat.Channel))
 	return chat, ann
 }

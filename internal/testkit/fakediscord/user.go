@@ -140,7 +140,8 @@ func (s *Server) invocation(name string, options map[string]string) discord.Inte
 	var command discord.Command
 	s.Await("the command /"+name, func() bool {
 		// A person sees both kinds. The guild's are the ones that a test is after.
-		return slices.ContainsFunc(slices.Concat(s.GuildCommands(), s.Commands()), func(c discord.Command) bool { command = c; return c.Name == name })
+		offered := slices.Concat(s.GuildCommands(), s.Commands())
+		return slices.ContainsFunc(offered, func(c discord.Command) bool { command = c; return c.Name == name })
 	})
 	data := discord.InteractionData{Name: name}
 	for _, key := range slices.Sorted(maps.Keys(options)) {

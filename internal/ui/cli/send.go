@@ -93,7 +93,7 @@ func (c *cli) sendCommand() *cobra.Command {
 	flags.BoolVar(&o.Wait, "wait", false, "print the answer, and exit as ambit run would")
 	flags.DurationVar(&o.timeout, "timeout", 0, "with --wait, give up after this `time`, such as 30m")
 	flags.StringVar(&o.SendAt, "send-at", "", "run at this ISO `time`, or by this cron expression in UTC")
-	flags.BoolVar(&o.Concurrent, "allow-concurrency", false, "with --send-at, start a run even while the last one lasts")
+	flags.BoolVar(&o.Concurrent, "allow-concurrency", false, "with --send-at, start a run even while another lasts")
 	flags.BoolVar(&o.asJSON, "json", false, "print the ids, and with --wait the answer, as JSON")
 	policyFlags(cmd, &o.Agent, &o.Permissions)
 	for _, pair := range [][2]string{

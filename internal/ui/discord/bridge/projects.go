@@ -44,7 +44,7 @@ func offDisk(cfg *config.Config) bool {
 	return cfg.Storage.Ephemeral.On || len(cfg.Storage.Recipients) > 0
 }
 
-// load reads the config of dir. A thread's worktree or folder runs under that config, which is the one that was trusted.
+// load reads the config of dir. A thread's worktree or folder runs under that config, the one that was trusted.
 func (ps *projects) load(dir string, row state.Thread) (*config.Config, error) {
 	o := ps.config
 	path, err := fspath.Resolve("/", dir)
