@@ -21,7 +21,8 @@ func (r reader) visit(path string) { r.Visit(r.url+path, "document.body.innerTex
 
 // rows returns the text of each element that the selector finds, on one line.
 func (r reader) rows(selector string) []string {
-	text := r.Eval(`[...document.querySelectorAll("` + selector + `")].map(e => e.innerText.replace(/\s+/g, " ")).join("\n")`)
+	text := r.Eval(`[...document.querySelectorAll("` + selector + `")]
+		.map(e => e.innerText.replace(/\s+/g, " ")).join("\n")`)
 	return strings.FieldsFunc(text, func(r rune) bool { return r == '\n' })
 }
 
@@ -30,7 +31,8 @@ func (r reader) sees(selector string, want ...string) {
 	r.t.Helper()
 	rows := r.rows(selector)
 	if len(rows) != len(want) {
-		r.t.Fatalf("%s: %s has %d, want %d:\n%s", r.Eval("location"), selector, len(rows), len(want), strings.Join(rows, "\n"))
+		r.t.Fatalf("%s: %s has %d, want %d:\n%s",
+			r.Eval("location"), selector, len(rows), len(want), strings.Join(rows, "\n"))
 	}
 	for i, parts := range want {
 		testkit.Contains(r.t, rows[i], strings.Split(parts, "|")...)

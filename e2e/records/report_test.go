@@ -134,7 +134,8 @@ func TestApprovalsReachTheReportAndTheSuggestions(t *testing.T) {
 
 func TestTheReportTellsChangesApart(t *testing.T) {
 	h := testkit.NewHost(t, `{"permission": "allow"}`, fakemodel.Read("a.txt"), fakemodel.Edit("a.txt", "nowhere", "x"),
-		fakemodel.Bash("sed -i s/original/new/ a.txt; rm old; echo x > tmp; mv tmp made"), fakemodel.WriteText("written", "x"),
+		fakemodel.Bash("sed -i s/original/new/ a.txt; rm old; echo x > tmp; mv tmp made"),
+		fakemodel.WriteText("written", "x"),
 		fakemodel.CallWith("write", "filePath", "undone", "content", "x", "check", "false"),
 		fakemodel.Bash("touch many{10..39}"), fakemodel.Say("done"))
 	h.Write("old", "x")
@@ -153,6 +154,10 @@ func TestTheReportTellsChangesApart(t *testing.T) {
 	testkit.Contains(t, h.Succeed("audit", "report", "--format", "html").Stdout, "<details><summary>13 more rows")
 	shown := h.Succeed("audit", "show").Stdout
 	testkit.Contains(t, shown, "failed   not started: cannot edit", "deleted "+h.Path("old"), "edited "+h.Path("a.txt"))
+	h.Succeed("exec", "--", "sh", "-c", ":")
+	if last := h.Succeed("audit", "show", "-n", "3").Stdout; strings.Contains(last, "not recorded") {
+		t.Errorf("the last records are read without the start of their session:\n%s", last)
+	}
 	if strings.Contains(shown, "DENIED") || strings.Contains(shown, h.Path("sed")) {
 		t.Errorf("a failed edit is shown as denied, or sed's copy as changed:\n%s", shown)
 	}
@@ -161,7 +166,8 @@ func TestTheReportTellsChangesApart(t *testing.T) {
 func TestWithNoSandboxChangesAreNotRecorded(t *testing.T) {
 	h := testkit.NewHost(t, `{"permission": "allow", "sandbox": "off"}`)
 	h.Succeed("exec", "--", "touch", "b.txt")
-	testkit.Contains(t, h.Succeed("audit", "report").Stdout, "| 1 | not recorded | 0 |", "Not recorded for step 1,", "typed by")
+	testkit.Contains(t, h.Succeed("audit", "report").Stdout, "| 1 | not recorded | 0 |",
+		"Not recorded for step 1,", "typed by")
 	testkit.Contains(t, h.Succeed("audit", "show").Stdout, "changes not recorded", "(typed by ")
 }
 

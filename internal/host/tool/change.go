@@ -145,7 +145,8 @@ func (c *change) run(ctx context.Context, pass Pass) (Result, error) {
 		diff = headOf(diff, len(diff), maxShownDiff) + "[the rest of the diff is cut]\n"
 	}
 	result := Result{Output: c.next.report, Display: transcript.Display{Summary: summary, Diff: diff}}
-	file := saved.Group{Count: 1, Where: saved.Path(filepath.Dir(c.path.Real)), Names: []saved.Path{saved.Path(c.path.Real)}}
+	name := c.path.Real
+	file := saved.Group{Count: 1, Where: saved.Path(filepath.Dir(name)), Names: []saved.Path{saved.Path(name)}}
 	if c.old.Exists {
 		result.Edited.Changed = file
 	} else {

@@ -24,12 +24,15 @@ func workday(n int) (entries []audit.Entry) {
 			entries = append(entries, audit.Entry{Start: &audit.Start{User: "ann as root", Enforcement: "full"}})
 		}
 		if i%5 < 4 {
-			programs := []string{fmt.Sprintf("/usr/bin/journalctl -u app-%d --since today", i), "/usr/bin/grep -c timeout"}
+			programs := []string{
+				fmt.Sprintf("/usr/bin/journalctl -u app-%d --since today", i), "/usr/bin/grep -c timeout",
+			}
 			entries = append(entries, hubtest.Command(line), hubtest.Approval(line, "lee"),
 				audit.Entry{Activity: &audit.Activity{Programs: programs}})
 		} else {
 			file := fmt.Sprintf("/etc/app/site-%d.conf", i)
-			diff := "@@ -1,6 +1,6 @@\n" + strings.Repeat("-proxy_read_timeout 30s; # old\n+proxy_read_timeout 90s; # new\n", 6)
+			diff := "@@ -1,6 +1,6 @@\n" +
+				strings.Repeat("-proxy_read_timeout 30s; # old\n+proxy_read_timeout 90s; # new\n", 6)
 			entries = append(entries, audit.Entry{Proposal: &audit.Proposal{Tool: "edit", Title: file, Diff: diff}},
 				hubtest.Approval(file, "lee"))
 		}
@@ -75,7 +78,9 @@ func BenchmarkSearch(b *testing.B) {
 				{"absent-text", db.Filter{Text: "timeout 45s"}, 0},
 				{"absent-person", db.Filter{Person: "nobody"}, 0},
 				{"absent-outcome", db.Filter{Outcome: calls.Denied}, 0},
-				{"all-filters", db.Filter{Text: "rm -rf", Person: "LEE", Host: "WEB", Hours: db.Hours{To: 1439 * time.Minute}}, 0},
+				{"all-filters", db.Filter{
+					Text: "rm -rf", Person: "LEE", Host: "WEB", Hours: db.Hours{To: 1439 * time.Minute},
+				}, 0},
 			} {
 				b.Run(c.name, func(b *testing.B) {
 					for b.Loop() {

@@ -29,7 +29,8 @@ const selectFlags = "SELECT f.id, h.id, h.name, f.log, f.fault, f.detail, f.rais
 
 func flagFields(f *Flag) []any {
 	return []any{
-		&f.ID, &f.HostID, &f.HostName, &f.Log, &f.Fault, &f.Detail, stamp{&f.Raised}, stamp{&f.Cleared}, &f.Seq, &f.mark,
+		&f.ID, &f.HostID, &f.HostName, &f.Log, &f.Fault, &f.Detail,
+		stamp{&f.Raised}, stamp{&f.Cleared}, &f.Seq, &f.mark,
 	}
 }
 

@@ -184,6 +184,7 @@ func withheldBodies(s store) {
 		kinds = append(kinds, r.Kind)
 	}
 	equal(s, "kinds", fmt.Sprint(kinds), "[encrypted ephemeral event purged]")
+	equal(s, "steps", s.listed(db.Filter{Host: late}), "/ purged\n/ event\n/ ephemeral\n/ encrypted")
 }
 
 func pruningKeepsChains(s store) {

@@ -43,7 +43,9 @@ func incident() []audit.Entry {
 	return []audit.Entry{
 		{Session: "ses_1", Start: &audit.Start{User: "Ann as root", Enforcement: "full"}},
 		hubtest.Command("rm -rf data"), hubtest.Denial("rm -rf data", "rm *"),
-		{Session: "ses_1", Proposal: &audit.Proposal{Tool: "edit", Title: "app.conf", Diff: "@@\n kept\n+Workers = 16\n"}},
+		{Session: "ses_1", Proposal: &audit.Proposal{
+			Tool: "edit", Title: "app.conf", Diff: "@@\n kept\n+Workers = 16\n",
+		}},
 		child(audit.Entry{Start: &audit.Start{User: "Ann as root", Parent: "ses_1", Enforcement: "off"}}),
 		child(hubtest.Command("make")),
 		hubtest.Approval("app.conf", "Lee"), {Session: "ses_1", Result: &audit.Result{Changes: edited}},
@@ -118,8 +120,9 @@ func withheldSteps(s store) {
 func reportedDamage(s store) {
 	host, lines := s.host("a"), hubtest.Log(s, hubtest.Commands(3)...)
 	s.ship(host, lines...)
+	edited := bytes.Replace(bytes.TrimSpace(lines[1]), []byte("app-1"), []byte("alibi"), 1)
 	faults := []hubapi.Damage{
-		{Seq: 2, Problem: "changed", Line: bytes.Replace(bytes.TrimSpace(lines[1]), []byte("app-1"), []byte("alibi"), 1)},
+		{Seq: 2, Problem: "changed", Line: edited},
 		{Seq: 1, Problem: "missing", Line: bytes.TrimSpace(lines[1])},
 	}
 	equal(s, "raised", len(must(s.FlagDamage(s.Context(), host, "", faults))), 2)

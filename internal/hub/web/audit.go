@@ -56,7 +56,9 @@ func outcomes() []calls.Outcome {
 
 func filter(form url.Values) (db.Filter, error) {
 	field := func(name string) string { return strings.TrimSpace(form.Get(name)) }
-	f := db.Filter{Text: field("q"), Person: field("person"), Host: field("host"), Outcome: calls.Outcome(field("outcome"))}
+	f := db.Filter{
+		Text: field("q"), Person: field("person"), Host: field("host"), Outcome: calls.Outcome(field("outcome")),
+	}
 	var badSince, badUntil, badHours, badOutcome error
 	f.Since, badSince = db.ParseTime(field("since"))
 	f.Until, badUntil = db.ParseTime(field("until"))

@@ -89,7 +89,8 @@ func (s *Site) ConfirmRevokeHost(w http.ResponseWriter, r *route.Request) error 
 	}
 	return render(s, w, r, http.StatusOK, "confirm", "Revoke this host?", confirmation{
 		Subject: h.Name + " (" + h.ID + ")", Action: "/hosts/" + h.ID + "/revoke", Back: "/flags?host=" + h.ID,
-		Effect: "Its credential ends for good: it gets no new policy, and ships no more records. Those that it has sent stay.",
+		Effect: "Its credential ends for good: it gets no new policy, and ships no more records. " +
+			"Those that it has sent stay.",
 	})
 }
 

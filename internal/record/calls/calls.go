@@ -151,7 +151,8 @@ func (w *Who) name(person string) {
 }
 
 func orphan(e audit.Entry) *Call {
-	c := &Call{Orphan: true, Proposal: audit.Proposal{Tool: "unknown", Title: "(the record of this proposal is missing)"}}
+	c := &Call{Orphan: true}
+	c.Tool, c.Title = "unknown", "(the record of this proposal is missing)"
 	if d := e.Decision; d != nil && len(d.Verdicts) > 0 {
 		c.Tool, c.Title = d.Verdicts[0].Permission, d.Verdicts[0].Resource
 	}

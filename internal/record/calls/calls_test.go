@@ -16,9 +16,10 @@ func fold(enforcement string, p audit.Proposal, entries ...audit.Entry) (s *Step
 	return s
 }
 
-func decision(by audit.Decider, allowed bool, permission, resource, action string) audit.Entry {
+func decision(allowed bool, permission, resource, action string) audit.Entry {
 	return audit.Entry{Decision: &audit.Decision{
-		By: by, Allowed: allowed, Verdicts: []audit.Verdict{{Permission: permission, Resource: resource, Action: action}},
+		By: audit.ByRule, Allowed: allowed,
+		Verdicts: []audit.Verdict{{Permission: permission, Resource: resource, Action: action}},
 	}}
 }
 
@@ -29,9 +30,10 @@ func TestOutcomesAndChanges(t *testing.T) {
 		return audit.Entry{Activity: &audit.Activity{Programs: []string{program}, Changed: changed}}
 	}
 	bash, edit := audit.Proposal{Tool: "bash"}, audit.Proposal{Tool: "edit", Diff: "--- a\n+++ a\n@@ -1 +1 @@\n"}
-	allowed, denied := decision(audit.ByRule, true, "bash", "x", "allow"), decision(audit.ByRule, false, "bash", "x", "deny")
-	mayEdit, done := decision(audit.ByRule, true, "edit", "/a", "allow"), result(audit.Result{})
-	sed, sum := did("/bin/sed -i", "/sedAb12Cd", "/a"), &audit.Changes{Edited: audit.Files{Count: 1, Names: []string{"/a"}}}
+	allowed, denied := decision(true, "bash", "x", "allow"), decision(false, "bash", "x", "deny")
+	mayEdit, done := decision(true, "edit", "/a", "allow"), result(audit.Result{})
+	sed := did("/bin/sed -i", "/sedAb12Cd", "/a")
+	sum := &audit.Changes{Edited: audit.Files{Count: 1, Names: []string{"/a"}}}
 	unconfined := audit.Entry{Decision: &audit.Decision{Allowed: true, Unconfined: true}}
 	for name, c := range map[string]struct {
 		level    string
@@ -39,25 +41,33 @@ func TestOutcomesAndChanges(t *testing.T) {
 		entries  entries
 		want     string
 	}{
-		"denied":         {"off", bash, entries{denied}, "denied: "},
-		"partly denied":  {"full", bash, entries{allowed, denied, done}, "partly denied: "},
-		"exit code":      {"full", bash, entries{allowed, result(audit.Result{Exit: new(1)})}, "failed: "},
-		"misfit edit":    {"full", edit, entries{{Decision: &audit.Decision{By: audit.ByError}}}, "failed: "},
-		"unanswered":     {"full", bash, nil, "no result: "},
-		"killed":         {"full", bash, entries{allowed, did("rm", "/a")}, "no result: 1 changed"},
-		"old timeout":    {"full", bash, entries{allowed, result(audit.Result{Error: "context canceled"})}, "cut short: "},
-		"summed up":      {"full", bash, entries{allowed, sed, result(audit.Result{Changes: sum})}, "ran: 1 edited"},
-		"old sed":        {"full", bash, entries{allowed, sed, done}, "ran: 1 changed"},
-		"not sed's":      {"full", bash, entries{allowed, did("touch", "/sediments"), done}, "ran: 1 changed"},
-		"old edit":       {"off", edit, entries{mayEdit, done}, "ran: 1 edited"},
-		"old bad edit":   {"full", edit, entries{mayEdit, result(audit.Result{Error: "full"})}, "failed: "},
-		"no supervisor":  {"off", bash, entries{allowed, done}, "ran: not recorded"},
-		"unknown start":  {"", bash, entries{allowed, done}, "ran: not recorded"},
-		"second result":  {"full", bash, entries{allowed, done, result(audit.Result{Error: "no"})}, "ran: "},
-		"left the box":   {"full", bash, entries{allowed, sed, unconfined, done}, "ran: 1 changed, the rest not recorded"},
-		"background job": {"full", bash, entries{allowed, result(audit.Result{Changes: sum}), did("x", "/a", "/b")}, "ran: 1 edited, 1 changed"},
+		"denied":        {"off", bash, entries{denied}, "denied: "},
+		"partly denied": {"full", bash, entries{allowed, denied, done}, "partly denied: "},
+		"exit code":     {"full", bash, entries{allowed, result(audit.Result{Exit: new(1)})}, "failed: "},
+		"misfit edit":   {"full", edit, entries{{Decision: &audit.Decision{By: audit.ByError}}}, "failed: "},
+		"unanswered":    {"full", bash, nil, "no result: "},
+		"killed":        {"full", bash, entries{allowed, did("rm", "/a")}, "no result: 1 changed"},
+		"old timeout": {
+			"full", bash, entries{allowed, result(audit.Result{Error: "context canceled"})}, "cut short: ",
+		},
+		"summed up":     {"full", bash, entries{allowed, sed, result(audit.Result{Changes: sum})}, "ran: 1 edited"},
+		"old sed":       {"full", bash, entries{allowed, sed, done}, "ran: 1 changed"},
+		"not sed's":     {"full", bash, entries{allowed, did("touch", "/sediments"), done}, "ran: 1 changed"},
+		"old edit":      {"off", edit, entries{mayEdit, done}, "ran: 1 edited"},
+		"old bad edit":  {"full", edit, entries{mayEdit, result(audit.Result{Error: "full"})}, "failed: "},
+		"no supervisor": {"off", bash, entries{allowed, done}, "ran: not recorded"},
+		"unknown start": {"", bash, entries{allowed, done}, "ran: not recorded"},
+		"second result": {"full", bash, entries{allowed, done, result(audit.Result{Error: "no"})}, "ran: "},
+		"unconfined": {
+			"full", bash, entries{allowed, sed, unconfined, done}, "ran: 1 changed, the rest not recorded",
+		},
+		"background job": {
+			"full", bash, entries{allowed, result(audit.Result{Changes: sum}), did("x", "/a", "/b")},
+			"ran: 1 edited, 1 changed",
+		},
+		"lost host": {"full", bash, entries{result(audit.Result{Summary: audit.OutcomeUnknown})}, "no result: "},
 		"MCP": {
-			"full", audit.Proposal{Tool: "db_drop"}, entries{decision(audit.ByRule, true, "db_drop", "*", "allow"), done},
+			"full", audit.Proposal{Tool: "db_drop"}, entries{decision(true, "db_drop", "*", "allow"), done},
 			"ran: not recorded",
 		},
 	} {
@@ -73,7 +83,7 @@ func TestOutcomesAndChanges(t *testing.T) {
 
 func TestOnlyTheDeniedPartIsMarked(t *testing.T) {
 	s := fold("full", audit.Proposal{Tool: "bash", Title: "form a; rm a && rm ab"},
-		decision(audit.ByRule, false, "bash", "rm a", "deny"))
+		decision(false, "bash", "rm a", "deny"))
 	if got := fmt.Sprint(s.Call.Pieces()); got != "[{form a;  false} {rm a true} { && rm ab false}]" {
 		t.Error(got)
 	}

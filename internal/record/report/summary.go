@@ -171,7 +171,8 @@ func (s *step) label() page.Line { return page.Line{page.Text(strconv.Itoa(s.num
 
 func (s *step) subject() page.Line {
 	return page.Line{
-		page.Strong(s.Call.On).Unfiltered(), page.Faint(s.Call.Tool).Cut(maxCell), page.Mono(s.Call.Subject()).Cut(maxCell),
+		page.Strong(s.Call.On).Unfiltered(),
+		page.Faint(s.Call.Tool).Cut(maxCell), page.Mono(s.Call.Subject()).Cut(maxCell),
 	}
 }
 
@@ -210,8 +211,8 @@ func (rep *Report) decided() (refused, unconfined page.Table) {
 		for i, d := range s.Call.Decisions {
 			switch {
 			case calls.Refuses(d):
-				why := decider(d)
-				if v := calls.Deciding(d); len(v) > 0 && (i > 0 || v[0].Permission == "bash" && v[0].Resource != s.Call.Title) {
+				why, v := decider(d), calls.Deciding(d)
+				if len(v) > 0 && (i > 0 || v[0].Permission == "bash" && v[0].Resource != s.Call.Title) {
 					why = slices.Concat(page.Line{page.Text("its")}, request(v[0]), why)
 				}
 				refused.Rows = append(refused.Rows, []page.Line{s.label(), s.subject(), why})
@@ -258,8 +259,9 @@ func (rep *Report) summary() []page.Block {
 			blocks = append(blocks, page.Line{page.Faint(note)})
 		}
 	}
-	unseen := when(len(changed.unrecorded) > 0, "Not recorded for "+english.PluralWord(len(changed.unrecorded), "step", "")+
-		" "+strings.Join(changed.unrecorded, ", ")+", which ran with no supervisor.")
+	n := len(changed.unrecorded)
+	unseen := when(n > 0, fmt.Sprintf("Not recorded for %s %s, which no supervisor is known to have seen in full.",
+		english.PluralWord(n, "step", ""), strings.Join(changed.unrecorded, ", ")))
 	short := when(changed.short, " Commands went past the recording limit, so the list may be short.")
 	section("What changed", strings.TrimSpace(unseen+short), changed.table())
 	section("What was refused", "", refused)

@@ -92,7 +92,9 @@ func (s *step) card() page.Card {
 			facts = append(facts, page.Fact{Name: verb, Value: page.Line{page.Faint(fmt.Sprint(g.Count, " in all"))}})
 		}
 	}
-	facts = append(facts, page.Fact{Name: "Changes", Value: page.Line{page.Text(when(changes.Unrecorded, "not recorded"))}})
+	if changes.Unrecorded {
+		facts = append(facts, page.Fact{Name: "Changes", Value: page.Line{page.Text("not recorded")}})
+	}
 	list("Also touched", changes.Touched)
 	list("Reached", c.Activity.Reached)
 	list("Signalled", c.Activity.Signalled)

@@ -75,10 +75,10 @@ func (c *cli) showAudit(view auditView) error {
 	out := bufio.NewWriterSize(c.stdout, 64<<10)
 	show := (&timeline{w: out}).add
 	if view.json {
-		show = func(r audit.Record) error { return export.JSON(out, r, false) }
+		show = func(r foldedRecord) error { return export.JSON(out, r.Record, false) }
 	}
 	shown, sealed := false, 0
-	for r := range lastRecords(records, view.last) {
+	for r := range lastRecords(foldRecords(records), view.last) {
 		if err := show(r); err != nil {
 			return err
 		}
@@ -109,12 +109,12 @@ func (c *cli) showAudit(view auditView) error {
 }
 
 // lastRecords yields the last n of records, or all of them if n is 0.
-func lastRecords(records iter.Seq[audit.Record], n uint) iter.Seq[audit.Record] {
+func lastRecords(records iter.Seq[foldedRecord], n uint) iter.Seq[foldedRecord] {
 	if n == 0 {
 		return records
 	}
-	return func(yield func(audit.Record) bool) {
-		var kept []audit.Record
+	return func(yield func(foldedRecord) bool) {
+		var kept []foldedRecord
 		for r := range records {
 			if kept = append(kept, r); uint(len(kept)) > n {
 				kept = kept[1:]

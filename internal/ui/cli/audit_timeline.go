@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"iter"
 	"slices"
 	"strings"
 	"time"
@@ -19,10 +20,34 @@ type timeline struct {
 	w       io.Writer
 	heading string
 	call    string // of the record before
-	folder  calls.Folder
 }
 
-func (t *timeline) add(r audit.Record) error {
+// A foldedRecord is a record with its call as that stood then, if it is of one.
+type foldedRecord struct {
+	audit.Record
+	call *calls.Call
+}
+
+func foldRecords(records iter.Seq[audit.Record]) iter.Seq[foldedRecord] {
+	return func(yield func(foldedRecord) bool) {
+		var folder calls.Folder
+		for r := range records {
+			folded := foldedRecord{Record: r}
+			if step, _ := folder.Add(r); step != nil && step.Call != nil {
+				// A log can be long, so a call is kept only until it has ended.
+				if c := step.Call; c.Result != nil || !c.Started() && len(c.Decisions) > 0 {
+					folder.Forget(step)
+				}
+				folded.call = new(*step.Call)
+			}
+			if !yield(folded) {
+				return
+			}
+		}
+	}
+}
+
+func (t *timeline) add(r foldedRecord) error {
 	var b strings.Builder
 	at := r.Time.Local()
 	if heading := phrases("  ", at.Format("2006-01-02 MST"), r.Session); heading != t.heading {
@@ -32,14 +57,7 @@ func (t *timeline) add(r audit.Record) error {
 		t.heading = heading
 		fmt.Fprintln(&b, printable.Line(heading))
 	}
-	var call *calls.Call
-	if step, _ := t.folder.Add(r); step != nil && step.Call != nil {
-		// A log can be long, so a call is kept only until it has ended.
-		if call = step.Call; call.Result != nil || !call.Started() && len(call.Decisions) > 0 {
-			t.folder.Forget(step)
-		}
-	}
-	kind, lines := describeRecord(r, call)
+	kind, lines := describeRecord(r.Record, r.call)
 	if r.Proposal == nil && r.Call != "" && r.Call != t.call {
 		lines[0] += " (call " + r.Call + ")"
 	}
@@ -119,7 +137,7 @@ func describeResult(r *audit.Result, call *calls.Call) (kind string, lines []str
 		lines = append(lines, firstFew(string(g.Verb), g.Names, g.Count)...)
 	}
 	if changes.Unrecorded {
-		lines = append(lines, "changes not recorded: it ran with no supervisor")
+		lines = append(lines, "changes not recorded: no supervisor is known to have seen it all")
 	}
 	return kind, lines
 }
