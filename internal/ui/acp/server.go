@@ -13,13 +13,11 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
-	"time"
 
 	sdk "github.com/coder/acp-go-sdk"
 
 	"ambit/internal/config"
 	"ambit/internal/host/files/fspath"
-	"ambit/internal/record/store"
 	"ambit/internal/session"
 	"ambit/internal/session/conversation"
 	"ambit/internal/text/hint"
@@ -28,7 +26,6 @@ import (
 
 const (
 	maxSessions = 64
-	maxListed   = 200
 	// The JSON-RPC codes for a request that cannot be met, and for one that failed.
 	codeInvalid, codeFailed = -32602, -32603
 )
@@ -213,35 +210,6 @@ func (s *server) reopen(ctx context.Context, id sdk.SessionId, cwd string, serve
 
 func (s *server) CloseSession(_ context.Context, r sdk.CloseSessionRequest) (sdk.CloseSessionResponse, error) {
 	return sdk.CloseSessionResponse{}, rpcError(s.drop(r.SessionId))
-}
-
-func (s *server) ListSessions(ctx context.Context, r sdk.ListSessionsRequest) (sdk.ListSessionsResponse, error) {
-	list := sdk.ListSessionsResponse{Sessions: []sdk.SessionInfo{}}
-	places, err := config.Locate(s.opts.Config)
-	if err != nil {
-		return list, rpcError(err)
-	}
-	saved, err := store.Open(ctx, places.Data)
-	if err != nil {
-		return list, rpcError(err)
-	}
-	all, err := saved.List(ctx, maxListed)
-	dir := ""
-	if r.Cwd != nil {
-		dir, _ = s.folder(*r.Cwd)
-	}
-	for _, info := range all {
-		if info.Directory != "" && (dir == "" || info.Directory == dir) {
-			// an encrypted session does not tell its folder
-			list.Sessions = append(list.Sessions, sdk.SessionInfo{
-				SessionId: sdk.SessionId(info.ID),
-				Cwd:       info.Directory,
-				Title:     &info.Title,
-				UpdatedAt: new(info.Updated.Format(time.RFC3339)),
-			})
-		}
-	}
-	return list, rpcError(errors.Join(err, saved.Close()))
 }
 
 func (s *server) Prompt(ctx context.Context, r sdk.PromptRequest) (sdk.PromptResponse, error) {
