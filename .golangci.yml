@@ -66,6 +66,7 @@ linters:
             - ambit/internal/host/sandbox$
             - ambit/internal/model$
             - ambit/internal/record/seal
+            - ambit/internal/record/sqlite
             - ambit/internal/text
         egress:
           list-mode: lax

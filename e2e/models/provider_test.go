@@ -84,12 +84,19 @@ func newFakeCloud(t *testing.T) *fakeCloud {
 	return c
 }
 
+// toldModel is the one model whose window the fake tells.
+const toldModel = "claude-sonnet-4-6"
+
 func (c *fakeCloud) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if r.Host+r.URL.Path == "api.anthropic.com/v1/models" {
+		fmt.Fprintf(w, `{"data": [{"id": %q, "max_input_tokens": 30000}]}`, toldModel)
+		return
+	}
 	if r.Method != http.MethodPost {
 		http.NotFound(w, r)
 		return
 	}
-	if strings.HasPrefix(r.URL.Path, "/zen/go/") && r.Header.Get("X-Opencode-Session") == "" {
+	if strings.HasPrefix(r.URL.Path, "/inference/go/") && r.Header.Get("X-Opencode-Session") == "" {
 		http.Error(w, "no session", http.StatusBadRequest)
 		return
 	}
@@ -195,13 +202,13 @@ func TestProviderPresetsNeedOnlyAKey(t *testing.T) {
 		`{"opencode": {"type": "api", "key": "k"}, "zai-coding-plan": {"type": "api", "key": "k"}, "rare": {"type": `+
 			`"api", "key": "k"}}`)
 	for ref, want := range map[string]string{
-		"opencode/claude-m":     "opencode.ai/zen/v1/messages [X-Api-Key=k]",
-		"opencode/gpt-m":        "opencode.ai/zen/v1/responses [Authorization=Bearer k]",
-		"opencode/minimax-m":    "opencode.ai/zen/v1/chat/completions [Authorization=Bearer k]",
-		"opencode-go/minimax-m": "opencode.ai/zen/go/v1/messages [X-Api-Key=e]",
-		"zai-coding-plan/m":     "api.z.ai/api/coding/paas/v4/chat/completions [Authorization=Bearer k]",
-		"minimax/m":             "api.minimax.io/anthropic/v1/messages [X-Api-Key=e]",
-		"rare/m":                `"provider": {"rare": {"options": {"baseURL"`,
+		"opencode/claude-m":  "opencode.ai/inference/anthropic/v1/messages [X-Api-Key=k]",
+		"opencode/gpt-m":     "opencode.ai/inference/openai/v1/responses [Authorization=Bearer k]",
+		"opencode/minimax-m": "opencode.ai/inference/openai/v1/chat/completions [Authorization=Bearer k]",
+		"opencode-go/qwen-m": "opencode.ai/inference/go/anthropic/v1/messages [X-Api-Key=e]",
+		"zai-coding-plan/m":  "api.z.ai/api/coding/paas/v4/chat/completions [Authorization=Bearer k]",
+		"minimax/m":          "api.minimax.io/anthropic/v1/messages [X-Api-Key=e]",
+		"rare/m":             `"provider": {"rare": {"options": {"baseURL"`,
 	} {
 		printed, request := c.with("OPENCODE_API_KEY=e MINIMAX_API_KEY=e", "run", "-m", ref, "hello")
 		c.says(printed+request, want)

@@ -40,15 +40,16 @@ type Profile struct {
 	// ToolBytes is the size of the tools' descriptions, for an estimate before the server has counted them.
 	ToolBytes int
 
-	Client      model.Client
-	Secrets     *redact.Redactor // the session's, which decides where text may be cut
-	Model       string
-	Window      int // 0 if unknown
-	Reserve     int // tokens to keep free; 0 for the default
-	AutoCompact bool
-	Temperature *float64
-	TopP        *float64
-	Steps       int // 0 for no limit
+	Client         model.Client
+	Secrets        *redact.Redactor // the session's, which decides where text may be cut
+	Model          string
+	Window         int     // 0 if unknown
+	Reserve        int     // tokens to keep free; 0 for the default
+	ReservePercent float64 // or the share of the window to keep free
+	AutoCompact    bool
+	Temperature    *float64
+	TopP           *float64
+	Steps          int // 0 for no limit
 	// Small marks a small model. It follows only messages in the user's role, and cannot stop repeating itself.
 	Small bool
 }

@@ -52,8 +52,8 @@ func (a *Agent) window(p *Profile) int {
 func (a *Agent) windowNearlyFull(p *Profile) bool {
 	window := a.window(p)
 	reserve := min(window/5, 20000)
-	if p.Reserve > 0 {
-		reserve = min(p.Reserve, window/2)
+	if asked := max(p.Reserve, int(float64(window)*p.ReservePercent/100)); asked > 0 {
+		reserve = min(asked, window/2)
 	}
 	return p.AutoCompact && window > 0 && a.Used() > window-reserve && a.compactable()
 }

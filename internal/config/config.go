@@ -58,7 +58,7 @@ type Config struct {
 	// Perimeter has the list of each file that sets one.
 	Perimeter perimeter.Perimeter
 
-	Model        string // "provider/model"
+	Model        string // "provider/model", perhaps with "#variant"
 	SmallModel   string
 	DefaultAgent string  // an enabled primary agent, or "" if there is none
 	Share        string  // "manual", "auto" or "disabled"
@@ -88,7 +88,7 @@ type Config struct {
 	// the model lacks what it was meant to know.
 	InstructionsLeftOut []Notice
 
-	skillHomes     []Instruction
+	skillFolders   []Instruction
 	providerLimits []providerLimit
 	loginLimits    []providerLimit // set only for LoginAllowed
 	mcpLimits      []policy.Layer
@@ -119,6 +119,8 @@ type Places struct {
 	// ConfigPaths are the files and folders outside the project from which config is or would be read.
 	ConfigPaths []string
 	KeyFiles    []string // ambit's auth.json, then opencode's
+	// KeyDatabase is opencode.db, in which opencode 2 keeps its keys.
+	KeyDatabase string
 	// Closed has patterns for files that the agent may never open: the account's other data folders, spare ones, and
 	// opencode's keys and tokens.
 	Closed []string
@@ -164,13 +166,14 @@ type Credentials struct {
 
 // A Model is what the config says of one of a provider's models.
 type Model struct {
-	ID      string // the server's name for it, if that differs from its key
-	Name    string
-	Context int
-	Output  int
-	Price   *model.Price // nil if unknown
-	Tuning  model.Tuning
-	Blind   bool // its modalities leave out images
+	ID       string // the server's name for it, if that differs from its key
+	Name     string
+	Context  int
+	Output   int
+	Price    *model.Price // nil if unknown
+	Tuning   model.Tuning
+	Variants map[string]Variant
+	Blind    bool // its modalities leave out images
 
 	tier   tier // The highest-ranking tier among the files that list it.
 	idTier tier // of the file that gave ID
@@ -201,12 +204,6 @@ type Agent struct {
 	Layers      []policy.Layer // the rules that the config gives it, lowest first
 	Ceilings    []policy.Layer // the machine's rules for it, which hold as Config.Ceilings do
 	Source      policy.Source
-}
-
-// Compaction says when a long conversation is summarised.
-type Compaction struct {
-	Auto     bool `key:"auto"`
-	Reserved int  `key:"reserved,buffer"` // tokens to keep free; 0: the default
 }
 
 // ToolOutput bounds what one tool call hands the model. Zero means the default.

@@ -109,6 +109,11 @@ func (p *Places) findData(o Options, named func(variable string) string, dataHom
 	ownHome := cmp.Or(named("OPENCODE_DATA_DIR"), dataHome)
 	p.Data = fspath.Real(cmp.Or(named("AMBIT_DATA_DIR"), filepath.Join(ownHome, "ambit")))
 	p.KeyFiles = []string{fspath.Real(p.Data + "/auth.json"), fspath.Real(dataHome + "/opencode/auth.json")}
+	database := cmp.Or(o.Getenv("OPENCODE_DB"), "opencode.db")
+	if !filepath.IsAbs(database) {
+		database = filepath.Join(dataHome, "opencode", database)
+	}
+	p.KeyDatabase = fspath.Real(database)
 
 	dataHomes := []string{filepath.Join(p.Home, usualDataHome), dataHome, ownHome}
 	home := listedHome()

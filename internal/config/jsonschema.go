@@ -199,8 +199,10 @@ func (*modelSwitch) shape(*shaper) *Shape     { return anyOf(&Shape{Type: "boole
 func (*modelList) shape(*shaper) *Shape       { return listOf(textShape()) }
 func (*servedName) shape(*shaper) *Shape      { return textShape() }
 func (*subagentDepth) shape(g *shaper) *Shape { return shapeOf[int](g) }
-func (*routing) shape(g *shaper) *Shape       { return g.named("routing", fieldsOf[routingFields](g)) }
-func (*routingSort) shape(*shaper) *Shape     { return anyOf(textShape(), &Shape{Type: "object"}) }
+func (*routing) shape(g *shaper) *Shape {
+	return g.named("routing", anyOf(fieldsOf[routingFields](g), textShape())) // Other services give it a name.
+}
+func (*routingSort) shape(*shaper) *Shape { return anyOf(textShape(), &Shape{Type: "object"}) }
 
 func (*instructionPatterns) shape(*shaper) *Shape { return listOf(textShape()) }
 func (*perimeters) shape(*shaper) *Shape          { return listOf(textShape()) }
@@ -211,5 +213,15 @@ func (*part) shape(*shaper) *Shape      { return textShape() }
 func (*located) shape(*shaper) *Shape   { return textShape() }
 func (*secret) shape(*shaper) *Shape    { return textShape() }
 func (*Retention) shape(*shaper) *Shape { return textShape() }
+
+func (*variants) shape(*shaper) *Shape { return listOf(&Shape{Type: "object"}) }
+func (*Reserve) shape(g *shaper) *Shape {
+	return anyOf(shapeOf[int](g), &Shape{Type: "string", Pattern: `^[1-9]\d?(\.\d+)?%$`})
+}
+
+func (*skillPaths) shape(*shaper) *Shape {
+	paths := listOf(textShape())
+	return anyOf(paths, &Shape{Type: "object", Properties: map[string]*Shape{"paths": paths}})
+}
 
 func (*UndoBudget) shape(*shaper) *Shape { return textShape() }

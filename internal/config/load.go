@@ -141,7 +141,7 @@ func (l *loader) build() *Config {
 	doc.providerLimits = l.providerLimits()
 	doc.MCP = l.mcpServers()
 	doc.Agents = l.agents()
-	doc.Commands, doc.skillHomes = l.commands(), l.skillHomes()
+	doc.Commands, doc.skillFolders = l.commands(), l.skillFolders()
 	doc.DefaultAgent = l.defaultAgent(doc.Agents)
 	if !l.detached {
 		doc.Instructions = l.instructions()

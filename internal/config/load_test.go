@@ -263,8 +263,8 @@ func TestSettingsMergeAndTheMachineWins(t *testing.T) {
 	h.env["OPENCODE_CONFIG_CONTENT"] = `{"model": "x/x", "agents": {"build": {"steps": 3, "permission": "allow"}},
 		"providers": {"p": {"package": "k", "models": {"m": {"modelID": "i", "limit": {"context": 2}}}}}}`
 	cfg := h.load()
-	same(t, []string{cfg.Model, cfg.Share, string(cfg.Sandbox)}, []string{"m/m", "disabled", "off"})
-	same(t, cfg.Compaction, Compaction{Auto: true, Reserved: 9})
+	same(t, []string{cfg.Model, cfg.Share, string(cfg.Sandbox)}, []string{"m/m#high", "disabled", "off"})
+	same(t, cfg.Compaction, Compaction{Auto: true, Reserved: Reserve{Tokens: 9}})
 	same(t, cfg.Providers["p"], Provider{
 		Package: "k", BaseURL: "u", IdleTimeout: time.Second, Headers: map[string]string{},
 		Models: map[string]Model{"m": {ID: "i", Context: 2, Output: 1}},

@@ -138,6 +138,7 @@ func (c *Config) forbids(limit modelLimit, name string) bool {
 
 // ModelAllowed returns an error that names the setting, if one forbids the model or its provider.
 func (c *Config) ModelAllowed(provider, name string) error {
+	name, _, _ = strings.Cut(name, "#") // A variant is the same model.
 	if err := c.ProviderAllowed(provider); err != nil {
 		return err
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"reflect"
 	"slices"
+	"strings"
 
 	"ambit/internal/model"
 )
@@ -57,7 +58,11 @@ type modelSpec struct {
 		Input []string `key:"input"`
 		_     struct{} `ignore:"output"`
 	} `key:"modalities"`
-	_ struct{} `ignore:"variants"`
+	Capabilities struct {
+		Input []string `key:"input"`
+		_     struct{} `ignore:"output,tools,temperature,reasoning"`
+	} `key:"capabilities"`
+	Variants variants `key:"variants" trust:"own"`
 
 	listed bool
 	tier   tier // see Model
@@ -71,11 +76,13 @@ func (m *modelSpec) read(d *decoder, n *node) {
 }
 
 func (m modelSpec) merged() Model {
+	input := slices.Concat(m.Modalities.Input, m.Capabilities.Input)
+	isImage := func(kind string) bool { return strings.HasPrefix(kind, "image") }
 	return Model{
 		tier: m.tier, idTier: m.ID.tier,
 		ID: m.ID.text, Name: m.Name, Context: m.Limit.Context, Output: m.Limit.Output,
 		Price: m.Cost.price, Tuning: model.Tuning(m.Options),
-		Blind: len(m.Modalities.Input) > 0 && !slices.Contains(m.Modalities.Input, "image"),
+		Blind: len(input) > 0 && !slices.ContainsFunc(input, isImage), Variants: m.Variants,
 	}
 }
 
@@ -87,34 +94,37 @@ func (t *tuning) read(d *decoder, n *node) {
 		return
 	}
 	for _, c := range n.children {
-		d.within(c.key, func() {
-			key := c.key
-			if c.kind != scalar {
-				key = ""
-			}
-			switch {
-			case c.kind == null:
-			case c.key == "provider":
-				new(routing).read(d, c)
-			case c.key == "extraBody":
-				d.fields(c, reflect.ValueOf(new(requestBody)).Elem())
-			case c.kind == object && slices.Contains([]string{"thinking", "thinkingConfig", "reasoning"}, c.key):
-				t.read(d, c)
-			case slices.Contains([]string{"reasoningEffort", "reasoning_effort", "effort", "thinkingLevel"}, key):
-				t.Effort = d.text(c)
-			case key == "reasoningSummary", key == "summary", key == "display":
-				t.Summary = d.text(c)
-			case key == "textVerbosity":
-				t.Verbosity = d.text(c)
-			case key == "type" && n.key == "thinking":
-				t.Thinking = d.choice(c, "enabled", "adaptive", "disabled")
-			case key == "budgetTokens", key == "budget_tokens", key == "thinkingBudget" && c.text != "-1",
-				key == "max_tokens" && n.key == "reasoning":
-				t.Budget = int(d.number(c, true))
-			default:
-				d.ignore(c)
-			}
-		})
+		d.within(c.key, func() { t.option(d, n, c) })
+	}
+}
+
+// option reads c, which is one member of the object n.
+func (t *tuning) option(d *decoder, n, c *node) {
+	key := c.key
+	if c.kind != scalar {
+		key = ""
+	}
+	switch {
+	case c.kind == null:
+	case c.key == "provider":
+		new(routing).read(d, c)
+	case c.key == "extraBody":
+		d.fields(c, reflect.ValueOf(new(requestBody)).Elem())
+	case c.kind == object && slices.Contains([]string{"thinking", "thinkingConfig", "reasoning"}, c.key):
+		t.read(d, c)
+	case slices.Contains([]string{"reasoningEffort", "reasoning_effort", "effort", "thinkingLevel"}, key):
+		t.Effort = d.text(c)
+	case key == "reasoningSummary", key == "summary", key == "display":
+		t.Summary = d.text(c)
+	case key == "textVerbosity":
+		t.Verbosity = d.text(c)
+	case key == "type" && n.key == "thinking":
+		t.Thinking = d.choice(c, "enabled", "adaptive", "between_tools", "disabled")
+	case key == "budgetTokens", key == "budget_tokens", key == "thinkingBudget" && c.text != "-1",
+		key == "max_tokens" && n.key == "reasoning":
+		t.Budget = int(d.number(c, true))
+	default:
+		d.ignore(c)
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"strings"
 
 	"ambit/internal/model"
 	"ambit/internal/policy"
@@ -79,6 +80,7 @@ func (c *Config) RoutingSource(provider string) (source policy.Source, found boo
 
 // Routing returns what meets every file's routing for a model, or nil if there is none.
 func (c *Config) Routing(provider, name string) (*model.Routing, error) {
+	name, _, _ = strings.Cut(name, "#") // A variant is the same model.
 	var routes []route
 	for _, r := range c.routes {
 		// An alias of a model keeps that model's routing, whichever file defines the alias.

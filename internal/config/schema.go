@@ -40,10 +40,11 @@ type document struct {
 	AgentMap     map[string]agentSpec   `key:"agent,agents,mode" trust:"own"`
 	Servers      mcpServers             `key:"mcp" trust:"own"`
 	CommandMap   map[string]commandSpec `key:"command,commands"`
+	SkillPaths   skillPaths             `key:"skills" trust:"own"`
 
 	_ struct{} `ignore:"plugin,plugins,lsp,formatter,theme,tui,keybinds,layout,autoupdate,update"`
 	_ struct{} `ignore:"autoshare,snapshot,snapshots,watcher,server,username,logLevel,enterprise"`
-	_ struct{} `ignore:"skills,references,attachment,attachments,media,websearch,warming"`
+	_ struct{} `ignore:"references,attachment,attachments,media,websearch,warming,timezone,worktree"`
 }
 
 type experimental struct {
@@ -121,12 +122,13 @@ func (l *loader) keysOf(t reflect.Type) []key {
 	return keys
 }
 
-// A modelName is "provider/model", with no "#variant".
+// A modelName is "provider/model", perhaps with "#variant".
 type modelName string
 
 type modelParts struct {
 	Provider string `key:"providerID"`
 	Model    string `key:"model,modelID,id"`
+	Variant  string `key:"variant"`
 }
 
 func (m *modelName) read(d *decoder, n *node) {
@@ -134,12 +136,11 @@ func (m *modelName) read(d *decoder, n *node) {
 	if n.kind == object {
 		var parts modelParts
 		d.fields(n, reflect.ValueOf(&parts).Elem())
-		name = parts.Provider + "/" + parts.Model
+		name = strings.TrimSuffix(parts.Provider+"/"+parts.Model+"#"+parts.Variant, "#")
 	} else {
 		name = d.text(n)
 	}
-	name, _, _ = strings.Cut(strings.TrimSpace(name), "#")
-	*m = modelName(name)
+	*m = modelName(strings.TrimSpace(name))
 }
 
 // located is text that a later message must be able to point at.

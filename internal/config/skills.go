@@ -11,8 +11,9 @@ import (
 )
 
 const (
-	maxSkills    = 500
-	maxSkillName = 64
+	maxSkills     = 500
+	maxSkillName  = 64
+	maxSkillPaths = 100
 )
 
 // A Skill is instructions that the model loads when it needs them.
@@ -21,7 +22,59 @@ type Skill struct {
 	Manual                  bool // its author does not want a model to load it
 }
 
-// skillHomes are the folders that may hold skill/ or skills/. Of two skills with one name, the earlier wins.
+// skillPaths are more folders of skills, which accumulate from file to file. Version 1 writes {"paths": [...]}, and
+// version 2 the bare list. A project needs no trust to name one, because read rules decide on its skills.
+type skillPaths []Instruction
+
+func (p *skillPaths) read(d *decoder, n *node) {
+	if n.kind == object {
+		for _, c := range n.children {
+			d.within(c.key, func() {
+				if c.kind == list && (c.key == "paths" || c.key == "urls") || c.kind == scalar && c.key == "paths" {
+					p.read(d, c)
+				} else {
+					d.ignore(c)
+				}
+			})
+		}
+		return
+	}
+	for _, item := range items(n) {
+		path := fspath.ExpandHome(strings.TrimSpace(d.text(item)), d.places.Home)
+		switch {
+		case path == "":
+		case strings.Contains(path, "://"):
+			d.notice(item.line, "ambit does not fetch skills; save them in a folder, and name that")
+		case len(*p) == maxSkillPaths:
+			d.fail(item.line, "there are more folders of skills than the limit of %d", maxSkillPaths)
+			return
+		case filepath.IsAbs(path):
+			*p = append(*p, Instruction{filepath.Clean(path), d.origin.tier == projectTier})
+		default:
+			*p = append(*p, Instruction{filepath.Join(d.places.Dir, path), true})
+		}
+	}
+}
+
+// skillFolders are searched for skills. Of two skills with one name, the earlier wins.
+func (l *loader) skillFolders() (folders []Instruction) {
+	add := func(home Instruction) {
+		folders = append(folders,
+			Instruction{home.Path + "/skills", home.Project}, Instruction{home.Path + "/skill", home.Project})
+	}
+	for _, f := range l.layout.machine {
+		add(Instruction{Path: f.path})
+	}
+	for _, named := range slices.Backward(l.doc.SkillPaths) {
+		folders = append(folders, named)
+	}
+	for _, home := range l.skillHomes() {
+		add(home)
+	}
+	return folders
+}
+
+// skillHomes are the project's and the user's folders that may hold skill/ or skills/.
 func (l *loader) skillHomes() (homes []Instruction) {
 	var own []Instruction
 	for _, f := range slices.Concat(l.layout.user, l.layout.late) {
@@ -29,9 +82,6 @@ func (l *loader) skillHomes() (homes []Instruction) {
 	}
 	slices.Reverse(own)
 	own = append(own, Instruction{Path: l.places.Home + "/.agents"}, Instruction{Path: l.places.Home + "/.claude"})
-	for _, f := range l.layout.machine {
-		homes = append(homes, Instruction{Path: f.path})
-	}
 	for _, dir := range slices.Backward(l.layout.project) {
 		for _, name := range []string{".opencode", ".agents", ".claude"} {
 			if dir != l.places.Home {
@@ -45,21 +95,20 @@ func (l *loader) skillHomes() (homes []Instruction) {
 // SkillFiles finds each SKILL.md, and reads none. Of two skills with one name, the earlier wins.
 func (c *Config) SkillFiles() (files []Instruction, problems []error) {
 	seen := map[string]bool{}
-	for _, home := range c.skillHomes {
-		for _, dir := range []string{home.Path + "/skills", home.Path + "/skill"} {
-			paths, err := findFiles(dir, func(name string) bool { return strings.EqualFold(name, "SKILL.md") })
-			if err != nil {
-				problems = append(problems, fmt.Errorf("%s: %w", dir, err))
+	for _, folder := range c.skillFolders {
+		dir := folder.Path
+		paths, err := findFiles(dir, func(name string) bool { return strings.EqualFold(name, "SKILL.md") })
+		if err != nil {
+			problems = append(problems, fmt.Errorf("%s: %w", dir, err))
+		}
+		for _, path := range paths {
+			if len(files) == maxSkills {
+				return files, append(problems,
+					fmt.Errorf("%s: there are more skills than the limit of %d", dir, maxSkills))
 			}
-			for _, path := range paths {
-				if len(files) == maxSkills {
-					return files, append(problems,
-						fmt.Errorf("%s: there are more skills than the limit of %d", dir, maxSkills))
-				}
-				// A project's link to a skill of the user's must not stand in for it.
-				if id := fmt.Sprint(home.Project, fspath.Real(path)); !seen[id] {
-					seen[id], files = true, append(files, Instruction{path, home.Project})
-				}
+			// A project's link to a skill of the user's must not stand in for it.
+			if id := fmt.Sprint(folder.Project, fspath.Real(path)); !seen[id] {
+				seen[id], files = true, append(files, Instruction{path, folder.Project})
 			}
 		}
 	}

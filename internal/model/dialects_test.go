@@ -146,6 +146,7 @@ func TestOllamaNeverCutsInSilence(t *testing.T) {
 	for name, r := range map[string]*rig{
 		"a refusal":                       r,
 		"a version that ignores truncate": serve(t, native, stream(native.end("stop", window, 1))),
+		"a reply that overran the window": serve(t, native, stream(native.end("stop", window-10, 11))),
 		"/v1 behind a gateway": serve(t, chatCompletions(), stream(finish("stop"),
 			event(
 				`{"system_fingerprint":"fp_ollama","choices":[],`+
@@ -156,8 +157,11 @@ func TestOllamaNeverCutsInSilence(t *testing.T) {
 			t.Errorf("%s: %v", name, err)
 		}
 	}
-	if want := `"truncate":false,"shift":false,"options":{"num_ctx":8192}`; !strings.Contains(r.sent()[0], want) {
+	if want := `"truncate":false,"options":{"num_ctx":8192,"num_predict":1024}`; !strings.Contains(r.sent()[0], want) {
 		t.Errorf("the request lacks %s", want)
+	}
+	if strings.Contains(r.sent()[0], `"shift"`) {
+		t.Error("the request sets shift, which makes Ollama reload a model that others use")
 	}
 }
 

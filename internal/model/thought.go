@@ -25,7 +25,7 @@ func (m Message) ThoughtsAfter(n int) []Thought {
 // Tuning is how a model is asked to think. What is zero is left to the server.
 type Tuning struct {
 	Effort    string // "low", "high" and the like
-	Thinking  string // "enabled", "adaptive" or "disabled"
+	Thinking  string // "enabled", "adaptive", "between_tools" or "disabled"
 	Budget    int    // in tokens
 	Summary   string // how much of its reasoning it shows
 	Verbosity string

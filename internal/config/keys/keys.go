@@ -1,7 +1,8 @@
 // Package keys stores the API keys that `ambit auth login` is given, and the Discord bot's token.
 //
-// They are in auth.json in the data folder, which only its owner can read. opencode's file of the same form is read
-// too, and never written. Keys in config files and in variables are not found here: package config reads those.
+// They are in auth.json in the data folder, which only its owner can read. opencode's file of the same form and
+// its database are read too, and never written. Keys in config files and in variables are not found here: package
+// config reads those.
 package keys
 
 import (
@@ -32,36 +33,61 @@ type storedKey struct {
 // keyFile keeps entries raw, so that rewriting it loses none of another kind.
 type keyFile map[string]json.RawMessage
 
-// Stored gives the stored API keys by provider, ambit's over opencode's. If one
-// file cannot be read, the other's keys come with the error.
-func Stored(p config.Places) (map[string]Key, error) {
-	keys := map[string]Key{}
-	var errs []error
-	for _, path := range slices.Backward(p.KeyFiles) {
-		file, err := readKeys(path)
-		errs = append(errs, err)
-		for provider, raw := range file {
-			var entry storedKey
-			if json.Unmarshal(raw, &entry) == nil && entry.Type == "api" && entry.Key != "" {
-				keys[provider] = Key{entry.Key, path}
+// An entry is a key or a login, from any of the files.
+type entry struct {
+	provider, file                    string
+	Type, Key, Token, Access, Refresh string
+}
+
+// entries reads every file. Of a provider's entries, a later one outranks an earlier: opencode 2 copied auth.json into
+// its database once, and has used only the database since.
+func entries(p config.Places) (all []entry, err error) {
+	add := func(provider, file string, raw json.RawMessage) {
+		e := entry{provider: provider, file: file}
+		_ = json.Unmarshal(raw, &e) // a field of another type leaves the rest readable
+		all = append(all, e)
+	}
+	for i, path := range slices.Backward(p.KeyFiles) {
+		if i == 0 && p.KeyDatabase != "" {
+			rows, dbErr := readDatabase(p.KeyDatabase)
+			err = errors.Join(err, dbErr)
+			for _, row := range rows {
+				add(row.provider, p.KeyDatabase, row.value)
 			}
 		}
+		file, fileErr := readKeys(path)
+		err = errors.Join(err, fileErr)
+		for provider, raw := range file {
+			add(provider, path, raw)
+		}
 	}
-	return keys, errors.Join(errs...)
+	return all, err
+}
+
+// Stored gives the stored API keys by provider, ambit's over opencode's. If one
+// file cannot be read, the others' keys come with the error.
+func Stored(p config.Places) (map[string]Key, error) {
+	keys := map[string]Key{}
+	all, err := entries(p)
+	for _, e := range all {
+		switch {
+		case (e.Type == "api" || e.Type == "key") && e.Key != "":
+			keys[e.provider] = Key{e.Key, e.file}
+		case e.file == p.KeyDatabase: // opencode has switched to a login, so an earlier key may bill another account.
+			delete(keys, e.provider)
+		}
+	}
+	return keys, err
 }
 
 // Secrets gives every key and token in the key files, whether or not ambit uses it.
 func Secrets(p config.Places) (secrets []string) {
-	for _, path := range p.KeyFiles {
-		file, _ := readKeys(path) // Stored reports it
-		for _, raw := range file {
-			var entry struct{ Type, Key, Token, Access, Refresh string }
-			_ = json.Unmarshal(raw, &entry) // a field of another type leaves the rest readable
-			if entry.Type == "wellknown" {
-				entry.Key = "" // the name of a variable
-			}
-			secrets = append(secrets, entry.Key, entry.Token, entry.Access, entry.Refresh)
+	all, _ := entries(p) // Stored reports it
+	for _, e := range all {
+		if e.Type == "wellknown" {
+			e.Key = "" // the name of a variable
 		}
+		secrets = append(secrets, e.Key, e.Token, e.Access, e.Refresh)
 	}
 	if e, _ := config.ReadEnrolment(p.HubData()); e != nil {
 		secrets = append(secrets, e.Credential)
@@ -71,12 +97,12 @@ func Secrets(p config.Places) (secrets []string) {
 
 // Save stores a key in ambit's own file.
 func Save(p config.Places, provider, key string) error {
-	entry, err := json.Marshal(storedKey{"api", key})
+	raw, err := json.Marshal(storedKey{"api", key})
 	if err != nil {
 		return err
 	}
 	return changeKeys(p, func(file keyFile) bool {
-		file[provider] = entry
+		file[provider] = raw
 		return true
 	})
 }
@@ -141,11 +167,10 @@ func changeKeys(p config.Places, change func(keyFile) bool) error {
 
 // OAuthLogin returns the key file in which a provider has an OAuth login in place of a key, or "".
 func OAuthLogin(p config.Places, provider string) string {
-	for _, path := range p.KeyFiles {
-		file, _ := readKeys(path) // Stored reports it
-		var entry storedKey
-		if json.Unmarshal(file[provider], &entry) == nil && entry.Type == "oauth" {
-			return path
+	all, _ := entries(p) // Stored reports it
+	for _, e := range slices.Backward(all) {
+		if e.provider == provider && e.Type == "oauth" {
+			return e.file
 		}
 	}
 	return ""

@@ -36,18 +36,25 @@ type dialect struct {
 	output              int // the most that it takes, or 0
 	noSampling, noCache bool
 	adaptive            bool // it takes no budget
+	budgetOnly          bool // it cannot think adaptively
+	noEffort            bool
 }
 
-func (d *dialect) adapt(objection string) bool {
+func (d *dialect) adapt(objection string, asked model.Tuning) bool {
 	if match := regexp.MustCompile(`max_tokens: \d+ > (\d+)`).FindStringSubmatch(objection); match != nil {
 		if most, _ := strconv.Atoi(match[1]); most > 0 && (d.output == 0 || most < d.output) {
 			d.output = most
 			return true
 		}
 	}
+	otherThinking := &d.adaptive
+	if asked.Thinking == "adaptive" {
+		otherThinking = &d.budgetOnly
+	}
 	return wire.EnableQuirk(objection, &d.noSampling, "temperature", "top_p") ||
 		wire.EnableQuirk(objection, &d.noCache, "cache_control") ||
-		wire.EnableQuirk(objection, &d.adaptive, "adaptive")
+		wire.EnableQuirk(objection, otherThinking, "adaptive") ||
+		wire.EnableQuirk(objection, &d.noEffort, "not support the effort parameter")
 }
 
 // Stream implements model.Client.
@@ -77,7 +84,7 @@ func (c *Client) post(ctx context.Context, req model.Request) (*wire.Body, error
 		case aboutThoughts && tuning.Thinking != "":
 			tuning.Thinking = ""
 		default:
-			return d.adapt(objection)
+			return d.adapt(objection, tuning)
 		}
 		return true
 	})

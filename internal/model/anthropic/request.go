@@ -75,9 +75,14 @@ func (c *Client) encode(req model.Request, d dialect, t model.Tuning) wire.Paylo
 	if window := c.options.Window; window > 0 {
 		r.MaxTokens = min(r.MaxTokens, max(window-model.EstimateTokens(req.Bytes()), window/8, 1))
 	}
-	r.Output.Effort = t.Effort
+	if !d.noEffort {
+		r.Output.Effort = t.Effort
+	}
+	if t.Thinking == "adaptive" && d.budgetOnly {
+		t.Thinking = "enabled"
+	}
 	switch {
-	case t.Thinking == "disabled":
+	case t.Thinking == "disabled", t.Thinking == "between_tools":
 		r.Thinking.Type = t.Thinking
 	case t.Thinking == "adaptive", t.Thinking == "enabled" && d.adaptive:
 		r.Thinking = thinking{Type: "adaptive", Display: t.Summary}

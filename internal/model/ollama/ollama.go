@@ -4,6 +4,7 @@ package ollama
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -23,13 +24,14 @@ type Client struct {
 // New returns a client for the server whose root, with no /v1 or /api, is e.
 func New(e wire.Endpoint, o model.Options) *Client { return &Client{endpoint: e, options: o} }
 
+// A request does not set "shift". Ollama loads the model again whenever that differs from the request before, which
+// may be another client's. So the reply is limited to the room in the window, and one that overran it is refused.
 type request struct {
 	Model    string          `json:"model"`
 	Tools    []wire.Tool     `json:"tools,omitempty"`
 	Think    json.RawMessage `json:"think,omitempty"`
 	Stream   bool            `json:"stream"`
 	Truncate bool            `json:"truncate"` // false: refuse a prompt that does not fit
-	Shift    bool            `json:"shift"`    // false: stop at a full window, and forget nothing
 	Options  struct {
 		Window      int      `json:"num_ctx,omitempty"`
 		Output      int      `json:"num_predict,omitempty"`
@@ -79,6 +81,10 @@ type chunk struct {
 func (c *Client) encode(req model.Request) wire.Payload {
 	r := request{Model: c.options.Model, Tools: wire.Tools(req.Tools), Stream: true, Think: think(c.options.Tuning)}
 	r.Options.Window, r.Options.Output = c.options.Window, c.options.Output
+	if window := c.options.Window; window > 0 {
+		room := max(window-model.EstimateTokens(req.Bytes()), window/8, 1)
+		r.Options.Output = min(cmp.Or(c.options.Output, room), room)
+	}
 	r.Options.Temperature, r.Options.TopP = req.Temperature, req.TopP
 	earlier, latest := c.history.Split(struct{}{}, req.Messages, encodeMessages)
 	payload := wire.Payload{Fields: r, List: "messages", Earlier: earlier, Latest: encodeMessages(latest)}
@@ -115,6 +121,10 @@ func think(t model.Tuning) json.RawMessage {
 		return json.RawMessage("false")
 	case t.Effort == "low", t.Effort == "medium", t.Effort == "high":
 		return json.RawMessage(`"` + t.Effort + `"`)
+	case t.Effort == "minimal":
+		return json.RawMessage(`"low"`)
+	case t.Effort == "xhigh", t.Effort == "max":
+		return json.RawMessage(`"high"`)
 	}
 	return nil // a model that can think does so unasked
 }
@@ -174,7 +184,8 @@ func (c *Client) read(body *wire.Body, a *answer, on func(model.Delta)) error {
 			continue
 		}
 		// A version that ignores "truncate" cuts the prompt to the window.
-		if c.options.Window > 0 && next.Input == c.options.Window {
+		// Past the window, the model has forgotten part of the prompt while it wrote.
+		if window := c.options.Window; window > 0 && (next.Input == window || next.Input+next.Output > window) {
 			return &model.OverflowError{}
 		}
 		return nil

@@ -31,6 +31,7 @@ type dialect struct {
 	noStreamOptions  bool
 	noReasoning      bool
 	plainReasoning   bool // the field is "reasoning", not "reasoning_content"
+	bothReasonings   bool // both fields, until a reply shows which is the server's: each server drops the other
 	completionTokens bool // "max_completion_tokens", not "max_tokens"
 	alternateRoles   bool
 	plainIDs         bool
@@ -47,6 +48,11 @@ func (d *dialect) adapt(err error) bool {
 		return false
 	}
 	invalid := refusal.Status == http.StatusBadRequest || refusal.Status == http.StatusUnprocessableEntity
+	if invalid && d.bothReasonings && strings.Contains(refusal.Message, "reasoning") &&
+		!strings.Contains(refusal.Message, "reasoning_effort") {
+		d.bothReasonings, d.plainReasoning = false, strings.Contains(refusal.Message, "reasoning_content")
+		return true
+	}
 	for _, quirk := range []struct {
 		applies bool
 		word    string
@@ -89,7 +95,7 @@ func (c *Client) Stream(ctx context.Context, req model.Request, on func(model.De
 	a := answer{endpoint: c.caller.Endpoint, on: on, calls: assembly{tools: req.Tools}}
 	err = a.read(body)
 	if a.reasoning.Len() > 0 {
-		c.caller.Learn(func(d *dialect) { d.plainReasoning = a.plainReasoning })
+		c.caller.Learn(func(d *dialect) { d.plainReasoning, d.bothReasonings = a.plainReasoning, false })
 	}
 	if err == nil {
 		err = a.checkUncut(req)

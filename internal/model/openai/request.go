@@ -109,6 +109,8 @@ func encodeMessage(m model.Message, d dialect) message {
 	case d.alwaysReasoning && m.Role == model.Assistant:
 		out.ReasoningContent = new(cmp.Or(m.Reasoning, " ")) // some take an empty one for none
 	case d.noReasoning, m.Reasoning == "":
+	case d.bothReasonings:
+		out.Reasoning, out.ReasoningContent = m.Reasoning, &m.Reasoning
 	case d.plainReasoning:
 		out.Reasoning = m.Reasoning
 	default:

@@ -18,6 +18,8 @@ const (
 	Groq       Vendor = "groq"
 	Mistral    Vendor = "mistral"
 	OpenRouter Vendor = "openrouter"
+	// Unknown is a server at an address of the user's, which may be any runtime or gateway.
+	Unknown Vendor = "unknown"
 )
 
 func (v Vendor) dialect() dialect {
@@ -25,6 +27,7 @@ func (v Vendor) dialect() dialect {
 		noStreamOptions: v == Mistral, plainIDs: v == Mistral, noUserAfterTool: v == Mistral,
 		noReasoning:    v == Mistral || v == Google,
 		plainReasoning: v == Groq || v == OpenRouter, alwaysReasoning: v == DeepSeek,
+		bothReasonings: v == Unknown,
 	}
 }
 

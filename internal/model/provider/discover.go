@@ -11,7 +11,9 @@ import (
 	"sync"
 
 	"ambit/internal/egress"
+	"ambit/internal/model/catalogue"
 	"ambit/internal/model/ollama"
+	"ambit/internal/model/openai"
 	"ambit/internal/text/hint"
 	"ambit/internal/text/printable"
 )
@@ -175,7 +177,16 @@ func (s *server) offered(ctx context.Context) ([]Listing, error) {
 		}
 	}
 	entries, err := s.listCompatible(ctx)
+	if s.catalogued && NoSuchEndpoint(err) {
+		for _, e := range catalogue.Models(s.id) {
+			entries, err = append(entries, openai.Entry{ID: e.Name}), nil
+		}
+	}
 	for _, e := range entries {
+		if s.hosted && e.Window == 0 {
+			known, _ := catalogue.Find(s.id, e.ID)
+			e.Window = known.Window
+		}
 		if !e.NoChat {
 			forwarded := e.Owner == "openai" || e.Owner == "anthropic" || ollama.InCloud(e.ID) // a gateway
 			models = append(models, Listing{

@@ -13,6 +13,7 @@ import (
 
 	"ambit/internal/egress"
 	"ambit/internal/model"
+	"ambit/internal/model/catalogue"
 	"ambit/internal/model/ollama"
 	"ambit/internal/model/openai"
 	"ambit/internal/model/reliable"
@@ -41,6 +42,9 @@ func (s *server) open(name string, f probeResult) *Model {
 		Ref: s.id + "/" + name, Endpoint: s.api.String(), Window: f.window, Output: s.models[name].Output,
 		OffHost: s.offHost || f.details.Remote || ollama.InCloud(s.served(name)),
 		Blind:   s.models[name].Blind || f.details.Blind,
+	}
+	if s.variant != "" {
+		m.Ref += "#" + s.variant
 	}
 	if f.onward != nil && *f.onward != (egress.Target{}) {
 		m.Endpoint = f.onward.String() + ", by way of " + m.Endpoint
@@ -129,8 +133,8 @@ func (s *server) probe(ctx context.Context, name string) (probeResult, error) {
 			f.window = cmp.Or(s.listedWindow(probe, s.served(name)), props.Window)
 		}
 	}
-	if s.hosted {
-		f.window = cmp.Or(f.window, usualWindow(s.served(name)))
+	if s.hosted && f.window == 0 {
+		f.window = s.hostedWindow(ctx, s.served(name))
 	}
 	f.adapter, f.details.NoTools = s.adapter(name, f.window), props.NoTools
 	return f, nil
@@ -147,12 +151,26 @@ func (s *server) inspectOllama(ctx context.Context, name string, loaded []ollama
 		inUse = loaded[i].Window
 	}
 	window := details.Window(limits.Context, inUse)
+	limits.Tuning = s.tuning(name)
 	if details.NoThinking { // Ollama refuses to be asked
 		limits.Tuning = model.Tuning{}
 	}
 	adapter := ollama.New(s.root,
 		model.Options{Model: served, Window: window, Output: limits.Output, Tuning: limits.Tuning})
 	return probeResult{adapter: adapter, window: window, details: details}, err
+}
+
+// hostedWindow asks the service if it is one that tells, and else goes by the catalogue.
+func (s *server) hostedWindow(ctx context.Context, served string) int {
+	if s.tells {
+		ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+		defer cancel()
+		if window := s.listedWindow(ctx, served); window > 0 {
+			return window
+		}
+	}
+	entry, _ := catalogue.Find(s.id, served)
+	return cmp.Or(entry.Window, usualWindow(served))
 }
 
 func (s *server) listedWindow(ctx context.Context, served string) int {

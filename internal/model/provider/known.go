@@ -19,7 +19,9 @@ type preset struct {
 	keyVars     []string // none for a runtime on this machine
 	protocol    protocol
 	vendor      openai.Vendor
-	families    map[string]protocol // where the API goes by how a model's name begins
+	families    map[string]protocol // the API of a model that the catalogue lacks, by how its name begins
+	messagesURL string              // where it serves Messages, if not at baseURL
+	tells       bool                // its list of models gives their windows
 	affinity    string              // a header in which it wants an id, to keep one client's requests together
 }
 
@@ -28,14 +30,19 @@ func presets() []preset {
 	hosted := func(id, baseURL, keyVars string, p protocol, v openai.Vendor) preset {
 		return preset{id: id, baseURL: baseURL, keyVars: strings.Fields(keyVars), protocol: p, vendor: v}
 	}
-	opencode := func(id, baseURL, onMessages string) preset {
-		p := hosted(id, baseURL, "OPENCODE_API_KEY", chatAPI, "")
+	telling := func(p preset) preset {
+		p.tells = true
+		return p
+	}
+	opencode := func(id, root string) preset {
+		p := hosted(id, root+"/openai/v1", "OPENCODE_API_KEY", chatAPI, "")
+		p.messagesURL = root + "/anthropic/v1"
 		p.families = map[string]protocol{
-			"gpt-":     responsesAPI,
-			"grok-":    responsesAPI,
-			"muse-":    responsesAPI,
-			"qwen":     messagesAPI,
-			onMessages: messagesAPI,
+			"gpt-":    responsesAPI,
+			"grok-":   responsesAPI,
+			"muse-":   responsesAPI,
+			"claude-": messagesAPI,
+			"qwen":    messagesAPI,
 		}
 		p.affinity = "X-Opencode-Session"
 		return p
@@ -45,7 +52,7 @@ func presets() []preset {
 		{id: "llama.cpp", baseURL: "http://127.0.0.1:8080/v1"},
 		{id: "lmstudio", baseURL: "http://127.0.0.1:1234/v1"},
 		{id: "vllm", baseURL: "http://127.0.0.1:8000/v1"},
-		hosted("anthropic", "https://api.anthropic.com/v1", "ANTHROPIC_API_KEY", messagesAPI, ""),
+		telling(hosted("anthropic", "https://api.anthropic.com/v1", "ANTHROPIC_API_KEY", messagesAPI, "")),
 		hosted(azureID, "", "AZURE_API_KEY AZURE_OPENAI_API_KEY", responsesAPI, ""),
 		hosted("cerebras", "https://api.cerebras.ai/v1", "CEREBRAS_API_KEY", chatAPI, ""),
 		hosted("deepinfra", "https://api.deepinfra.com/v1/openai", "DEEPINFRA_API_KEY", chatAPI, ""),
@@ -53,24 +60,34 @@ func presets() []preset {
 		hosted("fireworks-ai", "https://api.fireworks.ai/inference/v1", "FIREWORKS_API_KEY", chatAPI, ""),
 		hosted("google", "https://generativelanguage.googleapis.com/v1beta/openai",
 			"GOOGLE_GENERATIVE_AI_API_KEY GEMINI_API_KEY GOOGLE_API_KEY", chatAPI, openai.Google),
-		hosted("groq", "https://api.groq.com/openai/v1", "GROQ_API_KEY", chatAPI, openai.Groq),
+		telling(hosted("groq", "https://api.groq.com/openai/v1", "GROQ_API_KEY", chatAPI, openai.Groq)),
 		hosted("minimax", "https://api.minimax.io/anthropic/v1", "MINIMAX_API_KEY", messagesAPI, ""),
-		hosted("mistral", "https://api.mistral.ai/v1", "MISTRAL_API_KEY", chatAPI, openai.Mistral),
-		hosted("moonshotai", "https://api.moonshot.ai/v1", "MOONSHOT_API_KEY", chatAPI, ""),
+		telling(hosted("mistral", "https://api.mistral.ai/v1", "MISTRAL_API_KEY", chatAPI, openai.Mistral)),
+		telling(hosted("moonshotai", "https://api.moonshot.ai/v1", "MOONSHOT_API_KEY", chatAPI, "")),
 		hosted("ollama-cloud", "https://ollama.com/v1", "OLLAMA_API_KEY", chatAPI, ""),
 		hosted("openai", "https://api.openai.com/v1", "OPENAI_API_KEY", responsesAPI, ""),
-		opencode("opencode", "https://opencode.ai/zen/v1", "claude-"),
-		opencode("opencode-go", "https://opencode.ai/zen/go/v1", "minimax-"),
-		hosted("openrouter", "https://openrouter.ai/api/v1", "OPENROUTER_API_KEY", chatAPI, openai.OpenRouter),
-		hosted("togetherai", "https://api.together.xyz/v1", "TOGETHER_API_KEY", chatAPI, ""),
+		opencode("opencode", "https://opencode.ai/inference"),
+		opencode("opencode-go", "https://opencode.ai/inference/go"),
+		telling(hosted("openrouter", "https://openrouter.ai/api/v1", "OPENROUTER_API_KEY", chatAPI, openai.OpenRouter)),
+		telling(hosted("togetherai", "https://api.together.xyz/v1", "TOGETHER_API_KEY", chatAPI, "")),
 		hosted("xai", "https://api.x.ai/v1", "XAI_API_KEY", chatAPI, ""),
 		hosted("zai", "https://api.z.ai/api/paas/v4", "ZHIPU_API_KEY ZAI_API_KEY", chatAPI, ""),
 		hosted("zai-coding-plan", "https://api.z.ai/api/coding/paas/v4", "ZHIPU_API_KEY ZAI_API_KEY", chatAPI, ""),
 	}
 }
 
-// usualWindow is the smallest window that a hosted model of that name is known to have. If the real one is smaller, the
-// agent learns it from the server's refusal.
+// Hosted lists the services that need only a key.
+func Hosted() (ids []string) {
+	for _, p := range presets() {
+		if p.keyVars != nil {
+			ids = append(ids, p.id)
+		}
+	}
+	return ids
+}
+
+// usualWindow is a guess for a hosted model that is newer than the catalogue. If the real window is smaller, the agent
+// learns it from the server's refusal.
 func usualWindow(served string) int {
 	name := path.Base(served)
 	for _, family := range []struct {

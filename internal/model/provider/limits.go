@@ -2,10 +2,17 @@ package provider
 
 import "slices"
 
-// permits refuses a model that the config forbids, or whose routing could not go with its requests.
+// permits refuses a model that the config forbids, that cannot be used as it is named, or whose routing could not go
+// with its requests.
 func (s *server) permits(name string) error {
 	if err := s.cfg.ModelAllowed(s.id, name); err != nil {
 		return &ConfigError{err}
+	}
+	if err := s.checkVariant(name); err != nil {
+		return err
+	}
+	if _, _, err := s.cataloguedProtocol(name); err != nil {
+		return err
 	}
 	routing, err := s.cfg.Routing(s.id, name)
 	if err != nil {

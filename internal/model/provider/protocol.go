@@ -5,11 +5,13 @@ import (
 	"context"
 	"net/http"
 	"path"
+	"slices"
 	"strings"
 	"sync/atomic"
 
 	"ambit/internal/model"
 	"ambit/internal/model/anthropic"
+	"ambit/internal/model/catalogue"
 	"ambit/internal/model/openai"
 	"ambit/internal/model/responses"
 	"ambit/internal/model/wire"
@@ -66,7 +68,35 @@ func authorise(e wire.Endpoint, p protocol, azure bool, key string, configured h
 	return e
 }
 
+// api is the catalogue's name for p.
+func (p protocol) api() catalogue.API {
+	return [...]catalogue.API{
+		chatAPI: catalogue.Chat, messagesAPI: catalogue.Messages, responsesAPI: catalogue.Responses,
+	}[p]
+}
+
+// cataloguedProtocol returns the API for a model in the catalogue: the provider's usual one, if the model has it.
+func (s *server) cataloguedProtocol(name string) (p protocol, found bool, err error) {
+	if !s.catalogued {
+		return 0, false, nil
+	}
+	entry, found := catalogue.Find(s.id, s.served(name))
+	if !found {
+		return 0, false, nil
+	}
+	for _, p := range []protocol{s.protocol, responsesAPI, messagesAPI, chatAPI} {
+		if slices.Contains(entry.APIs, p.api()) {
+			return p, true, nil
+		}
+	}
+	return 0, false, configError("Choose another model with -m. Most Gemini models work through the provider google.",
+		"%s/%s is served only through the API %q, which ambit does not speak", s.id, name, entry.APIs[0])
+}
+
 func (s *server) protocolOf(name string) protocol {
+	if p, found, _ := s.cataloguedProtocol(name); found { // permits has reported any error
+		return p
+	}
 	for prefix, p := range s.families {
 		if strings.HasPrefix(s.served(name), prefix) {
 			return p
@@ -78,10 +108,14 @@ func (s *server) protocolOf(name string) protocol {
 // adapter returns the client for any server but Ollama.
 func (s *server) adapter(name string, window int) model.Client {
 	o := model.Options{
-		Model: s.served(name), Window: window, Output: s.models[name].Output, Tuning: s.models[name].Tuning,
+		Model: s.served(name), Window: window, Output: s.models[name].Output, Tuning: s.tuning(name),
 	}
 	o.Routing, _ = s.cfg.Routing(s.id, name) // permits has reported any error
-	chat := openai.New(s.api, o, s.vendor)
+	vendor := s.vendor
+	if !s.hosted {
+		vendor = cmp.Or(vendor, openai.Unknown)
+	}
+	chat := openai.New(s.api, o, vendor)
 	switch s.protocolOf(name) {
 	case messagesAPI:
 		return anthropic.New(s.messages, o)

@@ -27,7 +27,7 @@ type Catalog struct {
 // A Model is ready for use.
 type Model struct {
 	Client   model.Client
-	Ref      string // "provider/model"
+	Ref      string // "provider/model", with "#variant" if one was chosen
 	Endpoint string // for people: the server's URL without credentials, and any host that it forwards to
 	Window   int    // in tokens; 0 if unknown
 	Output   int    // in tokens; 0 if unknown
@@ -55,8 +55,13 @@ func New(cfg *config.Config, keys map[string]string, d *egress.Dialer, getenv fu
 // A server that is down fails the first call, not Open. With ref "", Open
 // chooses a model that runs on this machine; the caller applies the config's "model".
 func (c *Catalog) Open(ctx context.Context, ref string) (*Model, error) {
-	if ref = strings.TrimSpace(ref); ref == "" {
-		return c.choose(ctx)
+	ref, variant, _ := strings.Cut(strings.TrimSpace(ref), "#")
+	if ref == "" {
+		m, err := c.choose(ctx)
+		if err != nil || variant == "" {
+			return m, err
+		}
+		ref = m.Ref
 	}
 	id, name, _ := strings.Cut(ref, "/")
 	if id == "" || name == "" {
@@ -68,6 +73,7 @@ func (c *Catalog) Open(ctx context.Context, ref string) (*Model, error) {
 	if err != nil {
 		return nil, err
 	}
+	s.variant = variant
 	if err := s.permits(name); err != nil {
 		return nil, err
 	}

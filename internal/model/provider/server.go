@@ -34,6 +34,9 @@ type server struct {
 	messages   wire.Endpoint       // as Messages wants it
 	families   map[string]protocol // as in a preset
 	root       wire.Endpoint       // the same server without /v1, where native APIs are
+	variant    string              // of the model that is being opened
+	tells      bool                // as in a preset
+	catalogued bool                // the catalogue decides which API each model gets
 	offHost    bool
 	configured bool
 	hosted     bool // a preset service at its own address, so there is nothing to probe
@@ -100,8 +103,9 @@ func (c *Catalog) server(id string, purpose egress.Purpose) (*server, error) {
 		header.Set(known.affinity, rand.Text())
 	}
 	if settings.Package == "" {
-		s.families = known.families
+		s.families, s.catalogued = known.families, s.hosted && !azure
 	}
+	s.tells = known.tells
 	e := wire.Endpoint{
 		HTTP:     c.dialer.ClientTrusting(purpose, settings.CA),
 		Base:     base,
@@ -111,6 +115,9 @@ func (c *Catalog) server(id string, purpose egress.Purpose) (*server, error) {
 	}
 	s.api, s.compatible = authorise(e, s.protocol, azure, key, header), authorise(e, chatAPI, azure, key, header)
 	s.messages = authorise(e, messagesAPI, azure, key, header)
+	if known.messagesURL != "" && base.String() == known.baseURL {
+		s.messages.Base, _ = url.Parse(known.messagesURL)
+	}
 	s.root, s.root.Base = s.api, new(*base)
 	s.root.Base.Path = strings.TrimSuffix(strings.TrimSuffix(base.Path, "/v1"), "/api")
 	return s, nil

@@ -197,8 +197,16 @@ func (e Endpoint) refusal(status int, header http.Header, body []byte) error {
 		p.Message = "a redirect to " + header.Get("Location")
 	}
 	err := e.Explain(p)
-	if transient, ok := errors.AsType[*TransientError](err); ok {
+	transient, retried := errors.AsType[*TransientError](err)
+	_, refused := errors.AsType[*ServerError](err)
+	// The server knows better than its status does whether another attempt can succeed.
+	switch advice := strings.ToLower(header.Get("X-Should-Retry")); {
+	case retried && advice == "false":
+		return transient.Err
+	case retried:
 		transient.After = retryAfter(header)
+	case refused && advice == "true":
+		return &TransientError{Err: err, Attempts: attempts, After: retryAfter(header)}
 	}
 	return err
 }

@@ -161,6 +161,7 @@ func newMessage(sessionID, prompt string, m transcript.Message) message {
 	}
 	var name modelName
 	name.ProviderID, name.ModelID, _ = strings.Cut(m.Model, "/")
+	name.ModelID, _, _ = strings.Cut(name.ModelID, "#") // A variant is no part of the id.
 
 	parts := make([]part, 0, len(m.Parts)+2)
 	if m.Role == model.Assistant {

@@ -62,7 +62,7 @@ func (a *agents) SwitchAgent(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	return a.switchTo(ctx, def, cmp.Or(a.ChosenModel(), def.Model, a.stored.Info().Model))
+	return a.switchTo(ctx, def, provider.Override(a.ChosenModel(), cmp.Or(def.Model, a.stored.Info().Model)))
 }
 
 // SwitchModel changes the model from the next step on, for every agent that the session then switches to.
@@ -97,7 +97,7 @@ func (a *agents) start(ctx context.Context, opts SessionOptions) error {
 	if def.Name != info.Agent {
 		ref = cmp.Or(def.Model, ref)
 	}
-	return a.switchTo(ctx, def, cmp.Or(opts.Model, ref))
+	return a.switchTo(ctx, def, provider.Override(opts.Model, ref))
 }
 
 // reload makes the current role anew, after a change of the rules.

@@ -14,6 +14,7 @@ import (
 	"ambit/internal/config"
 	"ambit/internal/egress"
 	"ambit/internal/host"
+	"ambit/internal/model/provider"
 	"ambit/internal/text/hint"
 )
 
@@ -101,7 +102,7 @@ func (a *agents) roleFor(ctx context.Context, own *role, c config.Command) (*rol
 		if err != nil {
 			return nil, err
 		}
-		r.def, r.parent, ref = def, own, cmp.Or(ref, a.ChosenModel(), def.Model)
+		r.def, r.parent, ref = def, own, cmp.Or(ref, provider.Override(a.ChosenModel(), def.Model))
 	}
 	if ref != "" {
 		var err error

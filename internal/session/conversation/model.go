@@ -1,7 +1,6 @@
 package conversation
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -35,7 +34,7 @@ func (ms *models) open(ctx context.Context, ref string) (*provider.Model, error)
 	if ms.fixed != nil {
 		return ms.fixed, nil
 	}
-	ref = cmp.Or(ref, ms.machine.Config().Model)
+	ref = provider.Override(ref, ms.machine.Config().Model)
 	ms.mu.Lock()
 	defer ms.mu.Unlock()
 	if m := ms.opened[ref]; m != nil {

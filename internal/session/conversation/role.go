@@ -67,7 +67,8 @@ func (a *agents) prepare(r *role) (err error) {
 	p := &datedProfile{edition: r.host.Policy().Spec().Edition, Profile: agent.Profile{
 		Name: r.def.Name, Host: r.place(), Secrets: a.host.Redactor(),
 		Model: r.model.Ref, Window: r.model.Window, Small: r.small(),
-		Reserve: cfg.Compaction.Reserved, AutoCompact: cfg.Compaction.Auto,
+		Reserve: cfg.Compaction.Reserved.Tokens, ReservePercent: cfg.Compaction.Reserved.Percent,
+		AutoCompact: cfg.Compaction.Auto,
 		Temperature: r.def.Temperature, TopP: r.def.TopP, Steps: r.def.Steps,
 	}}
 	if r.remote != nil {
