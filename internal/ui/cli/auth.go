@@ -3,6 +3,7 @@ package cli
 import (
 	"bufio"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -33,18 +34,24 @@ const (
 )
 
 func (c *cli) authCommand() *cobra.Command {
+	login := c.providerCommand("login",
+		"Store a provider's API key or the discord bot's token, typed unseen or piped in", c.login)
+	login.Flags().Func("method", "", func(method string) error {
+		if method != "key" && method != "api" {
+			return errors.New("ambit stores only API keys, which is --method key")
+		}
+		return nil
+	})
+	hide(login.Flags(), "method")
+	refuse(login.Flags(), "answer", "pipe the key in, and put other settings under the provider in the config")
+	var format string
+	list := &cobra.Command{
+		Use: "list", Aliases: []string{"ls"}, Short: "List the providers that have a stored key", Args: cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error { return c.listKeys(format) },
+	}
+	list.Flags().StringVar(&format, "format", "default", "default or json")
 	return group("auth", "Store, list and remove providers' API keys",
-		c.providerCommand("login", "Store a provider's API key or the discord bot's token, typed unseen or piped in",
-			c.login),
-		&cobra.Command{
-			Use:     "list",
-			Aliases: []string{"ls"},
-			Short:   "List the providers that have a stored key",
-			Args:    cobra.NoArgs,
-			RunE:    func(*cobra.Command, []string) error { return c.listKeys() },
-		},
-		c.providerCommand("logout", "Remove a provider's stored key", c.logout),
-	)
+		login, list, c.providerCommand("logout", "Remove a provider's stored key", c.logout))
 }
 
 // providerCommand makes a command that takes a provider as an argument, as a flag, or by asking.
@@ -142,12 +149,26 @@ func (c *cli) readKey(provider string) ([]byte, error) {
 	return []byte(key), err
 }
 
-func (c *cli) listKeys() error {
+func (c *cli) listKeys(format string) error {
+	if format != "default" && format != "json" {
+		return usagef("Use --format default or --format json.", "there is no format %q", format)
+	}
 	places, err := c.places()
 	if err != nil {
 		return err
 	}
 	stored, unread := keys.Stored(places)
+	if format == "json" {
+		type row struct {
+			ID   string `json:"id"`
+			File string `json:"file"`
+		}
+		rows := []row{}
+		for _, provider := range slices.Sorted(maps.Keys(stored)) {
+			rows = append(rows, row{provider, stored[provider].File})
+		}
+		return errors.Join(json.NewEncoder(c.stdout).Encode(rows), usage(unread))
+	}
 	if len(stored) == 0 && unread == nil {
 		fmt.Fprintln(c.stdout, "No keys are stored. A local model needs none; `ambit auth login PROVIDER` stores one.")
 	}

@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -21,11 +22,15 @@ import (
 )
 
 func (c *cli) importCommand() *cobra.Command {
-	return &cobra.Command{
+	cmd := &cobra.Command{
 		Use:   "import FILE",
 		Short: "Add a session from ambit's or opencode's JSON export; - is standard input",
 		Args:  cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if strings.HasPrefix(args[0], "https://") || strings.HasPrefix(args[0], "http://") {
+				return usagef("Download it yourself, as in: curl -fsS URL | ambit import -",
+					"ambit does not fetch a session from a URL")
+			}
 			cfg, err := c.config()
 			if err != nil {
 				return err
@@ -62,6 +67,8 @@ func (c *cli) importCommand() *cobra.Command {
 			return err
 		},
 	}
+	cmd.Flags().StringVar(&c.dir, "directory", "", "the `folder` that the session will belong to, as --dir")
+	return cmd
 }
 
 func (c *cli) readImport(name string) (in export.Import, sum []byte, err error) {

@@ -20,7 +20,8 @@ import (
 )
 
 func (c *cli) modelsCommand() *cobra.Command {
-	return &cobra.Command{
+	var verbose bool
+	cmd := &cobra.Command{
 		Use: "models [provider]", Short: "List the models that -m can name", Args: cobra.MaximumNArgs(1),
 		Long: "List the models in the config and those that servers on this machine offer.\n" +
 			"A provider on another host is asked for its list only if you name it.",
@@ -36,9 +37,12 @@ func (c *cli) modelsCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return c.printModels(models, cfg.Model)
+			return c.printModels(models, cfg.Model, verbose || isTerminal(c.stdout))
 		},
 	}
+	cmd.Flags().BoolVar(&verbose, "verbose", false, "describe each model in a pipe too")
+	refuse(cmd.Flags(), "refresh", "ambit downloads no catalogue. `ambit models PROVIDER` asks that provider")
+	return cmd
 }
 
 func (c *cli) catalog(cfg *config.Config, dialer *egress.Dialer) *provider.Catalog {
@@ -71,9 +75,9 @@ func (c *cli) findModels(ctx context.Context, cfg *config.Config, ids []string) 
 	return models, err
 }
 
-// printModels gives a pipe the bare names, as opencode does.
-func (c *cli) printModels(models []provider.Listing, configured string) error {
-	annotate := isTerminal(c.stdout)
+// printModels gives the bare names, as opencode does, unless it is to annotate them.
+func (c *cli) printModels(models []provider.Listing, configured string, annotate bool) error {
+	configured, _, _ = strings.Cut(configured, "#")
 	table := tabwriter.NewWriter(c.stdout, 0, 0, 2, ' ', 0)
 	for _, m := range models {
 		line := printable.Line(m.Ref())

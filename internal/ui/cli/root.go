@@ -62,7 +62,7 @@ func (c *cli) main() int {
 		if !cmd.HasSubCommands() {
 			next = "Usage: " + cmd.UseLine() + "\n" + next
 		}
-		err = hint.Usage(hint.With(err, next))
+		err = hint.Usage(hint.With(plainRefusal(err), next))
 	}
 	return c.report(err)
 }
@@ -93,6 +93,7 @@ func (c *cli) rootCommand() *cobra.Command {
 	flags.StringArrayVar(&c.identity, "identity", nil,
 		"read encrypted data with the age or SSH private key in this `file`")
 	flags.BoolVar(&c.ephemeral, "ephemeral", false, "keep nothing of the session on disk but audit headers")
+	opencodeGlobalFlags(flags)
 	root.MarkFlagsMutuallyExclusive("trust", "no-project-config")
 	c.openInteractively(root)
 	addUnder(root, "Work", c.runCommand(), c.execCommand(), c.undoCommand(), c.redoCommand(), c.diffCommand(),

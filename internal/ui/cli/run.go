@@ -70,6 +70,7 @@ func sessionFlags(cmd *cobra.Command, o *session.Settings) {
 	flags.BoolVar(&o.Auto, "auto", false, "approve every ask that does not need a person; a deny still holds")
 	flags.StringArrayVar(&o.Hosts, "host", nil, "work on this `host` over SSH, under its own policy (repeatable)")
 	policyFlags(cmd, &o.Agent, &o.Rules)
+	opencodeSessionFlags(cmd, o)
 }
 
 func policyFlags(cmd *cobra.Command, agent *string, rules *[]string) {

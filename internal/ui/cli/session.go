@@ -24,8 +24,9 @@ import (
 )
 
 func (c *cli) sessionCommand() *cobra.Command {
-	return group("session", "List, stop and delete sessions",
-		c.sessionListCommand(), c.sessionStopCommand(), c.sessionDeleteCommand())
+	return group("session", "List, stop, delete, export and import sessions",
+		c.sessionListCommand(), c.sessionStopCommand(), c.sessionDeleteCommand(),
+		c.exportCommand(), c.importCommand())
 }
 
 // withStore runs use on the session store. It loads no config, so it works whatever state that is in.
