@@ -1,6 +1,6 @@
 // Package catalogue knows the context window and the APIs of each model of the hosted services.
 //
-// Its table, models.tsv, is generated from the public catalogue of models.dev by the program in the folder generate.
+// Its table, models.tsv, is generated from the public catalogue of models.dev by cmd/catalogue.
 // The table is searched as text, so it costs nothing until it is used, and no catalogue is fetched at run time.
 package catalogue
 

@@ -17,8 +17,12 @@ func TestAListOfModelsIsReadToItsEnd(t *testing.T) {
 	}{
 		"three pages":                    {models: 3, page: func(after int) string { return page(after+1, after < 2) }},
 		"a gateway that drops the query": {models: 1, page: func(int) string { return page(1, true) }},
-		"no end":                         {fails: "more than 100 pages", page: func(after int) string { return page(after+1, true) }},
-		"a bare list":                    {models: 1, page: func(int) string { return `[{"id":"1","context_length":1000}]` }},
+		"no end": {
+			fails: "more than 100 pages", page: func(after int) string { return page(after+1, true) },
+		},
+		"a bare list": {
+			models: 1, page: func(int) string { return `[{"id":"1","context_length":1000}]` },
+		},
 	} {
 		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			if r.URL.Path != "/v1/models" {

@@ -21,7 +21,8 @@ func TestListFiltersBeforeItPages(t *testing.T) {
 	}}}
 	// The oldest session is the only one of its folder, and the others were all used at the same moment.
 	now := time.Now()
-	all := []store.FullSession{{Session: transcript.Session{ID: "ses_old", Directory: home, Updated: now.Add(-time.Hour)}}}
+	old := transcript.Session{ID: "ses_old", Directory: home, Updated: now.Add(-time.Hour)}
+	all := []store.FullSession{{Session: old}}
 	for i := range pageSize + 5 {
 		info := transcript.Session{ID: fmt.Sprint("ses_", i), Directory: other, Updated: now}
 		all = append(all, store.FullSession{Session: info})
@@ -50,7 +51,8 @@ func TestListFiltersBeforeItPages(t *testing.T) {
 	for _, info := range append(first.Sessions, second.Sessions...) {
 		seen[info.SessionId] = true
 	}
-	if len(first.Sessions) != pageSize || len(second.Sessions) != 6 || len(seen) != len(all) || second.NextCursor != nil {
+	if len(first.Sessions) != pageSize || len(second.Sessions) != 6 || len(seen) != len(all) ||
+		second.NextCursor != nil {
 		t.Errorf("pages of %d and %d name %d sessions", len(first.Sessions), len(second.Sessions), len(seen))
 	}
 	if _, err := s.ListSessions(t.Context(), sdk.ListSessionsRequest{Cursor: new("x")}); err == nil {

@@ -6,7 +6,8 @@ import (
 )
 
 func TestGenerate(t *testing.T) {
-	const usable = `"capabilities": {"tools": {"supported": true}}, "api": {"responses": {"base_url": "https://p.test"}}`
+	const usable = `"capabilities": {"tools": {"supported": true}},
+		"api": {"responses": {"base_url": "https://p.test"}}`
 	const catalogue = `{"other": {}, "p": {"models": {
 		"b": {"type": "chat", "limit": {"context": 400, "input": 272}, ` + usable + `},
 		"a": {"type": "chat", "limit": {"context": 100}, ` + usable + `},
