@@ -26,7 +26,8 @@ func unanswered(open *gate.Unanswered) error {
 func unansweredHint(open *gate.Unanswered) string {
 	asks := open.Asks
 	if slices.ContainsFunc(asks, func(v policy.Verdict) bool { return v.PersonOnly }) {
-		return "--auto does not answer that ask. Run on a terminal; `ambit policy explain` shows why it needs a person."
+		return "--auto does not answer that ask. Run on a terminal, or allow it with a rule that names it. " +
+			"`ambit policy explain` shows why it asks."
 	}
 	const longest = 300
 	var flags []string

@@ -47,8 +47,7 @@ func TestUndoAndRedoAcrossRestarts(t *testing.T) {
 	d.Model.Add(write("c.txt", "c\n"))
 	d.do("third")
 	has(t, d.fail("/redo"), "nothing to redo")
-	has(t, d.Shell("cat ../home/.local/share/ambit/audit/* ../home/.local/share/ambit/audit*.* 2>/dev/null || true"),
-		"undo: second")
+	has(t, d.Shell("cat ../home/.local/share/ambit/audit/*"), `"tool":"undo","input":"second"`)
 }
 
 func TestUndoIsAllOrNothing(t *testing.T) {

@@ -193,7 +193,7 @@ func (h History) Apply(ctx context.Context, plan Plan, scope Scope) (Reversal, e
 	}
 	var done Reversal
 	err = h.Gate(ctx, plan.Verb(), &tool.Plan{
-		Title:   plan.Verb() + ": " + plan.Prompt,
+		Title:   plan.Prompt,
 		Effects: gate.RestoreEffects(h.Policy, plan.Steps, slices.ContainsFunc(shares, share.needsSudo)),
 		// It holds only names, so that no file's content reaches the audit log.
 		Preview: func() (string, error) { return h.Describe(plan).listing(), nil },

@@ -50,7 +50,8 @@ func title(q gate.Question) string {
 		return "This " + what + " is paused: it wants to " + describeKind(q.Asks[max(leaves, 0)].Kind())
 	}
 	text := cmp.Or(map[string]string{
-		"bash": "Run this command?", "read": "Read this?",
+		"bash": "Run this command?", "exec": "Run this command?", "read": "Read this?",
+		"undo": "Undo this?", "redo": "Redo this?",
 		"glob": "Look for these files?", "grep": "Search these files?",
 		"edit": "Make this change?", "write": "Write this file?",
 		"webfetch": "Fetch this page?", "task": "Hand this to a subagent?", "skill": "Load this skill?",
