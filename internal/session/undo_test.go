@@ -47,7 +47,7 @@ func TestUndoAndRedoAcrossRestarts(t *testing.T) {
 	d.Model.Add(write("c.txt", "c\n"))
 	d.do("third")
 	has(t, d.fail("/redo"), "nothing to redo")
-	has(t, d.Shell("cat ../home/.local/share/ambit/audit/*"), `"tool":"undo","input":"second"`)
+	has(t, d.Shell("cat ../home/.local/share/ambit/audit/*"), `"tool":"undo","title":"second"`)
 }
 
 func TestUndoIsAllOrNothing(t *testing.T) {
