@@ -1,6 +1,7 @@
 package discord
 
 import (
+	"encoding/json"
 	"os/exec"
 	"strings"
 	"syscall"
@@ -8,6 +9,8 @@ import (
 
 	"filippo.io/age"
 
+	"ambit/internal/record/audit"
+	"ambit/internal/record/calls"
 	"ambit/internal/session/remote"
 	"ambit/internal/testkit"
 	"ambit/internal/testkit/fakemodel"
@@ -96,6 +99,34 @@ func TestDiscordApprovesATerminalsQuestion(t *testing.T) {
 	g.WaitTurns(thread, 3)
 	g.Holds("the prompt", g.Prompts(), "migrate it", "and now?")
 	g.Holds("the audit log", auditLog(g), `"by":"person","person":"ann (discord:`+string(g.Ann.ID))
+}
+
+func TestTheRecordNamesWhoeverPromptedACall(t *testing.T) {
+	t.Parallel()
+	g := fixture.NewGuild(t, "", fakemodel.Say("Hello."), fakemodel.Bash("echo pats"), fakemodel.Say("For Pat."),
+		fakemodel.Bash("echo mine"), fakemodel.Say("For me.")).Start()
+	term := sit(t, g)
+	term.enter("begin", "Hello.")
+	thread := join(t, g)
+	g.Pat.Send(thread, "look")
+	term.Expect("For Pat.")
+	term.enter("again", "For me.")
+	term.quit(t)
+
+	var folder calls.Folder
+	operators := map[string]string{}
+	for line := range strings.Lines(auditLog(g)) {
+		var r struct{ Body audit.Entry }
+		testkit.Must(t, json.Unmarshal([]byte(line), &r))
+		if s, began := folder.Add(audit.Record{Entry: r.Body}); began && s.Call != nil {
+			operators[s.Call.Subject()] = s.Operator
+		} else if began && s.Start != nil {
+			operators["start"] = s.Operator
+		}
+	}
+	if !strings.HasPrefix(operators["echo pats"], "pat (discord:") || operators["echo mine"] != operators["start"] {
+		t.Errorf("the operators are %q", operators)
+	}
 }
 
 func TestDiscordQuorumHoldsInATerminalsSession(t *testing.T) {

@@ -91,7 +91,7 @@ func (m *Machine) applySigned(next *config.Signed) {
 	live.mu.Unlock()
 	m.news.tell(text)
 	// If the log is broken, the next Append fails.
-	_ = m.Storage.Log.Note(audit.Entry{Event: &audit.Event{What: "signed policy", Detail: next.String()}})
+	_ = m.Storage.Log.Note(audit.Entry{Event: &audit.Event{What: audit.PolicyChanged, Detail: next.String()}})
 }
 
 // validity is the gate's check of each call against the signed policy.

@@ -53,6 +53,7 @@ type Local struct {
 	drained  chan struct{} // closed when it has quit and all turns have ended
 	gone     chan struct{} // closed when the owner has ended
 	close    func() error
+	worksFor atomic.Pointer[string] // whom the audit log last named as prompting; nil if nobody
 
 	// The opening turn sets these, before it stores the first conversation in current.
 	opts     Options

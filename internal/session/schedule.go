@@ -86,6 +86,9 @@ func (s *Local) place(t *turn) {
 	case t.input.Kind == Draft:
 		s.keepQueued()
 		s.runAside(t)
+	case busy && t.input.Kind == Attribute && t.input.Waits: // The running turn is still somebody else's.
+		s.queue = append(s.queue, t)
+		s.setStage(t, Queued)
 	case t.input.isSetting(), busy && t.mayRunDuringTurn():
 		s.runAside(t)
 	case !busy:

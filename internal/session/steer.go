@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"ambit/internal/agent/transcript"
+	"ambit/internal/record/audit"
 	"ambit/internal/session/question"
 	"ambit/internal/text/hint"
 )
@@ -19,6 +20,9 @@ const recheckTimeout = time.Minute
 
 // converse runs the model, beginning with first, until it has also answered every prompt that arrived meanwhile.
 func (t *turn) converse(ctx context.Context, first func(context.Context) (string, error)) (err error) {
+	if err := t.claim(ctx, audit.Prompted); err != nil {
+		return err
+	}
 	c := t.conversation()
 	for step := first; ; step = c.Continue {
 		t.do(func() {

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"ambit/internal/config"
+	"ambit/internal/record/audit"
 	"ambit/internal/session/conversation"
 	"ambit/internal/text/hint"
 )
@@ -99,12 +100,27 @@ func (t *turn) perform(ctx context.Context) error {
 	case NextAgent:
 		return t.nextAgent(ctx)
 	case Attribute:
-		return c.Attribute(ctx, t.author(), in.Name, in.Origin, in.Text)
+		return t.attribute(ctx, in.Name, in.Origin, in.Text)
 	case Draft:
 		t.keepDraft(in.Text)
 		return nil
 	}
 	return hint.Usage(fmt.Errorf("there is no kind of input %q", in.Kind))
+}
+
+func (t *turn) attribute(ctx context.Context, what, origin, input string) error {
+	if what == audit.Prompted || what == audit.Commanded {
+		t.worksFor.Store(new(t.author()))
+	}
+	return t.conversation().Attribute(ctx, t.author(), what, origin, input)
+}
+
+// claim puts t's author on record if the record names somebody else, as when a terminal goes on after Discord.
+func (t *turn) claim(ctx context.Context, what string) error {
+	if last := t.worksFor.Load(); last == nil || *last == t.author() {
+		return nil
+	}
+	return t.attribute(ctx, what, "", "")
 }
 
 func (t *turn) typed(ctx context.Context) error {
@@ -201,6 +217,9 @@ func (t *turn) custom(ctx context.Context, name, arguments string) error {
 func (t *turn) shell(ctx context.Context, line string) error {
 	if line == "" {
 		return hint.With(errors.New("the ! has no command after it"), "Write it as in: !df -h")
+	}
+	if err := t.claim(ctx, audit.Commanded); err != nil {
+		return err
 	}
 	author := t.signatureOf(t.By)
 	if t.By.Guest { // A line with an author approves its own asks, which a guest may not do.

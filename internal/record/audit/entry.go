@@ -151,6 +151,15 @@ type Event struct {
 	Person string `json:"person,omitempty"`
 }
 
+// The events that readers of the log act on.
+const (
+	// Prompted and Commanded say that the session works for the event's Person from then on.
+	Prompted  = "prompt"
+	Commanded = "command"
+	// PolicyChanged has no session. Its Detail names the signed policy that is now in force.
+	PolicyChanged = "signed policy"
+)
+
 // Egress is one outbound request, or a command's connection through ambit's proxy. It holds no path, query or body.
 type Egress struct {
 	Destination string `json:"destination"`       // host:port

@@ -20,7 +20,7 @@ import (
 
 // Who says on whose behalf a session works. It is empty if the session's start cannot be read.
 type Who struct {
-	Operator    string `json:"operator,omitempty"` // the person, such as "ann", or "ann@laptop" over SSH
+	Operator    string `json:"operator,omitempty"` // such as "ann", "ann@laptop" or "ann (discord:42)"
 	User        string `json:"user,omitempty"`     // the account that ambit ran as
 	Host        string `json:"host,omitempty"`     // as the host names itself
 	Root        string `json:"root,omitempty"`     // for a subagent, the session that a person started
@@ -45,6 +45,13 @@ type Step struct {
 
 // Subagent reports whether a subagent took the step.
 func (s *Step) Subagent() bool { return s.Root != "" }
+
+// NamesOperator reports an event after which its session works for the event's person. A Discord session is started
+// by the bridge's account, and then prompted by one person after another.
+func (s *Step) NamesOperator() bool {
+	e := s.Event
+	return e != nil && e.Person != "" && s.Session != "" && (e.What == audit.Prompted || e.What == audit.Commanded)
+}
 
 // A Call is a proposal and the records that followed it.
 type Call struct {
@@ -108,7 +115,9 @@ func (f *Folder) Add(r audit.Record) (s *Step, began bool) {
 	case r.Withheld != "":
 		s.Withheld = r.Withheld
 	case r.Proposal != nil:
-		s.Call = &Call{Proposal: *r.Proposal}
+		if s.Call = (&Call{Proposal: *r.Proposal}); inChat(r.Proposal.Author) {
+			s.Operator = r.Proposal.Author
+		}
 	case Continues(r):
 		s.Call = orphan(r.Entry)
 	case r.Start != nil:
@@ -116,6 +125,9 @@ func (f *Folder) Add(r audit.Record) (s *Step, began bool) {
 	case r.Event != nil:
 		if s.Event = r.Event; s.Event.Person != "" {
 			s.name(s.Event.Person)
+		}
+		if s.NamesOperator() {
+			f.Know(r.Session, s.Who)
 		}
 	case r.Egress != nil:
 		s.Egress = r.Egress
@@ -136,7 +148,8 @@ func (f *Folder) whoStarted(r audit.Record) (who Who) {
 		who.name(s.User)
 	}
 	if r.Parent != "" {
-		who.Root = cmp.Or(f.sessions[r.Parent].Root, r.Parent)
+		parent := f.sessions[r.Parent]
+		who.Root, who.Operator = cmp.Or(parent.Root, r.Parent), cmp.Or(parent.Operator, who.Operator)
 	}
 	return who
 }
@@ -145,10 +158,13 @@ func (f *Folder) whoStarted(r audit.Record) (who Who) {
 func (w *Who) name(person string) {
 	const as = " as "
 	w.Operator = person
-	if i := strings.LastIndex(person, as); i >= 0 {
+	if i := strings.LastIndex(person, as); i >= 0 && !inChat(person) {
 		w.Operator, w.User = person[:i], person[i+len(as):]
 	}
 }
+
+// inChat reports a person on Discord. They choose their own name, so no part of it stands for an account.
+func inChat(person string) bool { return strings.Contains(person, " (discord:") }
 
 func orphan(e audit.Entry) *Call {
 	c := &Call{Orphan: true}

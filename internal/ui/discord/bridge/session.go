@@ -9,6 +9,7 @@ import (
 
 	"ambit/internal/agent/transcript"
 	"ambit/internal/host/files/fspath"
+	"ambit/internal/record/audit"
 	"ambit/internal/record/seal"
 	"ambit/internal/record/store"
 	"ambit/internal/session"
@@ -156,6 +157,8 @@ func (t *thread) attribute(ctx context.Context, s *loadedSession, j *job, what s
 		detail += ", message " + j.Message
 	}
 	record := session.Input{Kind: session.Attribute, Name: what, Origin: detail}
+	_, _, custom := customOf(s, j)
+	record.Waits = custom || what == audit.Commanded // Neither joins a turn that a terminal has begun.
 	record.Text = cmp.Or(j.request.Name, j.request.Prompt)
 	if err := s.DoAs(ctx, actor(j.Author), record).Failure(); err != nil {
 		return err

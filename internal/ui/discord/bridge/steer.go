@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 
+	"ambit/internal/record/audit"
 	"ambit/internal/session"
 	"ambit/internal/session/question"
 	"ambit/internal/ui/discord/state"
@@ -36,7 +37,7 @@ func (t *thread) answer(ctx context.Context, s *loadedSession, j *job) (string, 
 
 // input puts j on record, and makes the session's input of it.
 func (t *thread) input(ctx context.Context, s *loadedSession, j *job) (session.Input, error) {
-	if err := t.attribute(ctx, s, j, "prompt"); err != nil {
+	if err := t.attribute(ctx, s, j, audit.Prompted); err != nil {
 		return session.Input{}, err
 	}
 	in, err := t.compose(ctx, j)

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"ambit/internal/config"
+	"ambit/internal/record/audit"
 	"ambit/internal/session"
 	"ambit/internal/text/hint"
 	"ambit/internal/text/printable"
@@ -246,7 +247,7 @@ func (t *thread) start(j *job) error {
 
 // shell runs a "!" line under the session's rules.
 func (t *thread) shell(ctx context.Context, s *loadedSession, j *job, line string) error {
-	if err := t.attribute(ctx, s, j, "command"); err != nil {
+	if err := t.attribute(ctx, s, j, audit.Commanded); err != nil {
 		return err
 	}
 	if err := t.start(j); err != nil {
