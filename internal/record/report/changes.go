@@ -50,7 +50,7 @@ func changesOf(steps []*step) *changes {
 func (c *changes) count() int { return len(c.files.keys) + c.others }
 
 // figure stands in for the count where that would claim too much.
-func (c *changes) figure() string { return when(len(c.unrecorded) > 0, atLeast(c.count())) }
+func (c *changes) figure() string { return when(len(c.unrecorded) > 0 || c.short, atLeast(c.count())) }
 
 func atLeast(n int) string {
 	if n == 0 {

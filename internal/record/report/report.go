@@ -26,6 +26,9 @@ type Report struct {
 	traffic     tally[route, volume]
 	chain       chain
 
+	policies []*step // the signed policies that came while the session ran
+	arriving []*step // those since its last record, which count only if it goes on
+
 	family map[string]bool
 	folder calls.Folder
 }
@@ -114,6 +117,9 @@ func Read(records iter.Seq2[audit.Record, error], session string) (*Report, erro
 			rep.add(r)
 		} else if r.Withheld == audit.Purged && r.Session == "" {
 			rep.chain.purged++
+		} else if r.Event != nil && r.Event.What == audit.PolicyChanged && r.Session == "" && !rep.Empty() {
+			s, _ := rep.folder.Add(r)
+			s.Session, rep.arriving = session, append(rep.arriving, &step{Step: s})
 		}
 	}
 	number := 0
@@ -140,6 +146,7 @@ func (rep *Report) add(r audit.Record) {
 		rep.first = r.Header
 	}
 	rep.last = r.Header
+	rep.takePolicies(r)
 	s, began := rep.folder.Add(r)
 	switch {
 	case !began:
@@ -155,6 +162,19 @@ func (rep *Report) add(r audit.Record) {
 		}
 	default:
 		rep.steps = append(rep.steps, &step{Step: s})
+	}
+}
+
+// takePolicies lists the signed policies that came before r. Each running ambit records the same one.
+func (rep *Report) takePolicies(r audit.Record) {
+	arrived := rep.arriving
+	if rep.arriving = nil; r.Start != nil && r.Session == rep.Session {
+		return // The session was closed meanwhile, and its new start names the policy.
+	}
+	for _, s := range arrived {
+		if n := len(rep.policies); n == 0 || rep.policies[n-1].Event.Detail != s.Event.Detail {
+			rep.policies, rep.steps = append(rep.policies, s), append(rep.steps, s)
+		}
 	}
 }
 

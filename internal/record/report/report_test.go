@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"ambit/internal/record/audit"
+	"ambit/internal/testkit"
 )
 
 func TestWhatLeftTheHost(t *testing.T) {
@@ -28,19 +29,8 @@ func TestWhatLeftTheHost(t *testing.T) {
 			},
 		},
 	}
-	rep, err := Read(func(yield func(audit.Record, error) bool) {
-		for _, e := range entries {
-			yield(audit.Record{Entry: e}, nil)
-		}
-	}, "a")
-	if err != nil {
-		t.Fatal(err)
-	}
-	var out strings.Builder
-	if err := rep.Page(nil).Markdown(&out); err != nil {
-		t.Fatal(err)
-	}
-	top, rest, _ := strings.Cut(out.String(), "## Summary")
+	out := markdown(t, entries)
+	top, rest, _ := strings.Cut(out, "## Summary")
 	if !strings.Contains(top,
 		"- Model: `near/m`\n- Model: `far/m` **off-host**\n- Enforcement: **full** · The kernel") ||
 		strings.Count(top, "Enforcement") != 1 {
@@ -57,8 +47,44 @@ func TestWhatLeftTheHost(t *testing.T) {
 		"`barred.example:443` **refused**",
 		"| `192.0.2.9:22` | 1 |",
 	} {
-		if got := out.String(); !strings.Contains(got, want) || strings.Contains(got, "other.example") {
+		if got := out; !strings.Contains(got, want) || strings.Contains(got, "other.example") {
 			t.Errorf("want %q, and nothing of another session, in\n%s", want, got)
 		}
+	}
+}
+
+func markdown(t *testing.T, entries []audit.Entry) string {
+	rep, err := Read(func(yield func(audit.Record, error) bool) {
+		for _, e := range entries {
+			yield(audit.Record{Entry: e}, nil)
+		}
+	}, "a")
+	if err != nil {
+		t.Fatal(err)
+	}
+	var out strings.Builder
+	if err := rep.Page(nil).Markdown(&out); err != nil {
+		t.Fatal(err)
+	}
+	return out.String()
+}
+
+func TestPoliciesAndPeopleThatCameDuringTheSession(t *testing.T) {
+	policy := func(name string) audit.Entry {
+		return audit.Entry{Event: &audit.Event{What: audit.PolicyChanged, Detail: name}}
+	}
+	start := audit.Entry{Session: "a", Start: &audit.Start{User: "bridge", Signed: "serial 2", Enforcement: "full"}}
+	call := audit.Entry{Session: "a", Proposal: &audit.Proposal{Tool: "bash"}}
+	out := markdown(t, []audit.Entry{
+		policy("too early"), start, policy("serial 3"), policy("serial 3"),
+		{Session: "a", Event: &audit.Event{What: audit.Prompted, Person: "Ann (discord:1)"}}, call,
+		{Session: "a", Activity: &audit.Activity{Changed: []string{"/a"}, Omitted: 9}},
+		policy("too soon"), start, call, policy("too late"),
+	})
+	top, rest, _ := strings.Cut(out, "## Summary")
+	testkit.Contains(t, top, "Signed policy: serial 2\n- Signed policy: serial 3 (from ", "by: **Ann (discord:1)**")
+	testkit.Contains(t, rest, "| at least 1 |")
+	if strings.Count(rest, "serial 3") != 1 || strings.Contains(out, "too ") {
+		t.Errorf("want the one policy that came while the session ran:\n%s", out)
 	}
 }

@@ -151,7 +151,14 @@ func (rep *Report) facts() page.Facts {
 	for _, s := range rep.steps {
 		if s.Start != nil {
 			all = append(all, modelFact(s.Start))
+		} else if s.NamesOperator() {
+			all = append(all, page.Fact{Name: "Prompted by", Value: page.Line{page.Strong(s.Event.Person).Unfiltered()}})
 		}
+	}
+	for _, s := range rep.policies {
+		all = append(all, page.Fact{Name: "Signed policy", Value: page.Line{
+			page.Text(s.Event.Detail).Unfiltered(), page.Faint("(from " + stamp(s.Time) + ")"),
+		}})
 	}
 	var named tally[string, page.Facts]
 	for _, fact := range all {
