@@ -1,19 +1,15 @@
 package db_test
 
 import (
-	"database/sql"
 	"fmt"
-	"slices"
 	"strings"
 	"testing"
 	"time"
 
-	"ambit/internal/fleet/hubapi"
 	"ambit/internal/hub/db"
 	"ambit/internal/hub/hubtest"
 	"ambit/internal/record/audit"
 	"ambit/internal/record/calls"
-	"ambit/internal/testkit"
 )
 
 // workday is n records: commands of four records each, and after every fourth an edit with a diff of 12 lines.
@@ -46,26 +42,13 @@ func workday(n int) (entries []audit.Entry) {
 
 // BenchmarkSearch searches a million records. A search that finds nothing is the slowest, as it reads every call.
 func BenchmarkSearch(b *testing.B) {
-	const hosts, each = 100, 10_000
-	lines := batch("", hubtest.Log(b, workday(each)...)).Lines
 	for _, engine := range []string{"SQLite", "PostgreSQL"} {
 		b.Run(engine, func(b *testing.B) {
-			ctx, location := b.Context(), b.TempDir()+"/hub.db"
-			if engine == "PostgreSQL" {
-				location = testkit.Postgres(b)
-			}
-			d := must(db.Open(ctx, location))
+			location, raw := filled(b, engine, 100, 10_000)
+			ctx := b.Context()
+			d := must(open(ctx, location))
 			defer d.Close()
-			for i, token := range must(d.NewTokens(ctx, "web", time.Now().Add(time.Hour), hosts)) {
-				e := hubapi.Enrolment{Token: token, Credential: hubapi.NewCredential(), Name: fmt.Sprint("web-", i)}
-				host := must(d.Enrol(ctx, e)).ID
-				for some := range slices.Chunk(lines, hubapi.MaxBatchLines) {
-					must(d.Ingest(ctx, db.Batch{Host: host, Lines: some}))
-				}
-			}
 			if engine == "PostgreSQL" { // as autovacuum would have by now
-				raw := must(sql.Open("pgx", location))
-				defer raw.Close()
 				must(raw.Exec("ANALYZE steps, step_views"))
 			}
 			for _, c := range []struct {

@@ -43,6 +43,8 @@ func conformance() map[string]func(store) {
 		"steps do not depend on batches":  stepsDoNotDependOnBatches,
 		"steps are filtered":              stepsAreFiltered,
 		"pruning reaches steps":           pruningReachesSteps,
+		"operators in Discord":            operatorsInDiscord,
+		"long call ids":                   longCallIDs,
 		"withheld steps":                  withheldSteps,
 		"reported damage":                 reportedDamage,
 		"shares end for good":             sharesEndForGood,
@@ -65,7 +67,7 @@ func TestPostgres(t *testing.T) {
 		return fmt.Sprint(server, "&search_path=s", n)
 	})
 	must(admin.Exec("CREATE DATABASE old ENCODING 'LATIN1' TEMPLATE template0"))
-	_, err := db.Open(t.Context(), strings.Replace(server, "/postgres?", "/old?", 1))
+	_, err := open(t.Context(), strings.Replace(server, "/postgres?", "/old?", 1))
 	if err == nil || !strings.Contains(err.Error(), "LATIN1") {
 		t.Errorf("a database that cannot hold every record: %v", err)
 	}
@@ -79,7 +81,7 @@ func conform(t *testing.T, driver string, empty func(*testing.T) string) {
 		location := empty(t)
 		var passwords atomic.Int32
 		race(4, func(int) {
-			d, err := db.Open(t.Context(), location)
+			d, err := open(t.Context(), location)
 			if err != nil {
 				t.Error(err)
 				return
@@ -98,14 +100,14 @@ func conform(t *testing.T, driver string, empty func(*testing.T) string) {
 		raw := must(sql.Open(driver, source))
 		defer raw.Close()
 		must(raw.Exec("INSERT INTO migrations VALUES ('schema/999-future.sql')"))
-		if _, err := db.Open(t.Context(), location); err == nil || !strings.Contains(err.Error(), "newer") {
+		if _, err := open(t.Context(), location); err == nil || !strings.Contains(err.Error(), "newer") {
 			t.Errorf("opening a newer hub's database: %v", err)
 		}
 	})
 }
 
 func (s store) replica() store {
-	s.DB = must(db.Open(s.Context(), s.location))
+	s.DB = must(open(s.Context(), s.location))
 	s.Cleanup(func() { s.Close() })
 	return s
 }

@@ -9,6 +9,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"log/slog"
 	"path/filepath"
 	"strings"
 	"time"
@@ -34,14 +35,19 @@ type DB struct {
 // IsURL reports whether location names a server rather than a SQLite file.
 func IsURL(location string) bool { return strings.Contains(location, "://") }
 
-// Open connects to a postgres:// URL or a SQLite file, and brings its tables up to date.
-func Open(ctx context.Context, location string) (*DB, error) {
+// Open connects to a postgres:// URL or a SQLite file, and brings its tables up to date. A long upgrade tells log
+// how far it is.
+func Open(ctx context.Context, location string, log *slog.Logger) (*DB, error) {
 	d := &DB{postgres: IsURL(location)}
 	open := d.openSQLite
 	if d.postgres {
 		open = d.openPostgres
 	}
-	if err := open(ctx, location); err != nil {
+	err := open(ctx, location)
+	if err == nil {
+		err = d.foldOldRecords(ctx, log)
+	}
+	if err != nil {
 		err = fmt.Errorf("cannot open the database: %w", errors.Join(err, d.Close()))
 		if hint.Of(err) == "" {
 			err = hint.With(err, "Check --database, which takes a SQLite file or postgres://USER@HOST/NAME.")

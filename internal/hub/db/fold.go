@@ -19,10 +19,18 @@ const (
 	maxID    = 100     // bytes of a session's or a call's id
 	maxWords = 4 << 20 // characters, past which a call's later records add nothing to what is searched
 
-	startHandle = "start"
+	startHandle = "start" // of each step that says for whom a session works
 )
 
 func callHandle(id string) string { return "call " + id }
+
+// callID bounds an id. Some gateways make long ones, and the same call on two hosts differs only at its end.
+func callID(id string) string {
+	if len(id) > maxID {
+		return digest(id)
+	}
+	return storable(id)
+}
 
 // A storedLine is a line with its place in the table of records.
 type storedLine struct {
@@ -67,7 +75,7 @@ func (f *folding) add(ctx context.Context, l storedLine) error {
 		return nil
 	}
 	r.Seq, r.Time = l.Seq, l.at
-	r.Session, r.Parent, r.Call = clip(r.Session, maxID), clip(r.Parent, maxID), clip(r.Call, maxID)
+	r.Session, r.Parent, r.Call = clip(r.Session, maxID), clip(r.Parent, maxID), callID(r.Call)
 	if err := f.recall(ctx, r); err != nil {
 		return err
 	}
@@ -85,7 +93,7 @@ func (f *folding) add(ctx context.Context, l storedLine) error {
 		p = f.track(s, Step{})
 		if s.Call != nil {
 			p.handle = callHandle(r.Call)
-		} else if s.Start != nil || r.Parent != "" {
+		} else if s.Start != nil || r.Parent != "" || s.NamesOperator() {
 			p.handle = startHandle
 		}
 		f.looked[[2]string{r.Session, p.handle}] = true
@@ -223,34 +231,4 @@ func (f *folding) save(ctx context.Context) error {
 	}
 	_, err := insertRows(ctx, f.tx, "step_views (id, host, log, root, session, handle, content)", views)
 	return err
-}
-
-// foldOldRecords makes the steps of the records that a hub stored before it kept any.
-func foldOldRecords(ctx context.Context, tx *sql.Tx) error {
-	type row struct {
-		storedLine
-		host, log string
-	}
-	for after := int64(0); ; {
-		rows, err := all(ctx, tx, func(r *row) []any { return []any{&r.id, stamp{&r.at}, &r.host, &r.log, &r.Raw} },
-			"SELECT id, at, host, log, line FROM records WHERE id > $1 AND kind <> $2 ORDER BY id LIMIT 2000",
-			after, chain.Pruned)
-		if len(rows) == 0 || err != nil {
-			return err
-		}
-		logs := map[[2]string][]storedLine{}
-		for _, r := range rows {
-			parse, key := chain.Parse, [2]string{r.host, r.log}
-			if r.log == HubLog {
-				parse = chain.ParseNote
-			}
-			r.Line = parse(r.Raw)
-			logs[key], after = append(logs[key], r.storedLine), r.id
-		}
-		for key, lines := range logs {
-			if err := foldLines(ctx, tx, key[0], key[1], lines); err != nil {
-				return err
-			}
-		}
-	}
 }

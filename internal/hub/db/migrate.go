@@ -49,9 +49,6 @@ func (d *DB) migrate(ctx context.Context) error {
 			if err == nil {
 				_, err = tx.ExecContext(ctx, dialect.Replace(string(script)))
 			}
-			if err == nil && name == "schema/003-steps.sql" {
-				err = foldOldRecords(ctx, tx)
-			}
 			if err == nil {
 				err = change(ctx, tx, "INSERT INTO migrations VALUES ($1)", name)
 			}

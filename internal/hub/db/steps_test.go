@@ -69,6 +69,42 @@ func stepsDoNotDependOnBatches(s store) {
 	}
 }
 
+func operatorsInDiscord(s store) {
+	said := func(what, person string) audit.Entry {
+		return audit.Entry{Session: "ses_1", Event: &audit.Event{What: what, Person: person}}
+	}
+	inChild, typed := hubtest.Command("c"), hubtest.Command("d")
+	inChild.Session, typed.Proposal.Author = "ses_2", "Kim (discord:3)"
+	lines := hubtest.Log(s,
+		audit.Entry{Session: "ses_1", Start: &audit.Start{User: "bridge"}},
+		said(audit.Prompted, "Ann (discord:1)"), said("share", "Kim (discord:3)"), hubtest.Command("a"),
+		said(audit.Prompted, "lee as root (discord:2)"), hubtest.Command("b"),
+		audit.Entry{Session: "ses_2", Start: &audit.Start{User: "bridge", Parent: "ses_1"}}, inChild, typed,
+		audit.Entry{Session: "ses_1", Start: &audit.Start{User: "sam as root"}}, hubtest.Command("e"))
+	for _, size := range []int{1, 3, len(lines)} {
+		host := s.host(fmt.Sprint("chat-", size))
+		for some := range slices.Chunk(lines, size) {
+			s.ship(host, some...)
+		}
+		equal(s, "the calls", s.listed(db.Filter{Host: host, Outcome: calls.NoResult}),
+			`Ann (discord:1)/bridge no result a [] []
+lee as root (discord:2)/bridge no result b [] []
+lee as root (discord:2)/bridge no result c [] [] subagent
+Kim (discord:3)/bridge no result d [] [] Kim (discord:3)
+sam/root no result e [] []`)
+	}
+}
+
+func longCallIDs(s store) {
+	on := func(host string, e audit.Entry) audit.Entry {
+		e.Call, e.Host = strings.Repeat("x", 200)+"@"+host, host
+		return e
+	}
+	s.ship(s.host("a"), hubtest.Log(s, on("a", hubtest.Command("x")), on("b", hubtest.Command("y")),
+		on("a", hubtest.Denial("x", "*")))...)
+	equal(s, "the calls", s.listed(db.Filter{}), "/ denied x [] []\n/ no result y [] []")
+}
+
 func (s store) count(f db.Filter) int { return len(must(s.Steps(s.Context(), f, db.Cursor{}, 1000))) }
 
 func stepsAreFiltered(s store) {

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -66,7 +67,7 @@ func newReplica(t testing.TB, database, providerURL string) *testkit.Hub {
 // push goes straight to the database, which takes an expired policy too.
 func (f *fleet) push(members string) {
 	f.t.Helper()
-	store, err := db.Open(f.t.Context(), f.Database)
+	store, err := db.Open(f.t.Context(), f.Database, slog.New(slog.DiscardHandler))
 	if err != nil {
 		f.t.Fatal(err)
 	}

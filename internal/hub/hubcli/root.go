@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"os"
 	"os/signal"
 	"os/user"
@@ -131,7 +132,7 @@ func (c *cli) admin(
 			return usagef("Start `ambit-hub serve` first, or give the --database that it uses.",
 				"there is no hub database at %s", location)
 		}
-		d, err := db.Open(cmd.Context(), location)
+		d, err := db.Open(cmd.Context(), location, slog.New(slog.NewTextHandler(c.stderr, nil)))
 		if err != nil {
 			return err
 		}

@@ -80,7 +80,7 @@ func (c *cli) serve(ctx context.Context, f serveFlags) error {
 	if err != nil {
 		return err
 	}
-	if f.DB, err = db.Open(ctx, location); err != nil {
+	if f.DB, err = db.Open(ctx, location, f.Log); err != nil {
 		return err
 	}
 	defer f.DB.Close()

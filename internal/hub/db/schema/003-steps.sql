@@ -22,6 +22,10 @@ CREATE TABLE step_views (
 CREATE INDEX step_views_by_root ON step_views (host, root, id);
 CREATE INDEX step_views_by_handle ON step_views (host, log, session, handle, id);
 
+-- It has one row for as long as older records lack their steps.
+CREATE TABLE unfolded (done BIGINT NOT NULL); -- the last record that is folded
+INSERT INTO unfolded SELECT 0 WHERE EXISTS (SELECT 1 FROM records);
+
 -- An older replica that still runs would store records with no steps. This makes it fail, and its hosts try again.
 ALTER TABLE records RENAME COLUMN words TO searched;
 
