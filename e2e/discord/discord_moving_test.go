@@ -254,3 +254,31 @@ func TestSendWorksInAFolderOfTheProjectOnly(t *testing.T) {
 	job.Succeed("send", "-c", string(g.Channel), "-p", "go", "--cwd", "api", "--wait")
 	g.FileHolds("api/from-ci", "x")
 }
+
+func TestSendToAnotherFolderShedsNoRule(t *testing.T) {
+	t.Parallel()
+	g := fixture.NewGuild(t, "")
+	g.Write("opencode.json", fmt.Sprintf(
+		`{"permission": {"edit": {"api/keep": "deny"}, "external_directory": {%q: "deny"}}}`, g.Root+"/prod/*"))
+	g.Write("api/opencode.json", `{"permission": {"edit": {"api/own": "deny", "api/keep": "allow"}}}`)
+	g.Shell(`git add . && git commit -qm first && git worktree add -q ../tree && git worktree add -q ../prod
+		git rm -q --cached opencode.json api/opencode.json && git commit -qm "A new worktree would ask about these."`)
+	g.Start()
+	write := func(flags string, names ...string) {
+		for _, name := range names {
+			g.Model.Add(fakemodel.WriteText(name, "x"))
+		}
+		g.Model.Add(fakemodel.Say("Done."))
+		g.Succeed(append([]string{"send", "-p", "go", "--wait", "--timeout", "1m"}, strings.Fields(flags)...)...)
+	}
+	write("--cwd api", "own", "keep", "free")
+	write("--cwd ../tree/api", "own", "keep", "free", g.Path("api/keep"))
+	write("--worktree", g.Path("api/keep"), g.Path("open"))
+	for name, want := range map[string]string{
+		"api/own": "", "api/keep": "", "api/free": "x", "open": "x",
+		"../tree/api/own": "", "../tree/api/keep": "", "../tree/api/free": "x",
+	} {
+		g.FileHolds(name, want)
+	}
+	g.Holds("the refusal", g.Run("send", "-p", "go", "--cwd", "../prod", "--wait").Stderr, "rules do not allow")
+}

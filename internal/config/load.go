@@ -21,12 +21,7 @@ func Load(o Options) (*Config, error) {
 	if l.unsigned != nil {
 		return nil, l.unsigned
 	}
-	if project := l.project(); len(project) > 0 && o.Project != RestrictionsOnly {
-		trusted := o.Project == TrustOnce || l.onRecord(project)
-		for _, file := range project {
-			file.trusted = trusted || l.installedByRoot(file)
-		}
-	}
+	l.settleTrust()
 	l.decode(l.origins)
 	if len(l.errs) == 0 && len(l.grants) > 0 && o.Project == RequireTrust {
 		return nil, l.untrusted()
@@ -36,6 +31,15 @@ func Load(o Options) (*Config, error) {
 		return nil, err
 	}
 	return cfg, nil
+}
+
+func (l *loader) settleTrust() {
+	if project := l.project(); len(project) > 0 && l.Project != RestrictionsOnly {
+		trusted := l.Project == TrustOnce || l.onRecord(project)
+		for _, file := range project {
+			file.trusted = trusted || l.installedByRoot(file)
+		}
+	}
 }
 
 // A loader is the state of one Load.

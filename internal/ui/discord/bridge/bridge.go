@@ -133,6 +133,7 @@ func Run(ctx context.Context, cfg *config.Config, opts Options) (err error) {
 	b.api = discord.New(discord.Options{Token: opts.Token, APIURL: cfg.Discord.APIURL, Dialer: dialer})
 	b.projects = &projects{
 		config: opts.Config,
+		chat:   &b.chatDefaults,
 		app:    opts.App,
 		api:    cmp.Or(cfg.Discord.APIURL, discord.DefaultAPI),
 		log:    b.log,

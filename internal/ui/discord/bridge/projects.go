@@ -10,6 +10,7 @@ import (
 	"ambit/internal/config"
 	"ambit/internal/egress"
 	"ambit/internal/host/files/fspath"
+	"ambit/internal/policy"
 	"ambit/internal/session"
 	"ambit/internal/session/conversation"
 	"ambit/internal/text/hint"
@@ -32,6 +33,7 @@ type projectKey struct{ channel, start string }
 type projects struct {
 	config config.Options
 	app    conversation.Options
+	chat   *policy.ChatDefaults
 	api    string // Discord's address
 	log    func(error)
 
@@ -60,8 +62,7 @@ func (ps *projects) load(dir string, row state.Thread) (*config.Config, error) {
 		return nil, &hint.UsageError{Err: err}
 	}
 	if row.Folder != "" {
-		cfg.Places, err = startIn(cfg.Places, o, row.Folder)
-		return cfg, err
+		return ps.startIn(cfg, o, row.Folder)
 	}
 	if row.Worktree == "" {
 		return cfg, nil
@@ -70,7 +71,7 @@ func (ps *projects) load(dir string, row state.Thread) (*config.Config, error) {
 		return nil, err
 	}
 	there, err := config.Locate(o)
-	cfg.Places.Dir, cfg.Places.Root, cfg.Places.GitDirs = there.Dir, there.Root, there.GitDirs
+	cfg.MoveTo(there)
 	return cfg, err
 }
 
