@@ -113,11 +113,12 @@ func Read(records iter.Seq2[audit.Record, error], session string) (*Report, erro
 		if r.Parent != "" && rep.family[r.Parent] {
 			rep.family[r.Session] = true
 		}
-		if r.Session != "" && rep.family[r.Session] {
+		switch {
+		case r.Session != "" && rep.family[r.Session]:
 			rep.add(r)
-		} else if r.Withheld == audit.Purged && r.Session == "" {
+		case r.Withheld == audit.Purged && r.Session == "":
 			rep.chain.purged++
-		} else if r.Event != nil && r.Event.What == audit.PolicyChanged && r.Session == "" && !rep.Empty() {
+		case r.Event != nil && r.Event.What == audit.PolicyChanged && r.Session == "" && !rep.Empty():
 			s, _ := rep.folder.Add(r)
 			s.Session, rep.arriving = session, append(rep.arriving, &step{Step: s})
 		}

@@ -152,7 +152,8 @@ func (rep *Report) facts() page.Facts {
 		if s.Start != nil {
 			all = append(all, modelFact(s.Start))
 		} else if s.NamesOperator() {
-			all = append(all, page.Fact{Name: "Prompted by", Value: page.Line{page.Strong(s.Event.Person).Unfiltered()}})
+			person := page.Strong(s.Event.Person).Unfiltered()
+			all = append(all, page.Fact{Name: "Prompted by", Value: page.Line{person}})
 		}
 	}
 	for _, s := range rep.policies {

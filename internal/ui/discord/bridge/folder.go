@@ -10,7 +10,6 @@ import (
 	"ambit/internal/config"
 	"ambit/internal/host/files/fspath"
 	"ambit/internal/policy"
-	"ambit/internal/policy/effect"
 	"ambit/internal/text/hint"
 	"ambit/internal/ui/discord/envelope"
 	"ambit/internal/ui/discord/state"
@@ -63,7 +62,8 @@ func (ps *projects) mayEnter(cfg *config.Config, worktree string) bool {
 		Layers:   slices.Concat([]policy.Layer{ps.chat.Layer(site)}, cfg.Layers, agent.Layers),
 		Ceilings: policy.SeparateCeilings(slices.Concat(cfg.Ceilings, agent.Ceilings)...),
 	}, fspath.Real)
-	request := policy.Request{Permission: effect.External, Resource: worktree, Folder: true, Changing: true}
+	external := policy.Canonical("external_directory")
+	request := policy.Request{Permission: external, Resource: worktree, Folder: true, Changing: true}
 	return rules.Decide(request).Action() == policy.Allow
 }
 
