@@ -94,7 +94,8 @@ func (m *Machine) OpenPast(ctx context.Context, o UndoOptions) (_ *Past, err err
 		p.Info, err = m.lastToChange(ctx, o)
 	}
 	if err == nil && p.Info.Parent != "" && p.Info.Parent != store.ExecParent {
-		err = hint.Withf(fmt.Errorf("%s is a subagent's session", p.Info.ID), "Its changes are under %s.", p.Info.Parent)
+		err = hint.Withf(fmt.Errorf("%s is a subagent's session", p.Info.ID),
+			"Its changes are under %s.", p.Info.Parent)
 	}
 	if err != nil {
 		return nil, err
@@ -198,7 +199,8 @@ func EraseElsewhere(environ []string, asker gate.Asker) record.Elsewhere {
 	return func(ctx context.Context, uid int, sessions []string) error {
 		runner := sandbox.NewRunner(sandbox.Options{Host: sandbox.Probe(), Env: environ, Warn: func(string) {}})
 		defer runner.Close()
-		job := restore.Job{Task: restore.ToErase, Erase: sessions, Location: rootfile.Location(sandbox.UndoPlace{}, uid)}
+		location := rootfile.Location(sandbox.UndoPlace{}, uid)
+		job := restore.Job{Task: restore.ToErase, Erase: sessions, Location: location}
 		_, err := rootfile.Sudo{Runner: runner, Monitor: passwordOnly{asker}}.Do(ctx, uid, job, nil)
 		return err
 	}

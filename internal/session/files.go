@@ -35,8 +35,10 @@ func (t *turn) reverse(ctx context.Context, redo bool, argument string) error {
 		if done.Count > 0 {
 			outcome = done.Counts()
 		}
-		return hint.Withf(fmt.Errorf("cannot %s all of %q:\n%s", verb, done.Prompt, strings.TrimSpace(undo.Lines(left))),
-			"%s. Remove the cause and try again, or type /%s skip to restore the others and leave these.", outcome, verb)
+		err := fmt.Errorf("cannot %s all of %q:\n%s", verb, done.Prompt, strings.TrimSpace(undo.Lines(left)))
+		return hint.Withf(err,
+			"%s. Remove the cause and try again, or type /%s skip to restore the others and leave these.",
+			outcome, verb)
 	}
 	t.result.Changes = &Changes{Prompt: done.Prompt, Files: done.Files, Left: left, Lasting: done.Lasting}
 	note := Note{Tone: Good, Title: "Undone: " + done.Prompt, Rows: rowsOf(done.Files)}

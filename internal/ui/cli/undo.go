@@ -51,7 +51,8 @@ func (c *cli) reverseCommand(verb, short string) *cobra.Command {
 	flags := cmd.Flags()
 	flags.BoolVar(&o.dryRun, "dry-run", false, "only show what would be restored")
 	flags.BoolVarP(&o.yes, "yes", "y", false, "do not ask")
-	flags.BoolVar(&o.skip, "skip", false, "give up the files that cannot be restored, so that the next "+verb+" goes on")
+	flags.BoolVar(&o.skip, "skip", false,
+		"give up the files that cannot be restored, so that the next "+verb+" goes on")
 	return cmd
 }
 
@@ -99,7 +100,7 @@ func (c *cli) withPast(
 	if len(args) > 0 {
 		o.Session = args[0]
 	}
-	// The person has seen the plan and agreed to it, or said --yes. That answers the gate's question, which is the same.
+	// The person has agreed to the plan, or said --yes. That answers the gate's question, which is the same.
 	ask := question.Asker(func(ctx context.Context, q question.Question) (question.Answer, error) {
 		if q.Kind == question.Approval {
 			return question.Answer{Picked: []int{0}, By: m.Operator()}, nil
@@ -186,7 +187,8 @@ func printFiles(w io.Writer, heading string, files []undo.FileChange) {
 	}
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	for _, f := range files {
-		fmt.Fprintf(table, "  %s\t%s\n", printable.Line(printable.Bytes(f.Name)), printable.Line(printable.Bytes(f.What)))
+		fmt.Fprintf(table, "  %s\t%s\n",
+			printable.Line(printable.Bytes(f.Name)), printable.Line(printable.Bytes(f.What)))
 	}
 	_, _ = table.Flush(), out.Flush()
 }
