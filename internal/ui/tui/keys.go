@@ -23,7 +23,8 @@ func (m *model) key(k tea.KeyPressMsg) tea.Cmd {
 	}
 	switch k.String() {
 	case "tab":
-		if m.state.Status.ID != "" {
+		// A Tab after a file's name was meant to complete it, though a slow host may not have listed it yet.
+		if m.state.Status.ID != "" && !strings.HasPrefix(m.editor.Word(), "@") {
 			m.submit(session.Input{Kind: session.NextAgent})
 		}
 	case "esc":
