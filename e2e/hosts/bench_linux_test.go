@@ -21,7 +21,7 @@ func loopbackSite(b *testing.B) *site {
 }
 
 // step returns the median milliseconds from one request to the model to the next, with a command between them.
-func (s *site) step(flags string) float64 {
+func (s *site) step(flags, format string) float64 {
 	var last time.Time
 	var steps []fakemodel.Step
 	var took []float64
@@ -31,7 +31,7 @@ func (s *site) step(flags string) float64 {
 				took = append(took, 1000*time.Since(last).Seconds())
 			}
 			last = time.Now()
-		}), fakemodel.Bash(fmt.Sprint("echo ", i))))
+		}), fakemodel.Bash(fmt.Sprintf(format, i))))
 	}
 	if told, _ := s.run(flags, steps...); strings.TrimSpace(told[29]) != "29" {
 		s.t.Fatalf("the last command gave %q", told[29])
@@ -44,7 +44,7 @@ func BenchmarkRemoteStep(b *testing.B) {
 	s := loopbackSite(b)
 	var local, added, ratios []float64
 	for b.Loop() {
-		here, there := s.step(""), s.step("--host lo")
+		here, there := s.step("", "echo %d"), s.step("--host lo", "echo %d")
 		out, err := s.Command(b.Context(), "ann", "bash", "-ec",
 			`a=$(date +%s%N); ssh lo echo 1 >/dev/null; echo $(($(date +%s%N) - a))`).Output()
 		testkit.Must(b, err)
@@ -54,6 +54,18 @@ func BenchmarkRemoteStep(b *testing.B) {
 	b.ReportMetric(testkit.Median(local), "local-ms")
 	b.ReportMetric(testkit.Median(added), "added-ms")
 	b.ReportMetric(testkit.Median(ratios), "times-faster-than-ssh")
+}
+
+// BenchmarkStepBehindAJumpHost has commands whose result follows closely on their live output, which TCP could delay.
+func BenchmarkStepBehindAJumpHost(b *testing.B) {
+	s := loopbackSite(b)
+	s.configure("db-1", allowAll)
+	const command = "echo %d; sleep 0.06"
+	var added []float64
+	for b.Loop() {
+		added = append(added, s.step("--host db-1", command)-s.step("", command))
+	}
+	b.ReportMetric(testkit.Median(added), "added-ms")
 }
 
 // look runs one command on n hosts. It returns the CPU seconds of ambit with its runs of ssh, and ambit's peak in MB.

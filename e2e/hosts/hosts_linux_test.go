@@ -205,7 +205,8 @@ func TestALinkThatDiesInTheMiddleOfACall(t *testing.T) {
 
 func TestAHostWithoutAmbitIsOfferedACopy(t *testing.T) {
 	s := newSite(t, "web-1", allowAll, "web-2", allowAll)
-	s.sh(`rm /hosts/web-{1,2}/bin/ambit; printf '#!/bin/sh\nexit 2' >/hosts/web-2/bin/ambit; chmod +x /hosts/web-2/bin/*`)
+	s.sh(`rm /hosts/web-{1,2}/bin/ambit
+		printf '#!/bin/sh\nexit 2' >/hosts/web-2/bin/ambit; chmod +x /hosts/web-2/bin/*`)
 	testkit.Contains(t, s.ambit("run --auto --host web-1 go").Stderr, "not installed on web-1", "Install ambit")
 	equal(t, s.holding("home/.local/bin/ambit"), "")
 	s.model.Add(on("all", "echo $((6*7))"), fakemodel.Say("DONE"))

@@ -95,7 +95,7 @@ func TestSecretsStayOnTheHostAndPlaceholdersWork(t *testing.T) {
 	r.Write("app.conf", "DB_PASSWORD="+secret+"\nport=1\n")
 	r.answers = []question.Choice{question.Once}
 	r.BeginTurn("msg_1")
-	live := r.bash("head -c 20 app.conf; sleep 0.15; tail -c +21 app.conf")
+	live := r.bash("head -c 20 app.conf; sleep 0.15; tail -c +21 app.conf; sleep 0.3")
 	line := regexp.MustCompile(`DB_PASSWORD=\[REDACTED:.*\]`).FindString(r.must(r.call("read", "filePath", "app.conf")))
 	edit := r.call("edit", "filePath", "app.conf", "oldString", line+"\nport=1", "newString", "port=2\n"+line)
 	r.must(edit)
@@ -301,5 +301,15 @@ func TestAHostThatFloodsIsCutOff(t *testing.T) {
 		if n := strings.Count(r.shown.String(), "On web"); n > 40 {
 			t.Errorf("%d notices were shown", n)
 		}
+	}
+}
+
+func TestAHostIsAcknowledgedSoThatItsResultIsNotHeldBack(t *testing.T) {
+	r := falseHost(t, `echo '{"ID":2,"Progress":{"Output":"soon"}}'; read -r heard
+		echo '{"ID":2,"Result":{"Output":"ok"}}'; read -r end`)
+	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
+	defer cancel()
+	if result := r.callAs(ctx, host.Guest{}, "bash", "command", "true"); result.Output != "ok" || ctx.Err() != nil {
+		t.Errorf("got %+v, %v", result, ctx.Err())
 	}
 }

@@ -4,11 +4,15 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
 	"ambit/internal/session/question"
 	"ambit/internal/testkit"
+	"ambit/internal/testkit/fakemodel"
+	"ambit/internal/testkit/fixture"
 	"ambit/internal/testkit/server"
 	"ambit/internal/text/hint"
 )
@@ -50,4 +54,24 @@ func TestRealSSHAsksThroughTheSession(t *testing.T) {
 	}
 	testkit.Contains(t, asked[0], "On web: ", "fingerprint", "SHA256:")
 	testkit.Contains(t, asked[1], "On web: ", "passphrase")
+}
+
+func TestAnEditorIsNotToldThatAHostsFileIsItsOwn(t *testing.T) {
+	r := newRig(t, `{"permission": {"*": "allow", "edit": "ask"}}`)
+	r.Write("a.txt", "old\n")
+	testkit.Must(t, os.MkdirAll(r.Root+"/bin", 0o755))
+	script(r, "../bin/ssh", pipeSSH)
+	r.Env = append(r.Env, "PATH="+r.Root+"/bin:"+filepath.Dir(testkit.Binary())+":/usr/bin:/bin")
+	r.Model.Add(fakemodel.Say("first"), fakemodel.Edit("a.txt", "old", "new"), fakemodel.Say("second"))
+	r.Succeed("run", "--host", "web", "go")
+	id := regexp.MustCompile(`"id": "(ses_\w+)"`).FindStringSubmatch(r.Succeed("export", "--sanitize").Stdout)[1]
+	editor := fixture.NewEditor(t, r.Host)
+	editor.Call("session/load", fmt.Sprintf(`{"sessionId": %q, "cwd": %q, "mcpServers": []}`, id, r.Project))
+	editor.Session, editor.Answers = id, []string{"once"}
+	editor.Prompt("mend it")
+	testkit.Contains(t, strings.Join(editor.Questions, ""), "On web: ", "edit [web] a.txt", "+new")
+	testkit.Contains(t, editor.Received, "[web] a.txt", "second")
+	if strings.Contains(editor.Received, `"path":`) || r.Read("a.txt") != "new\n" {
+		t.Errorf("the editor got %s", editor.Received)
+	}
 }

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"syscall"
 
 	"ambit/internal/config"
@@ -19,6 +20,23 @@ import (
 )
 
 const maxInstructions = 256 << 10
+
+// Instructions returns a section of a system prompt for each file of instructions. It tells of those left out.
+func (a *Agent) Instructions(notice func(text string)) (sections []string) {
+	cfg := a.session.machine.Config()
+	for _, left := range cfg.InstructionsLeftOut {
+		notice(fmt.Sprintf("%s: %s", left.Source, left.Message))
+	}
+	for _, file := range cfg.Instructions {
+		text, err := a.ReadInstructions(file)
+		if err != nil {
+			notice(fmt.Sprintf("The instructions in %s were left out: %v", file.Path, err))
+		} else if strings.TrimSpace(text) != "" {
+			sections = append(sections, strings.TrimSpace("Instructions from "+file.Path+":\n"+text))
+		}
+	}
+	return sections
+}
 
 // ReadInstructions reads a file of instructions, or a skill.
 // It holds a project's file to the read rules, as that could be a link to anything.

@@ -118,6 +118,9 @@ func (a *Agent) planMCP(t mcp.ServerTool, input json.RawMessage) (*tool.Plan, er
 	if err := json.Compact(&compact, input); err != nil || compact.Bytes()[0] != '{' {
 		return nil, errors.New("the arguments must be one JSON object")
 	}
+	if err := a.conversation.AdmitServer(server.URL); err != nil {
+		return nil, err
+	}
 	arguments, redactions := compact.String(), 0
 	if mcp.OffHost(server) {
 		a.conversation.LearnSecrets()

@@ -2,6 +2,7 @@ package host
 
 import (
 	"context"
+	"net/url"
 	"os"
 	"slices"
 
@@ -23,6 +24,10 @@ type Conversation interface {
 	// LearnSecrets has the session's redactor see all that the model has. It is called before the model's words are
 	// checked for secrets on their way off the host.
 	LearnSecrets()
+	// AdmitFetch and AdmitServer fail if the model's words may not go to that page or MCP server, for a reason that
+	// this machine's own rules do not know. A local server has no URL.
+	AdmitFetch(page *url.URL) error
+	AdmitServer(address string) error
 }
 
 // An Offer says which of the conversation's own tools an agent has. The rules can still take them away.

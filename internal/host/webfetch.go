@@ -35,6 +35,9 @@ func (a *Agent) webFetch() tool.Tool {
 		if carries(u, func(text string) bool { return redact.Placeholder(text) != "" || s.Redactor().Holds(text) }) {
 			return nil, errSecretURL
 		}
+		if err := a.conversation.AdmitFetch(u); err != nil {
+			return nil, err
+		}
 		return p, nil
 	}
 	return t

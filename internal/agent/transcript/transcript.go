@@ -35,6 +35,10 @@ type Session struct {
 
 	// Hosts are where its tools work, as ssh names them. With none, they work on this machine.
 	Hosts []string `json:"hosts,omitempty"`
+	// Joined are the hosts whose output it may hold. An imported session has these, and no Hosts yet.
+	Joined []string `json:"joined,omitempty"`
+	// Agreed names the models, storage and carriers to which they last agreed.
+	Agreed []string `json:"agreed,omitempty"`
 	// Limits are lists of rules from less trusted senders. Each is a ceiling, wherever the session goes on.
 	Limits [][]string `json:"limits,omitempty"`
 }

@@ -7,13 +7,16 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"ambit/internal/egress"
 	"ambit/internal/host"
 	"ambit/internal/host/toolcall"
 	"ambit/internal/model"
 	"ambit/internal/session/question"
+	"ambit/internal/text"
 	"ambit/internal/text/hint"
+	"ambit/internal/text/printable"
 )
 
 // Options say which host to reach, and for whom. The functions may be called from any goroutine.
@@ -26,9 +29,9 @@ type Options struct {
 	// It is nil if there is nobody to ask.
 	Ask    question.Asker
 	Notice func(text string)
-	// Quiet leaves out the progress that a quick call's result would follow at once. Each message wakes ssh and sshd.
-	Quiet  bool
 	OnJobs func() // if set, it is called when Jobs has changed
+	// OnJoin, if set, is called when the host has accepted the terms, before anything is asked of it.
+	OnJoin func() error
 }
 
 // Stamp is the start of each question and notice that comes from the host with that name.
@@ -40,6 +43,7 @@ type Client struct {
 	connecting chan struct{}   // held to connect, and to change the terms
 	life       context.Context // ends with Close
 	end        context.CancelFunc
+	bounded    atomic.Bool // the host has said something while it had a perimeter
 
 	mu    sync.Mutex
 	conn  *conn // the latest, which may have dropped
@@ -124,6 +128,12 @@ func (c *Client) join(ctx context.Context, t Terms) (*conn, error) {
 	if err != nil {
 		return nil, err
 	}
+	if c.opts.OnJoin != nil {
+		if err := c.opts.OnJoin(); err != nil {
+			n.close()
+			return nil, &LinkError{Host: c.opts.Host, Err: err}
+		}
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.conn != nil {
@@ -141,6 +151,21 @@ func (c *Client) SetTerms(ctx context.Context, t Terms) error { return c.setTerm
 // ExpectTerms is SetTerms for a transcript that has no output from the host but what this client has got.
 // A host that has never joined is asked when it does.
 func (c *Client) ExpectTerms(ctx context.Context, t Terms) error { return c.setTerms(ctx, t, false) }
+
+// AdmitPlace fails unless the host lets its output go to the origin of a URL. With "", the place is not known.
+// A host that has no perimeter is not told of it.
+func (c *Client) AdmitPlace(ctx context.Context, origin string) error {
+	if !c.Joined() {
+		if err := c.Connect(ctx); err != nil {
+			return err
+		}
+	}
+	if !c.bounded.Load() {
+		return nil
+	}
+	_, err := c.request(ctx, request{Op: opPlace, Name: origin})
+	return err
+}
 
 // Live reports whether the link is up.
 func (c *Client) Live() bool { return c.live() != nil }
@@ -185,16 +210,22 @@ func (c *Client) request(ctx context.Context, r request) (reply, error) {
 
 // About is what a model needs to work on a host.
 type About struct {
-	Briefing string // in the host's own words, so it deserves no more trust than a command's output
-	Offered  host.ToolSet
-	Tools    []model.Tool // in the words of this binary
+	// These are in the host's own words, so they deserve no more trust than a command's output.
+	Briefing     string
+	Instructions string // from its AGENTS.md and the like
+
+	Offered host.ToolSet
+	Tools   []model.Tool // in the words of this binary
 }
 
 // Describe returns what g is offered now. A new signed policy can change that, as can a small model's first job.
 func (c *Client) Describe(ctx context.Context, g host.Guest) (About, error) {
 	r, err := c.request(ctx, request{Op: opDescribe, Guest: g})
 	offered := r.About.Tools
-	return About{Briefing: cleanText(r.About.Briefing), Offered: offered, Tools: offered.Tools(g.Small)}, err
+	return About{
+		Briefing: cleanText(r.About.Briefing), Offered: offered, Tools: offered.Tools(g.Small),
+		Instructions: printable.Text(text.Shorten(r.About.Instructions, MaxInstructions, "…")),
+	}, err
 }
 
 // A Result is how a call ended on a host.
@@ -208,15 +239,15 @@ type Result struct {
 	Err error
 }
 
-// Call runs one call as g. It calls progress on the caller's goroutine. When ctx ends, it has the host stop the call,
-// and waits a moment for the result.
+// Call runs one call as g. On the caller's goroutine, it gives progress the output of a call that takes a while.
+// When ctx ends, it has the host stop the call, and waits a moment for the result.
 func (c *Client) Call(ctx context.Context, g host.Guest, call toolcall.Call, progress func(toolcall.Progress)) Result {
 	c.mu.Lock()
-	r := request{Op: opCall, Guest: g, Call: call, Turn: c.turn, Quiet: c.opts.Quiet}
+	r := request{Op: opCall, Guest: g, Call: call, Turn: c.turn}
 	c.mu.Unlock()
 	n, err := c.connect(ctx)
 	if err != nil {
-		return Result{Result: notStarted(err), Host: c.opts.Host, Err: err}
+		return c.Unreached(err)
 	}
 	done, err := n.request(ctx, r, progress)
 	if err == nil {
@@ -231,6 +262,11 @@ func (c *Client) Call(ctx context.Context, g host.Guest, call toolcall.Call, pro
 		result.Advice = "Look at the state of that host before you make this call again."
 	}
 	return Result{Result: result, Host: c.opts.Host, Err: err}
+}
+
+// Unreached is the result of a call that was not sent, because of err.
+func (c *Client) Unreached(err error) Result {
+	return Result{Result: notStarted(err), Host: c.opts.Host, Err: err}
 }
 
 // BeginTurn files the changes of the calls from now on under the prompt with that id, until EndTurn.

@@ -8,6 +8,7 @@ import (
 	"io"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"ambit/internal/host"
@@ -42,6 +43,8 @@ type conn struct {
 	life   context.Context // its cause says why the link ended
 	drop   context.CancelCauseFunc
 
+	bounded *atomic.Bool // the Client's
+
 	sending     sync.Mutex // held while a request is queued
 	resultsSent []string   // for the next request
 
@@ -60,9 +63,9 @@ type pending struct {
 }
 
 // newConn takes over a stream on which the host has greeted.
-func newConn(o Options, ssh *sshRun, stream *jsonline.Stream) *conn {
+func (c *Client) newConn(ssh *sshRun, stream *jsonline.Stream) *conn {
 	n := &conn{
-		opts: o, ssh: ssh, stream: stream, outbox: make(chan []byte, 4*maxRequests),
+		opts: c.opts, ssh: ssh, stream: stream, outbox: make(chan []byte, 4*maxRequests), bounded: &c.bounded,
 		waiting: map[int64]*pending{}, questions: map[question.ID]context.CancelFunc{},
 	}
 	n.life, n.drop = context.WithCancelCause(context.Background())
@@ -131,15 +134,14 @@ func (n *conn) request(ctx context.Context, r request, progress func(toolcall.Pr
 		return reply{}, &LinkError{Host: n.opts.Host, Err: err}
 	}
 	var overdue <-chan time.Time
-	for interrupted, started := ctx.Done(), false; ; {
+	for interrupted := ctx.Done(); ; {
 		select {
 		case got := <-p.replies:
 			if got.Progress == nil {
 				return got, n.errorOf(got.Err)
 			}
-			if progress != nil && (!got.Progress.Started || !started) {
-				started = started || got.Progress.Started
-				progress(*got.Progress)
+			if progress != nil {
+				progress(toolcall.Progress{Output: got.Progress.Output})
 			}
 		case <-interrupted:
 			_ = n.send(request{ID: r.ID, Op: opCancel}) // If the link has dropped, that is seen next.
@@ -197,6 +199,12 @@ func (n *conn) read() error {
 		if time.Since(seen.since) > rateWindow {
 			seen = traffic{since: time.Now()}
 		}
+		if r.Bounded {
+			n.bounded.Store(true)
+		}
+		if r.Progress != nil || r.Notice != "" || r.Jobs != nil || r.Withdrawn != 0 {
+			n.acknowledge()
+		}
 		if awaited := n.deliver(r); awaited && r.Progress == nil {
 			continue
 		}
@@ -205,6 +213,14 @@ func (n *conn) read() error {
 			return fmt.Errorf("it sent over %d messages or %d MB in %s", maxLines, maxBytes>>20, rateWindow)
 		}
 		n.takeNews(r, &seen)
+	}
+}
+
+// acknowledge answers a message that needs no answer. Without a terminal, sshd leaves Nagle's algorithm on, and holds
+// its next message until TCP has acknowledged this one. TCP waits 40 ms with that, unless it has something to send.
+func (n *conn) acknowledge() {
+	if len(n.outbox) == 0 {
+		_ = n.send(request{Op: opHeard}) // The reader learns of a drop.
 	}
 }
 

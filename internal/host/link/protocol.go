@@ -39,6 +39,7 @@ const (
 	opDiff     operation = "diff"
 	opExists   operation = "exists"
 	opComplete operation = "complete"
+	opPlace    operation = "place"
 )
 
 // These get none, and take effect in the order in which they were sent.
@@ -48,6 +49,7 @@ const (
 	opEndTurn    operation = "end-turn"
 	opSummarised operation = "summarised"
 	opForget     operation = "forget"
+	opHeard      operation = "heard" // see conn.acknowledge
 )
 
 type request struct {
@@ -60,11 +62,10 @@ type request struct {
 	Turn         string          `json:",omitzero"` // of the call, so that a new connection needs no catching up
 	Conversation string          `json:",omitzero"`
 	Author       string          `json:",omitzero"`
-	Name         string          `json:",omitzero"` // of a file
+	Name         string          `json:",omitzero"` // of a file or a place
 	Grant        string          `json:",omitzero"`
 	Undo         undoRequest     `json:",omitzero"`
 	Answer       question.Answer `json:",omitzero"`
-	Quiet        bool            `json:",omitzero"` // see Options
 	// ResultsSent names the conversations whose model has been sent its results, since the last request.
 	ResultsSent []string `json:",omitzero"`
 	// Typed is the Text of Answer as bytes, because a password need not be UTF-8.
@@ -86,6 +87,8 @@ type reply struct {
 	Undo     undoReply          `json:",omitzero"`
 	// Unanswered goes with a Result, as in the type of that name here.
 	Unanswered bool `json:",omitzero"`
+	// Bounded goes with each final reply of a host that has a perimeter.
+	Bounded bool `json:",omitzero"`
 
 	Question  *question.Question `json:",omitzero"`
 	Withdrawn question.ID        `json:",omitzero"`
@@ -94,8 +97,9 @@ type reply struct {
 }
 
 type about struct {
-	Briefing string
-	Tools    host.ToolSet
+	Briefing     string
+	Instructions string `json:",omitzero"`
+	Tools        host.ToolSet
 }
 
 // A Grant is an Always answer that a host holds.

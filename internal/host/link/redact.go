@@ -61,11 +61,13 @@ type liveOutput struct {
 	input   string // of the call
 	show    func(text string)
 
-	showing sync.Mutex // held from taking a piece until it is shown
-	mu      sync.Mutex
-	recent  []byte
-	shown   int // how much of recent is only context
-	timer   *time.Timer
+	showing sync.Mutex // held from taking a piece until it is shown, and guards stopped
+	stopped bool
+
+	mu     sync.Mutex
+	recent []byte
+	shown  int // how much of recent is only context
+	timer  *time.Timer
 }
 
 func (o *liveOutput) add(text string) {
@@ -77,37 +79,40 @@ func (o *liveOutput) add(text string) {
 		o.shown = max(o.shown-cut, liveContext)
 	}
 	if o.timer == nil {
-		o.timer = time.AfterFunc(liveInterval, func() { o.flush(false) })
+		o.timer = time.AfterFunc(liveInterval, o.flush)
 	}
 }
 
-// flush shows what is ready. At the end of the call, that is all but a secret that may be unfinished.
-func (o *liveOutput) flush(last bool) {
+// stop returns when nothing more will be shown.
+func (o *liveOutput) stop() {
 	o.showing.Lock()
 	defer o.showing.Unlock()
-	if piece := o.take(last); piece != "" {
+	o.stopped = true
+}
+
+func (o *liveOutput) flush() {
+	o.showing.Lock()
+	defer o.showing.Unlock()
+	if o.stopped {
+		return
+	}
+	if piece := o.take(); piece != "" {
 		o.show(piece)
 	}
 }
 
-func (o *liveOutput) take(last bool) string {
+func (o *liveOutput) take() string {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.timer != nil {
-		o.timer.Stop()
-		o.timer = nil
-	}
+	o.timer = nil
 	if o.shown == len(o.recent) {
 		return ""
 	}
 	all := string(o.recent)
-	if last || strings.HasSuffix(all, "\n") {
+	if strings.HasSuffix(all, "\n") {
 		o.secrets.LearnAnswer(o.input, all)
 	}
-	end := o.secrets.Settled(all)
-	if !last {
-		end = bytes.LastIndexAny(o.recent[:end], "\r\n") + 1
-	}
+	end := bytes.LastIndexAny(o.recent[:o.secrets.Settled(all)], "\r\n") + 1
 	if end <= o.shown {
 		return ""
 	}

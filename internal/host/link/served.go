@@ -24,6 +24,7 @@ import (
 	"ambit/internal/policy"
 	"ambit/internal/record/store"
 	"ambit/internal/session/question"
+	"ambit/internal/text"
 	"ambit/internal/text/hint"
 )
 
@@ -44,6 +45,7 @@ type Served struct {
 	machine *host.Machine
 	session *host.Session
 	news    func() []string
+	said    sync.Map // see noticeOnce
 	records records
 	plan    atomic.Pointer[heldPlan]
 
@@ -133,6 +135,29 @@ func (s *Served) admit(ctx context.Context, t Terms) error {
 	return nil
 }
 
+// stillAdmitted checks the terms again if a new signed policy has come into force.
+func (s *Served) stillAdmitted(ctx context.Context) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.admitted == s.machine.Config().Edition() {
+		return nil
+	}
+	if err := s.admit(ctx, s.terms); err != nil {
+		return fmt.Errorf("a new signed policy forbids this conversation: %w", err)
+	}
+	return nil
+}
+
+func (s *Served) bounded() bool { return bounded(s.machine.Dialer.Perimeter()) }
+
+// admitPlace puts a refusal on record.
+func (s *Served) admitPlace(ctx context.Context, origin string) error {
+	if err := admitTool(ctx, s.machine.Dialer, origin); err != nil {
+		return errors.Join(err, s.session.Note(s.machine.Operator(), "refuse destination", err.Error()))
+	}
+	return nil
+}
+
 func modelNames(t Terms) string {
 	var names []string
 	for _, m := range t.Models {
@@ -144,6 +169,12 @@ func modelNames(t Terms) string {
 func (s *Served) notice(text string) {
 	if text != "" {
 		s.opts.Notice(redacted(s.session.Redactor(), text))
+	}
+}
+
+func (s *Served) noticeOnce(text string) {
+	if _, said := s.said.LoadOrStore(text, true); !said {
+		s.notice(text)
 	}
 }
 
@@ -172,13 +203,11 @@ func (s *Served) agent(ctx context.Context, g host.Guest, working bool) (*host.A
 	if err := checkID(g.Conversation); err != nil {
 		return nil, err
 	}
+	if err := s.stillAdmitted(ctx); err != nil {
+		return nil, err
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.admitted != s.machine.Config().Edition() {
-		if err := s.admit(ctx, s.terms); err != nil {
-			return nil, err
-		}
-	}
 	a := cmp.Or(s.agents[g.Conversation], &servedAgent{})
 	if a.Agent == nil || !reflect.DeepEqual(a.guest, g) {
 		fresh, err := s.session.Guest(g)
@@ -233,18 +262,25 @@ func (s *Served) store(ctx context.Context) error {
 	return nil
 }
 
-// Describe returns the briefing and the tools of g.
-func (s *Served) Describe(ctx context.Context, g host.Guest) (string, host.ToolSet, error) {
+// Describe returns all of g's About but the Tools, which each side words for itself.
+func (s *Served) Describe(ctx context.Context, g host.Guest) (About, error) {
 	a, err := s.agent(ctx, g, false)
 	if err != nil {
-		return "", host.ToolSet{}, err
+		return About{}, err
 	}
-	return redacted(s.session.Redactor(), a.Briefing()), a.ToolSet(), nil
+	secrets := s.session.Redactor()
+	instructions := redacted(secrets, strings.Join(a.Instructions(s.noticeOnce), "\n\n"))
+	if len(instructions) > MaxInstructions {
+		s.noticeOnce(fmt.Sprintf("The model gets only the first %d KB of its instructions.", MaxInstructions>>10))
+		instructions = text.Shorten(instructions, MaxInstructions, "…")
+	}
+	return About{Briefing: redacted(secrets, a.Briefing()), Instructions: instructions, Offered: a.ToolSet()}, nil
 }
 
 // Call runs c, and files its changes under the turn with that id. Between turns, it is a turn of its own.
+// While c runs, show gets its output. The last of that is only in the result, which saves a message.
 func (s *Served) Call(
-	ctx context.Context, g host.Guest, turn string, c toolcall.Call, progress func(toolcall.Progress),
+	ctx context.Context, g host.Guest, turn string, c toolcall.Call, show func(output string),
 ) toolcall.Result {
 	secrets := s.session.Redactor()
 	a, err := s.agent(ctx, g, true)
@@ -252,17 +288,14 @@ func (s *Served) Call(
 		return redacted(secrets, notStarted(err))
 	}
 	s.beginTurn(turn)
-	live := &liveOutput{secrets: secrets, input: c.Input, show: func(text string) {
-		progress(toolcall.Progress{Output: text})
-	}}
+	live := &liveOutput{secrets: secrets, input: c.Input, show: show}
 	c.Author = s.person(c.Author)
 	result, err := a.Call(egress.WithSession(ctx, cmp.Or(g.Conversation, s.id)), c, func(p toolcall.Progress) {
-		if p.Started {
-			progress(redacted(secrets, p))
-		} else {
+		if !p.Started {
 			live.add(p.Output)
 		}
 	})
+	live.stop()
 	if err != nil {
 		result.Failure = &toolcall.Failure{Message: err.Error(), Hint: hint.Of(err)}
 	}
@@ -271,7 +304,10 @@ func (s *Served) Call(
 		s.machine.Storage.Log.Secrets().Learn(result.Output)
 	}
 	result = redacted(secrets, result)
-	live.flush(true)
+	if err := s.stillAdmitted(context.WithoutCancel(ctx)); err != nil {
+		message := "this may have run, but its output stays on the host, as " + err.Error()
+		result = redacted(secrets, toolcall.Result{Failure: &toolcall.Failure{Message: message, Hint: hint.Of(err)}})
+	}
 	for _, text := range s.news() {
 		s.notice(text)
 	}

@@ -59,7 +59,7 @@ func Serve(
 		s.send(reply{ID: first.ID, Err: redacted(secrets, failureOf(err))})
 		return errors.New("this host has not joined, and has told the other side why")
 	}
-	s.send(reply{ID: first.ID})
+	s.send(reply{ID: first.ID, Bounded: s.served.bounded()})
 	// Calls outlast a signal for as long as a package manager needs.
 	calls, stop := context.WithCancel(context.WithoutCancel(ctx))
 	s.handleAll(ctx, calls, requests)
@@ -130,6 +130,7 @@ func (s *server) handle(ctx context.Context, r request) {
 		s.served.ResultsSent(conversation)
 	}
 	switch r.Op {
+	case opHeard:
 	case opEndTurn:
 		s.served.endTurn()
 	case opSummarised:
@@ -169,6 +170,7 @@ func (s *server) start(ctx context.Context, r request) {
 		defer cancel()
 		done, err := s.perform(ctx, r)
 		done.ID, done.Err = r.ID, redacted(s.served.session.Redactor(), failureOf(err))
+		done.Bounded = s.served.bounded()
 		s.mu.Lock()
 		delete(s.running, r.ID)
 		s.mu.Unlock()
@@ -180,17 +182,17 @@ func (s *server) perform(ctx context.Context, r request) (done reply, err error)
 	switch r.Op {
 	case opCall:
 		record := s.served.records.watch(r.Call.ID)
-		began := time.Now()
-		done.Result = s.served.Call(ctx, r.Guest, r.Turn, r.Call, func(p toolcall.Progress) {
-			// Output that comes before the first interval has passed is the last, and the result has it too.
-			if !r.Quiet || !p.Started && time.Since(began) >= liveInterval {
-				s.send(reply{ID: r.ID, Progress: &p})
-			}
+		done.Result = s.served.Call(ctx, r.Guest, r.Turn, r.Call, func(output string) {
+			s.send(reply{ID: r.ID, Progress: &toolcall.Progress{Output: output}})
 		})
 		done.Record = redacted(s.served.session.Redactor(), record())
 		done.Unanswered = s.served.session.Unanswered() != nil
 	case opDescribe:
-		done.About.Briefing, done.About.Tools, err = s.served.Describe(ctx, r.Guest)
+		var told About
+		told, err = s.served.Describe(ctx, r.Guest)
+		done.About = about{Briefing: told.Briefing, Instructions: told.Instructions, Tools: told.Offered}
+	case opPlace:
+		err = s.served.admitPlace(ctx, r.Name)
 	case opTerms:
 		if r.Terms == nil || len(r.Terms.Models) == 0 {
 			return done, errors.New("the terms name no model")

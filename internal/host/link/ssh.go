@@ -51,7 +51,7 @@ func (c *Client) dial(ctx context.Context, t Terms) (*conn, error) {
 	loggedIn()
 	if err == nil {
 		t.Attended = c.opts.Ask != nil
-		n := newConn(c.opts, ssh, stream)
+		n := c.newConn(ssh, stream)
 		if _, err = n.request(ctx, request{Op: opTerms, Terms: &t}, nil); err == nil {
 			return n, nil
 		}
@@ -71,7 +71,7 @@ func (c *Client) awaitGreeting(stream *jsonline.Stream, ssh *sshRun) error {
 	for noise := 0; noise < maxNoise; {
 		line, err := stream.ReadLine()
 		if err != nil {
-			return &LinkError{Host: c.opts.Host, Err: ssh.explain("ambit did not start")}
+			return &LinkError{Host: c.opts.Host, Err: ssh.explain("connecting failed")}
 		}
 		noise += len(line) + 1
 		if rest, ok := bytes.CutPrefix(line, []byte(missingWord)); ok {
@@ -166,6 +166,9 @@ func (c *Client) startSSH(
 	}
 	if settings["remotecommand"] != "" {
 		args = append(args, "-oRemoteCommand=none")
+	}
+	if settings["controlpersist"] == "no" { // As a master, it would take the operator's other logins down with it.
+		args = append(args, "-oControlMaster=no")
 	}
 	if settings["serveraliveinterval"] == "0" {
 		args = append(args, "-oServerAliveInterval=10")

@@ -45,13 +45,17 @@ type Transcript struct {
 	Recipients []string
 	Retention  time.Duration // 0 is for ever
 	Shared     bool          // it has a share, or will get one
-	Carriers   []string      // the URLs of the hub that holds its share, and of Discord if that shows it
+	Carriers   []string      // the URLs of the hubs that get its audit records or its share, and of its chat
 }
 
-// Stored describes a transcript that is kept as cfg says, and that nothing else carries.
+// Stored describes a transcript that is kept as cfg says, and that has no share or chat.
 func Stored(cfg *config.Config) Transcript {
 	s := cfg.Storage
-	return Transcript{Ephemeral: s.Ephemeral.On, Recipients: s.Recipients, Retention: time.Duration(s.Retention)}
+	t := Transcript{Ephemeral: s.Ephemeral.On, Recipients: s.Recipients, Retention: time.Duration(s.Retention)}
+	if cfg.Hub != nil { // The audit log goes there, with the hosts' commands and diffs.
+		t.Carriers = []string{cfg.Hub.URL}
+	}
+	return t
 }
 
 // A RefusedError says that a host's settings forbid the model or the transcript of a conversation.
@@ -188,9 +192,21 @@ func admitPlaces(ctx context.Context, d *egress.Dialer, t Terms, from string) er
 		}
 	}
 	if err := admitAll(ctx, d, targetsBeyond(t.Transcript.Carriers)); err != nil {
-		return fmt.Errorf("a share or a chat carries the transcript: %w", err)
+		return fmt.Errorf("a hub or a chat carries this conversation: %w", err)
 	}
 	return nil
+}
+
+// admitTool holds to the perimeter a place to which a tool on the operator's machine would send the model's words.
+func admitTool(ctx context.Context, d *egress.Dialer, origin string) error {
+	switch bounds := d.Perimeter(); {
+	case !bounded(bounds):
+		return nil
+	case origin == "":
+		return hint.With(fmt.Errorf("a local MCP server cannot be held to the perimeter at %s", bounds[0].Source()),
+			"Use it in a session that does not have this host.")
+	}
+	return admitAll(ctx, d, targetsBeyond([]string{origin}))
 }
 
 func admitAll(ctx context.Context, d *egress.Dialer, targets []egress.Target) error {

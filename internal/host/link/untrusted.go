@@ -17,6 +17,9 @@ import (
 const (
 	maxListed = 1000
 	maxImages = 8
+
+	// MaxInstructions is the most bytes of instructions that a model gets from hosts.
+	MaxInstructions = 32 << 10
 )
 
 func cleanText(s string) string { return printable.Text(text.Shorten(s, 8<<10, "…")) }
@@ -52,7 +55,7 @@ func cleanQuestion(name string, sent question.Question, from *request) (question
 	if from == nil {
 		title = "(outside any running call) " + title
 	}
-	q := question.Question{Kind: sent.Kind, Title: Stamp(name) + title, Subject: sent.Subject}
+	q := question.Question{Kind: sent.Kind, Title: Stamp(name) + title, Subject: sent.Subject, Hosts: name}
 	if from != nil {
 		q.Session, q.Agent = from.Guest.Conversation, from.Guest.Agent
 	}

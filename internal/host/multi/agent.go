@@ -126,13 +126,28 @@ func (a *Agent) summarise() {
 	a.tools = offered.Tools(a.local.AsGuest().Small)
 	if len(members) == 1 {
 		a.briefing = "Your tools work on the host " + members[0].Host() + ", over SSH. Do not run ssh to reach it.\n" +
-			text.Shorten(a.about[members[0]].Briefing, maxBriefing, "…")
+			text.Shorten(a.about[members[0]].Briefing, maxBriefing, "…") + "\n\n" + a.about[members[0]].Instructions
 		return
 	}
 	for i, t := range a.tools {
 		a.tools[i].Schema = withHostParameter(t.Schema, namesOf(members))
 	}
-	a.briefing = a.briefSeveral()
+	a.briefing = strings.TrimSpace(a.briefSeveral()) + a.instructSeveral()
+}
+
+// instructSeveral shows equal instructions once, under their hosts.
+func (a *Agent) instructSeveral() string {
+	var texts []lot[string]
+	for _, m := range a.group.members {
+		if own := a.about[m].Instructions; own != "" {
+			texts = addTo(texts, own, m.Host())
+		}
+	}
+	if len(texts) == 0 {
+		return ""
+	}
+	return "\n\nThese hosts keep instructions. Follow each only on the hosts that are named above it.\n" +
+		a.group.sections(texts, link.MaxInstructions)
 }
 
 // briefSeveral says each sentence once, under the hosts of which it is true. The most common come first.

@@ -81,7 +81,7 @@ func (b *batch) addBusy(n int) {
 
 // likeness is the same for two hosts' questions if they differ only in the rules that ask.
 func likeness(name string, q question.Question) string {
-	q.Title = strings.TrimPrefix(q.Title, link.Stamp(name))
+	q.Title, q.Hosts = strings.TrimPrefix(q.Title, link.Stamp(name)), ""
 	q.Rows = slices.DeleteFunc(slices.Clone(q.Rows), func(r question.Row) bool { return r.Label == ruleLabel })
 	data, _ := json.Marshal(q) // It is plain data.
 	return string(data)
@@ -159,7 +159,8 @@ func joined(order []string, asked map[string]question.Question) question.Questio
 	if len(names) == 1 {
 		return q
 	}
-	q.Title = link.Stamp(Few(names)) + strings.TrimPrefix(q.Title, link.Stamp(names[0]))
+	q.Hosts = Few(names)
+	q.Title = link.Stamp(q.Hosts) + strings.TrimPrefix(q.Title, link.Stamp(names[0]))
 	rows := []question.Row{{Label: hostsLabel, Text: strings.Join(names, ", ") + "; your answer is for each of them"}}
 	for _, row := range q.Rows {
 		if row.Label != ruleLabel {

@@ -14,6 +14,7 @@ import (
 	"ambit/internal/host/link"
 	"ambit/internal/host/toolcall"
 	"ambit/internal/record/audit"
+	"ambit/internal/redact"
 	"ambit/internal/text"
 	"ambit/internal/text/hint"
 )
@@ -61,14 +62,16 @@ func (a *Agent) Call(
 	for _, end := range each(targets, func(m *member) ending {
 		defer b.addBusy(-1)
 		began := time.Now()
-		result := m.Call(ctx, guest, c, func(p toolcall.Progress) {
-			if len(names) > 1 {
-				p.Output = marked(m.Host()+" | ", p.Output)
-			}
-			if !p.Started {
-				progress(toolcall.Progress{Output: p.Output})
-			}
-		})
+		var result link.Result
+		if len(targets) == 1 {
+			result = m.Call(ctx, guest, c, progress)
+		} else if err := g.reach(ctx, m); err != nil {
+			result = m.Unreached(err)
+		} else {
+			result = m.Call(ctx, guest, c, func(p toolcall.Progress) {
+				progress(toolcall.Progress{Output: marked(m.Host()+" | ", p.Output)})
+			})
+		}
 		a.noteCall(m, result, guest.Small)
 		return ending{result, g.record(outcome(entry(guest, c, m.Host()), result, time.Since(began))...)}
 	}) {
@@ -76,10 +79,21 @@ func (a *Agent) Call(
 	}
 	result := g.merge(results)
 	result.Display.Hosts = hosts
+	if redact.Placeholder(result.Output) != "" {
+		result.Advice = strings.TrimSpace(result.Advice + "\n" + g.placeholderAdvice())
+	}
 	if result.Failure != nil && ctx.Err() == nil { // The loop would put "interrupted" in place of the cause.
 		result.Failure.NotStarted = false
 	}
 	return result, err
+}
+
+// placeholderAdvice is for a model on this machine too, because hosts redact for any.
+func (g *Group) placeholderAdvice() string {
+	if len(g.members) == 1 {
+		return redact.Note
+	}
+	return redact.Note + " Each host makes its own, so two that differ may stand for the same secret."
 }
 
 // noteCall takes in what a call has shown of its host. A small model gets the tool for jobs once it has one.

@@ -8,7 +8,8 @@
 // pass for the heading of another's output. Questions are joined only if they show the same.
 //
 // A transcript that holds a host's output may go only where that host allows. So the caller asks [Group.AdmitModel]
-// before each request to a model, and [Group.AdmitCarrier] before a share or a chat.
+// before each request to a model, [Group.AdmitCarrier] before a share or a chat, and [Group.AdmitPlace] before a tool
+// of this machine sends anything.
 package multi
 
 import (
@@ -32,7 +33,11 @@ const maxHosts = 200
 type Options struct {
 	Hosts []string
 	// Known are those whose output the transcript may hold already.
-	Known   []string
+	Known []string
+	// Agreed is what OnAgreed was last given. If it covers the terms, the work can go on while one of Known is down.
+	Agreed   []string
+	OnAgreed func(clauses []string) error // may be nil
+
 	Machine *host.Machine
 	Session *host.Session
 	// Terms may lack the Models, until UseModel is called. New sets the Operator.
@@ -40,6 +45,8 @@ type Options struct {
 	Ask    question.Asker // nil if there is nobody to ask
 	Notice func(text string)
 	OnJobs func() // may be nil
+	// OnJoin, if set, is told of a host before it says anything. If it fails, the host is not used.
+	OnJoin func(name string) error
 }
 
 // A Group is the hosts of one conversation. It is safe for concurrent use.
@@ -49,18 +56,22 @@ type Group struct {
 	life       context.Context
 	end        context.CancelFunc
 	asking     chan struct{} // held while a question is open, so that there is one at a time
+	logins     chan struct{} // has a slot for each login that is under way
 	batches    sync.Map      // a running call's id to its *batch
 	unanswered atomic.Pointer[string]
 
 	joining sync.Mutex // held to join and to change the terms, and guards the rest
 	terms   link.Terms
 	joined  bool
-	seenBy  string // the model that has had the transcript already
+	agreed  []string // see Options
 }
 
 type member struct {
 	*link.Client
 	known bool
+
+	mu    sync.Mutex
+	login *login // the latest
 }
 
 // New checks the names, and connects to nothing. The caller closes the Group.
@@ -69,12 +80,17 @@ func New(o Options) (*Group, error) {
 		return nil, hint.Usage(hint.With(fmt.Errorf("a session takes at most %d hosts", maxHosts), "Name fewer."))
 	}
 	o.Terms.Operator = o.Machine.Operator() + "@" + o.Machine.Host
-	g := &Group{opts: o, terms: o.Terms, asking: make(chan struct{}, 1)}
+	g := &Group{
+		opts: o, terms: o.Terms, agreed: o.Agreed,
+		asking: make(chan struct{}, 1), logins: make(chan struct{}, maxLogins),
+	}
 	environ := o.Machine.EnvironWithoutSecrets()
 	for _, name := range o.Hosts {
 		opts := link.Options{
 			Host: name, Dialer: o.Machine.Dialer, Environ: environ, Terms: o.Terms, Notice: o.Notice, OnJobs: o.OnJobs,
-			Quiet: true,
+		}
+		if o.OnJoin != nil {
+			opts.OnJoin = func() error { return o.OnJoin(name) }
 		}
 		if o.Ask != nil {
 			opts.Ask = g.askerOf(name)

@@ -1,7 +1,10 @@
 package multi
 
 import (
+	"cmp"
 	"context"
+	"crypto/sha256"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"reflect"
@@ -22,30 +25,23 @@ type attempt struct {
 	err error
 }
 
-// SeenBy says which model has had a resumed transcript already. It may have it again while a host is down.
-func (g *Group) SeenBy(model string) {
-	g.joining.Lock()
-	defer g.joining.Unlock()
-	g.seenBy = model
-}
-
 // Join connects to the hosts, and tells of those that fail. It fails if they all do, or if one whose output is in the
-// transcript has not agreed to the terms. Once it has worked, it does nothing.
+// transcript has not agreed to the terms, now or before. Once it has worked, it does nothing.
 func (g *Group) Join(ctx context.Context) error {
 	g.joining.Lock()
 	defer g.joining.Unlock()
 	if g.joined {
 		return nil
 	}
-	newModel := g.seenBy != g.terms.Models[0].Name
-	attempts := g.connect(ctx, func(m *member) bool { return m.known && newModel })
+	changed := slices.ContainsFunc(clauses(g.terms), func(c string) bool { return !slices.Contains(g.agreed, c) })
+	attempts := g.connect(ctx, func(m *member) bool { return m.known && changed })
 	if err := ctx.Err(); err != nil {
 		return err
 	}
 	g.offerInstall(ctx, attempts)
 	failed := slices.DeleteFunc(attempts, func(a attempt) bool { return a.err == nil })
 	for _, a := range failed {
-		if a.known && (newModel || errors.As(a.err, new(*link.RefusedError))) {
+		if a.known && (changed || errors.As(a.err, new(*link.RefusedError))) {
 			return notAgreed(a.err)
 		}
 	}
@@ -57,7 +53,36 @@ func (g *Group) Join(ctx context.Context) error {
 		g.warn(a.err)
 	}
 	g.joined = true
-	return nil
+	return g.agree()
+}
+
+// clauses names each part of t to which a host agrees. They are digests, because an endpoint's URL may hold a key.
+func clauses(t link.Terms) (names []string) {
+	add := func(part any) {
+		data, _ := json.Marshal(part) // It is plain data.
+		names = append(names, fmt.Sprintf("%.12x", sha256.Sum256(data)))
+	}
+	for _, m := range t.Models {
+		m.Window = 0
+		add(m)
+	}
+	kept := t.Transcript
+	for _, carrier := range kept.Carriers {
+		add(carrier)
+	}
+	kept.Carriers = nil
+	add(kept)
+	return names
+}
+
+// agree notes that each host whose output is in the transcript has agreed to the terms. It needs the lock.
+func (g *Group) agree() error {
+	now := clauses(g.terms)
+	if slices.Equal(g.agreed, now) || g.opts.OnAgreed == nil {
+		return nil
+	}
+	g.agreed = now
+	return g.opts.OnAgreed(now)
 }
 
 func (g *Group) warn(err error) {
@@ -72,19 +97,11 @@ func notAgreed(err error) error {
 func (g *Group) connect(ctx context.Context, needed func(*member) bool) (attempts []attempt) {
 	ended, late := make(chan attempt), make(chan struct{})
 	defer close(late)
-	// A server drops logins beyond its MaxStartups, of ten by default, and all hosts may be behind one jump host.
-	logins := make(chan struct{}, 8)
 	for _, m := range g.members {
 		go func() {
-			select {
-			case logins <- struct{}{}:
-			case <-g.life.Done():
-			}
-			free := time.AfterFunc(joinPatience/2, func() { g.release(logins) })
-			err := m.Connect(g.life)
-			if free.Stop() {
-				g.release(logins)
-			}
+			l, _ := g.logIn(m)
+			<-l.done
+			err := l.err
 			select {
 			case ended <- attempt{m, err}:
 			case <-late:
@@ -114,13 +131,6 @@ func (g *Group) connect(ctx context.Context, needed func(*member) bool) (attempt
 		}
 	}
 	return attempts
-}
-
-func (g *Group) release(slots chan struct{}) {
-	select {
-	case <-slots:
-	case <-g.life.Done():
-	}
 }
 
 // offerInstall asks once for all hosts that could run this binary, and brings their attempts up to date.
@@ -166,7 +176,7 @@ func (g *Group) offerInstall(ctx context.Context, attempts []attempt) {
 
 // UseModel makes m the session's own model, if the hosts agree.
 func (g *Group) UseModel(ctx context.Context, m link.Model) error {
-	return g.changeTerms(ctx, func(t *link.Terms) {
+	return g.changeTerms(ctx, false, func(t *link.Terms) {
 		if len(t.Models) == 0 || !reflect.DeepEqual(t.Models[0], m) {
 			t.Models = []link.Model{m}
 		}
@@ -178,7 +188,7 @@ func (g *Group) AdmitModel(ctx context.Context, m link.Model) error {
 	if err := g.Join(ctx); err != nil {
 		return err
 	}
-	return g.changeTerms(ctx, func(t *link.Terms) {
+	return g.changeTerms(ctx, false, func(t *link.Terms) {
 		if !slices.ContainsFunc(t.Models, func(other link.Model) bool { return reflect.DeepEqual(other, m) }) {
 			t.Models = append(slices.Clone(t.Models), m)
 		}
@@ -187,7 +197,7 @@ func (g *Group) AdmitModel(ctx context.Context, m link.Model) error {
 
 // AdmitCarrier fails unless the service at that URL may have the transcript, as a share or else as a chat.
 func (g *Group) AdmitCarrier(ctx context.Context, url string, share bool) error {
-	return g.changeTerms(ctx, func(t *link.Terms) {
+	return g.changeTerms(ctx, true, func(t *link.Terms) {
 		t.Transcript.Shared = t.Transcript.Shared || share
 		if !slices.Contains(t.Transcript.Carriers, url) {
 			t.Transcript.Carriers = append(slices.Clone(t.Transcript.Carriers), url)
@@ -195,12 +205,21 @@ func (g *Group) AdmitCarrier(ctx context.Context, url string, share bool) error 
 	})
 }
 
+// AdmitPlace fails unless a tool may send the model's words to the origin of a URL. With "", the place is not known.
+func (g *Group) AdmitPlace(origin string) error {
+	if err := cmp.Or(each(g.worked(), func(m *member) error { return m.AdmitPlace(g.life, origin) })...); err != nil {
+		return notAgreed(err)
+	}
+	return nil
+}
+
 // changeTerms needs the consent of each host that has said anything. The others get the new terms when they join.
-func (g *Group) changeTerms(ctx context.Context, change func(*link.Terms)) error {
+// With again, it asks even if nothing changes, because a host's policy may have.
+func (g *Group) changeTerms(ctx context.Context, again bool, change func(*link.Terms)) error {
 	g.joining.Lock()
 	defer g.joining.Unlock()
 	old, next := g.terms, g.terms
-	if change(&next); reflect.DeepEqual(old, next) {
+	if change(&next); !again && reflect.DeepEqual(old, next) {
 		return nil
 	}
 	set := func(m *member, t link.Terms) error {
@@ -212,8 +231,10 @@ func (g *Group) changeTerms(ctx context.Context, change func(*link.Terms)) error
 	errs := each(g.members, func(m *member) error { return set(m, next) })
 	refusal := slices.IndexFunc(errs, func(err error) bool { return err != nil })
 	if refusal < 0 {
-		g.terms = next
-		return nil
+		if g.terms = next; len(old.Models) == 0 { // The first terms are put to the hosts by Join.
+			return nil
+		}
+		return g.agree()
 	}
 	// The others must go on judging the terms that stay in force.
 	agreed := slices.DeleteFunc(slices.Clone(g.members), func(m *member) bool {

@@ -40,7 +40,7 @@ func (*unread) UnmarshalJSON([]byte) error { return nil }
 type foreignDocument struct {
 	Info struct {
 		ID, ParentID, Title, Agent string
-		Rules                      list[string]
+		Rules, Hosts               list[string]
 		Limits                     list[list[string]]
 		Time                       foreignTime
 	}

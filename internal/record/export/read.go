@@ -91,6 +91,7 @@ func (in *Import) session(doc foreignDocument) (Session, error) {
 	}
 	s := Session{Info: transcript.Session{
 		ID: doc.Info.ID, Title: doc.Info.Title, Rules: doc.Info.Rules,
+		Joined:  doc.Info.Hosts, // A file must not choose what ambit connects to, so they are not its Hosts.
 		Created: doc.Info.Time.Created.time(), Updated: doc.Info.Time.Updated.time(),
 	}}
 	for _, limit := range doc.Info.Limits {

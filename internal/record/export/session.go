@@ -28,6 +28,7 @@ type sessionInfo struct {
 	Agent     string     `json:"agent,omitempty"`
 	Rules     []string   `json:"rules,omitempty"`
 	Limits    [][]string `json:"limits,omitempty"`
+	Hosts     []string   `json:"hosts,omitempty"`
 	Time      struct {
 		Created int64 `json:"created"`
 		Updated int64 `json:"updated"`
@@ -136,6 +137,7 @@ func (s Session) document() document {
 			Agent:     info.Agent,
 			Rules:     info.Rules,
 			Limits:    info.Limits,
+			Hosts:     info.Joined,
 		},
 		Messages: make([]message, 0, len(s.Messages)), Usage: s.Spent(),
 	}

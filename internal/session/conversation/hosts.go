@@ -4,11 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/url"
 	"slices"
 	"strings"
 
 	"ambit/internal/agent"
 	"ambit/internal/agent/transcript"
+	"ambit/internal/egress"
 	"ambit/internal/host/link"
 	"ambit/internal/host/multi"
 	"ambit/internal/host/toolcall"
@@ -59,8 +61,13 @@ func (r *role) exists(name string) bool {
 
 // checkHosts refuses to change what kind of session a stored one is.
 func checkHosts(info transcript.Session, resumed bool, opts SessionOptions) error {
+	named := multi.Names(info.Hosts, opts.Hosts)
 	switch {
-	case resumed && len(info.Hosts) == 0 && len(opts.Hosts) > 0:
+	case slices.ContainsFunc(info.Joined, func(name string) bool { return !slices.Contains(named, name) }):
+		err := fmt.Errorf("session %s was imported, and worked on other hosts", info.ID)
+		return hint.Usage(hint.Withf(err, "To go on there, name them all with --host. They are %.400q.",
+			strings.Join(info.Joined, ",")))
+	case resumed && len(info.Hosts)+len(info.Joined) == 0 && len(opts.Hosts) > 0:
 		return hint.Usage(hint.With(fmt.Errorf("session %s works on this machine, so it takes no --host", info.ID),
 			"Leave out -c and -s to start a new one."))
 	case len(info.Hosts) > 0 && opts.Chat != nil:
@@ -71,7 +78,7 @@ func checkHosts(info transcript.Session, resumed bool, opts SessionOptions) erro
 }
 
 // openHosts makes the group of a session that has hosts. It connects to none.
-func (s *Session) openHosts(ctx context.Context, known []string, opts SessionOptions) (err error) {
+func (s *Session) openHosts(ctx context.Context, isNew bool, opts SessionOptions) (err error) {
 	info := s.Info()
 	if len(info.Hosts) == 0 {
 		return nil
@@ -82,29 +89,33 @@ func (s *Session) openHosts(ctx context.Context, known []string, opts SessionOpt
 	if err != nil {
 		return err
 	}
-	if !shared && s.app.Shares.Mode() == "auto" && !s.app.Ephemeral() && (len(known) == 0 || opts.Fork) {
+	if !shared && s.app.Shares.Mode() == "auto" && !s.app.Ephemeral() && isNew {
 		share.Hub, _ = s.app.Shares.Check("") // With no hub there will be no share.
 	}
 	if share.Hub != "" {
-		terms.Transcript.Shared, terms.Transcript.Carriers = true, []string{share.Hub}
+		terms.Transcript.Shared, terms.Transcript.Carriers = true, append(terms.Transcript.Carriers, share.Hub)
 	}
+	lasting := context.WithoutCancel(ctx)
 	ask, _ := opts.Person.(question.Asker)
 	s.hosts, err = multi.New(multi.Options{
-		Hosts: info.Hosts, Known: known, Machine: s.app.Machine, Session: s.host, Terms: terms,
+		Hosts: info.Hosts, Known: info.Joined, Agreed: info.Agreed,
+		Machine: s.app.Machine, Session: s.host, Terms: terms,
 		Ask: ask, Notice: s.events.notice, OnJobs: opts.OnJobs,
+		OnJoin: func(name string) error { return s.noteJoined(lasting, name) },
+		OnAgreed: func(clauses []string) error {
+			return s.update(lasting, func(info *transcript.Session) { info.Agreed = clauses })
+		},
 	})
 	s.events.hosts = s.hosts
 	return err
 }
 
-// noteLastModel tells the hosts' group which model has had a resumed session's transcript.
-func (s *Session) noteLastModel() {
-	for _, m := range slices.Backward(s.loop.History) {
-		if s.hosts != nil && m.Model != "" {
-			s.hosts.SeenBy(m.Model)
-			return
-		}
+// noteJoined stores that the transcript may hold a host's output from now on.
+func (s *Session) noteJoined(ctx context.Context, name string) error {
+	if slices.Contains(s.Info().Joined, name) {
+		return nil
 	}
+	return s.update(ctx, func(info *transcript.Session) { info.Joined = append(slices.Clone(info.Joined), name) })
 }
 
 // termsOf describes m to the hosts.
@@ -134,6 +145,30 @@ func (c admittedClient) Stream(ctx context.Context, req model.Request, on func(m
 		return model.Reply{}, err
 	}
 	return c.next.Stream(ctx, req, on)
+}
+
+// AdmitFetch implements host.Conversation.
+func (r *role) AdmitFetch(page *url.URL) error {
+	if r.agents.hosts == nil {
+		return nil
+	}
+	if egress.OnHost(page.Hostname()) { // The model means a host, and would take this machine's answer for that one's.
+		return hint.With(fmt.Errorf("webfetch runs on the user's own machine, so %s is not the host", page.Hostname()),
+			"Fetch it with curl in bash.")
+	}
+	return r.agents.hosts.AdmitPlace(page.Scheme + "://" + page.Host)
+}
+
+// AdmitServer implements host.Conversation.
+func (r *role) AdmitServer(address string) error {
+	if r.agents.hosts == nil {
+		return nil
+	}
+	origin := "" // The rest of a URL may hold a key.
+	if u, err := url.Parse(address); err == nil && u.Host != "" {
+		origin = u.Scheme + "://" + u.Host
+	}
+	return r.agents.hosts.AdmitPlace(origin)
 }
 
 // JoinHosts connects to the session's hosts, if it has any, and may ask questions. Work that needs them calls it too.
@@ -166,10 +201,10 @@ func (s *Session) admitShare(ctx context.Context) error {
 // checkSavedShare refuses a session whose hosts would have to be asked.
 func (a *App) checkSavedShare(ctx context.Context, id string) error {
 	info, err := a.Store.Session(ctx, id)
-	if err != nil || len(info.Hosts) == 0 && info.Parent == "" {
+	if err != nil || len(info.Joined) == 0 && info.Parent == "" {
 		return err
 	}
-	if len(info.Hosts) == 0 {
+	if len(info.Joined) == 0 {
 		if _, err := a.Store.Session(ctx, info.Parent); err != nil {
 			return nil //nolint:nilerr // Its parent is no session, so it has no hosts.
 		}

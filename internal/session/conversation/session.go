@@ -68,15 +68,14 @@ func (a *App) Start(ctx context.Context, opts SessionOptions) (*Session, error) 
 	if err := checkHosts(info, resumed, opts); err != nil {
 		return nil, err
 	}
-	known := info.Hosts
-	info.Hosts = multi.Names(known, opts.Hosts)
+	info.Hosts = multi.Names(info.Hosts, opts.Hosts)
 	info.Title = cmp.Or(opts.Title, info.Title)
 	info.Rules = append(info.Rules, opts.Rules...)
 	s, err := a.assemble(ctx, info, opts)
 	if err != nil {
 		return nil, err
 	}
-	if err = s.openHosts(ctx, known, opts); err == nil {
+	if err = s.openHosts(ctx, !resumed || opts.Fork, opts); err == nil {
 		err = s.start(ctx, opts)
 	}
 	if err == nil && resumed {
@@ -175,7 +174,6 @@ func (s *Session) resume(ctx context.Context) (err error) {
 	}
 	s.loop.History, err = s.app.Store.Window(ctx, s.loop.Session)
 	s.secrets.resume(s.loop.History)
-	s.noteLastModel()
 	return err
 }
 

@@ -64,6 +64,8 @@ type Question struct {
 
 	// These name the call that an approval is about.
 	Session, Agent, Call, Tool string
+	// Hosts names those that ask, as the Title does, or is "" if this machine does. Its files are then not ours.
+	Hosts string `json:",omitempty"`
 }
 
 // A Row is one line of a question, such as what yes covers.

@@ -62,11 +62,17 @@ func (s *link) approve(ctx context.Context, q question.Question) (question.Answe
 	for _, row := range q.Rows {
 		lines = append(lines, q.Padded(row)+printable.Line(row.Text))
 	}
-	heading := title(q.Tool, q.Subject)
+	heading, diffs := title(q.Tool, q.Subject), s.diffs(q.Diff, printable.Exact)
+	if q.Hosts != "" { // An editor would take the file for one of its own.
+		heading, diffs = title(q.Tool, "["+q.Hosts+"] "+q.Subject), nil
+		if q.Diff != "" {
+			diffs = block(printable.Exact(q.Diff))
+		}
+	}
 	if q.Guard != "" {
 		heading = "GUARDED: " + heading
 	}
-	content := append(s.diffs(q.Diff, printable.Exact), block(printable.Exact(strings.Join(lines, "\n")))...)
+	content := append(diffs, block(printable.Exact(strings.Join(lines, "\n")))...)
 
 	var options []sdk.PermissionOption
 	for _, option := range q.Options {

@@ -58,7 +58,7 @@ func (c *cli) usePast(
 	}
 	session, guest := past.AsGuest()
 	hosts, err := multi.New(multi.Options{
-		Hosts: info.Hosts, Known: info.Hosts, Machine: m, Session: session, Terms: terms, Ask: ask,
+		Hosts: info.Hosts, Known: info.Joined, Machine: m, Session: session, Terms: terms, Ask: ask,
 		Notice: c.warn,
 	})
 	if err != nil {

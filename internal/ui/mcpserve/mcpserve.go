@@ -92,17 +92,18 @@ func (w watchedInput) Read(p []byte) (int, error) {
 }
 
 func (a *adapter) newServer(ctx context.Context) (*sdk.Server, error) {
-	briefing, set, err := a.served.Describe(ctx, host.Guest{})
+	about, err := a.served.Describe(ctx, host.Guest{})
 	if err != nil {
 		return nil, err
 	}
 	server := sdk.NewServer(&sdk.Implementation{Name: "ambit", Version: version.String()}, &sdk.ServerOptions{
-		Instructions: "These tools work on one host, under that host's policy.\n" + briefing + "\n" + redact.Note,
+		Instructions: strings.TrimSpace("These tools work on one host, under that host's policy.\n" +
+			about.Briefing + "\n" + redact.Note + "\n\n" + about.Instructions),
 		SupportedProtocolVersions: slices.DeleteFunc(sdk.SupportedProtocolVersions(), func(v string) bool {
 			return v >= firstWithoutElicitation
 		}),
 	})
-	for _, t := range set.Tools(false) {
+	for _, t := range about.Offered.Tools(false) {
 		server.AddTool(&sdk.Tool{
 			Name: t.Name, Description: t.Description, InputSchema: t.Schema,
 			Annotations: &sdk.ToolAnnotations{ReadOnlyHint: onlyReads(t.Name)},
@@ -129,7 +130,7 @@ func (a *adapter) call(asked context.Context, req *sdk.CallToolRequest) (*sdk.Ca
 	}
 	a.count(1)
 	defer a.count(-1)
-	result := a.served.Call(ctx, host.Guest{}, "", call, func(toolcall.Progress) {})
+	result := a.served.Call(ctx, host.Guest{}, "", call, func(string) {})
 	a.served.ResultsSent("")
 	return a.resultOf(result), nil
 }

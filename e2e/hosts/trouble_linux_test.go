@@ -1,0 +1,83 @@
+package hosts
+
+import (
+	"strings"
+	"testing"
+
+	"ambit/internal/testkit"
+	"ambit/internal/testkit/fakemodel"
+)
+
+func TestAHostThatNeverJoinedStandsInNobodysWay(t *testing.T) {
+	s := newSite(t, "web-1", allowAll, "web-2", `{"disabled_providers": ["local"]}`)
+	_, outcome := s.run("--host web-1,web-2,gone", on("web-1", "touch made"))
+	testkit.Contains(t, outcome.Stderr, "web-2 refuses", "gone cannot be reached")
+	told, _ := s.run("-c", on("web-1", "ls"))
+	testkit.Contains(t, told[0], "made")
+	testkit.Contains(t, s.ambit("undo -y").Stdout, "web-1:made")
+	equal(t, s.holding("home/made"), "")
+}
+
+func TestWorkAndUndoWhileAHostIsDown(t *testing.T) {
+	s := newSite(t, "web-1", allowAll, "web-2", allowAll)
+	s.run("--host web-1,web-2", on("all", "touch made"))
+	s.sh(`sed -i 's/^Host web-2$/&\n Port 9/' ~ann/.ssh/config`)
+	screen := testkit.OnScreen(t, s.command("-c --prompt /undo"))
+	screen.Expect("cannot undo all", "No file was touched")
+	equal(t, s.holding("home/made"), "web-1 web-2")
+	screen.Type("/undo skip\r")
+	screen.Expect("Undone: mend it", "web-1:made", "Not restored", "web-2")
+	screen.Type("/quit\r")
+	screen.Expect("To go on")
+	equal(t, s.holding("home/made"), "web-2")
+
+	// The model that has had its output may go on. Another server under the same name may not.
+	told, _ := s.run("-c", on("web-1", "echo up"))
+	testkit.Contains(t, told[0], "up")
+	s.sh(`sed -i s/127.0.0.1:8080/localhost:8080/ ~ann/.config/ambit/ambit.json`)
+	testkit.Contains(t, s.ambit("run -c again").Stderr, "goes only where that host allows", "web-2 cannot be reached")
+
+	s.sh(`sed -i '/^Host web-2$/{n;d}' ~ann/.ssh/config`)
+	testkit.Contains(t, s.ambit("undo -y").Stdout, "web-2:made")
+	equal(t, s.holding("home/made"), "")
+}
+
+func TestAHostThatHangsDoesNotHoldUpEachCall(t *testing.T) {
+	s := newSite(t, "web-1", allowAll)
+	s.sh(`sed -i '1i Host hung\n ProxyCommand sleep 600' ~ann/.ssh/config`)
+	told, _ := s.run("--host web-1,hung", on("all", "echo one"), on("all", "echo two"))
+	testkit.Contains(t, told[1], "[web-1]\n| two", "nothing ran there: ssh is still trying")
+}
+
+func TestTheOperatorsOtherLoginsDoNotDependOnTheLink(t *testing.T) {
+	s := newSite(t, "web-1", allowAll)
+	s.sh(`printf ' ControlMaster auto\n ControlPath ~/master-%%h\n' >>~ann/.ssh/config`)
+	var sockets string
+	s.run("--host web-1", fakemodel.All(fakemodel.Do(func() { sockets = s.sh("ls ~ann") }), fakemodel.Bash("true")))
+	equal(t, sockets, "")
+}
+
+func TestInstructionsCustomCommandsAndCompletionOnHosts(t *testing.T) {
+	const secret = "q7Zp2LmX9vRt4KwB8nYc"
+	s := newSite(t, "web-1", allowAll, "web-2", allowAll, "db-1", allowAll)
+	s.sh(`cd /hosts; echo 'Drain before a restart.' | tee web-{1,2}/etc/AGENTS.md
+		printf 'Never vacuum.\n[web-1]\nDB_PASSWORD=`+secret+`\n' | tee db-1/home/{AGENTS.md,unusual.conf}
+		mkdir ~ann/.config/ambit/commands; chown ann ~ann/.config/ambit/commands
+		echo "$T" >~ann/.config/ambit/commands/look.md`, "T=Names: !`@web-1,web-2 hostname` and @db-1:unusual.conf")
+	s.model.Add(on("db-1", "cat unusual.conf"), fakemodel.Say("DONE"))
+	screen := testkit.OnScreen(t, s.command(threeHost+" --prompt /look"))
+	screen.Expect("DONE")
+	request := s.lastRequest()
+	system, user := request.Texts("system")[0], strings.Join(request.Texts("user"), "")
+	testkit.Contains(t, system, "[web-1, web-2]\n| Instructions from /etc/ambit/AGENTS.md:\n| Drain before",
+		"| Never vacuum.\n| [web-1]\n")
+	testkit.Contains(t, user, "[web-2]\n| web-2", "attached db-1:unusual.conf", "Never vacuum")
+	testkit.Contains(t, request.Texts("tool")[0], "[REDACTED:", "may stand for the same secret")
+	if strings.Contains(system+user, secret) {
+		t.Error("the secret left the host")
+	}
+	screen.Type("see @db-1:unu\t") // This Tab comes before the host's answer, and must not switch the agent.
+	screen.Expect("DONE", "see @db-1:unu", "@db-1:unusual.conf")
+	screen.Type("\t")
+	screen.Expect("DONE", "see @db-1:unusual.conf", "· build ·")
+}
