@@ -98,7 +98,7 @@ func TestASignedPolicyThatComesDuringACallKeepsItsOutputThere(t *testing.T) {
 		echo "ops@example.com $(cat /root/key.pub)" >/hosts/web-1/etc/allowed_signers; `+sign,
 		"P="+fixture.Policy(1, fixture.DenyingRm))
 	s.sh(`(read </hosts/web-1/home/began; `+sign+`) >/dev/null 2>&1 &`,
-		"P="+fixture.Policy(2, `"disabled_providers": ["local"]`))
+		"P="+fixture.Policy(2, `"disabled_providers": ["local"], "permission": {"bash": {"sleep *": "deny"}}`))
 	told, _ := s.run("--host web-1", fakemodel.Bash("echo $((6*7))canary; echo >began; sleep 60"),
 		fakemodel.Bash("touch late"))
 	testkit.Contains(t, told[0], "may have run", "a new signed policy forbids this conversation")
