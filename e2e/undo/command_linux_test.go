@@ -206,6 +206,12 @@ func TestAChangeAndItsCheckAreOneQuestion(t *testing.T) {
 	d.Shell("test ! -e b -a ! -e c")
 }
 
+func TestManyChangesAreNamedUnderTheirFolder(t *testing.T) {
+	d := newDesk(t, `{"permission": "allow"}`)
+	d.Shell("mkdir logs; cd logs; touch a b c d e")
+	d.says(0, words("exec rm logs/a logs/b logs/c logs/d"), "Files: deleted 4 under logs (a, b, c, …)")
+}
+
 func TestTheBudgetDropsTheOldest(t *testing.T) {
 	d := newDesk(t, openPolicy)
 	d.Write("../home/.config/ambit/ambit.json", `{"storage": {"undo_budget": "1 MiB"}}`)

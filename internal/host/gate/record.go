@@ -63,7 +63,9 @@ func verdictRecords(verdicts policy.Verdicts) []audit.Verdict {
 	return records
 }
 
-func (p *activeCall) resultRecord(ctx context.Context, result tool.Result, err error, took time.Duration) *audit.Result {
+func (p *activeCall) resultRecord(
+	ctx context.Context, result tool.Result, err error, took time.Duration,
+) *audit.Result {
 	sum := sha256.Sum256([]byte(result.Output))
 	record := &audit.Result{
 		Exit: result.Display.Exit, Summary: result.Display.Summary,

@@ -49,19 +49,22 @@ func describeGroup(g saved.Group, name func(saved.Path) string) string {
 			outermost = append(outermost, name(p))
 		}
 	}
-	all := strings.Join(outermost[:min(len(outermost), namedChanges)], ", ")
+	shown, where := outermost[:min(len(outermost), namedChanges)], name(g.Where)
 	switch {
 	case g.Count == len(outermost) && g.Count <= namedChanges:
-		return all
+		return strings.Join(shown, ", ")
 	case g.Count <= len(g.Names) && len(outermost) == 1:
-		return fmt.Sprintf("%s with %d inside", all, g.Count-1)
+		return fmt.Sprintf("%s with %d inside", shown[0], g.Count-1)
 	case g.Count > len(g.Names) || len(outermost) > namedChanges:
-		all += ", …"
+		shown = append(shown, "…")
 	}
-	if where := name(g.Where); where != "." && where != "/" {
-		return fmt.Sprintf("%d under %s (%s)", g.Count, where, all)
+	if where == "." || where == "/" {
+		return fmt.Sprintf("%d (%s)", g.Count, strings.Join(shown, ", "))
 	}
-	return fmt.Sprintf("%d (%s)", g.Count, all)
+	for i := range shown {
+		shown[i] = strings.TrimPrefix(shown[i], where+"/")
+	}
+	return fmt.Sprintf("%d under %s (%s)", g.Count, where, strings.Join(shown, ", "))
 }
 
 func withChanges(output, changes string) string {

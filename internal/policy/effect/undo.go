@@ -5,8 +5,8 @@ import (
 	"strings"
 )
 
-// UndoPrefix, followed by user ids, names a folder of saved state that lies outside ambit's data folder. With a dot
-// before it, that is a side folder at the top of a disk.
+// UndoPrefix is followed by user ids to name a folder of saved state outside ambit's data folder. With a dot before
+// it, that is a side folder at the top of a disk.
 const UndoPrefix = "ambit-undo-"
 
 // UndoFolder returns the folder of some user's saved state that is, or holds, a path, or "". It goes by the name alone,

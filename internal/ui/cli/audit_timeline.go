@@ -86,7 +86,8 @@ func describeRecord(r audit.Record, call *calls.Call) (kind string, lines []stri
 			phrases(" ", s.User+"@"+s.Host, labelled("from ", s.From), labelled("in ", s.Directory)),
 			phrases(", ", s.FrontEnd, labelled("agent ", r.Agent), labelled("subagent of ", s.Parent),
 				labelled("model ", s.Model), wordIf(s.OffHost, "off-host"),
-				wordIf(s.Auto, "--auto"), labelled("enforcement: ", s.Enforcement), labelled("signed policy: ", s.Signed)),
+				wordIf(s.Auto, "--auto"), labelled("enforcement: ", s.Enforcement),
+				labelled("signed policy: ", s.Signed)),
 		}
 	case r.Proposal != nil:
 		return "proposed", []string{

@@ -287,6 +287,36 @@ func TestDeletingOnAFullDiskFreesIt(t *testing.T) {
 	}
 }
 
+func TestACleanUpOfManySmallFilesFreesAllTheirRoom(t *testing.T) {
+	for _, limit := range []string{"8m", "64m,nr_inodes=1000"} {
+		for _, storeIsThere := range []bool{true, false} {
+			disk, store := smallDisk(t, limit), t.TempDir()
+			if storeIsThere {
+				store = disk
+			}
+			w, count := newWorld(t, disk+"/files", store), 0
+			w.write("0", "")
+			for os.WriteFile(w.path(strconv.Itoa(count)), make([]byte, 8<<10), 0o644) == nil {
+				count++
+			}
+			if count < 900 {
+				t.Fatalf("%s: the disk took only %d files", limit, count)
+			}
+			w.command(func(r *saved.Writer) {
+				for k := range count {
+					w.remove(r, strconv.Itoa(k))
+				}
+			})
+			var space unix.Statfs_t
+			must(t, unix.Statfs(disk, &space))
+			if space.Bavail < space.Blocks*8/10 || space.Ffree < space.Files*8/10 {
+				t.Errorf("%s, with the store there %t: %d of %d blocks and %d of %d inodes are free",
+					limit, storeIsThere, space.Bavail, space.Blocks, space.Ffree, space.Files)
+			}
+		}
+	}
+}
+
 func TestManyDeletionsOnAnotherDiskGoToASideFolder(t *testing.T) {
 	disk := smallDisk(t, "64m")
 	w := newWorld(t, disk+"/files", t.TempDir())

@@ -59,7 +59,10 @@ func (w *Writer) diskOf(dev uint64, statfs func(*unix.Statfs_t) error) *disk {
 			free = int64(s.Bavail) * int64(s.Bsize) //nolint:unconvert // Its type differs between systems.
 		}
 		d.free.Store(free)
-		d.tight.Store(free < 10<<30 && s.Bavail*100 < s.Blocks*15 || s.Ffree < 100_000 && s.Ffree*100 < s.Files*5)
+		// It stays tight for the whole part. Otherwise a clean-up would stop freeing room as soon as it had a little.
+		if free < 10<<30 && s.Bavail*100 < s.Blocks*15 || s.Ffree < 100_000 && s.Ffree*100 < s.Files*5 {
+			d.tight.Store(true)
+		}
 		d.kernel.Store(isKernels(&s))
 		d.overlay.Store(isOverlay(&s))
 		d.looked.Store(now)
