@@ -72,7 +72,7 @@ func (s *link) approve(ctx context.Context, q question.Question) (question.Answe
 	if q.Guard != "" {
 		heading = "GUARDED: " + heading
 	}
-	content := append(diffs, block(printable.Exact(strings.Join(lines, "\n")))...)
+	content := slices.Concat(diffs, block(printable.Exact(strings.Join(lines, "\n"))))
 
 	var options []sdk.PermissionOption
 	for _, option := range q.Options {

@@ -73,7 +73,8 @@ func undoFinding(cfg *config.Config) finding {
 	for i, dir := range stores {
 		bytes, err := saved.Store{Dir: dir}.Usage()
 		if used += bytes; err != nil && i == 0 {
-			return finding{"undo", "moved", err.Error(), "Until that is mended, changes are saved in " + stores[1] + "."}
+			next := "Until that is mended, changes are saved in " + stores[1] + "."
+			return finding{"undo", "moved", err.Error(), next}
 		}
 	}
 	budget := cmp.Or(int64(cfg.Storage.UndoBudget), saved.DefaultBudget)
