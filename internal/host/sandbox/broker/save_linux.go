@@ -100,7 +100,7 @@ func (c *call) tracked(t *target) bool {
 	return c.Undo != nil && c.forRecord(t) && !t.unlinked && !t.ownProcess && !c.isOwnOutput(t)
 }
 
-// inCache reports a change that only a cache would miss. It looks at the file only if the answer depends on who made it.
+// inCache reports a change that only a cache would miss. It looks at the file only if its maker decides the answer.
 func (c *call) inCache(t *target) bool {
 	a := effect.Access{Permission: effect.Edit, Path: t.path, Operation: t.edit(), Made: true}
 	if c.own.mixed || !c.Undo.IsCache(a) {
