@@ -91,7 +91,7 @@ func TestUndoAndRedoRestoreTheTreeExactlyWhereverTheyAreKilled(t *testing.T) {
 			w.options.Key = saved.NewKey()
 		}
 		must(t, os.Link(w.path("a"), w.path("d/b")))
-		defer func() { _ = w.options.Store.DropSession("s") }()
+		defer func() { _ = w.options.Store.Erase(map[string]bool{"s": true}) }()
 		kill := rapid.OneOf(rapid.Just(0), rapid.IntRange(1, 24))
 		kills := rapid.SliceOfN(rapid.IntRange(1, 24), 0, 2)
 		states := []map[string]string{w.manifest()}

@@ -271,7 +271,11 @@ func TestDeletingOnAFullDiskFreesIt(t *testing.T) {
 	w.write("a.conf", "one")
 	_ = os.WriteFile(w.path("big.log"), make([]byte, 9<<20), 0o644)
 	in, _ := w.command(func(r *saved.Writer) {
-		if why := r.CheckEdit(w.path("big.log")); why != saved.DiskFull {
+		var finder saved.Finder
+		defer finder.Close()
+		log, err := finder.Find(w.path("big.log"))
+		must(t, err)
+		if why := r.Check(saved.Change{Op: saved.Write, File: log}); why != saved.DiskFull {
 			t.Errorf("the warning is %q", why)
 		}
 		w.remove(r, "big.log")
@@ -356,7 +360,7 @@ func TestTheOldestPartsMakeRoom(t *testing.T) {
 	if _, err := w.reverse(last, restore.Options{}); err != nil || len(w.read("a")) != 300<<10 {
 		t.Fatal(err)
 	}
-	must(t, w.options.Store.Expire(time.Now().Add(time.Minute)))
+	must(t, w.options.Store.Erase(map[string]bool{"s": true}))
 	if parts, err := w.options.Store.Parts(); len(parts) > 0 || err != nil {
 		t.Fatal(parts, err)
 	}

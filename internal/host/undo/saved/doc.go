@@ -31,6 +31,6 @@
 //
 // # Keeping
 //
-// Writers keep the budget themselves, by dropping the oldest parts. Store has Drop, DropSession, Expire and Usage for
+// Writers keep the budget themselves, by dropping the oldest parts. Store has Drop, Erase and Usage for
 // purge, retention and doctor.
 package saved

@@ -13,14 +13,6 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// CheckEdit is Check for Edit.
-func (w *Writer) CheckEdit(name string) Reason {
-	var finder Finder
-	defer finder.Close()
-	f, _ := finder.Find(name)
-	return w.Check(Change{Op: Write, File: f})
-}
-
 // Edit records that write is about to give the file at a real path new content, and runs it. Write may make the file
 // and its missing folders, and may work in place or by a rename. If the old state cannot be saved and anyway is false,
 // write is not run and the error is an *UnsavedError. To remove a file, use Finder and Before.

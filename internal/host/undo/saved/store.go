@@ -192,19 +192,9 @@ func (s Store) Usage() (bytes int64, err error) {
 	return bytes, err
 }
 
-// DropSession removes a session's parts. It fails with ErrBusy if one is in use, and removes the others.
-func (s Store) DropSession(session string) error {
-	return s.dropIf(func(p PartInfo) bool { return p.Session == session })
-}
-
 // DropLater removes the parts of a session that were written after a time.
 func (s Store) DropLater(session string, after time.Time) error {
 	return s.dropIf(func(p PartInfo) bool { return p.Session == session && p.Written.After(after) })
-}
-
-// Expire removes the parts that were last written before a time.
-func (s Store) Expire(before time.Time) error {
-	return s.dropIf(func(p PartInfo) bool { return p.Written.Before(before) })
 }
 
 func (s Store) dropIf(unwanted func(PartInfo) bool) error {
