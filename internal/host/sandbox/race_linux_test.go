@@ -17,14 +17,13 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"ambit/internal/host/sandbox"
 	"ambit/internal/testkit"
 )
 
 const (
 	enoughOfEach = 100 // a race goes on until each side has won so often
 	maxAttempts  = 200_000
-	stormCalls   = 1500
+	stormCalls   = 6000
 )
 
 // race prints how often an attempt reached what is allowed, was refused, and reached what is denied.
@@ -211,7 +210,20 @@ func storm(calls func() []error) error {
 func changeFiles() []error {
 	fd, err := unix.Open("file", unix.O_CREAT|unix.O_EXCL|unix.O_WRONLY, 0o600)
 	defer unix.Close(fd)
-	return []error{err, unix.Mkdir("folder", 0o700), unix.Rmdir("folder"), unix.Unlink("file")}
+	errs := []error{err, unix.Rename("file", "moved"), unix.Unlink("moved")}
+	// A call that is really made twice must not get the first one's answer.
+	cwd := unix.AT_FDCWD
+	for _, trap := range []struct{ nr, arg uintptr }{{unix.SYS_MKDIRAT, 0o700}, {unix.SYS_UNLINKAT, unix.AT_REMOVEDIR}} {
+		folder := pointer("folder")
+		for i := range 2 {
+			if _, err := raw(trap.nr, uintptr(cwd), folder, trap.arg); (err == nil) != (i == 0) {
+				errs = append(errs, fmt.Errorf("try %d: %w", i, err))
+			} else {
+				errs = append(errs, nil)
+			}
+		}
+	}
+	return errs
 }
 
 func dial(address string) []error {
@@ -317,19 +329,10 @@ func TestSignalsDoNotRepeatAChange(t *testing.T) {
 					t.Fatalf("there was no storm: %s", o)
 				}
 				t.Logf("%d signals, %d false errors in %d calls", signals, failures, stormCalls)
-				if failures > tolerated(rung.host, kind) {
+				if failures > 0 {
 					t.Errorf("%d of %d calls failed", failures, stormCalls)
 				}
 			})
 		}
 	}
-}
-
-// Without a killable wait, the kernel drops an answer that arrives together with a signal, and tells nobody.
-// Only a connect that blocks can be known again without that answer.
-func tolerated(host sandbox.Host, kind string) int {
-	if host.KillableWait || kind == "dials" {
-		return 0
-	}
-	return stormCalls / 50
 }

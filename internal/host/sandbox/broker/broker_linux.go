@@ -83,8 +83,7 @@ type Broker struct {
 	// These carry state from a call's earlier tries to its restart after a signal.
 	tries       map[try]chan struct{} // those that are aside; each is closed at its end
 	savedGrants map[try][]effect.Access
-	undelivered map[uint32]undelivered // by thread, as is dials
-	dials       map[uint32]dial
+	dials       map[uint32]dial // by thread
 }
 
 // Prepare puts a thread inside the boundary, where it waits for Start.
@@ -92,7 +91,7 @@ type Broker struct {
 func Prepare(f Features) (*Broker, error) {
 	b := &Broker{
 		Features: f, self: os.Getpid(),
-		undelivered: map[uint32]undelivered{}, dials: map[uint32]dial{},
+		dials: map[uint32]dial{},
 		tries: map[try]chan struct{}{}, savedGrants: map[try][]effect.Access{},
 		made: madeFiles{}, shared: sharedMemory{}, tracer: newTracer(), sockets: newOwnSockets(),
 		stopped: make(chan struct{}), launch: make(chan func() error), outcome: make(chan error, 1),
@@ -171,9 +170,9 @@ func (b *Broker) Close() (clean bool) {
 	if b.aside.Load() > 0 {
 		return false
 	}
-	for _, u := range b.undelivered {
-		u.discard()
-	}
+	b.tracer.mu.Lock()
+	b.tracer.dropUndelivered(func(try, undelivered) bool { return true })
+	b.tracer.mu.Unlock()
 	b.own.close()
 	b.sockets.close()
 	closeFD(int(b.listener))
@@ -251,6 +250,7 @@ type call struct {
 	inLoop, waiting, overtaken bool
 	savesSlowly                bool // saving the old state has counted as a stall
 
+	waited          bool // its reply had a later part
 	optionalRefused bool // the gate did not allow an optional access
 	dispensable     bool // the pending access is asked about, but the call can go on without it
 }
@@ -367,6 +367,7 @@ func (c *call) waitAndFinish(r reply) {
 	withSignalsBlocked(func() {
 		if r.later != nil {
 			c.noteReply(r)
+			c.waited = true
 			c.asCaller(func() { r = r.later() })
 			c.release()
 		}
@@ -376,9 +377,11 @@ func (c *call) waitAndFinish(r reply) {
 
 func (c *call) finish(r reply, co *colocation) {
 	c.noteReply(r)
-	if !c.listener.send(c.id, &r, c.Features.AtomicInject, co) && c.remember(r) {
+	if c.mustArrive(r) {
+		c.deliver(r)
 		return
 	}
+	c.listener.send(c.id, &r, c.Features.AtomicInject, co)
 	if r.give {
 		closeFD(r.fd)
 	}

@@ -18,3 +18,6 @@ func (r *registers) interrupted(tid int) (interruption, bool) {
 	call := try{uint32(tid), int32(r.Orig_rax), [6]uint64{r.Rdi, r.Rsi, r.Rdx, r.R10, r.R8, r.R9}}
 	return interruption{call, r.Rip - callSize, r.Orig_rax, r.Rsp}, call.nr >= 0 && r.Rax == negated(restart)
 }
+
+// endInterrupted gives a result to the call that interrupted has found, so that it is not restarted.
+func (r *registers) endInterrupted(result int64) { r.setResult(result) }

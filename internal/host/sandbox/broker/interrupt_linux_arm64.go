@@ -20,3 +20,10 @@ func (r *registers) interrupted(tid int) (interruption, bool) {
 	call := try{uint32(tid), int32(r.Regs[8]), [6]uint64(r.Regs[:6])}
 	return interruption{call, r.Pc, r.Regs[0], r.Sp}, uint32(peek(tid, r.Pc)) == callInstruction
 }
+
+// endInterrupted gives a result to the call that interrupted has found. The kernel leaves the result alone once a
+// tracer has moved the thread on.
+func (r *registers) endInterrupted(result int64) {
+	r.Pc += callSize
+	r.setResult(result)
+}

@@ -114,42 +114,66 @@ type reply struct {
 
 func failed(err error) reply { return reply{err: err} }
 
-// send answers a call, and reports whether it was still there. If not, r is what is left to deliver. The thread
-// must have its signals blocked: an interrupted hand-over leaves the call with a wrong result.
+// result is what the call returns: its value, or its error negated.
+func (r reply) result() int64 {
+	if r.err == nil {
+		return r.value
+	}
+	errno, ok := r.err.(unix.Errno) //nolint:errorlint // these come straight from system calls
+	if !ok {
+		errno = unix.EACCES
+	}
+	return -int64(errno)
+}
+
+// A handOverResult is the state in which handOver leaves a call.
+type handOverResult int
+
+const (
+	unanswered handOverResult = iota
+	answered
+	gone
+)
+
+// handOver gives the caller r's descriptor. If the call is left unanswered, r becomes the answer. The thread must have
+// its signals blocked: an interrupted hand-over leaves the call with a wrong result.
+func (l listener) handOver(id uint64, r *reply, atomic bool, co *colocation) handOverResult {
+	add := addFD{id: id, source: uint32(r.fd)}
+	if r.closeOnExec {
+		add.newFlags = unix.O_CLOEXEC
+	}
+	var own unix.CPUSet
+	held := co.hold(&own)
+	if atomic = atomic && !held; atomic {
+		add.flags = unix.SECCOMP_ADDFD_FLAG_SEND
+	}
+	fd, errno := l.ioctl(unix.SECCOMP_IOCTL_NOTIF_ADDFD, unsafe.Pointer(&add))
+	if held {
+		co.giveBack(&own)
+	}
+	switch {
+	case errno == unix.ENOENT || errno == unix.ESRCH:
+		return gone
+	case errno == 0 && atomic:
+		return answered
+	}
+	closeFD(r.fd)
+	if *r = (reply{value: int64(fd)}); errno != 0 {
+		*r = failed(errno)
+	}
+	return unanswered
+}
+
+// send answers a call, and reports whether it was still there. It hands over a descriptor as handOver does.
 func (l listener) send(id uint64, r *reply, atomic bool, co *colocation) bool {
 	if r.give {
-		add := addFD{id: id, source: uint32(r.fd)}
-		if r.closeOnExec {
-			add.newFlags = unix.O_CLOEXEC
-		}
-		var own unix.CPUSet
-		held := co.hold(&own)
-		if atomic = atomic && !held; atomic {
-			add.flags = unix.SECCOMP_ADDFD_FLAG_SEND
-		}
-		fd, errno := l.ioctl(unix.SECCOMP_IOCTL_NOTIF_ADDFD, unsafe.Pointer(&add))
-		if held {
-			co.giveBack(&own)
-		}
-		switch {
-		case errno == unix.ENOENT || errno == unix.ESRCH:
-			return false
-		case errno != 0:
-			r.err = errno
-		case atomic:
-			return true
-		default: // the caller has it now, and a replay must not give it a second
-			closeFD(r.fd)
-			*r = reply{value: int64(fd)}
+		if state := l.handOver(id, r, atomic, co); state != unanswered {
+			return state == answered
 		}
 	}
 	answer := response{id: id, value: r.value}
 	if r.err != nil {
-		errno, ok := r.err.(unix.Errno) //nolint:errorlint // these come straight from system calls
-		if !ok {
-			errno = unix.EACCES
-		}
-		answer = response{id: id, errno: -int32(errno)}
+		answer = response{id: id, errno: int32(r.result())}
 	} else if r.proceed {
 		answer.flags = unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE
 	}

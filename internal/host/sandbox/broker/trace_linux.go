@@ -24,8 +24,10 @@ type tracer struct {
 	remainders remainders
 	handled    handledCalls
 
-	mu      sync.Mutex
-	waiting map[uint32]wait // by thread
+	mu          sync.Mutex
+	waiting     map[uint32]wait // by thread
+	undelivered map[try]undelivered
+	due         map[uint32]try // by thread, the call to answer at its next stop
 }
 
 // A stopRequest asks the tracer to stop a thread for a moment.
@@ -43,6 +45,7 @@ func newTracer() *tracer {
 		begun: make(chan struct{}), requests: make(chan stopRequest, 64),
 		remainders: remainders{}, handled: handledCalls{},
 		leaving: map[int][]chan struct{}{}, delivering: map[int]interruption{}, waiting: map[uint32]wait{},
+		undelivered: map[try]undelivered{}, due: map[uint32]try{},
 	}
 }
 
@@ -111,6 +114,7 @@ func (b *Broker) resume(tid int, status unix.WaitStatus) {
 	}
 	event, sig := int(status>>16), unix.Signal(status>>8&0xff)
 	atCall := sig == unix.SIGTRAP|0x80
+	answered := t.answer(tid, atCall)
 	b.advance(tid, atCall)
 	signalled := event == 0 && !atCall
 	var deliver uintptr
@@ -120,7 +124,7 @@ func (b *Broker) resume(tid int, status unix.WaitStatus) {
 	stopped := event == unix.PTRACE_EVENT_STOP && sig != unix.SIGTRAP // by job control
 	if stopped {                                                      // which cuts a call short without a tracer too
 		t.remainders.settle(tid)
-	} else if event == unix.PTRACE_EVENT_STOP && !delivered {
+	} else if event == unix.PTRACE_EVENT_STOP && !delivered && !answered {
 		t.hide(tid, 0)
 	}
 	// A request fails only if the thread has been killed, which the next wait reports.
@@ -154,6 +158,8 @@ func (t *tracer) forget(tid int) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	delete(t.waiting, uint32(tid))
+	delete(t.due, uint32(tid))
+	t.dropUndelivered(func(call try, _ undelivered) bool { return int(call.tid) == tid })
 }
 
 func (t *tracer) serve(r stopRequest) {
@@ -166,6 +172,15 @@ func (t *tracer) serve(r stopRequest) {
 
 // stopThread makes a stopRequest, and reports whether the thread is traced.
 func (b *Broker) stopThread(tid int, released chan struct{}) bool {
+	return b.requestStop(tid, released, func() bool { return true })
+}
+
+// stopCaller is stopThread for the loop, which must not wait for a tracer that has seen its last thread end.
+func (c *call) stopCaller() bool {
+	return c.requestStop(int(c.tid), nil, func() bool { return c.listener.waiting(c.id) })
+}
+
+func (b *Broker) requestStop(tid int, released chan struct{}, stillWanted func() bool) bool {
 	thread := int(b.tracer.thread.Load())
 	if thread == 0 {
 		return false
@@ -180,6 +195,9 @@ func (b *Broker) stopThread(tid int, released chan struct{}) bool {
 		case <-b.stopped:
 			return false
 		case <-time.After(time.Millisecond): // the signal came just before the wait
+			if !stillWanted() {
+				return false
+			}
 		}
 		_ = unix.Tgkill(b.self, thread, wakeSignal)
 	}
