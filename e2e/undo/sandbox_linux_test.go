@@ -99,8 +99,16 @@ func TestAFileThatWasOpenedForAppendingIsSavedBeforeItIsOverwritten(t *testing.T
 		"fcntl.fcntl(f, fcntl.F_SETFL, 0); os.pwrite(f, b'x', 200000)",
 		"os.unlink('log'); fcntl.fcntl(f, fcntl.F_SETFL, 0); os.pwrite(f, b'x', 200000)",
 		"os.write(f, b'x')\ntry: os.pwritev(f, [b'x'], 200000, 0x20)\nexcept OSError: pass", // RWF_NOAPPEND
+		// The same flag, through io_setup and io_submit.
+		`c, long = ctypes.CDLL(None), ctypes.c_long
+setup, submit = {"x86_64": (206, 209), "aarch64": (0, 2)}[os.uname().machine]
+context, data = long(), ctypes.create_string_buffer(b"x")
+fields = struct.pack("QIIHhIQQq16x", 0, 0, 0x20, 1, 0, f, ctypes.addressof(data), 1, 200000)
+request = ctypes.create_string_buffer(fields)
+c.syscall(setup, 1, ctypes.byref(context))
+c.syscall(submit, context, long(1), ctypes.byref(long(ctypes.addressof(request))))`,
 	} {
-		d.Write("w.py", "import fcntl, mmap, os\nf = os.open('log', os.O_RDWR | os.O_APPEND)\n"+way)
+		d.Write("w.py", "import ctypes, fcntl, mmap, os, struct\nf = os.open('log', os.O_RDWR | os.O_APPEND)\n"+way)
 		d.says(0, words("exec python3 w.py"))
 		d.says(0, words("undo -y"))
 		d.Shell("cmp log want")

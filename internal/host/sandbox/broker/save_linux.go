@@ -305,6 +305,28 @@ func (c *call) stopAppending(fd, needs int) reply {
 	return c.saveAppended(func() (*target, error) { return c.byDescriptor(fd) }, 0)
 }
 
+// submit handles io_submit, whose requests can ask a descriptor that appends to write anywhere.
+func (c *call) submit() reply {
+	if c.Undo == nil || len(c.own.appended) == 0 {
+		return reply{proceed: true}
+	}
+	for i := range uint64(max(int64(c.args[1]), 0)) {
+		request, err := c.words(c.args[2]+8*i, 1)
+		if err == nil {
+			request, err = c.words(request[0], 3) // the start of an iocb
+		}
+		if err != nil {
+			return failed(err)
+		}
+		if flags, fd := request[1]>>32, int(request[2]>>32); flags&unix.RWF_NOAPPEND != 0 {
+			if r := c.stopAppending(fd, unix.O_WRONLY|unix.O_RDWR); r.err != nil {
+				return r
+			}
+		}
+	}
+	return reply{proceed: true}
+}
+
 // flagsOf returns the flags of one of the caller's descriptors, or 0.
 func (c *call) flagsOf(fd int) (flags int) {
 	if copied, err, quick := c.borrow(fd); quick {

@@ -70,6 +70,7 @@ func table(f Features, privileged bool) map[int32]handler {
 			func(c *call) reply { return c.stopAppending(c.int(4), unix.O_RDWR) },
 			ifBits(3, unix.MAP_ANONYMOUS, allow(), ifBits(3, unix.MAP_SHARED, stop(), allow())),
 		},
+		unix.SYS_IO_SUBMIT: {handle: (*call).submit},
 		// It fails as before Linux 6.9.
 		unix.SYS_PWRITEV2: {filter: ifBits(5, unix.RWF_NOAPPEND, refuse(unix.EOPNOTSUPP), allow())},
 		unix.SYS_FCHMOD:   {handle: func(c *call) reply { return c.alter(c.held(), c.chmod(1)) }},
