@@ -194,6 +194,9 @@ func storm(calls func() []error) error {
 			_ = unix.Nanosleep(new(unix.NsecToTimespec(int64(100*time.Microsecond))), nil)
 		}
 	}(unix.Gettid())
+	// An answer is lost if it comes after a signal has woken the thread, and before the thread runs. A batch thread
+	// waits longer for its turn.
+	must(unix.SchedSetAttr(0, &unix.SchedAttr{Policy: unix.SCHED_BATCH}, 0))
 	descriptors := func() int { return len(got(os.ReadDir("/proc/self/fd"))) }
 	descriptors() // which makes the runtime open its own
 	before, failures := descriptors(), 0
