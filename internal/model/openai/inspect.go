@@ -24,6 +24,9 @@ type Entry struct {
 	Tools  bool // known to call tools
 }
 
+// Forwarded reports a model that a gateway, such as LiteLLM, lists as a hosted service's.
+func (e Entry) Forwarded() bool { return e.Owner == "openai" || e.Owner == "anthropic" }
+
 // maxPages stops a server whose list never ends.
 const maxPages = 100
 

@@ -188,7 +188,7 @@ func (s *server) offered(ctx context.Context) ([]Listing, error) {
 			e.Window = known.Window
 		}
 		if !e.NoChat {
-			forwarded := e.Owner == "openai" || e.Owner == "anthropic" || ollama.InCloud(e.ID) // a gateway
+			forwarded := e.Forwarded() || ollama.InCloud(e.ID)
 			models = append(models, Listing{
 				Model: e.ID, Window: e.Window, Loaded: !e.Cold && !s.hosted, OffHost: forwarded, tools: e.Tools,
 			})

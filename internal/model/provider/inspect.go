@@ -33,6 +33,7 @@ type probeResult struct {
 	window  int
 	details ollama.Details
 	onward  *egress.Target // where the server forwards the model to, if it does
+	gateway bool           // the server passes the model on to a hosted service, at an address that it does not tell
 	// unsure: the server did not answer, so it may yet turn out to be Ollama, or the model to be remote.
 	unsure bool
 }
@@ -40,7 +41,7 @@ type probeResult struct {
 func (s *server) open(name string, f probeResult) *Model {
 	m := &Model{
 		Ref: s.id + "/" + name, Endpoint: s.api.String(), Window: f.window, Output: s.models[name].Output,
-		OffHost: s.offHost || f.details.Remote || ollama.InCloud(s.served(name)),
+		OffHost: s.offHost || f.details.Remote || f.gateway || ollama.InCloud(s.served(name)),
 		Blind:   s.models[name].Blind || f.details.Blind,
 	}
 	if s.variant != "" {
@@ -101,6 +102,7 @@ func (s *server) probe(ctx context.Context, name string) (probeResult, error) {
 	limits := s.models[name]
 	f := probeResult{window: limits.Context}
 	var props openai.Props
+	var listed openai.Entry
 	if !s.hosted {
 		probe, cancel := context.WithTimeout(ctx, probeTimeout)
 		defer cancel()
@@ -129,14 +131,18 @@ func (s *server) probe(ctx context.Context, name string) (probeResult, error) {
 		if !f.unsure {
 			props = openai.LlamaProps(probe, s.root)
 		}
-		if f.window == 0 && !f.unsure {
-			f.window = cmp.Or(s.listedWindow(probe, s.served(name)), props.Window)
+		if !f.unsure && (f.window == 0 || !s.offHost) {
+			listed = s.listed(probe, s.served(name))
+			f.window, f.gateway = cmp.Or(f.window, listed.Window, props.Window), listed.Forwarded()
 		}
 	}
 	if s.hosted && f.window == 0 {
 		f.window = s.hostedWindow(ctx, s.served(name))
 	}
 	f.adapter, f.details.NoTools = s.adapter(name, f.window), props.NoTools
+	if listed.Cold && f.window == 0 && s.looksLike("lmstudio", "1234") {
+		f.adapter = &lateWindow{Client: f.adapter, server: s, served: s.served(name)}
+	}
 	return f, nil
 }
 
@@ -165,7 +171,7 @@ func (s *server) hostedWindow(ctx context.Context, served string) int {
 	if s.tells {
 		ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 		defer cancel()
-		if window := s.listedWindow(ctx, served); window > 0 {
+		if window := s.listed(ctx, served).Window; window > 0 {
 			return window
 		}
 	}
@@ -173,16 +179,17 @@ func (s *server) hostedWindow(ctx context.Context, served string) int {
 	return cmp.Or(entry.Window, usualWindow(served))
 }
 
-func (s *server) listedWindow(ctx context.Context, served string) int {
+// listed returns what the server's list says of a model, which may be nothing.
+func (s *server) listed(ctx context.Context, served string) openai.Entry {
 	entries, _ := s.listCompatible(ctx) // the window stays unknown
 	for _, e := range entries {
 		// llama-server answers to any name with its one model.
 		llama := e.Owner == "llamacpp" && len(entries) == 1
 		if llama || e.ID == served {
-			return e.Window
+			return e
 		}
 	}
-	return 0
+	return openai.Entry{}
 }
 
 func (s *server) listCompatible(ctx context.Context) ([]openai.Entry, error) {
@@ -224,7 +231,7 @@ func (u *lazyAdapter) adapter(ctx context.Context) (model.Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	if f.details.Remote && !u.offHost {
+	if (f.details.Remote || f.gateway) && !u.offHost {
 		return nil, hint.With(fmt.Errorf("the model %q turns out to be forwarded to another host", u.name),
 			"Nothing was sent. Start ambit again to use it as a remote model.")
 	}

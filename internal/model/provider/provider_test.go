@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"ambit/internal/config"
@@ -162,7 +163,7 @@ func TestOpenLearnsTheWindowInFewRequests(t *testing.T) {
 		models           string
 		window, requests int
 	}{
-		"config": {compatible(""), `, "models": {"a/m": {"limit": {"context": 999}}}`, 999, 2},
+		"config": {compatible(""), `, "models": {"a/m": {"limit": {"context": 999}}}`, 999, 3},
 		"vLLM": {
 			compatible(`{"id":"z","max_model_len":1},{"id":"a/m","max_model_len":5000}`), "", 5000, 3,
 		},
@@ -209,6 +210,46 @@ func TestOffHost(t *testing.T) {
 		if m := open(t, catalog(t, c.config, map[string]string{"OPENAI_API_KEY": "k"}), c.ref); !m.OffHost {
 			t.Errorf("%s under %s counts as on this host", c.ref, c.config)
 		}
+	}
+}
+
+func TestAGatewaysHostedModelIsOffHostWhenItIsNamed(t *testing.T) {
+	server := listen(t, anyPort, compatible(`{"id":"gpt","owned_by":"openai"},{"id":"own","owned_by":"vllm"}`))
+	for _, models := range []string{"", `, "models": {"gpt": {"limit": {"context": 999}}}`} {
+		c := catalog(t, at("proxy", server.URL+"/v1", models), nil)
+		if hosted, own := open(t, c, "proxy/gpt"), open(t, c, "proxy/own"); !hosted.OffHost || own.OffHost {
+			t.Errorf("with %q, off-host is %v for the hosted model and %v for the other",
+				models, hosted.OffHost, own.OffHost)
+		}
+	}
+}
+
+func TestAModelThatLMStudioLoadsLateNeverGetsACutPrompt(t *testing.T) {
+	var chats atomic.Int32
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		switch {
+		case req.URL.Path == "/v1/chat/completions":
+			chats.Add(1)
+			_, _ = io.WriteString(w, `{"choices":[{"message":{"content":"as if it had read it all"}}]}`)
+		case req.URL.Path != "/api/v0/models":
+			http.NotFound(w, req)
+		case chats.Load() == 0:
+			_, _ = io.WriteString(w, `{"data":[{"id":"m","state":"not-loaded","max_context_length":131072}]}`)
+		default:
+			_, _ = io.WriteString(w, `{"data":[{"id":"m","state":"loaded","loaded_context_length":4096}]}`)
+		}
+	}))
+	defer server.Close()
+	m := open(t, catalog(t, at("lmstudio", server.URL+"/v1", ""), nil), "lmstudio/m")
+	long := model.Request{System: strings.Repeat("word ", 5000)}
+	for _, when := range []string{"as it loads", "once it is loaded"} {
+		_, err := m.Client.Stream(t.Context(), long, func(model.Delta) {})
+		if overflow, ok := errors.AsType[*model.OverflowError](err); !ok || overflow.Window != 4096 || chats.Load() != 1 {
+			t.Fatalf("%s: %v after %d requests", when, err, chats.Load())
+		}
+	}
+	if said := say(t, m); said != "as if it had read it all" {
+		t.Errorf("a prompt that fits: %s", said)
 	}
 }
 
