@@ -68,6 +68,10 @@ type Question struct {
 	Hosts string `json:",omitempty"`
 }
 
+// PartRows is how many rows of an approval a terminal prints before it waits. A longer one comes in parts, and can be
+// approved only after the last, so that padding cannot push a command out of the scrollback unseen.
+const PartRows = 500
+
 // A Row is one line of a question, such as what yes covers.
 type Row struct{ Label, Text string }
 

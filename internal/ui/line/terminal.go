@@ -141,8 +141,22 @@ func (t *Terminal) Ask(ctx context.Context, q question.Question) (question.Answe
 }
 
 func (t *Terminal) approve(ctx context.Context, q question.Question) (question.Answer, error) {
-	if err := t.show(t.describe(q)); err != nil {
-		return question.Answer{}, err
+	parts := cutInParts(t.describe(q), t.columns())
+	for i, part := range parts {
+		if err := t.show(part); err != nil {
+			return question.Answer{}, err
+		}
+		if i == len(parts)-1 {
+			break
+		}
+		progress := t.style.Bold(fmt.Sprintf("That was part %d of %d.", i+1, len(parts)))
+		line, err := t.ReadLine(ctx, progress+" [Enter shows more, n deny, or n and a reason] ")
+		if err != nil {
+			return question.Answer{}, err
+		}
+		if word, rest := firstWord(line); isNo(word) {
+			return denial(q, rest), nil
+		}
 	}
 	choices := "y once, a always, n deny, or n and a reason"
 	everything := q.Offers(question.Everything)
@@ -154,11 +168,10 @@ func (t *Terminal) approve(ctx context.Context, q question.Question) (question.A
 		if err != nil {
 			return question.Answer{}, err
 		}
-		answer := q.Choose(question.Deny)
-		word, rest, _ := strings.Cut(strings.TrimSpace(line), " ")
-		switch word = strings.ToLower(strings.TrimRight(word, ",:.")); {
-		case word == "n" || word == "no" || word == "d" || word == "deny":
-			answer.Text = strings.TrimSpace(rest)
+		var answer question.Answer
+		switch word, rest := firstWord(line); {
+		case isNo(word):
+			answer = denial(q, rest)
 		case rest != "":
 			continue
 		case word == "y" || word == "yes" || word == "o" || word == "once":
@@ -172,6 +185,19 @@ func (t *Terminal) approve(ctx context.Context, q question.Question) (question.A
 		}
 		return answer, nil
 	}
+}
+
+func firstWord(line string) (word, rest string) {
+	word, rest, _ = strings.Cut(strings.TrimSpace(line), " ")
+	return strings.ToLower(strings.TrimRight(word, ",:.")), strings.TrimSpace(rest)
+}
+
+func isNo(word string) bool { return word == "n" || word == "no" || word == "d" || word == "deny" }
+
+func denial(q question.Question, reason string) question.Answer {
+	answer := q.Choose(question.Deny)
+	answer.Text = reason
+	return answer
 }
 
 func (t *Terminal) describe(q question.Question) string {

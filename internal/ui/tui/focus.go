@@ -67,6 +67,9 @@ func (m *model) panelKey(p *panel, k tea.KeyPressMsg) tea.Cmd {
 		return nil
 	case (p.armed || p.secret()) && (key == "esc" || key == "ctrl+c"):
 		return m.leave(p)
+	case p.armed && key == "enter" && p.field == nil && len(p.unread) > 0:
+		m.scrollback.add(p.nextPart()...)
+		return nil
 	case p.armed && (!p.careful || p.takes(k)):
 		return m.answer(p, k)
 	case p.secret():

@@ -11,6 +11,7 @@ import (
 	tea "charm.land/bubbletea/v2"
 
 	"ambit/internal/session"
+	"ambit/internal/session/question"
 	"ambit/internal/text/printable"
 	"ambit/internal/ui/tui/editor"
 	"ambit/internal/ui/tui/paint"
@@ -23,6 +24,7 @@ type panel struct {
 	colour     paint.Style
 	careful    bool
 	interrupts bool // Esc stops the turn as well
+	inParts    bool // a long intro waits for Enter between its parts, and until its end can only be refused
 
 	items    []session.Item
 	hotkeys  string // one for each item, and then the items share a line; with none, they are numbered
@@ -36,7 +38,8 @@ type panel struct {
 	done chan outcome
 
 	introduced, drawn bool
-	above             int // the lines of its intro
+	above             int      // the lines of its intro
+	unread            []string // those still to be printed
 	focus
 }
 
@@ -64,7 +67,8 @@ func (m *model) present() tea.Cmd {
 		m.feed.endStream()
 		lines := p.intro(m.width)
 		p.introduced, p.above = true, len(lines)
-		m.scrollback.block(lines...)
+		p.unread = lines
+		m.scrollback.block(p.nextPart()...)
 		if m.scrollback.waiting() {
 			return m.scrollback.schedule()
 		}
@@ -74,6 +78,21 @@ func (m *model) present() tea.Cmd {
 		return nil
 	}
 	return tea.Batch(tea.Raw("\a"), m.yieldKeys(p, p.drafting))
+}
+
+// nextPart takes the lines of the intro that are to be printed now.
+func (p *panel) nextPart() (lines []string) {
+	n := len(p.unread)
+	if p.inParts {
+		n = min(n, question.PartRows)
+	}
+	lines, p.unread = p.unread[:n], p.unread[n:]
+	return lines
+}
+
+// offers reports whether the item with that hotkey can be picked yet.
+func (p *panel) offers(i int) bool {
+	return len(p.unread) == 0 || approvalKeys[p.hotkeys[i]] == question.Deny
 }
 
 func (m *model) closePanel(p *panel, o outcome) tea.Cmd {
@@ -101,7 +120,10 @@ func (p *panel) askForWords(picked []int) { p.field, p.picked = editor.New(nil),
 // hotkey is the item that key picks, or -1.
 func (p *panel) hotkey(key string) int {
 	if p.hotkeys != "" && len(key) == 1 {
-		return strings.Index(p.hotkeys, strings.ToLower(key))
+		if i := strings.Index(p.hotkeys, strings.ToLower(key)); i >= 0 && p.offers(i) {
+			return i
+		}
+		return -1
 	}
 	if number, err := strconv.Atoi(key); err == nil && p.hotkeys == "" && number <= len(p.items) {
 		return number - 1
@@ -191,6 +213,9 @@ func (p *panel) keyLines(width int) []string {
 	}
 	lines := []string{lead.On(allow) + cmp.Or(p.held, " ")}
 	for i, item := range p.items {
+		if !p.offers(i) {
+			continue
+		}
 		text := "   " + key.On(p.hotkeys[i:i+1]) + " " + label.On(item.Label)
 		if paint.Width(lines[len(lines)-1]+text) > width {
 			lines = append(lines, strings.Repeat(" ", len(allow)+1))
@@ -239,6 +264,8 @@ func (p *panel) advice(scrolled bool) string {
 		keys = "Enter sends"
 	case p.held != "":
 		keys = "Enter answers"
+	case len(p.unread) > 0:
+		keys = fmt.Sprintf("Enter shows more (%d lines left)", len(p.unread))
 	case p.hotkeys != "":
 		keys = "Press a key, then Enter"
 	case p.marked != nil:

@@ -56,7 +56,8 @@ var approvalKeys = map[byte]question.Choice{
 func approvalPanel(q question.Question) *panel {
 	p := &panel{
 		intro: func(width int) []string { return questionLines(q, width) }, colour: questionColour(q),
-		careful: true, interrupts: true, selected: -1, hotkeys: "yanr", ownWords: "What should it do instead?",
+		careful: true, interrupts: true, inParts: true, selected: -1,
+		hotkeys: "yanr", ownWords: "What should it do instead?",
 		items: []session.Item{
 			{Label: "once"}, {Label: "always, this session"}, {Label: "deny"}, {Label: "deny with a reason"},
 		},
