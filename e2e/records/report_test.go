@@ -249,3 +249,10 @@ func TestReportSaysWhatItCannotRead(t *testing.T) {
 	h.Succeed("session", "delete", id)
 	says("purged", false, id, "--identity", "../key")
 }
+
+func TestAReportDoesNotVouchForTheAddressOfATmuxPane(t *testing.T) {
+	h := testkit.NewHost(t, `{}`, fakemodel.Say("done"))
+	h.Env = append(h.Env, "SSH_CONNECTION=192.0.2.7 50000 192.0.2.1 22", "TMUX=/tmp/tmux-0/default,1,0")
+	h.Succeed("run", "go")
+	testkit.Contains(t, h.Succeed("audit", "report").Stdout, "192.0.2.7", "when the pane was opened")
+}

@@ -158,6 +158,16 @@ func LoginAddress(getenv func(string) string) string {
 	return address
 }
 
+// RecordedAddress is LoginAddress for the record. A pane of tmux or screen outlives the login that opened it, and someone
+// else may be typing in it by now.
+func RecordedAddress(getenv func(string) string) string {
+	address := LoginAddress(getenv)
+	if address != "" && getenv("TMUX")+getenv("STY") != "" {
+		address += " (when the pane was opened)"
+	}
+	return address
+}
+
 // Tilde writes the home folder at the start of name as "~".
 func (m *Machine) Tilde(name string) string {
 	if home := m.Config().Places.Home; home != "/" && fspath.Within(name, home) {
@@ -216,7 +226,7 @@ func (m *Machine) noteStart(call gate.Call, start audit.Start) error {
 		start.Serial, start.Signed = cfg.Signed.Serial, cfg.Signed.String()
 	}
 	start.User, start.Host, start.Directory = m.Operator(), m.Host, cfg.Places.Dir
-	start.From = LoginAddress(m.opts.Getenv)
+	start.From = RecordedAddress(m.opts.Getenv)
 	start.FrontEnd, start.Version = m.opts.FrontEnd, version.String()
 	start.Enforcement = string(m.Sandbox().Level())
 	return m.Storage.Log.Note(audit.Entry{Session: call.Session, Agent: call.Agent, Start: &start})

@@ -98,7 +98,7 @@ func (c *cli) attend(ctx context.Context, o session.Options, show func(context.C
 		return err
 	}
 	seat := &remote.Seat{Client: client, Joined: client != nil, Actor: session.Actor{Via: session.Terminal}}
-	seat.Actor.From, seat.Actor.PID = host.LoginAddress(c.getenv), os.Getpid()
+	seat.Actor.From, seat.Actor.PID = host.RecordedAddress(c.getenv), os.Getpid()
 	var process *sandbox.SessionProcess
 	if seat.Joined {
 		seat.Actor.Name = host.Operator(record.UserName(), c.getenv)
