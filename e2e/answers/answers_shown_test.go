@@ -1,7 +1,10 @@
 package answers
 
 import (
+	"net"
+	"os"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"ambit/internal/testkit"
@@ -32,6 +35,40 @@ func TestYesInABroadFolderCoversOnlyWhatTheLineNames(t *testing.T) {
 	got := []string{h.Read("named/f"), h.Read("backups/f"), h.Read("log"), h.Read("notes/b")}
 	if strings.Join(got, ",") != ",old,ran\n,x\n" || strings.Contains(term.Output(), "changes in ~;") {
 		t.Errorf("the files hold %q:\n%s", got, term.Output())
+	}
+}
+
+func TestYesToACommandsConnectionsLeavesOutTheSSHAgent(t *testing.T) {
+	t.Parallel()
+	fixture.NeedSupervisor(t)
+	testkit.Need(t, "ssh-add")
+	dir, err := os.MkdirTemp("/tmp", "ssh-")
+	testkit.Must(t, err)
+	t.Cleanup(func() { _ = os.RemoveAll(dir) })
+	agent, err := net.ListenUnix("unix", &net.UnixAddr{Name: dir + "/agent.1"})
+	testkit.Must(t, err)
+	defer agent.Close()
+	var reached atomic.Bool
+	go func() {
+		if conn, err := agent.Accept(); err == nil {
+			reached.Store(true)
+			_ = conn.Close()
+		}
+	}()
+	h := testkit.NewHost(t, `{}`, fakemodel.Bash("sh report.sh >report"), fakemodel.Say("All over."))
+	h.Env = append(h.Env, "SSH_AUTH_SOCK="+agent.Addr().String())
+	h.Write("report.sh", "ssh-add -l")
+	term, _ := fixture.OnDumbTerminal(t, h)
+	term.Expect("%> ")
+	term.Type("go\n")
+	for _, step := range [][2]string{{"its connections", "y"}, {"lends your keys", "n"}} {
+		term.Expect(step[0])
+		term.Expect("Allow?")
+		term.Type(step[1] + "\n")
+	}
+	term.Expect("All over.")
+	if reached.Load() {
+		t.Errorf("the command reached the agent:\n%s", term.Output())
 	}
 }
 

@@ -57,6 +57,8 @@ func (p *Policy) CoverFor(v Verdict, exact bool) effect.Cover {
 	c := effect.Cover{Kind: v.Kind(), Lifts: effect.CatchAlls, Rule: v.ruleName(), Guarded: v.Guard != ""}
 	r := &v.Request
 	switch c.Place.Name = r.Resource; {
+	case v.Rule.When == privateHistory: // An object's name tells a person nothing, and git reads many.
+		c.Place = effect.Place{Name: path.Dir(v.Rule.Pattern), Reach: effect.Beneath}
 	case exact || v.Narrow():
 	case r.Permission.OnPath():
 		c.Place = p.placeOf(r, v.General())
@@ -112,7 +114,8 @@ func (v Verdict) CoveredBy(c effect.Cover, fresh func(name string) bool) bool {
 	case c.Lifts == effect.OrdinaryAsks && !needsPerson:
 		return true
 	case v.Narrow():
-		return c.Place.Name == r.Resource && (v.Guard == "" || c.Guarded) && c.Rule == v.ruleName()
+		named := c.Place.Name == r.Resource || v.Rule.When == privateHistory
+		return named && (v.Guard == "" || c.Guarded) && c.Rule == v.ruleName()
 	case v.General() && !needsPerson && !v.firm && (v.builtIn || c.Lifts >= effect.CatchAlls):
 		return true
 	}

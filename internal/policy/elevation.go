@@ -220,11 +220,11 @@ func ReachOf(outer shell.Command) (text string, anywhere bool) {
 	call, _ := shell.ReadElevation(outer.Words)
 	switch program, _ := call.SystemProgram(); {
 	case jobOf(program) == packages:
-		return program + " may change any file, connect, and set up accounts and services", true
+		return program + " may read and change any file, connect, and set up accounts and services", true
 	case jobOf(program) == accounts:
-		return program + " may change any file, connect, and set up accounts", true
+		return program + " may read and change any file, connect, and set up accounts", true
 	case jobOf(program) == upkeep:
-		return program + " may change any file, connect, and signal services", true
+		return program + " may read and change any file, connect, and signal services", true
 	case jobOf(program) == services, OpensWayOut(shell.Command{Words: []string{program}}) && !shell.Elevates(program):
 		return "what " + program + " has its daemon do is beyond the rules", false
 	}
@@ -273,7 +273,8 @@ func (p *Policy) covers(e Elevation, v Verdict) bool {
 	case v.Secret() && glob("/etc/sudoers*", r.Resource) && (installs || caller == "sudo"):
 		return true
 	case v.Secret():
-		return v.Rule.When == privateFile && (everywhere || namedIn(e.Reads, r))
+		private := v.Rule.When == privateFile || v.Rule.When == privateHistory // A package manager calls etckeeper.
+		return private && (everywhere || namedIn(e.Reads, r))
 	}
 	return everywhere && v.General() && !v.PersonOnly && v.Kind() != effect.Runs
 }

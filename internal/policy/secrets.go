@@ -34,6 +34,8 @@ const (
 	processMemory   Condition = "a process's environment or memory"
 	envCopy         Condition = "a backup of an env file"
 	privateFile     Condition = "a private file"
+	privateHistory  Condition = "git's copies of private files"
+	keyHolder       Condition = "a socket that lends your keys or logins"
 )
 
 const memoryFiles = "/proc/*/environ /proc/*/mem /proc/kcore /dev/mem /dev/kmem"
@@ -59,7 +61,7 @@ func (p *Policy) guardSecret(v Verdict) (Verdict, secrecy) {
 		return v, noSecret
 	}
 	needs := anyAnswer
-	if secret.When == credentialStore || secret.When == processMemory {
+	if secret.When == credentialStore || secret.When == processMemory || secret.When == privateHistory {
 		needs = personAnswer
 	}
 	v = p.judge(&query{Request: &r, access: effect.Read})
@@ -83,6 +85,26 @@ func (p *Policy) guardSecret(v Verdict) (Verdict, secrecy) {
 // Secret reports whether the ask v is about reading a file that is, or may be, a secret.
 func (v Verdict) Secret() bool { return v.strictAsk && v.Request.Permission == effect.Read }
 
+// keySockets are those of SSH and GnuPG agents, and of SSH connections that are already logged in.
+const keySockets = `*/ssh-*/agent.* */ssh-agent* */openssh_agent */keyring/ssh */gcr/ssh */S.gpg-agent*
+	*/.1password/agent.sock */.ssh/* */.ansible/cp/*`
+
+// guardKeySocket revises the built-in ask about a connection to a socket that is as good as a key. Only an answer about
+// that socket then lifts it, and not one about all of a command's connections.
+func guardKeySocket(v Verdict) Verdict {
+	socket, local := strings.CutPrefix(v.Request.Resource, "unix:")
+	if !local || v.Action != Ask || !v.builtIn || v.Request.Scratch || v.Request.Listens {
+		return v
+	}
+	for pattern := range strings.FieldsSeq(keySockets) {
+		if glob(pattern, socket) {
+			v.Rule, v.strictAsk = builtIn(effect.Network, "unix:"+pattern, Ask).when(keyHolder), true
+			break
+		}
+	}
+	return v
+}
+
 // guardOutside revises the external_directory verdict on a secret. The user's catch-alls hold for it even
 // among the files that programs need.
 func (p *Policy) guardOutside(v Verdict, r Request, needs secrecy) Verdict {
@@ -105,10 +127,13 @@ func (p *Policy) secretRule(r *Request) (rule Rule, found bool) {
 		// Packages bring test keys with them, which are nobody's secret.
 		return rule, !p.isCache(r)
 	}
-	if p.isPrivate(r) {
-		return builtIn(effect.Read, r.Resource, Ask).when(privateFile), true
+	if !p.isPrivate(r) {
+		return Rule{}, false
 	}
-	return Rule{}, false
+	if objects, isHistory := p.historyHolding(r.Resource); isHistory {
+		return builtIn(effect.Read, objects+"/*", Ask).when(privateHistory), true
+	}
+	return builtIn(effect.Read, r.Resource, Ask).when(privateFile), true
 }
 
 func (p *Policy) secretByName(name string) (rule Rule, found bool) {
@@ -205,13 +230,31 @@ func (p *Policy) isRoutinelyPrivate(r *Request) bool {
 	site := p.site
 	// A chat bridge keeps its copies of projects beside the data folder.
 	own := []string{site.output(), site.Binary, site.Data + "-worktrees"}
-	places := slices.Concat(site.Toolchains, site.Skills, site.GitDirs, own)
+	places := slices.Concat(site.Toolchains, site.Skills, own)
+	if _, isHistory := p.historyHolding(r.Resource); !isHistory {
+		places = append(places, site.GitDirs...)
+	}
 	for place := range strings.FieldsSeq(privateButNotSecret) {
 		places = append(places, fspath.ExpandHome(place, site.Home))
 	}
 	within := func(place string) bool { return fspath.Within(r.Resource, place) }
 	return slices.ContainsFunc(places, within) || p.isCache(r) ||
 		strings.Contains(r.Resource, "/.ssh/") && isPublicSSHFile(r.Resource)
+}
+
+// historyHolding returns the folder of git's objects that a file is in, if those are of a work tree in which a file's
+// mode can make it a secret. etckeeper's repository holds /etc/shadow and the host's keys.
+func (p *Policy) historyHolding(name string) (objects string, found bool) {
+	site, dirs := p.site, []string{"/etc/.git"}
+	if site.Root == "/" || site.Root == site.Home || fspath.Within(site.Root, "/etc") {
+		dirs = append(dirs, site.GitDirs...)
+	}
+	for _, dir := range dirs {
+		if fspath.Within(name, dir) && fspath.Within(name, dir+"/objects") {
+			return dir + "/objects", true
+		}
+	}
+	return "", false
 }
 
 // isClosedToOthers reports whether dir, or a folder above it, keeps other users out in order to hide what it holds.
