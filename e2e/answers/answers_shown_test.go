@@ -2,7 +2,6 @@ package answers
 
 import (
 	"net"
-	"os"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -42,10 +41,7 @@ func TestYesToACommandsConnectionsLeavesOutTheSSHAgent(t *testing.T) {
 	t.Parallel()
 	fixture.NeedSupervisor(t)
 	testkit.Need(t, "ssh-add")
-	dir, err := os.MkdirTemp("/tmp", "ssh-")
-	testkit.Must(t, err)
-	t.Cleanup(func() { _ = os.RemoveAll(dir) })
-	agent, err := net.ListenUnix("unix", &net.UnixAddr{Name: dir + "/agent.1"})
+	agent, err := net.ListenUnix("unix", &net.UnixAddr{Name: t.TempDir() + "/ssh-agent"})
 	testkit.Must(t, err)
 	defer agent.Close()
 	var reached atomic.Bool

@@ -158,8 +158,8 @@ func LoginAddress(getenv func(string) string) string {
 	return address
 }
 
-// RecordedAddress is LoginAddress for the record. A pane of tmux or screen outlives the login that opened it, and someone
-// else may be typing in it by now.
+// RecordedAddress is LoginAddress for the record. A pane of tmux or screen outlives the login that opened it, and
+// someone else may be typing in it by now.
 func RecordedAddress(getenv func(string) string) string {
 	address := LoginAddress(getenv)
 	if address != "" && getenv("TMUX")+getenv("STY") != "" {

@@ -244,7 +244,8 @@ func TestAModelThatLMStudioLoadsLateNeverGetsACutPrompt(t *testing.T) {
 	long := model.Request{System: strings.Repeat("word ", 5000)}
 	for _, when := range []string{"as it loads", "once it is loaded"} {
 		_, err := m.Client.Stream(t.Context(), long, func(model.Delta) {})
-		if overflow, ok := errors.AsType[*model.OverflowError](err); !ok || overflow.Window != 4096 || chats.Load() != 1 {
+		overflow, ok := errors.AsType[*model.OverflowError](err)
+		if !ok || overflow.Window != 4096 || chats.Load() != 1 {
 			t.Fatalf("%s: %v after %d requests", when, err, chats.Load())
 		}
 	}
