@@ -55,11 +55,19 @@ func (p *Policy) dependsOn(c *rule, dir, rest string) bool {
 			return !c.layer.Default || spans(f.glob, rest)
 		case fspath.Within(f.anchor, dir):
 			return true
+		case c.layer.Default && c.Action == Allow && fspath.Within(p.site.Root, f.anchor) && atAnyDepth(f.glob):
+			return spans(f.glob, rest) // Like "*.env", it holds alike in every folder of the project.
 		}
 		// A pattern for all of a folder above holds alike for all that is in dir.
 		return fspath.Within(dir, f.anchor) && f.glob != "/*" && f.glob != "*" &&
 			reaches(f.glob, dir[len(f.anchor):]+"/")
 	})
+}
+
+// atAnyDepth reports a pattern such as "/*/go.env", which goes only by a file's own name.
+func atAnyDepth(pattern string) bool {
+	name, found := strings.CutPrefix(pattern, "/*/")
+	return found && !strings.ContainsAny(name, "/*?")
 }
 
 // reaches reports whether a pattern could match a name that starts with prefix, going by its text before any wildcard.

@@ -20,3 +20,21 @@ func TestOnlyARuleThatReachesAFolderMakesItsMoveSlow(t *testing.T) {
 		}
 	}
 }
+
+func TestFoldersAreOrdinaryWhereServersKeepApplications(t *testing.T) {
+	for _, root := range []string{"/opt", "/opt/shop", "/usr/local/shop", "/usr/share/shop", "/srv/shop", "/var/www"} {
+		site := testSite()
+		site.Root = root
+		if !New(over(site), nil).IsOrdinaryFolder(root + "/uploads") {
+			t.Errorf("a move in %s judges each file", root)
+		}
+		if New(over(site, layer("read|"+root+"/*/key|deny")), nil).IsOrdinaryFolder(root + "/uploads") {
+			t.Errorf("a move in %s passes over a deny", root)
+		}
+	}
+	site := testSite()
+	site.Root = site.Home + "/sdk"
+	if New(over(site), nil).IsOrdinaryFolder(site.Root + "/go1") {
+		t.Error("a move to where go.env may be read is not judged")
+	}
+}
