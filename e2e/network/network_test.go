@@ -332,6 +332,31 @@ func TestDirectConnectionsAreInTheSums(t *testing.T) {
 	testkit.Contains(t, h.Run("audit", "egress").Stdout, " 0+? ")
 }
 
+func TestWhatARuleRefusesIsInTheSumsOnce(t *testing.T) {
+	if !testkit.InNetns(t) {
+		return
+	}
+	l := newLab(t)
+	h := l.host(`"*": "deny"`, fetchStep("192.0.2.20:81"), fetchStep("listed.test:82"),
+		fakemodel.Bash("curl -s --noproxy '*' 192.0.2.20:83 192.0.2.20:83"), fakemodel.Bash("curl -s listed.test:84"),
+		fakemodel.Bash("curl -s 192.0.2.20:85"), fakemodel.Bash("/usr/bin/python3 -m http.server -b 192.0.2.20 86"),
+		fakemodel.Say("done"))
+	l.run(h, "run", "--auto", "--permission", "webfetch:*81/:deny", "go")
+	sums := egressOf(t, h)
+	for destination, purpose := range map[string]string{
+		"192.0.2.20:81": "webfetch", "listed.test:82": "webfetch",
+		"192.0.2.20:83": "command", "listed.test:84": "command", "192.0.2.20:85": "command",
+	} {
+		row := sums[destination]
+		if row.Refused != 1 || row.Requests != 0 || strings.Join(row.Purposes, ",") != purpose {
+			t.Errorf("%s: %+v", destination, row)
+		}
+	}
+	if row, listed := sums["192.0.2.20:86"]; listed {
+		t.Errorf("a refusal to listen is among the destinations: %+v", row)
+	}
+}
+
 func fetchStep(host string) fakemodel.Step {
 	return fakemodel.Call("webfetch", `{"url": "http://`+host+`/"}`)
 }

@@ -58,6 +58,7 @@ func verdictRecords(verdicts policy.Verdicts) []audit.Verdict {
 		records[i] = audit.Verdict{
 			Permission: v.Request.Label(), Resource: shell.Display(v.Request.Resource), Host: v.Request.Host,
 			Action: v.Action.String(), Rule: v.Rule.String(), Source: v.Rule.Source.String(), Guard: string(v.Guard),
+			Listens: v.Request.Listens,
 		}
 	}
 	return records

@@ -99,6 +99,7 @@ type Verdict struct {
 	Rule       string `json:"rule"`
 	Source     string `json:"source"`
 	Guard      string `json:"guard,omitempty"`
+	Listens    bool   `json:"listens,omitempty"` // the address is one to take connections at
 }
 
 // Activity is what a running command did. Each entry is recorded once for a command.

@@ -7,6 +7,7 @@ import (
 	"iter"
 	"maps"
 	"net/netip"
+	"net/url"
 	"slices"
 	"strings"
 	"text/tabwriter"
@@ -18,6 +19,8 @@ import (
 
 	"ambit/internal/config"
 	"ambit/internal/egress"
+	"ambit/internal/policy"
+	"ambit/internal/policy/effect"
 	"ambit/internal/record/audit"
 	"ambit/internal/record/export"
 	"ambit/internal/text/hint"
@@ -46,17 +49,19 @@ type egressTally struct {
 
 	sums     map[string]*egressSum
 	contacts map[egressRoute][]egressContact
-	found    bool // the session has some record
-	unread   int  // records that are damaged, or whose content is not available
+	refusals map[string][]egressContact // the gate's, by destination
+	found    bool                       // the session has some record
+	unread   int                        // records that are damaged, or whose content is not available
 }
 
 type egressRoute struct{ session, destination string }
 
 // An egressContact stands for all the connections of one command to one destination.
 type egressContact struct {
-	call             string
-	at               time.Time
-	offHost, proxied bool
+	call, purpose string
+	at            time.Time
+	offHost       bool
+	counted       bool // the dialer has its own record of it
 }
 
 func (c *cli) auditEgressCommand() *cobra.Command {
@@ -115,6 +120,7 @@ func parseSince(text string) (time.Time, error) {
 
 func (t *egressTally) read(records iter.Seq2[audit.Record, error]) error {
 	t.sums, t.contacts = map[string]*egressSum{}, map[egressRoute][]egressContact{}
+	t.refusals = map[string][]egressContact{}
 	family := map[string]bool{t.session: true} // a subagent's start comes before its other records
 	for r, err := range records {
 		if err != nil && !errors.As(err, new(*audit.DamageError)) {
@@ -132,18 +138,32 @@ func (t *egressTally) read(records iter.Seq2[audit.Record, error]) error {
 			t.add(r.Time, e)
 			contacts := t.contacts[egressRoute{r.Session, e.Destination}]
 			if len(contacts) > 0 && e.Purpose == string(egress.Command) {
-				contacts[len(contacts)-1].proxied = true
+				contacts[len(contacts)-1].counted = true
 			}
+			if refusals := t.refusals[e.Destination]; len(refusals) > 0 && e.Refused {
+				refusals[len(refusals)-1].counted = true
+			}
+		case wanted && r.Decision != nil && !r.Decision.Allowed:
+			t.noteRefusals(r)
 		case wanted && r.Activity != nil:
 			t.noteContacts(r)
 		}
 	}
 	for route, contacts := range t.contacts {
 		for _, v := range contacts {
-			if !v.proxied {
+			if !v.counted {
 				t.add(v.at, &audit.Egress{
 					Destination: route.destination, Purpose: string(egress.Command), OffHost: v.offHost,
 				}).Uncounted++
+			}
+		}
+	}
+	for destination, refusals := range t.refusals {
+		for _, v := range refusals {
+			if !v.counted {
+				t.add(v.at, &audit.Egress{
+					Destination: destination, Purpose: v.purpose, OffHost: v.offHost, Refused: true,
+				})
 			}
 		}
 	}
@@ -192,6 +212,43 @@ func (t *egressTally) noteContacts(r audit.Record) {
 			})
 		}
 	}
+}
+
+// noteRefusals takes from the gate's record the fetches and connections that may never have reached the dialer.
+func (t *egressTally) noteRefusals(r audit.Record) {
+	purpose := egress.Command
+	if slices.ContainsFunc(r.Decision.Verdicts, isFetch) {
+		purpose = egress.WebFetch
+	}
+	for _, v := range r.Decision.Verdicts {
+		to := destinationOf(v)
+		if to == (egress.Target{}) || v.Action == policy.Allow.String() {
+			continue
+		}
+		name := to.String()
+		if known := t.refusals[name]; len(known) == 0 || known[len(known)-1].call != r.Session+r.Call {
+			t.refusals[name] = append(known, egressContact{
+				call: r.Session + r.Call, purpose: string(purpose), at: r.Time, offHost: !to.OnHost(),
+			})
+		}
+	}
+}
+
+func isFetch(v audit.Verdict) bool { return v.Permission == string(effect.WebFetch) }
+
+// destinationOf returns a zero target unless v is about sending to an address.
+func destinationOf(v audit.Verdict) (to egress.Target) {
+	switch {
+	case isFetch(v):
+		if u, err := url.Parse(v.Resource); err == nil {
+			to, _ = egress.TargetOf(u)
+		}
+	case v.Permission == string(effect.Network) && !v.Listens && !strings.HasPrefix(v.Resource, "unix:"):
+		if to, _ = egress.ParseTarget(v.Resource); v.Host != "" && !to.IP.IsLoopback() {
+			to, _ = egress.ParseTarget(v.Host)
+		}
+	}
+	return to
 }
 
 // sorted puts other hosts first, and among them those that were sent most.
