@@ -92,6 +92,20 @@ func TestRootsFilesAreEditedAfterOneQuestionAndUndone(t *testing.T) {
 	testkit.Contains(t, s.Must(t, "cat /run/sudo.log"), "--root-file write /etc/shop.conf", "--root-file undo apply")
 }
 
+func TestRootsFileThatCannotBeSavedIsEditedOnceThatIsApproved(t *testing.T) {
+	s := newFilesServer(t)
+	s.Must(t, `seq 300000 | tee -a /etc/shop.conf >>/srv/app/a.conf; mkdir -p /etc/ambit
+		echo '{"storage": {"undo_budget": "1 MiB"}}' >/etc/ambit/ambit.json`)
+	term := s.attend("ops", "ambit run go", editPort("/etc/shop.conf"), editPort("/srv/app/a.conf"))
+	reply(term, "y", "as root?", "this cannot be undone", "Allow?")
+	// Only root can see how large a file in a closed folder is.
+	reply(term, "y", "Cannot be undone: /etc/shop.conf", "as root?", "Allow?")
+	reply(term, "y", "this cannot be undone", "Allow?")
+	term.Expect("Cannot be undone: /srv/app/a.conf")
+	term.Expect("DONE")
+	s.Must(t, "grep -q port=81 /etc/shop.conf; grep -q port=81 /srv/app/a.conf")
+}
+
 func TestAPrivateFileIsEditedAfterOneQuestionAndStaysUnseen(t *testing.T) {
 	s := newFilesServer(t)
 	s.Must(t, `cd /etc; printf 'key=quince\nport=80\nkey=quince\n' | tee closed.conf >shared.conf

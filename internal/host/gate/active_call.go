@@ -151,6 +151,12 @@ func (p *activeCall) Allows(e effect.Effect) bool {
 }
 
 func (p *activeCall) Request(ctx context.Context, e effect.Effect) error {
+	if e.Unsaved != "" {
+		if asks := p.judgeLoss(e); len(asks) > 0 {
+			return p.settle(ctx, asks, nil)
+		}
+		return nil
+	}
 	verdicts, err := Judge(p.policy(), e)
 	if err != nil {
 		return err

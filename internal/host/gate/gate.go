@@ -11,6 +11,7 @@ import (
 	"ambit/internal/host/sandbox"
 	"ambit/internal/host/tool"
 	"ambit/internal/policy"
+	"ambit/internal/policy/effect"
 	"ambit/internal/record/audit"
 	"ambit/internal/text/hint"
 )
@@ -105,6 +106,10 @@ func (g *Gate) run(ctx context.Context, p *activeCall, plan *tool.Plan) (tool.Re
 	if err == nil && verdicts.Action() != policy.Deny && plan.Preview != nil {
 		proposal.Diff, err = mounts.Interruptible(ctx, plan.Preview)
 	}
+	var loss effect.Effect
+	if err == nil && verdicts.Action() != policy.Deny && plan.Unsaved != nil && call.Undo != nil {
+		loss, err = mounts.Interruptible(ctx, func() (effect.Effect, error) { return plan.Unsaved(call.Undo), nil })
+	}
 	if err != nil {
 		return tool.Result{}, g.reject(call, proposal, err)
 	}
@@ -114,7 +119,7 @@ func (g *Gate) run(ctx context.Context, p *activeCall, plan *tool.Plan) (tool.Re
 		}
 	}
 	open := p.snapshot().lifted(verdicts)
-	if err := p.settle(ctx, open, proposal); err != nil {
+	if err := p.settle(ctx, slices.Concat(open, p.judgeLoss(loss)), proposal); err != nil {
 		return tool.Result{}, err
 	}
 

@@ -204,3 +204,14 @@ func (s *callState) judgeUnsaved(p *policy.Policy, a effect.Access, verdicts pol
 	}
 	return append(verdicts, p.AskUnsaved(a.Path.Real, a.Unsaved))
 }
+
+// judgeLoss is judgeUnsaved for an edit tool. It asks unless the rules allow the edit with no answer at all.
+func (p *activeCall) judgeLoss(e effect.Effect) policy.Verdicts {
+	if e.Unsaved == "" {
+		return nil
+	}
+	if verdicts, err := Judge(p.call.Policy.WithGrants(nil), e); err == nil && verdicts.Action() == policy.Allow {
+		return nil
+	}
+	return policy.Verdicts{p.call.Policy.AskUnsaved(e.Path.Real, e.Unsaved)}
+}

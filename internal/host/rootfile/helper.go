@@ -62,6 +62,7 @@ type request struct {
 	Data []byte
 	// Location is where a write saves the old state.
 	Location saved.Location
+	Anyway   bool // as in saved.Edit
 
 	Job restore.Job
 	// Refusal answers a reply's Begin, if the part could not be put in its index.
@@ -75,6 +76,7 @@ type reply struct {
 	Size    int64
 	Data    []byte
 	Outcome restore.Outcome
+	Lost    saved.Reason // as in saved.Edit
 	// Begin makes this no answer yet: the helper waits until ambit has put that part in its index.
 	Begin *saved.Ref
 }
@@ -96,12 +98,15 @@ type failure struct {
 	Errno             syscall.Errno
 	Kind              safefile.KindError
 	Changed, ReadOnly bool
+	Unsaved           saved.Reason
 }
 
 func (f *failure) Error() string { return f.Text }
 
 func (f *failure) Unwrap() error {
 	switch {
+	case f.Unsaved != "":
+		return &saved.UnsavedError{Reason: f.Unsaved}
 	case f.Changed:
 		return safefile.ErrChanged
 	case f.ReadOnly:
@@ -117,6 +122,9 @@ func (f *failure) Unwrap() error {
 func failureOf(err error) *failure {
 	if err == nil {
 		return nil
+	}
+	if f, ok := errors.AsType[*failure](err); ok {
+		return f
 	}
 	if e, ok := errors.AsType[*fs.PathError](err); ok {
 		err = e.Err
@@ -185,22 +193,28 @@ func (h *helper) do(q request) (reply, error) {
 	if h.operation != opWrite {
 		return reply{}, errors.ErrUnsupported
 	}
-	edit := saved.Edit{Location: q.Location, Begin: h.begin}
+	edit := saved.Edit{Location: q.Location, Begin: h.begin, Anyway: q.Anyway}
 	defer edit.Finish()
 	err := safefile.Write(h.path, q.From, q.Data, SaveFirst(&edit, h.path, q.From, q.Data))
-	return reply{}, explainLink(h.path, err)
+	return reply{Lost: edit.Lost()}, explainLink(h.path, err)
 }
 
 // SaveFirst returns what a write calls once it is ready, to save the file's old state.
+// Its error holds a *saved.UnsavedError if the write could go ahead with consent.
 func SaveFirst(edit *saved.Edit, name string, from safefile.Content, data []byte) func() error {
 	return func() error {
 		if from.Exists && bytes.Equal(from.Data, data) {
 			return nil
 		}
-		if err := edit.Save(name); err != nil {
-			return fmt.Errorf("it is unchanged, as its content could not be saved for undo: %s", err.Error())
+		err := edit.Save(name)
+		if err == nil {
+			return nil
 		}
-		return nil
+		f := &failure{Text: "it is unchanged, as its content could not be saved for undo: " + err.Error()}
+		if unsaved, ok := errors.AsType[*saved.UnsavedError](err); ok && !errors.Is(err, saved.ErrUnconfirmed) {
+			f.Unsaved = unsaved.Reason
+		}
+		return f
 	}
 }
 

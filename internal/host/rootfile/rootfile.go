@@ -86,16 +86,16 @@ func (s Sudo) Check(ctx context.Context) error {
 	return nil
 }
 
-// Write is safefile.Write as root, who first saves the old state in root's own store. Begin is as in saved.Options.
+// Write is safefile.Write as root, who first saves the old state as edit says.
+// It returns what edit's Lost would.
 func (s Sudo) Write(
-	ctx context.Context, name string, from safefile.Content, data []byte,
-	place sandbox.UndoPlace, begin func(saved.Ref) error,
-) error {
+	ctx context.Context, name string, from safefile.Content, data []byte, edit *saved.Edit,
+) (saved.Reason, error) {
 	h := s.session(ctx, opWrite, name)
 	defer h.Close()
-	h.begin = begin
-	_, err := h.call(request{From: from, Data: data, Location: Location(place, 0)})
-	return err
+	h.begin = edit.Begin
+	r, err := h.call(request{From: from, Data: data, Location: edit.Location, Anyway: edit.Anyway})
+	return r.Lost, err
 }
 
 // Load is safefile.Load as root.

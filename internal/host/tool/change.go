@@ -1,6 +1,7 @@
 package tool
 
 import (
+	"bytes"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -49,10 +50,13 @@ type change struct {
 	old     safefile.Content
 	next    *revision
 	failure error // of the preview, if it was held back
+
+	anyway bool         // the gate has been told that the old state cannot be saved
+	lost   saved.Reason // why it was not
 }
 
 func (c *change) plan(check string, permissions ...effect.Permission) (*Plan, error) {
-	plan := &Plan{Title: c.w.short(c.path.Typed), Preview: c.preview, Run: c.run}
+	plan := &Plan{Title: c.w.short(c.path.Typed), Preview: c.preview, Unsaved: c.foreseeLoss, Run: c.run}
 	if c.root = c.w.Runner != nil && rootfile.NeededToChange(c.path.Real); c.root {
 		c.unreadable, plan.Prepare = rootfile.NeededToRead(c.path), c.prepareAsRoot
 	}
@@ -152,6 +156,12 @@ func (c *change) run(ctx context.Context, pass Pass) (Result, error) {
 	} else {
 		result.Edited.Created = file
 	}
+	if c.lost != "" {
+		lost := saved.Summary{Unsaved: []saved.Unsaved{{Path: saved.Path(name), Reason: c.lost}}, UnsavedCount: 1}
+		result.Edited.Merge(lost)
+		result.Display.Changes = describeChanges(lost, c.w.short)
+		result.Output = withChanges(result.Output, result.Display.Changes)
+	}
 	return result, nil
 }
 
@@ -165,14 +175,13 @@ func (c *change) apply(ctx context.Context, pass Pass) (err error) {
 		return err
 	}
 	hash := sha256.Sum256(c.next.data)
-	saver := pass.Saver()
-	switch {
-	case saver == nil:
-		err = errors.New("this call cannot change files")
-	case c.root:
-		err = c.writeAsRoot(ctx, pass, saver)
-	default:
-		err = c.write(ctx, saver)
+	err = c.saveAndWrite(ctx, pass)
+	if unsaved, ok := errors.AsType[*saved.UnsavedError](err); ok && !c.anyway {
+		if err := pass.Request(ctx, c.loss(unsaved.Reason)); err != nil {
+			return err
+		}
+		c.anyway = true
+		err = c.saveAndWrite(ctx, pass)
 	}
 	if err == nil && !c.secret { // The model has still not read a secret.
 		c.w.noteChange(c.path.Real, hash, c.next)
@@ -180,12 +189,45 @@ func (c *change) apply(ctx context.Context, pass Pass) (err error) {
 	return err
 }
 
+// foreseeLoss is the plan's Unsaved.
+func (c *change) foreseeLoss(saver Saver) effect.Effect {
+	if c.failure != nil || c.next != nil && bytes.Equal(c.old.Data, c.next.data) {
+		return effect.Effect{}
+	}
+	why := c.location(saver).CheckEdit(c.path.Real)
+	c.anyway = why != ""
+	return c.loss(why)
+}
+
+func (c *change) loss(why saved.Reason) effect.Effect {
+	return effect.Effect{Permission: effect.Edit, Path: c.path, Root: c.root, Unsaved: string(why)}
+}
+
+func (c *change) location(saver Saver) saved.Location {
+	if c.root {
+		return rootfile.Location(saver.Place(), 0)
+	}
+	return rootfile.Location(saver.Place(), os.Geteuid())
+}
+
+func (c *change) saveAndWrite(ctx context.Context, pass Pass) error {
+	saver := pass.Saver()
+	if saver == nil {
+		return errors.New("this call cannot change files")
+	}
+	// A new file destroys nothing, so it needs no consent.
+	edit := &saved.Edit{Location: c.location(saver), Begin: saver.Begin, Anyway: c.anyway || !c.old.Exists}
+	if c.root {
+		return c.writeAsRoot(ctx, pass, edit)
+	}
+	return c.write(ctx, edit)
+}
+
 // finishTime bounds the wait for a remote mount, to note how an edit has left its file.
 const finishTime = 10 * time.Second
 
-func (c *change) write(ctx context.Context, saver Saver) error {
+func (c *change) write(ctx context.Context, edit *saved.Edit) error {
 	name := c.path.Real
-	edit := &saved.Edit{Location: rootfile.Location(saver.Place(), os.Geteuid()), Begin: saver.Begin}
 	save := rootfile.SaveFirst(edit, name, c.old, c.next.data)
 	err := c.w.Rescue.WriteUntil(ctx, name, c.old, c.next.data, func() error {
 		if err := ctx.Err(); err != nil {
@@ -193,6 +235,9 @@ func (c *change) write(ctx context.Context, saver Saver) error {
 		}
 		return save()
 	})
+	if err == nil {
+		c.lost = edit.Lost()
+	}
 	finish := func() error {
 		edit.Finish()
 		return nil

@@ -98,9 +98,22 @@ func TestWrite(t *testing.T) {
 	}
 	d.says(d.call(d.Write(), fields{"filePath": "dos"}), `"content" is missing`)
 	d.says(d.call(d.Write(), fields{"filePath": "new", "content": ""}), "error:", "folder")
+}
+
+func TestALossThatWasNotForeseenGoesToTheGate(t *testing.T) {
+	d := newDesk(t, map[string]string{"plain": "old\n", "secret": "old\n"})
 	d.undoErr = errors.New("store is full")
-	d.says(d.call(d.Write(), fields{"filePath": "bin", "content": ""}), "error:", "store is full")
-	d.holds("bin", "a\r\nb\n")
+	edit := func(name string) string {
+		return d.call(d.Edit(), fields{"filePath": name, "oldString": "old", "newString": "new"})
+	}
+	d.says(edit("plain"), "Cannot be undone: plain")
+	d.holds("plain", "new\n")
+	d.says(edit("secret"), "error:")
+	d.holds("secret", "old\n")
+	d.says(d.call(d.Write(), fields{"filePath": "sub/made", "content": "x"}), "Wrote", "Cannot be undone")
+	if len(d.asked) != 2 {
+		t.Errorf("the gate was asked %d times", len(d.asked))
+	}
 }
 
 func TestChangedFileIsRefused(t *testing.T) {

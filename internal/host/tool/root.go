@@ -12,6 +12,7 @@ import (
 	"ambit/internal/host/files/fspath"
 	"ambit/internal/host/files/safefile"
 	"ambit/internal/host/rootfile"
+	"ambit/internal/host/undo/saved"
 	"ambit/internal/policy/effect"
 )
 
@@ -134,7 +135,7 @@ func (c *change) prepareAsRoot(ctx context.Context, pass Pass) error {
 func unknownContent() safefile.Content { return safefile.Content{Exists: true, Data: []byte{0}} }
 
 // writeAsRoot makes the change through the helper, which saves the old content first.
-func (c *change) writeAsRoot(ctx context.Context, pass Pass, saver Saver) error {
+func (c *change) writeAsRoot(ctx context.Context, pass Pass, edit *saved.Edit) (err error) {
 	sudo := c.w.Sudo(pass)
 	if c.presumedNew { // The model is told why, if the file is there after all.
 		root := sudo.Reader(ctx, c.path.Real)
@@ -145,7 +146,8 @@ func (c *change) writeAsRoot(ctx context.Context, pass Pass, saver Saver) error 
 			return err
 		}
 	}
-	return sudo.Write(ctx, c.path.Real, c.old, c.next.data, saver.Place(), saver.Begin)
+	c.lost, err = sudo.Write(ctx, c.path.Real, c.old, c.next.data, edit)
+	return err
 }
 
 // blindDiff shows a replacement in a file that has not been read.

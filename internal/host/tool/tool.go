@@ -31,6 +31,9 @@ type Plan struct {
 	// Preview, if set, returns the diff that Run will then apply exactly. The
 	// gate calls it once, after it has found that no rule denies the call.
 	Preview func() (string, error)
+	// Unsaved, if set, follows Preview, so that one question is enough. It returns the edit whose old state could not
+	// be saved, if its Unsaved is set. Run puts to the Pass a loss that was not foreseen.
+	Unsaved func(Saver) effect.Effect
 	// Run does the work. An error is told to the model, so it names the cause and the next step.
 	Run func(ctx context.Context, pass Pass) (Result, error)
 }

@@ -55,4 +55,6 @@ type Effect struct {
 	Path fspath.Path
 	// Root says that Path is read or changed through sudo.
 	Root bool
+	// Unsaved says why an Edit that has been judged could not be taken back.
+	Unsaved string
 }

@@ -44,8 +44,10 @@ func (l Location) Choose() (dir string) {
 type Edit struct {
 	Location Location
 	Begin    func(Ref) error
+	Anyway   bool // as in Change
 
 	mu     sync.Mutex
+	lost   Reason
 	writer *Writer
 	done   func()
 }
@@ -64,7 +66,45 @@ func (e *Edit) Save(name string) (first error) {
 		_, _ = w.Close() // Nothing has changed.
 		first = cmp.Or(first, err)
 	}
-	return cmp.Or(first, errors.New("there is no place for saved state"))
+	if first == nil {
+		return errors.New("there is no place for saved state")
+	}
+	if !e.Anyway || errors.Is(first, ErrUnconfirmed) || !errors.As(first, new(*UnsavedError)) {
+		return first
+	}
+	w := e.Location.Writer(e.Begin) // Its record lets undo name what is lost.
+	done, err := w.beforeEdit(name, true)
+	if err != nil {
+		_, _ = w.Close() // Nothing has changed.
+		return err
+	}
+	e.writer, e.done, e.lost = w, done, reasonFor(first)
+	return nil
+}
+
+// Lost says why Save has gone on without the old state, or returns "".
+func (e *Edit) Lost() Reason {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.lost
+}
+
+// CheckEdit says why no store could keep the old state of a file, or returns "". It writes nothing.
+func (l Location) CheckEdit(name string) (first Reason) {
+	var finder Finder
+	defer finder.Close()
+	f, err := finder.Find(name)
+	if err != nil {
+		return ""
+	}
+	for _, dir := range l.Stores {
+		why := l.writerIn(dir, nil).Check(Change{Op: Write, File: f})
+		if why != DiskFull && why != TooBig { // Whether it can be read depends on who saves it.
+			return ""
+		}
+		first = cmp.Or(first, why)
+	}
+	return first
 }
 
 // Finish notes how the file was left. The part can be restored even without that.
