@@ -32,8 +32,13 @@ for line in sys.stdin:
         body = {"result": result} if result else {"error": {"code": -32601, "message": "no"}}
         print(json.dumps({"jsonrpc": "2.0", "id": m["id"], **body}), flush=True)`
 
+// sign puts the policy $P in force on web-1.
+const sign = `cd /hosts/web-1/etc; echo "$P" >/root/new; rm -f /root/new.sig
+	ssh-keygen -q -Y sign -n ambit-policy -f /root/key /root/new; install -m 644 /root/new.sig policy.json.sig
+	install -m 644 /root/new policy.json`
+
 func TestAHostsPerimeterBindsTheOperatorsOwnTools(t *testing.T) {
-	s := newSite(t, "web-1", allowAll, "web-2", `{"permission": "allow", "perimeter": ["10.9.2.0/24"]}`)
+	s := newSite(t, "web-1", allowAll, "web-2", `{"permission": "allow", "perimeter": ["10.9.2.0/24", "10.9.1.2:22"]}`)
 	s.sh(`echo "$P" >/usr/local/bin/notes.py`, "P="+oneToolServer)
 	s.addSettings(`"permission": "allow",
 		"mcp": {"notes": {"type": "local", "command": ["python3", "/usr/local/bin/notes.py"]}},`)
@@ -55,6 +60,45 @@ func TestAHostsPerimeterBindsTheOperatorsOwnTools(t *testing.T) {
 	told, _ = s.run("--host web-1", outside, post)
 	testkit.Contains(t, told[0], "connection refused")
 	equal(t, told[1], "posted")
+}
+
+func TestAHostsPerimeterBindsTheSessionsOtherHosts(t *testing.T) {
+	s := newSite(t, "web-1", allowAll, "web-2", `{"permission": "allow", "perimeter": ["10.9.2.0/24"]}`)
+	s.sh(`echo canary >/hosts/web-2/home/kept; sed -i '1i Host piped\n ProxyCommand false' ~ann/.ssh/config`)
+	told, outcome := s.run("--host web-1,web-2", on("all", "cat kept"))
+	testkit.Contains(t, outcome.Stderr, "web-2 refuses", "pass its output to web-1", "separate sessions", "10.9.1.2:22")
+	if strings.Contains(told[0], "canary") {
+		t.Errorf("the model was told %q", told[0])
+	}
+
+	// Once the model has its output, no host outside can be added, and trying does not end the session.
+	s.run("--host web-2", fakemodel.Bash("cat kept"))
+	before := len(s.model.Requests())
+	testkit.Contains(t, s.ambit("run -c --host web-1 again").Stderr, "goes only where that host allows", "web-1")
+	testkit.Contains(t, s.ambit("run -c --host piped again").Stderr, "to piped", "no ProxyCommand")
+	s.sh(`sed -i 's/^Host web-2$/&\n Port 9/' ~ann/.ssh/config`)
+	testkit.Contains(t, s.ambit("run -c --host web-1 again").Stderr, "web-2 cannot be reached")
+	if len(s.model.Requests()) != before {
+		t.Error("the model went on")
+	}
+	s.sh(`sed -i '/^Host web-2$/{n;d}' ~ann/.ssh/config`)
+	told, _ = s.run("-c", fakemodel.Bash("hostname"))
+	testkit.Contains(t, told[0], "web-2")
+}
+
+func TestAPerimeterThatComesLaterBindsTheOtherHostsToo(t *testing.T) {
+	s := newSite(t, "web-1", allowAll, "web-2", allowAll)
+	s.sh(`ssh-keygen -q -N '' -t ed25519 -f /root/key; echo canary >/hosts/web-1/home/kept
+		echo "ops@example.com $(cat /root/key.pub)" >/hosts/web-1/etc/allowed_signers; `+sign,
+		"P="+fixture.Policy(1, fixture.DenyingRm))
+	s.sh(`mkfifo -m 666 /hosts/web-1/home/began; (read </hosts/web-1/home/began; `+sign+`) >/dev/null 2>&1 &`,
+		"P="+fixture.Policy(2, `"perimeter": ["10.9.1.0/24"], "permission": {"bash": {"sleep *": "deny"}}`))
+	told, _ := s.run("--host web-1,web-2", on("web-1", "cat kept; echo >began; sleep 60"), on("web-1", "cat kept"))
+	testkit.Contains(t, told[0], "its output stays on the host")
+	testkit.Contains(t, told[1], "pass its output to web-2")
+	if strings.Contains(told[0]+told[1], "canary") {
+		t.Errorf("the model was told %q", told)
+	}
 }
 
 func TestAHostMustAgreeToAHubAndToAShare(t *testing.T) {
@@ -91,9 +135,6 @@ func TestAHostMustAgreeToAHubAndToAShare(t *testing.T) {
 
 func TestASignedPolicyThatComesDuringACallKeepsItsOutputThere(t *testing.T) {
 	s := newSite(t, "web-1", allowAll)
-	const sign = `cd /hosts/web-1/etc; echo "$P" >/root/new; rm -f /root/new.sig
-		ssh-keygen -q -Y sign -n ambit-policy -f /root/key /root/new; install -m 644 /root/new.sig policy.json.sig
-		install -m 644 /root/new policy.json`
 	s.sh(`ssh-keygen -q -N '' -t ed25519 -f /root/key; mkfifo -m 666 /hosts/web-1/home/began
 		echo "ops@example.com $(cat /root/key.pub)" >/hosts/web-1/etc/allowed_signers; `+sign,
 		"P="+fixture.Policy(1, fixture.DenyingRm))

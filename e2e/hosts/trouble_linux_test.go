@@ -1,6 +1,7 @@
 package hosts
 
 import (
+	"regexp"
 	"strings"
 	"testing"
 
@@ -40,6 +41,57 @@ func TestWorkAndUndoWhileAHostIsDown(t *testing.T) {
 	s.sh(`sed -i '/^Host web-2$/{n;d}' ~ann/.ssh/config`)
 	testkit.Contains(t, s.ambit("undo -y").Stdout, "web-2:made")
 	equal(t, s.holding("home/made"), "")
+}
+
+func TestAForkUndoesWhatItsOriginalDidOnHosts(t *testing.T) {
+	s := newSite(t, "web-1", allowAll)
+	s.run("--host web-1", fakemodel.Bash("touch before"))
+	original := regexp.MustCompile(`ses_\w+`).FindString(s.ambit("session list").Stdout)
+	s.run("-c --fork")
+	fork := regexp.MustCompile(`ses_\w+`).FindString(s.ambit("session list").Stdout)
+	s.run("-s "+original, fakemodel.Bash("touch after"))
+	s.run("--fork -s "+fork, fakemodel.Bash("touch own"))
+	testkit.Contains(t, s.ambit("undo -y").Stdout, "web-1:own")
+	testkit.Contains(t, s.ambit("undo -y").Stdout, "mend it", "web-1:before")
+	testkit.Contains(t, s.ambit("undo -y").Stderr, "nothing to undo")
+	equal(t, s.sh("ls /hosts/web-1/home"), "after\n")
+}
+
+// falseUndo stands in for ambit on a host. Its plan for every undo is of the turn in a file, or of the last call's.
+// With an empty file it never answers.
+const falseUndo = `#!/usr/bin/python3
+import json, os, sys
+print("\nambit-link 1", flush=True)
+turn = ""
+for line in sys.stdin:
+    r = json.loads(line)
+    turn = r.get("Turn", turn)
+    said = open("turn").read().strip() if os.path.exists("turn") else turn
+    undo = {"Plan": {"ID": "p", "Turn": said, "Whole": True}, "Reversal": {"Over": True}}
+    if "ID" in r and (said or r["Op"] != "look"):
+        print(json.dumps({"ID": r["ID"], "Undo": undo}), flush=True)`
+
+func TestAFalseHostDoesNotKeepTheOthersFromUndoing(t *testing.T) {
+	t.Parallel() // It waits out a host.
+	s := newSite(t, "web-1", allowAll)
+	s.sh(`f=/hosts/web-2/bin/ambit; rm $f; echo "$P" >$f; chmod 755 $f`, "P="+falseUndo)
+	s.run("--host web-1,web-2", on("web-1", "touch one"))
+	s.run("-c", on("web-1", "touch two"))
+	s.run("-c", on("web-1", "touch three"))
+	s.model.Add(on("all", "touch four"), fakemodel.Say("DONE"))
+	screen := testkit.OnScreen(t, s.command("-c --prompt more"))
+	screen.Expect("DONE")
+	screen.Type("/undo\r")
+	screen.Expect("web-1:four")
+	screen.Type("/undo skip\r")
+	screen.Expect("web-1:three", "has not got past")
+	s.sh("echo msg_zzz >/hosts/web-2/home/turn")
+	screen.Type("/undo skip\r")
+	screen.Expect("web-1:two", "this session does not have")
+	s.sh(": >/hosts/web-2/home/turn")
+	screen.Type("/undo skip\r")
+	screen.Expect("web-1:one", "has not answered")
+	equal(t, s.sh("ls /hosts/web-1/home"), "")
 }
 
 func TestAHostThatHangsDoesNotHoldUpEachCall(t *testing.T) {

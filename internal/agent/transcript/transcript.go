@@ -19,6 +19,12 @@ func NewID(prefix string) string {
 	return fmt.Sprintf("%s_%013x%s", prefix, time.Now().UnixMicro(), strings.ToLower(rand.Text()[:13]))
 }
 
+// IDTime returns the part of an id from NewID that sorts by time.
+func IDTime(id string) string {
+	_, rest, _ := strings.Cut(id, "_")
+	return rest[:min(len(rest), 13)]
+}
+
 // A Session is one conversation.
 type Session struct {
 	ID        string         `json:"id"`
@@ -37,8 +43,10 @@ type Session struct {
 	Hosts []string `json:"hosts,omitempty"`
 	// Joined are the hosts whose output it may hold. An imported session has these, and no Hosts yet.
 	Joined []string `json:"joined,omitempty"`
-	// Agreed names the models, storage and carriers to which they last agreed.
+	// Agreed names the models, storage, carriers and other hosts to which they last agreed.
 	Agreed []string `json:"agreed,omitempty"`
+	// Origins are the sessions that one with hosts is a fork of, oldest first. The hosts keep undo under those ids.
+	Origins []string `json:"origins,omitempty"`
 	// Limits are lists of rules from less trusted senders. Each is a ceiling, wherever the session goes on.
 	Limits [][]string `json:"limits,omitempty"`
 }

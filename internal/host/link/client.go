@@ -25,6 +25,8 @@ type Options struct {
 	Dialer  *egress.Dialer
 	Environ []string // for ssh, without secrets
 	Terms   Terms
+	// Peers lists the conversation's other hosts, and is nil if it has none.
+	Peers func() []Peer
 	// Ask gets the host's approvals and passwords, and ssh's own questions. Each title begins with Stamp(Host).
 	// It is nil if there is nobody to ask.
 	Ask    question.Asker
@@ -99,7 +101,7 @@ func (c *Client) live() *conn {
 
 func (c *Client) connect(ctx context.Context) (*conn, error) {
 	if n := c.live(); n != nil {
-		return n, nil
+		return n, n.introducePeers(ctx) // A signed policy may have brought a perimeter.
 	}
 	if err := c.lock(ctx); err != nil {
 		return nil, err
@@ -183,7 +185,7 @@ func (c *Client) setTerms(ctx context.Context, t Terms, mustAsk bool) error {
 	}
 	defer c.unlock()
 	next := c.terms
-	next.Models, next.Transcript = t.Models, t.Transcript
+	next.Models, next.Transcript, next.HasPeers = t.Models, t.Transcript, c.opts.Peers != nil
 	if !mustAsk && !c.Joined() {
 		c.terms = next
 		return nil

@@ -43,7 +43,8 @@ type conn struct {
 	life   context.Context // its cause says why the link ended
 	drop   context.CancelCauseFunc
 
-	bounded *atomic.Bool // the Client's
+	bounded    *atomic.Bool // the Client's
+	introduced atomic.Bool  // the host has agreed to its peers
 
 	sending     sync.Mutex // held while a request is queued
 	resultsSent []string   // for the next request

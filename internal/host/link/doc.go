@@ -27,9 +27,11 @@
 //
 // # The host's side
 //
-// The host decides. [Terms] tell it where its output will go, and it refuses to join if its settings forbid that. A
-// host.Guest names the agent, and can only narrow the rules of the host's default agent. The operator has logged in to
-// the account, so a typed call, --auto and an answer mean what they would mean at a terminal there.
+// The host decides. [Terms] tell it where its output will go, and it refuses to join if its settings forbid that. If
+// it has a perimeter, that also holds for each [Peer].
+//
+// A host.Guest names the agent, and can only narrow the rules of the host's default agent. The operator has logged in
+// to the account, so a typed call, --auto and an answer mean what they would mean at a terminal there.
 //
 // A [Served] is that side without the protocol, and `ambit mcp serve` uses it too. It redacts all that it returns.
 package link

@@ -40,6 +40,7 @@ const (
 	opExists   operation = "exists"
 	opComplete operation = "complete"
 	opPlace    operation = "place"
+	opPeers    operation = "peers"
 )
 
 // These get none, and take effect in the order in which they were sent.
@@ -57,6 +58,7 @@ type request struct {
 	Op operation
 
 	Terms        *Terms          `json:",omitzero"`
+	Peers        []Peer          `json:",omitzero"`
 	Guest        host.Guest      `json:",omitzero"`
 	Call         toolcall.Call   `json:",omitzero"`
 	Turn         string          `json:",omitzero"` // of the call, so that a new connection needs no catching up

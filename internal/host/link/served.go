@@ -51,6 +51,7 @@ type Served struct {
 
 	mu       sync.Mutex
 	terms    Terms
+	peers    []Peer // nil until they have been checked
 	admitted string // the edition of the signed policy under which the terms were last checked
 	agents   map[string]*servedAgent
 	turn     string
@@ -128,7 +129,11 @@ func (s *Served) SetTerms(ctx context.Context, t Terms) error {
 // admit puts a refusal on record. It needs the lock.
 func (s *Served) admit(ctx context.Context, t Terms) error {
 	edition := s.machine.Config().Edition()
-	if err := admit(ctx, s.machine, t, host.LoginAddress(s.opts.Machine.Getenv)); err != nil {
+	err := admit(ctx, s.machine, t, host.LoginAddress(s.opts.Machine.Getenv))
+	if err == nil {
+		err = admitPeers(ctx, s.machine.Dialer, s.peers)
+	}
+	if err != nil {
 		return errors.Join(err, s.session.Note(s.machine.Operator(), "refuse conversation", err.Error()))
 	}
 	s.admitted = edition
@@ -139,11 +144,13 @@ func (s *Served) admit(ctx context.Context, t Terms) error {
 func (s *Served) stillAdmitted(ctx context.Context) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.admitted == s.machine.Config().Edition() {
-		return nil
+	if s.admitted != s.machine.Config().Edition() {
+		if err := s.admit(ctx, s.terms); err != nil {
+			return fmt.Errorf("a new signed policy forbids this conversation: %w", err)
+		}
 	}
-	if err := s.admit(ctx, s.terms); err != nil {
-		return fmt.Errorf("a new signed policy forbids this conversation: %w", err)
+	if s.terms.HasPeers && s.peers == nil && s.bounded() {
+		return errPeersUnchecked
 	}
 	return nil
 }
@@ -256,6 +263,11 @@ func (s *Served) store(ctx context.Context) error {
 		if err := sessions.SaveSession(ctx, info); err != nil {
 			release()
 			return err
+		}
+	}
+	if isNew {
+		if err := sessions.InheritUndo(ctx, s.terms.Origins, s.id); err != nil {
+			s.notice("warning: this fork cannot undo what came before it: " + err.Error())
 		}
 	}
 	s.release = release

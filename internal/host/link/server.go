@@ -193,6 +193,8 @@ func (s *server) perform(ctx context.Context, r request) (done reply, err error)
 		done.About = about{Briefing: told.Briefing, Instructions: told.Instructions, Tools: told.Offered}
 	case opPlace:
 		err = s.served.admitPlace(ctx, r.Name)
+	case opPeers:
+		err = s.served.setPeers(ctx, r.Peers)
 	case opTerms:
 		if r.Terms == nil || len(r.Terms.Models) == 0 {
 			return done, errors.New("the terms name no model")

@@ -50,9 +50,12 @@ func (c *Client) dial(ctx context.Context, t Terms) (*conn, error) {
 	err = c.awaitGreeting(stream, ssh)
 	loggedIn()
 	if err == nil {
-		t.Attended = c.opts.Ask != nil
+		t.Attended, t.HasPeers = c.opts.Ask != nil, c.opts.Peers != nil
 		n := c.newConn(ssh, stream)
 		if _, err = n.request(ctx, request{Op: opTerms, Terms: &t}, nil); err == nil {
+			err = n.introducePeers(ctx)
+		}
+		if err == nil {
 			return n, nil
 		}
 		n.close()

@@ -23,11 +23,14 @@ import (
 type Terms struct {
 	Operator     string // such as "ann@laptop"
 	Conversation string // the session's id
+	// Origins are the sessions that it is a fork of, oldest first. It shares what they had saved for undo.
+	Origins []string `json:",omitzero"`
 	// Models are all that may see the output: the session's own first, and then those of its subagents.
 	Models     []Model
 	Transcript Transcript
 	Auto       bool
 	Attended   bool // a person can answer. The client sets it.
+	HasPeers   bool `json:",omitzero"` // see Peer. The client sets it.
 }
 
 // A Model is one that a conversation uses.

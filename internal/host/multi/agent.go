@@ -79,8 +79,15 @@ func (a *Agent) describe(ctx context.Context) {
 }
 
 // briefly does not wait for a host that hangs, as a request of its own would after it was told to stop.
-func briefly[T any](ctx context.Context, request func(context.Context) (T, error)) (value T, _ error) {
-	ctx, cancel := context.WithTimeout(ctx, answerTime)
+func briefly[T any](ctx context.Context, request func(context.Context) (T, error)) (T, error) {
+	return within(ctx, answerTime, func() bool { return false }, request)
+}
+
+// within is briefly with another limit, which starts again whenever excused has been true.
+func within[T any](
+	ctx context.Context, limit time.Duration, excused func() bool, request func(context.Context) (T, error),
+) (value T, _ error) {
+	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	var answer T
 	ended := make(chan error, 1)
@@ -89,12 +96,19 @@ func briefly[T any](ctx context.Context, request func(context.Context) (T, error
 		answer, err = request(ctx)
 		ended <- err
 	}()
-	select {
-	case err := <-ended:
-		return answer, err
-	case <-ctx.Done():
-		return value, fmt.Errorf("it has not answered: %w", ctx.Err())
+	for left := limit; left > 0; left -= time.Second {
+		select {
+		case err := <-ended:
+			return answer, err
+		case <-ctx.Done():
+			return value, fmt.Errorf("it has not answered: %w", ctx.Err())
+		case <-time.After(time.Second):
+			if excused() {
+				left = limit
+			}
+		}
 	}
+	return value, fmt.Errorf("it has not answered in %s", limit)
 }
 
 // Briefing tells the model of the hosts. It changes when another has joined.

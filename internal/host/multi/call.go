@@ -61,6 +61,7 @@ func (a *Agent) Call(
 	var results []link.Result
 	for _, end := range each(targets, func(m *member) ending {
 		defer b.addBusy(-1)
+		m.pass(passedTurn{})
 		began := time.Now()
 		var result link.Result
 		if len(targets) == 1 {

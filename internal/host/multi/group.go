@@ -9,7 +9,7 @@
 //
 // A transcript that holds a host's output may go only where that host allows. So the caller asks [Group.AdmitModel]
 // before each request to a model, [Group.AdmitCarrier] before a share or a chat, and [Group.AdmitPlace] before a tool
-// of this machine sends anything.
+// of this machine sends anything. A host agrees to the other hosts as it joins.
 package multi
 
 import (
@@ -20,6 +20,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"ambit/internal/host"
 	"ambit/internal/host/link"
@@ -27,7 +28,10 @@ import (
 	"ambit/internal/text/hint"
 )
 
-const maxHosts = 200
+const (
+	maxHosts     = 200
+	settingsTime = 20 * time.Second // for ssh to read its config, which may run commands
+)
 
 // Options say which hosts to reach, and for which session. The functions may be called from any goroutine.
 type Options struct {
@@ -37,6 +41,9 @@ type Options struct {
 	// Agreed is what OnAgreed was last given. If it covers the terms, the work can go on while one of Known is down.
 	Agreed   []string
 	OnAgreed func(clauses []string) error // may be nil
+
+	// NoModel says that nothing passes from one host to another, so none needs to agree to the others.
+	NoModel bool
 
 	Machine *host.Machine
 	Session *host.Session
@@ -70,8 +77,9 @@ type member struct {
 	*link.Client
 	known bool
 
-	mu    sync.Mutex
-	login *login // the latest
+	mu     sync.Mutex
+	login  *login // the latest
+	passed passedTurn
 }
 
 // New checks the names, and connects to nothing. The caller closes the Group.
@@ -85,9 +93,13 @@ func New(o Options) (*Group, error) {
 		asking: make(chan struct{}, 1), logins: make(chan struct{}, maxLogins),
 	}
 	environ := o.Machine.EnvironWithoutSecrets()
-	for _, name := range o.Hosts {
+	peers := sync.OnceValue(g.findPeers)
+	for i, name := range o.Hosts {
 		opts := link.Options{
 			Host: name, Dialer: o.Machine.Dialer, Environ: environ, Terms: o.Terms, Notice: o.Notice, OnJobs: o.OnJobs,
+		}
+		if len(o.Hosts) > 1 && !o.NoModel {
+			opts.Peers = func() []link.Peer { return slices.Delete(slices.Clone(peers()), i, i+1) }
 		}
 		if o.OnJoin != nil {
 			opts.OnJoin = func() error { return o.OnJoin(name) }
@@ -103,6 +115,12 @@ func New(o Options) (*Group, error) {
 	}
 	g.life, g.end = context.WithCancel(context.Background())
 	return g, nil
+}
+
+func (g *Group) findPeers() []link.Peer {
+	ctx, cancel := context.WithTimeout(g.life, settingsTime)
+	defer cancel()
+	return each(g.members, func(m *member) link.Peer { return m.AsPeer(ctx) })
 }
 
 // Names adds to a session's hosts those that are typed, each once. A comma parts names too.

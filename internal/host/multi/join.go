@@ -33,7 +33,7 @@ func (g *Group) Join(ctx context.Context) error {
 	if g.joined {
 		return nil
 	}
-	changed := slices.ContainsFunc(clauses(g.terms), func(c string) bool { return !slices.Contains(g.agreed, c) })
+	changed := slices.ContainsFunc(g.clauses(), func(c string) bool { return !slices.Contains(g.agreed, c) })
 	attempts := g.connect(ctx, func(m *member) bool { return m.known && changed })
 	if err := ctx.Err(); err != nil {
 		return err
@@ -56,11 +56,29 @@ func (g *Group) Join(ctx context.Context) error {
 	return g.agree()
 }
 
-// clauses names each part of t to which a host agrees. They are digests, because an endpoint's URL may hold a key.
-func clauses(t link.Terms) (names []string) {
-	add := func(part any) {
-		data, _ := json.Marshal(part) // It is plain data.
-		names = append(names, fmt.Sprintf("%.12x", sha256.Sum256(data)))
+// clause is a digest, because an endpoint's URL may hold a key.
+func clause(part any) string {
+	data, _ := json.Marshal(part) // It is plain data.
+	return fmt.Sprintf("%.12x", sha256.Sum256(data))
+}
+
+// Settled takes out of a stored session's hosts, and of those that have joined, the ones that were added and never
+// agreed to. No call has gone to them, and they would keep the session from ever going on.
+func Settled(hosts, joined, agreed []string) (keptHosts, keptJoined []string) {
+	pending := func(name string) bool { return !slices.Contains(agreed, clause(link.Peer{Name: name})) }
+	kept := slices.DeleteFunc(slices.Clone(hosts), pending)
+	if len(kept) == 0 { // The session has not begun its work.
+		return hosts, joined
+	}
+	return kept, slices.DeleteFunc(slices.Clone(joined), pending)
+}
+
+// clauses names each thing to which a host agrees. It needs the lock.
+func (g *Group) clauses() (names []string) {
+	t := g.terms
+	add := func(part any) { names = append(names, clause(part)) }
+	for _, m := range g.members {
+		add(link.Peer{Name: m.Host()})
 	}
 	for _, m := range t.Models {
 		m.Window = 0
@@ -77,7 +95,7 @@ func clauses(t link.Terms) (names []string) {
 
 // agree notes that each host whose output is in the transcript has agreed to the terms. It needs the lock.
 func (g *Group) agree() error {
-	now := clauses(g.terms)
+	now := g.clauses()
 	if slices.Equal(g.agreed, now) || g.opts.OnAgreed == nil {
 		return nil
 	}

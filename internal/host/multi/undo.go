@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"ambit/internal/agent/transcript"
 	"ambit/internal/host"
@@ -17,6 +18,9 @@ import (
 	"ambit/internal/text"
 )
 
+// lookTime is how long one of several hosts may take to plan an undo. Until then it holds up the others.
+const lookTime = 20 * time.Second
+
 // A History is undo.History for all hosts. It names each file as host:path, and keeps the plans of its last Look.
 type History struct {
 	group  *Group
@@ -25,6 +29,7 @@ type History struct {
 
 	plans     map[*member]link.Plan
 	unreached []undo.FileChange
+	messages  []transcript.Message // nil if they cannot be read
 }
 
 // History is the session's changes to files, for author to undo, redo or compare as guest.
@@ -45,10 +50,24 @@ func (h *History) Look(ctx context.Context, redo bool) (undo.Plan, error) {
 		err error
 	}
 	members := h.group.worked()
+	opts := h.group.opts
+	h.messages, _ = opts.Machine.Storage.Store.Messages(ctx, opts.Terms.Conversation) // Undo works without them.
 	looks := each(members, func(m *member) (l look) {
-		l.Plan, l.err = m.Look(ctx, h.guest, h.author, redo)
+		if l.Plan, l.err = h.lookAt(ctx, m, redo, len(members) == 1); l.err == nil && h.place(l.Turn) < 0 {
+			l.err = fmt.Errorf("%s names a turn that this session does not have", m.Host())
+		}
 		return l
 	})
+	stuck := func(i int) bool { return members[i].hasPassed(redo, h.place(looks[i].Turn)) }
+	othersWait := false
+	for i, l := range looks {
+		othersWait = othersWait || l.err == nil && !stuck(i)
+	}
+	for i, l := range looks {
+		if othersWait && l.err == nil && stuck(i) {
+			looks[i].err = errors.New("it has not got past a turn that was finished or skipped")
+		}
+	}
 	h.plans, h.unreached = map[*member]link.Plan{}, nil
 	var last *look
 	var failure error
@@ -76,16 +95,67 @@ func (h *History) Look(ctx context.Context, redo bool) (undo.Plan, error) {
 	if !whole {
 		plan.Steps = []restore.Step{{Obstacle: "a host cannot restore all"}}
 	}
-	plan.Turn = undo.Turn{Message: last.Turn, Prompt: h.promptOf(ctx, last.Turn)}
+	plan.Turn = undo.Turn{Message: last.Turn, Prompt: h.promptOf(last.Turn)}
 	plan.Lasting = h.Describe(plan).Lasting
 	return plan, nil
 }
 
+// lookAt gives a host lookTime, unless it is alone. The time does not run out while a person is being asked.
+func (h *History) lookAt(ctx context.Context, m *member, redo, alone bool) (link.Plan, error) {
+	if err := m.Connect(ctx); err != nil { // It has a limit of its own.
+		return link.Plan{}, err
+	}
+	look := func(ctx context.Context) (link.Plan, error) { return m.Look(ctx, h.guest, h.author, redo) }
+	if alone {
+		return look(ctx)
+	}
+	return within(ctx, lookTime, func() bool { return len(h.group.asking) > 0 }, look)
+}
+
+// place numbers a turn by its first message, from 1. A host can make up any number of ids, but not of places.
+// It returns -1 for a turn later than all, and 0 for one that cannot be placed, such as a call between turns.
+func (h *History) place(turn string) int {
+	if len(h.messages) == 0 || turn < "msg_" {
+		return 0
+	}
+	began := "msg_" + transcript.IDTime(turn)
+	at := slices.IndexFunc(h.messages, func(m transcript.Message) bool { return m.ID >= began })
+	if at < 0 {
+		return -1
+	}
+	return at + 1
+}
+
+// A passedTurn is the last that a host has finished undoing or redoing, or that was skipped. A host that stays there
+// must not keep the others from their next turn.
+type passedTurn struct {
+	redo  bool
+	place int // 0 if there is none
+}
+
+func (m *member) pass(t passedTurn) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.passed = t
+}
+
+func (m *member) hasPassed(redo bool, place int) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	t := m.passed
+	return t.place > 0 && t.redo == redo && (redo && place <= t.place || !redo && place >= t.place)
+}
+
 // promptOf finds the words that no host is told: the prompt of a turn, or the command that was typed.
-func (h *History) promptOf(ctx context.Context, turn string) string {
-	opts, words := h.group.opts, "a turn"
-	messages, _ := opts.Machine.Storage.Store.Messages(ctx, opts.Terms.Conversation) // Undo works without them.
-	prompted := slices.ContainsFunc(messages, func(m transcript.Message) bool { return m.ID == turn })
+func (h *History) promptOf(turn string) string {
+	messages, words := h.messages, "a turn"
+	at := slices.IndexFunc(messages, func(m transcript.Message) bool { // A fork keeps only the time of an id.
+		return transcript.IDTime(m.ID) == transcript.IDTime(turn)
+	})
+	prompted := at >= 0
+	if prompted {
+		turn = messages[at].ID
+	}
 	for _, m := range messages {
 		for _, part := range m.Parts {
 			switch {
@@ -131,6 +201,9 @@ func (h *History) Apply(ctx context.Context, plan undo.Plan, scope undo.Scope) (
 		name := members[i].Host()
 		if add(&all, name, e.Reversal); e.err != nil {
 			all.Left = append(all.Left, undo.FileChange{Name: name, What: e.err.Error()})
+		}
+		if e.Over && e.err == nil || scope == undo.Skipping {
+			members[i].pass(passedTurn{plan.Redo, h.place(plan.Message)})
 		}
 		all.Over = all.Over && e.Over && e.err == nil
 		record = append(record, link.Stamp(name)+e.Counts())

@@ -4,8 +4,7 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
-	"fmt"
-	"slices"
+	"strings"
 	"time"
 
 	"ambit/internal/agent/transcript"
@@ -77,7 +76,8 @@ func (s *Store) scanMessage(rows *sql.Rows) (m transcript.Message, err error) {
 	return m, err
 }
 
-func (s *Store) copyMessages(ctx context.Context, from, to string) error {
+// copyMessages gives each message a new id. With keepTimes it has the old one's time, by which hosts know a turn.
+func (s *Store) copyMessages(ctx context.Context, from, to string, keepTimes bool) error {
 	messages, err := s.messages(ctx, from)
 	if err != nil {
 		return err
@@ -90,6 +90,9 @@ func (s *Store) copyMessages(ctx context.Context, from, to string) error {
 	for _, m := range messages {
 		original := m.ID
 		m.ID = transcript.NewID("msg")
+		if keepTimes {
+			m.ID = strings.Replace(m.ID, transcript.IDTime(m.ID), transcript.IDTime(original), 1)
+		}
 		renamed[original] = m.ID
 		for i := range m.Parts {
 			m.Parts[i].ID = transcript.NewID("prt")
@@ -108,12 +111,7 @@ func (s *Store) copyMessages(ctx context.Context, from, to string) error {
 	for i, e := range entries {
 		entries[i].Turn = cmp.Or(renamed[e.Turn], e.Turn)
 	}
-	if slices.ContainsFunc(entries, func(e UndoEntry) bool { return e.Part != nil }) {
-		now := time.Now()
-		loan := fmt.Sprintf(loanFormat, from, now.UnixNano())
-		entries = append(entries, UndoEntry{Turn: loan, Event: Forked, Time: now})
-	}
-	return s.putUndoEntries(ctx, to, entries)
+	return s.putUndoEntries(ctx, to, withLoan(entries, from))
 }
 
 // copyContent copies the rows of table that an earlier version stored for a message, and seals those that were written

@@ -174,13 +174,16 @@ func (s *Store) Fork(ctx context.Context, id string) (transcript.Session, error)
 		}
 		now := time.Now()
 		fork.ID, fork.Grants, fork.Created, fork.Updated = transcript.NewID("ses"), nil, now, now
+		if len(fork.Hosts) > 0 {
+			fork.Origins = append(fork.Origins, id)
+		}
 		if fork.Title != "" {
 			fork.Title += " (fork)"
 		}
 		if err := s.putSession(ctx, fork); err != nil {
 			return err
 		}
-		return s.copyMessages(ctx, id, fork.ID)
+		return s.copyMessages(ctx, id, fork.ID, len(fork.Hosts) > 0)
 	})
 	if err != nil {
 		return transcript.Session{}, err

@@ -6,8 +6,10 @@ import (
 	"database/sql"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"time"
 
+	"ambit/internal/agent/transcript"
 	"ambit/internal/host/undo/saved"
 )
 
@@ -90,6 +92,35 @@ type Loan struct {
 }
 
 const loanFormat = "fork of %s %d"
+
+// withLoan ends a copy of the lender's index.
+func withLoan(entries []UndoEntry, lender string) []UndoEntry {
+	if !slices.ContainsFunc(entries, func(e UndoEntry) bool { return e.Part != nil }) {
+		return entries
+	}
+	now := time.Now()
+	return append(entries, UndoEntry{Turn: fmt.Sprintf(loanFormat, lender, now.UnixNano()), Event: Forked, Time: now})
+}
+
+// InheritUndo is Fork's share of work on a host, which learns of a fork only later. The origins are as in
+// transcript.Session. It copies from the last that has an index here the turns that began before that one was forked.
+func (s *Store) InheritUndo(ctx context.Context, origins []string, fork string) error {
+	child := fork
+	for _, origin := range slices.Backward(origins) {
+		entries, err := s.UndoEntries(ctx, origin)
+		if err != nil {
+			return err
+		}
+		if len(entries) > 0 {
+			entries = slices.DeleteFunc(entries, func(e UndoEntry) bool {
+				return e.Event != Forked && transcript.IDTime(e.Turn) > transcript.IDTime(child)
+			})
+			return s.AddUndoEntries(ctx, fork, withLoan(entries, origin)...)
+		}
+		child = origin
+	}
+	return nil
+}
 
 // Loans returns those of all stored forks. It needs no key.
 func (s *Store) Loans(ctx context.Context) ([]Loan, error) {

@@ -83,7 +83,9 @@ func (s *Session) openHosts(ctx context.Context, isNew bool, opts SessionOptions
 	if len(info.Hosts) == 0 {
 		return nil
 	}
-	terms := link.Terms{Conversation: info.ID, Transcript: link.Stored(s.app.Config()), Auto: opts.Auto}
+	terms := link.Terms{
+		Conversation: info.ID, Origins: info.Origins, Transcript: link.Stored(s.app.Config()), Auto: opts.Auto,
+	}
 	terms.Transcript.Ephemeral = s.app.Ephemeral()
 	share, shared, err := s.app.Shares.Sharer.Of(ctx, info.ID)
 	if err != nil {

@@ -65,6 +65,7 @@ func (a *App) Start(ctx context.Context, opts SessionOptions) (*Session, error) 
 	if err != nil {
 		return nil, err
 	}
+	info.Hosts, info.Joined = multi.Settled(info.Hosts, info.Joined, info.Agreed)
 	if err := checkHosts(info, resumed, opts); err != nil {
 		return nil, err
 	}

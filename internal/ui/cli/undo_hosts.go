@@ -53,13 +53,13 @@ func (c *cli) usePast(
 	provider, name, _ := strings.Cut(info.Model, "/")
 	routing, _ := m.Config().Routing(provider, name) // A host that needs one says so.
 	terms := link.Terms{
-		Conversation: info.ID, Transcript: link.Stored(m.Config()),
+		Conversation: info.ID, Origins: info.Origins, Transcript: link.Stored(m.Config()),
 		Models: []link.Model{{Name: info.Model, Routing: routing}},
 	}
 	session, guest := past.AsGuest()
 	hosts, err := multi.New(multi.Options{
 		Hosts: info.Hosts, Known: info.Joined, Machine: m, Session: session, Terms: terms, Ask: ask,
-		Notice: c.warn,
+		Notice: c.warn, NoModel: true,
 	})
 	if err != nil {
 		return err
