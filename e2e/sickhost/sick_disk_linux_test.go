@@ -436,3 +436,20 @@ func TestNohupOutlastsAHangUp(t *testing.T) {
 		}
 	}
 }
+
+func TestALargeFileIsEditedWhenEveryDiskIsNearlyFull(t *testing.T) {
+	if !testkit.InOwnProcess(t, true) {
+		return
+	}
+	h := newSickHost(t)
+	name := h.disk + "/app.conf"
+	h.Shell("{ echo level=debug; seq 50000; } >" + name)
+	h.run([]string{"start"})
+	for _, dir := range []string{h.disk, "/run", "/dev/shm"} {
+		h.fill(dir)
+		h.Shell("truncate -s -1100K " + dir + "/filler")
+	}
+	told, _ := h.run([]string{"edit"}, fakemodel.Edit(name, "debug", "error"))
+	testkit.Contains(t, told, "Cannot be undone", "the disk is nearly full")
+	testkit.Contains(t, h.Shell("head -1 "+name), "level=error")
+}
