@@ -45,7 +45,8 @@ func rungs(t testing.TB, names ...string) []rung {
 	add("no atomic inject", 1, func(h *sandbox.Host) {
 		h.KillableWait, h.SyncWake, h.AtomicInject = false, false, false
 	})
-	add("no pidfd_getfd", newest, func(h *sandbox.Host) { h.TakeSockets = false })
+	add("no pidfd_getfd", 6, func(h *sandbox.Host) { h.TakeSockets = false })
+	add("old Docker", 1, func(h *sandbox.Host) { h.TakeSockets, h.KillableWait, h.SyncWake = false, false, false })
 	add("no ptrace", newest, func(h *sandbox.Host) { h.Trace = false })
 	add("Landlock alone", newest, alone)
 	add("Landlock 2 alone", 2, alone)
@@ -269,7 +270,7 @@ func TestWhatHoldsOnEachRung(t *testing.T) {
 
 func TestRequiredRefusesBelowFull(t *testing.T) {
 	levels := map[string]sandbox.Level{
-		"no Landlock": sandbox.Partial, "no pidfd_getfd": sandbox.Partial,
+		"no Landlock": sandbox.Partial, "no pidfd_getfd": sandbox.Partial, "old Docker": sandbox.Partial,
 		"Landlock alone": sandbox.Floor, "Landlock 2 alone": sandbox.Floor, "text only": sandbox.Text,
 		"off": sandbox.Off,
 	}

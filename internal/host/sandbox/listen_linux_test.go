@@ -50,28 +50,26 @@ func TestEveryListenReachesTheGate(t *testing.T) {
 		}
 		r.rules = allowAll + "; network|*|deny"
 		r.refuses(python("socket.socket("+udp+").bind(('', 5514))"), `network "*": deny`)
-		if rung.host.TakeSockets {
-			const passCredentials = "s.setsockopt(1, 16, 1); " // With it, even a connect that fails gives a name.
-			for steps, want := range map[string]string{
-				"s.bind(b'\\0first'); " +
-					"c.bind(s.fileno(), b'\\1\\0' + os.environb[b'TMPDIR'] + b'/x\\0', 110)": "unix:@first",
-				passCredentials + "s.connect_ex(b'\\0nobody')": "unix:@",
-			} {
-				r.rules = allowAll
-				r.works(python("s = socket.socket(1); "+steps+"; s.listen()"), "")
-				if !slices.ContainsFunc(r.requests(), func(a effect.Access) bool {
-					return a.Listens && a.Address == want
-				}) {
-					t.Errorf("%s: the listen was not judged: %+v", steps, r.requests())
-				}
-			}
-			r.rules = allowAll + "; network|unix:@log|deny"
-			r.run(python("socket.socket(" + datagram + ").bind(b'\\0log')"))
+		const passCredentials = "s.setsockopt(1, 16, 1); " // With it, even a connect that fails gives a name.
+		for steps, want := range map[string]string{
+			"s.bind(b'\\0first'); " +
+				"c.bind(s.fileno(), b'\\1\\0' + os.environb[b'TMPDIR'] + b'/x\\0', 110)": "unix:@first",
+			passCredentials + "s.connect_ex(b'\\0nobody')": "unix:@",
+		} {
+			r.rules = allowAll
+			r.works(python("s = socket.socket(1); "+steps+"; s.listen()"), "")
 			if !slices.ContainsFunc(r.requests(), func(a effect.Access) bool {
-				return a.Listens && a.Address == "unix:@log"
+				return a.Listens && a.Address == want
 			}) {
-				t.Errorf("a datagram socket was not judged: %+v", r.requests())
+				t.Errorf("%s: the listen was not judged: %+v", steps, r.requests())
 			}
+		}
+		r.rules = allowAll + "; network|unix:@log|deny"
+		r.run(python("socket.socket(" + datagram + ").bind(b'\\0log')"))
+		if !slices.ContainsFunc(r.requests(), func(a effect.Access) bool {
+			return a.Listens && a.Address == "unix:@log"
+		}) {
+			t.Errorf("a datagram socket was not judged: %+v", r.requests())
 		}
 	}
 }
@@ -103,8 +101,9 @@ func TestAUDPClientHearsOnlyItsPeers(t *testing.T) {
 	if !testkit.InNetns(t) {
 		return
 	}
-	for _, c := range []struct{ host, family, prefix string }{
-		{"127.0.0.1", "2", ""}, {"[::1]", "10", ""}, {"127.0.0.1", "10", "::ffff:"},
+	for _, c := range []struct{ host, family, prefix, rung string }{
+		{"127.0.0.1", "2", "", "full"}, {"[::1]", "10", "", "full"}, {"127.0.0.1", "10", "::ffff:", "full"},
+		{"127.0.0.1", "2", "", "no pidfd_getfd"},
 	} {
 		server := answerAfterAStranger(t, c.host)
 		to := fmt.Sprintf("('%s%s', %d)", c.prefix, server.Addr(), server.Port())
@@ -112,7 +111,8 @@ func TestAUDPClientHearsOnlyItsPeers(t *testing.T) {
 			return python("s = socket.socket(" + c.family + ", 2); s.settimeout(9); " + first +
 				"s.sendto(b'x', " + to + "); print(s.recv(99).decode())")
 		}
-		r := newRig(t, supervisedHost(t), allowAll+"; network|*|deny; network|"+server.String()+"|allow")
+		host := supervisedRungs(t, c.rung)[0].host
+		r := newRig(t, host, allowAll+"; network|*|deny; network|"+server.String()+"|allow")
 		for _, first := range []string{"", "s.bind(('', 0)); ", "s.connect(" + to + "); "} {
 			r.works(client(first), "answer")
 		}

@@ -145,7 +145,7 @@ func raceToSend(allowed, denied netip.AddrPort) error {
 }
 
 func TestAnAddressCannotBeSlippedIntoASendmsg(t *testing.T) {
-	for _, rung := range supervisedRungs(t, "full", "Landlock 6", "no Landlock") {
+	for _, rung := range supervisedRungs(t, "full", "Landlock 6", "no Landlock", "no pidfd_getfd") {
 		okay, deny := got(net.ListenPacket("udp4", "127.0.0.1:0")), got(net.ListenPacket("udp4", "127.0.0.1:0"))
 		r := newRig(t, rung.host, allowAll+"; network|"+deny.LocalAddr().String()+"|deny")
 		o := r.run(fmt.Sprint("probe race-sendmsg ", okay.LocalAddr(), " ", deny.LocalAddr()))
@@ -164,7 +164,7 @@ func TestAnAddressCannotBeSlippedIntoASendmsg(t *testing.T) {
 // Where the broker makes a sendmsg, it must behave as the kernel's does.
 func TestSendmsgOnAStreamFromOneOfSeveralThreads(t *testing.T) {
 	python := testkit.Need(t, "/usr/bin/python3")
-	for _, rung := range supervisedRungs(t, "full", "Landlock 6") {
+	for _, rung := range supervisedRungs(t, "full", "Landlock 6", "no pidfd_getfd", "old Docker") {
 		r := newRig(t, rung.host, allowAll)
 		r.write("t.py", `import os, socket, threading
 a, b = socket.socketpair()
@@ -263,7 +263,11 @@ func TestPathSwapRaces(t *testing.T) {
 		},
 		{name: "a thread rewrites the address", script: "probe race-connect $OKAY $DENY"},
 	} {
-		for _, rung := range supervisedRungs(t, "full", "no Landlock", "text only") {
+		hosts := []string{"full", "no Landlock", "text only"}
+		if strings.Contains(c.script, "race-connect") {
+			hosts = append(hosts, "no pidfd_getfd")
+		}
+		for _, rung := range supervisedRungs(t, hosts...) {
 			t.Run(c.name+"/"+rung.name, func(t *testing.T) {
 				okay, deny := listen(t, "tcp4", "127.0.0.1:0"), listen(t, "tcp4", "127.0.0.1:0")
 				r := newRig(t, rung.host, allowAll+"; read|deny/*|deny; edit|deny/*|deny; network|"+deny+"|deny")
@@ -318,12 +322,15 @@ func neverAccept(t *testing.T) string {
 }
 
 func TestSignalsDoNotRepeatAChange(t *testing.T) {
-	for _, rung := range supervisedRungs(t, "full", "no killable wait", "no atomic inject") {
+	for _, rung := range supervisedRungs(t, "full", "no killable wait", "no atomic inject", "old Docker") {
 		for kind, address := range map[string]string{
 			"files": "", "dials": listen(t, "tcp4", "127.0.0.1:0"), "slow-dials": neverAccept(t),
 		} {
 			if kind != "files" && (rung.host.KillableWait || rung.name == "no atomic inject") {
 				continue // nothing would restart, or no descriptor is handed over
+			}
+			if kind != "dials" && !rung.host.TakeSockets {
+				continue // one kind shows that signals do not upset a loan
 			}
 			t.Run(rung.name+"/"+kind, func(t *testing.T) {
 				o := newRig(t, rung.host, allowAll).run("probe storm-" + kind + " " + address)

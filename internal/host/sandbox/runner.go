@@ -123,8 +123,6 @@ func (r *Runner) start(c Command, m Monitor, terms Terms) (*Process, error) {
 		if host.Supervise {
 			order.Undo = p.saveChanges(terms.Undo, os.Geteuid())
 			f.stores = p.saving.place.Stores
-		}
-		if host.TakeSockets { // or the address could be changed once it is allowed
 			m.FindServers(p.serverAt)
 		}
 		if err := r.confine(order, p, temp); err != nil {

@@ -43,7 +43,7 @@ for family, at in (2, ("127.0.0.1", 0)), (1, "socket"), (1, b"\0" + os.getcwdb()
     connect(socket.socket(family), at)`,
 		"ok True EINPROGRESS True ok True ECONNREFUSED True"+
 			strings.Repeat(" ok True EAGAIN True ok True ECONNREFUSED True", 2),
-		"full", "no killable wait")
+		"full", "no killable wait", "no pidfd_getfd")
 }
 
 func TestASecondConnectFails(t *testing.T) {
@@ -78,7 +78,7 @@ for at in "socket", b"\0" + os.getcwdb():
         if stays: s.send(b"x"); assert os.wait()[1] == 0
 assert peer(socket.socketpair()[0]) == ids(os.getpid())`
 	for _, threads := range []string{"False", "True"} {
-		asBare(t, fmt.Sprintf(program, threads, "[False]"), "", "full", "no Landlock")
+		asBare(t, fmt.Sprintf(program, threads, "[False]"), "", "full", "no Landlock", "no pidfd_getfd")
 		t.Run("several clients", func(t *testing.T) {
 			if !hasUnixDiag() {
 				testkit.Lacks(t, "the kernel has no sock_diag for unix sockets")

@@ -116,7 +116,7 @@ a.setblocking(True)`,
 if not os.fork(): fcntl.lockf(f, fcntl.LOCK_EX); os.write(w, b"x"); time.sleep(600)
 os.read(r, 1); call = lambda: libc.lockf(f.fileno(), 1, 0)`,
 	}
-	for _, rung := range tracedRungs(t, "full", "no killable wait", "no pidfd_getfd") {
+	for _, rung := range tracedRungs(t, "full", "no killable wait", "no pidfd_getfd", "old Docker") {
 		for name, setUp := range waits {
 			t.Run(rung.name+"/"+name, func(t *testing.T) {
 				t.Parallel()
@@ -199,7 +199,7 @@ while libc.wait(None) > 0: pass
 
 func TestATimedWaitEndsAsItDoesWithNoSandbox(t *testing.T) {
 	const line = "timeout -s KILL 30 python3 waits.py | sort"
-	for _, rung := range tracedRungs(t, "full", "no killable wait") {
+	for _, rung := range tracedRungs(t, "full", "no killable wait", "no pidfd_getfd") {
 		r := newRig(t, rung.host, allowAll)
 		r.write("waits.py", timedWaits)
 		cmd := exec.CommandContext(t.Context(), "sh", "-c", line)

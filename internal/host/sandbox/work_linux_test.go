@@ -256,11 +256,7 @@ func TestItsOwnSocketsNeedNoRule(t *testing.T) {
 		for _, script := range []string{
 			"probe echo tcp 127.0.0.1:0", "probe echo unix socket", "probe echo unix @$OUT",
 		} {
-			if rung.host.TakeSockets {
-				r.works(script, "echoed")
-			} else { // the broker cannot tell whose they are
-				r.refuses(script, `network "*": deny`)
-			}
+			r.works(script, "echoed")
 		}
 	}
 }

@@ -76,7 +76,7 @@ func kernelFindings(box sandbox.Host) []finding {
 		return findings
 	}
 	return append(findings,
-		feature("pidfd_getfd", box.TakeSockets, "an address cannot change after it is judged",
+		feature("pidfd_getfd", box.TakeSockets, "socket calls are faster, and work under a debugger",
 			"A seccomp profile refuses it. In Docker, add --cap-add SYS_PTRACE."),
 		feature("ptrace", box.Trace, "a signal does not make a judged call fail",
 			"A seccomp profile refuses it, "+

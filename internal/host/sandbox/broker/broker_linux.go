@@ -93,7 +93,7 @@ func Prepare(f Features) (*Broker, error) {
 		Features: f, self: os.Getpid(),
 		dials: map[uint32]dial{},
 		tries: map[try]chan struct{}{}, savedGrants: map[try][]effect.Access{},
-		made: madeFiles{}, shared: sharedMemory{}, tracer: newTracer(), sockets: newOwnSockets(),
+		made: madeFiles{}, shared: sharedMemory{}, tracer: newTracer(f), sockets: newOwnSockets(),
 		stopped: make(chan struct{}), launch: make(chan func() error), outcome: make(chan error, 1),
 	}
 	b.umask = unix.Umask(0)
@@ -135,9 +135,7 @@ func (b *Broker) enter() error {
 		}
 	}
 	if f.Landlock > 0 {
-		inner := landlock.Ruleset{
-			ABI: f.Landlock, Sockets: !f.TakeSockets, NoDial: f.TakeSockets, NoUnix: f.TakeSockets, Scoped: true,
-		}
+		inner := landlock.Ruleset{ABI: f.Landlock, NoDial: true, NoUnix: true, Scoped: true}
 		if err := inner.Restrict(); err != nil {
 			return err
 		}
@@ -234,8 +232,10 @@ type call struct {
 	*Broker
 	notification
 	buffer  [unix.PathMax]byte
-	strings []copied // those that it has read, to know the call again
-	fds     []int    // closed when the attempt ends
+	strings []copied    // those that it has read, to know the call again
+	fds     []int       // closed when the attempt ends
+	lent    map[int]int // copies of the caller's descriptors, by its numbers; closed when the call ends
+	unlent  []int       // the descriptors that the attempt has lacked
 	pending *effect.Access
 	granted []effect.Access // by the gate, for this call
 	caller  *caller         // nil away from the loop
@@ -275,6 +275,9 @@ func (c *call) attempt() reply {
 		return reply{proceed: true}
 	}
 	<-c.tracer.begun
+	if r, ok := c.courierSend(); ok {
+		return r
+	}
 	var err error
 	if c.rights, err = c.callersRights(); err != nil {
 		return failed(err)
@@ -291,6 +294,9 @@ func (c *call) attempt() reply {
 		c.overtaken = false
 		var r reply
 		c.asCaller(func() { r = c.table[c.nr].handle(c) })
+		if c.unlent != nil {
+			r = c.askForLoan()
+		}
 		if r.later == nil {
 			c.release()
 		}
@@ -376,6 +382,7 @@ func (c *call) waitAndFinish(r reply) {
 }
 
 func (c *call) finish(r reply, co *colocation) {
+	c.returnLent()
 	c.noteReply(r)
 	if c.mustArrive(r) {
 		c.deliver(r)

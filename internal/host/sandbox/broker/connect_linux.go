@@ -19,8 +19,8 @@ func (c *call) connect() reply {
 	if err == nil && to.family() != unix.AF_UNSPEC { // which only disconnects
 		to, err = c.reach(socket, to)
 	}
-	if err != nil || socket < 0 {
-		return reply{err: err, proceed: true}
+	if err != nil {
+		return failed(err)
 	}
 	if isDatagram(socket) {
 		err := to.call(unix.SYS_CONNECT, socket)

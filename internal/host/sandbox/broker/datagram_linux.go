@@ -2,6 +2,7 @@ package broker
 
 import (
 	"encoding/binary"
+	"errors"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -110,7 +111,7 @@ func (c *call) translate(control []byte) error {
 		}
 		for ; header.Level == unix.SOL_SOCKET && header.Type == unix.SCM_RIGHTS && len(data) >= 4; data = data[4:] {
 			fd, err := c.take(int(int32(binary.NativeEndian.Uint32(data))))
-			if err != nil {
+			if err != nil && (!errors.Is(err, errNotLent) || len(c.unlent) > maxLent) { // One loan brings them all.
 				return err
 			}
 			binary.NativeEndian.PutUint32(data, uint32(fd))
@@ -121,6 +122,9 @@ func (c *call) translate(control []byte) error {
 			binary.NativeEndian.PutUint32(data, uint32(c.self))
 		}
 		control = rest
+	}
+	if c.unlent != nil {
+		return errNotLent
 	}
 	return nil
 }
@@ -137,8 +141,8 @@ func (c *call) send(to address, flags int, fill func(*datagram) error) reply {
 		return failed(err)
 	}
 	d := datagram{flags: flags | unix.MSG_NOSIGNAL}
-	if d.to, err = c.reach(socket, to); err != nil || socket < 0 {
-		return reply{err: err, proceed: true}
+	if d.to, err = c.reach(socket, to); err != nil {
+		return failed(err)
 	}
 	if err := fill(&d); err != nil {
 		return failed(err)

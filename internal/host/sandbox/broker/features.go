@@ -4,7 +4,7 @@ package broker
 type Features struct {
 	Landlock     int  // the ABI, or 0
 	Supervise    bool // calls can be stopped, read and answered with a descriptor
-	TakeSockets  bool // pidfd_getfd: the broker can connect on a command's behalf
+	TakeSockets  bool // pidfd_getfd: the broker can copy a command's socket, and need not have it lent
 	KillableWait bool // a signal does not restart a call that the broker is making
 	AtomicInject bool // a descriptor and the answer go in one step
 	SyncWake     bool // the broker and the command hand over the CPU directly

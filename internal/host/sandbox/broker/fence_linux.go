@@ -165,6 +165,9 @@ func (c *call) introduce(sender int, to netip.AddrPort) error {
 	}
 	f := r.fence
 	receiver, err := c.takeFrom(f.pid, f.fd)
+	if errors.Is(err, errNotLent) {
+		return err
+	}
 	if err != nil || socketID(receiver) != id {
 		return nil //nolint:nilerr // it has been closed or passed on, and its fence stays as it is
 	}

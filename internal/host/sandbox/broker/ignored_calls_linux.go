@@ -2,6 +2,8 @@ package broker
 
 import (
 	"fmt"
+	"os"
+	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -14,8 +16,11 @@ type timeLimit struct {
 	failure unix.Errno // or 0, for a call that returns a count of 0
 }
 
+// A taker returns a copy of one of a thread's descriptors.
+type taker func(fd int) (int, error)
+
 // limitOf returns the time limit of a call that the kernel does not restart. It reports false for any other call.
-func limitOf(call try) (limit timeLimit, known bool) {
+func limitOf(call try, take taker) (limit timeLimit, known bool) {
 	tid, args := int(call.tid), call.args
 	switch call.nr {
 	case sysEpollWait, unix.SYS_EPOLL_PWAIT:
@@ -33,13 +38,13 @@ func limitOf(call try) (limit timeLimit, known bool) {
 		return timeLimit{}, true
 	case unix.SYS_READ, unix.SYS_READV, unix.SYS_PREADV2, unix.SYS_RECVFROM, unix.SYS_RECVMSG, unix.SYS_RECVMMSG,
 		unix.SYS_ACCEPT, unix.SYS_ACCEPT4:
-		limit = socketLimit(tid, args[0], unix.SO_RCVTIMEO)
+		limit = socketLimit(take, args[0], unix.SO_RCVTIMEO)
 	case unix.SYS_WRITE, unix.SYS_WRITEV, unix.SYS_PWRITEV2, unix.SYS_SENDTO, unix.SYS_SENDMSG, unix.SYS_SENDMMSG,
 		unix.SYS_SENDFILE:
-		limit = socketLimit(tid, args[0], unix.SO_SNDTIMEO)
+		limit = socketLimit(take, args[0], unix.SO_SNDTIMEO)
 	case unix.SYS_SPLICE:
-		if limit = socketLimit(tid, args[0], unix.SO_RCVTIMEO); !limit.set {
-			limit = socketLimit(tid, args[2], unix.SO_SNDTIMEO)
+		if limit = socketLimit(take, args[0], unix.SO_RCVTIMEO); !limit.set {
+			limit = socketLimit(take, args[2], unix.SO_SNDTIMEO)
 		}
 	}
 	return limit, limit.set
@@ -55,8 +60,8 @@ func limitAt(tid int, address uint64, failure unix.Errno) timeLimit {
 	return timeLimit{true, time.Duration(seconds)*time.Second + time.Duration(nanoseconds), failure}
 }
 
-func socketLimit(tid int, fd uint64, name int) timeLimit {
-	socket, err := takeFromThread(tid, int(int32(fd)))
+func socketLimit(take taker, fd uint64, name int) timeLimit {
+	socket, err := take(int(int32(fd)))
 	if err != nil {
 		return timeLimit{}
 	}
@@ -108,8 +113,25 @@ func restOfTransfer(call try, done uint64) (next try, unfinished bool) {
 	return next, *size > 0
 }
 
+// protocolName returns the kernel's name for the protocol of a thread's socket, or "" for any other descriptor.
+func protocolName(tid, fd int) string {
+	path := fmt.Sprintf("/proc/%d/fd/%d", tid, fd)
+	// A file may be on a mount that does not answer, so the link is read first.
+	if link, _ := os.Readlink(path); !strings.HasPrefix(link, "socket:") {
+		return ""
+	}
+	name := make([]byte, 32)
+	_, _ = unix.Getxattr(path, "system.sockprotoname", name)
+	return unix.ByteSliceToString(name)
+}
+
 // isStream reports whether fd is a stream socket. On other sockets, a short count is just the size of a message.
 func isStream(tid int, fd uint64) bool {
+	// The name needs no pidfd_getfd, but before Linux 5.15 all unix sockets have the same.
+	switch protocolName(tid, int(int32(fd))) {
+	case "TCP", "TCPv6", "UNIX-STREAM":
+		return true
+	}
 	socket, err := takeFromThread(tid, int(int32(fd)))
 	if err != nil {
 		return false

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"maps"
 	"os"
 	"strconv"
 	"time"
@@ -55,7 +56,9 @@ func (t *tracer) hide(tid int, sig unix.Signal) {
 		t.handled.note(tid, &m.original)
 		m.stage = settled
 	case m.stage == settled:
-	case fresh && (t.handled.covers(tid, &m.original) || !m.findLimit()):
+	case fresh && t.handled.covers(tid, &m.original):
+	case fresh && t.borrows && t.borrowForLimit(m):
+	case fresh && !m.findLimit(t.takerFor(tid)):
 	default:
 		t.remainders[tid] = m
 		m.rewind()
@@ -86,11 +89,54 @@ func (m *remainder) findCall(tid int) bool {
 }
 
 // findLimit reports whether the call can go on. Nothing tells when a wait began, so its time counts from now.
-func (m *remainder) findLimit() bool {
+func (m *remainder) findLimit(take taker) bool {
 	var known bool
-	m.limit, known = limitOf(m.call)
+	m.limit, known = limitOf(m.call, take)
 	m.startClock()
 	return known || m.result > 0
+}
+
+func (t *tracer) takerFor(tid int) taker {
+	return func(fd int) (int, error) {
+		if t.borrows {
+			return -1, errNotLent
+		}
+		return takeFromThread(tid, fd)
+	}
+}
+
+// borrowForLimit starts an errand if the call's time limit is a socket's. The call goes on at the stop that follows.
+func (t *tracer) borrowForLimit(m *remainder) bool {
+	tid := int(m.call.tid)
+	var sockets []int
+	limitOf(m.call, func(fd int) (int, error) {
+		if protocolName(tid, fd) != "" {
+			sockets = append(sockets, fd)
+		}
+		return -1, errNotLent
+	})
+	if sockets == nil {
+		return false
+	}
+	l, err := newLoan(m.call, sockets)
+	if err != nil {
+		return false
+	}
+	t.beginErrand(l, m.original, func() {
+		copies := l.collect()
+		defer closeEach(maps.Values(copies))
+		goesOn := m.findLimit(func(fd int) (int, error) {
+			if copied, lent := copies[fd]; lent {
+				return unix.FcntlInt(uintptr(copied), unix.F_DUPFD_CLOEXEC, 0)
+			}
+			return -1, errNotLent
+		})
+		if m.restore(paused); !goesOn {
+			m.stage = settled
+		}
+		t.remainders[tid] = m
+	})
+	return true
 }
 
 func (m *remainder) startClock() {

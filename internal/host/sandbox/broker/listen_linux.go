@@ -36,8 +36,8 @@ func (c *call) bind() reply {
 	case at.family() != unix.AF_NETLINK:
 		serves, err = c.bindPort(socket, at)
 	}
-	if err != nil || socket < 0 {
-		return reply{err: err, proceed: true}
+	if err != nil {
+		return failed(err)
 	}
 	err = at.call(unix.SYS_BIND, socket)
 	if err == nil && serves {
@@ -51,37 +51,9 @@ func (c *call) bind() reply {
 	return reply{err: err}
 }
 
-// socketName returns the name in /proc of the call's socket. It identifies the socket even where the broker cannot
-// take it.
-func (c *call) socketName() string {
-	name, _ := c.procLink(c.descriptor(c.int(0)))
-	return name
-}
-
-// untakenSockets is for a host where the broker cannot take sockets, and so cannot see them close. It keeps the
-// addresses of the latest, by their names in /proc. A listen on an older one is judged as one on every address.
-type untakenSockets struct{ newer, older map[string]string }
-
-func (u *untakenSockets) set(name, address string) {
-	const kept = 4096
-	if u.newer == nil || len(u.newer) == kept {
-		u.newer, u.older = map[string]string{}, u.newer
-	}
-	u.newer[name] = address
-}
-
-func (u *untakenSockets) get(name string) (address string, known bool) {
-	if address, known = u.newer[name]; !known {
-		address, known = u.older[name]
-	}
-	return address, known
-}
-
 // setReachable saves the address to judge if the socket later listens.
 func (c *call) setReachable(socket int, address string) {
-	if socket < 0 {
-		c.sockets.untaken.set(c.socketName(), address)
-	} else if name, _ := localName(socket); name == "" { // A second bind fails, and changes nothing.
+	if name, _ := localName(socket); name == "" { // A second bind fails, and changes nothing.
 		c.sockets.record(socket).reachable = address
 	}
 }
@@ -104,11 +76,6 @@ func (c *call) bindPort(socket int, at address) (serves bool, err error) {
 	}
 	anyPort := local.Port() == 0 && !local.Addr().IsLoopback() // as a client binds
 	switch {
-	case socket < 0 && anyPort:
-		c.setReachable(socket, local.String())
-	case socket < 0: // it could be either kind
-		c.setReachable(socket, "")
-		return false, c.need(listening(local.String()), nil)
 	case anyPort && c.fenceOf(socket) != nil:
 		return c.mayListen(local)
 	case isDatagram(socket) && option(socket, unix.SOL_SOCKET, unix.SO_PROTOCOL) == unix.IPPROTO_UDP && !anyPort:
@@ -135,8 +102,8 @@ func (c *call) bindPath(socket int, name string, at address) reply {
 		}
 		err = c.noteBound(socket, reachable)
 	}
-	if err != nil || socket < 0 {
-		return reply{err: err, proceed: true}
+	if err != nil {
+		return failed(err)
 	}
 	if t.viaProc {
 		at = unixAddress(ownFDPath(t.dir) + "/" + t.name)
@@ -169,9 +136,6 @@ func (c *call) listen() reply {
 			return failed(err)
 		}
 	}
-	if socket < 0 {
-		return reply{proceed: true}
-	}
 	if name, _ := localName(socket); name != "" {
 		r := c.sockets.record(socket)
 		r.name, r.process = name, c.process(int(c.tid))
@@ -188,12 +152,6 @@ func (c *call) listen() reply {
 
 // reachableAt returns the address at which others could reach a socket once it listens, or "".
 func (c *call) reachableAt(socket int) string {
-	if socket < 0 {
-		if address, known := c.sockets.untaken.get(c.socketName()); known {
-			return address
-		}
-		return "0.0.0.0:0" // to which listen itself binds
-	}
 	if local, ok := localAddress(socket); ok {
 		return local.String()
 	}

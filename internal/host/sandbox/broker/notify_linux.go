@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"iter"
 	"runtime"
 	"time"
 	"unsafe"
@@ -198,5 +199,11 @@ func withSignalsBlocked(f func()) {
 func closeFD(fd int) {
 	if fd >= 0 {
 		_, _, _ = unix.RawSyscall(unix.SYS_CLOSE, uintptr(fd), 0, 0)
+	}
+}
+
+func closeEach(fds iter.Seq[int]) {
+	for fd := range fds {
+		closeFD(fd)
 	}
 }

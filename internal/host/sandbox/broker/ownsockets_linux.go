@@ -44,7 +44,6 @@ type ownSockets struct {
 	receivers map[uint16]uint64 // the UDP socket that last had each port
 	abstract  map[abstractName]uint64
 	files     map[inode]socketFile
-	untaken   untakenSockets
 	recorded  map[string]bool // addresses that the gate has allowed, and so has put in the log
 	table     socktable.Table
 

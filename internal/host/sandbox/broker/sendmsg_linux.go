@@ -14,7 +14,7 @@ import (
 // header again, so another thread could put an address in meanwhile, or swap the socket for one that heeds it.
 // Landlock stops that only from ABI 10.
 func (c *call) kernelMaySend() bool {
-	if c.Features.Landlock >= landlock.UDP || !c.Features.TakeSockets {
+	if c.Features.Landlock >= landlock.UDP {
 		return true
 	}
 	socket, err := c.take(c.int(0))

@@ -60,10 +60,10 @@ func (a address) call(trap uintptr, socket int) error {
 	return nil
 }
 
-// take returns the broker's copy of one of the caller's descriptors, or -1 where the host forbids taking it.
+// take returns the broker's copy of one of the caller's descriptors.
 func (c *call) take(fd int) (int, error) {
 	if !c.Features.TakeSockets {
-		return -1, nil
+		return c.takeLent(fd)
 	}
 	if copied, err, quick := c.borrow(fd); quick {
 		return c.keep(copied, err)
@@ -78,6 +78,12 @@ func (c *call) take(fd int) (int, error) {
 }
 
 func (c *call) takeFrom(pid, fd int) (int, error) {
+	if !c.Features.TakeSockets {
+		if pid != c.process(int(c.tid)) {
+			return -1, unix.EPERM // Only the caller can lend.
+		}
+		return c.takeLent(fd)
+	}
 	process, err := c.keep(unix.PidfdOpen(pid, 0))
 	if err != nil {
 		return -1, err
@@ -133,13 +139,12 @@ func (c *call) reachUnix(socket int, to address) (address, error) {
 			return nil, unix.EACCES
 		}
 		a.Address, a.Path, to = "unix:"+t.path.Real, t.path, unixAddress(ownFDPath(t.fd))
-		// If the broker does not do the binding, only the path of a socket shows that it is the command's own.
-		own, a.Scratch = c.sockets.atFile(t), socket < 0 && c.scratch(t)
+		own = c.sockets.atFile(t)
 		if own == nil && c.isSessionSocket(t) {
-			a.Scratch, a.Barred = false, sessionIsClosed
+			a.Barred = sessionIsClosed
 		}
 	}
-	a.Scratch = a.Scratch || own != nil
+	a.Scratch = own != nil
 	if strings.HasPrefix(a.Address, "unix:"+KeeperSocketPrefix) {
 		a.Scratch, a.Barred = false, "a command cannot reach ambit's link to the supervisor beneath sudo"
 	}

@@ -107,7 +107,6 @@ func table(f Features, privileged bool) map[int32]handler {
 		unix.SYS_EXECVE:   {handle: func(c *call) reply { return c.exec(c.cwd(0), c.args[1], 0) }},
 		unix.SYS_EXECVEAT: {handle: func(c *call) reply { return c.exec(c.at(0, 1), c.args[2], c.int(4)) }},
 
-		unix.SYS_SOCKET:   {filter: sockets(allow(), privileged)},
 		unix.SYS_CONNECT:  {handle: (*call).connect},
 		unix.SYS_BIND:     {handle: (*call).bind},
 		unix.SYS_LISTEN:   {handle: (*call).listen},
@@ -133,16 +132,12 @@ func table(f Features, privileged bool) map[int32]handler {
 	}
 	sharing := ifBits(0, unix.CLONE_THREAD, allow(), ifBits(0, unix.CLONE_FILES, stop(), allow()))
 	t[unix.SYS_CLONE] = handler{(*call).noteSharing, ifBits(0, namespaces, refuse(unix.EPERM), sharing)}
-	t[unix.SYS_SETSOCKOPT] = handler{filter: allow()}
-	t[unix.SYS_GETSOCKOPT] = handler{filter: allow()}
-	if f.TakeSockets {
-		aboutPeer := ifIn(2, []uint32{unix.SO_PEERCRED, unix.SO_PEERPIDFD}, stop(), allow())
-		t[unix.SYS_GETSOCKOPT] = handler{(*call).peerOption, ifIn(1, []uint32{unix.SOL_SOCKET}, aboutPeer, allow())}
-		t[unix.SYS_SOCKET] = handler{(*call).fencedSocket, sockets(stop(), privileged)}
-		filtering := []uint32{unix.SO_ATTACH_FILTER, unix.SO_DETACH_FILTER, unix.SO_LOCK_FILTER}
-		t[unix.SYS_SETSOCKOPT] = handler{(*call).setFilter,
-			ifIn(1, []uint32{unix.SOL_SOCKET}, ifIn(2, filtering, stop(), allow()), allow())}
-	}
+	aboutPeer := ifIn(2, []uint32{unix.SO_PEERCRED, unix.SO_PEERPIDFD}, stop(), allow())
+	t[unix.SYS_GETSOCKOPT] = handler{(*call).peerOption, ifIn(1, []uint32{unix.SOL_SOCKET}, aboutPeer, allow())}
+	t[unix.SYS_SOCKET] = handler{(*call).fencedSocket, sockets(stop(), privileged)}
+	filtering := []uint32{unix.SO_ATTACH_FILTER, unix.SO_DETACH_FILTER, unix.SO_LOCK_FILTER}
+	t[unix.SYS_SETSOCKOPT] = handler{(*call).setFilter,
+		ifIn(1, []uint32{unix.SOL_SOCKET}, ifIn(2, filtering, stop(), allow()), allow())}
 	// Where Landlock can, it keeps these signals within the command.
 	toThread := handler{filter: allow()}
 	controls := allow()

@@ -12,7 +12,7 @@ import (
 
 // A tracer follows every thread of a command with ptrace, and stops it only for signals and new children.
 // It keeps signals from failing the calls that the filter stops, and has the kernel kill the command if the
-// supervisor dies. No rule rests on it, so a debugger may take a thread over.
+// supervisor dies. No rule rests on it, so a debugger may take a thread over. Such a thread only cannot make a loan.
 type tracer struct {
 	begun    chan struct{} // closed once the first process is traced, or cannot be
 	thread   atomic.Int64  // the only one from which the kernel takes requests
@@ -23,11 +23,15 @@ type tracer struct {
 	delivering map[int]interruption
 	remainders remainders
 	handled    handledCalls
+	errands    map[int]*errand // by lender and by courier
+	borrows    bool            // pidfd_getfd is refused
 
 	mu          sync.Mutex
 	waiting     map[uint32]wait // by thread
 	undelivered map[try]undelivered
 	due         map[uint32]try // by thread, the call to answer at its next stop
+	// A loan is first asked of a thread, then carried by a courier, and then kept for the thread's call.
+	asked, carried, lent map[uint32]*loan
 }
 
 // A stopRequest asks the tracer to stop a thread for a moment.
@@ -40,12 +44,14 @@ type stopRequest struct {
 // wakeSignal ends the tracer's wait. Go ignores it.
 const wakeSignal = unix.Signal(63)
 
-func newTracer() *tracer {
+func newTracer(f Features) *tracer {
 	return &tracer{
 		begun: make(chan struct{}), requests: make(chan stopRequest, 64),
 		remainders: remainders{}, handled: handledCalls{},
 		leaving: map[int][]chan struct{}{}, delivering: map[int]interruption{}, waiting: map[uint32]wait{},
 		undelivered: map[try]undelivered{}, due: map[uint32]try{},
+		errands: map[int]*errand{}, borrows: !f.TakeSockets,
+		asked: map[uint32]*loan{}, carried: map[uint32]*loan{}, lent: map[uint32]*loan{},
 	}
 }
 
@@ -98,22 +104,30 @@ func (b *Broker) Wait(status *unix.WaitStatus, flags int) (int, error) {
 		case status.Stopped():
 			b.resume(tid, *status)
 		default:
+			b.leaveErrand(tid)
 			t.forget(tid)
 			return tid, nil
 		}
 	}
 }
 
+func isAtCall(status unix.WaitStatus) bool {
+	return status>>8&0xff == unix.WaitStatus(unix.SIGTRAP|0x80)
+}
+
 // resume lets a stopped thread go on as if it were not traced.
 func (b *Broker) resume(tid int, status unix.WaitStatus) {
 	t := b.tracer
+	if t.borrows && t.delivering[tid].tid == 0 && b.runErrand(tid, status) {
+		return
+	}
 	i, delivered := t.delivering[tid]
 	if delivered {
 		delete(t.delivering, tid)
 		b.undoInterruption(i)
 	}
 	event, sig := int(status>>16), unix.Signal(status>>8&0xff)
-	atCall := sig == unix.SIGTRAP|0x80
+	atCall := isAtCall(status)
 	answered := t.answer(tid, atCall)
 	b.advance(tid, atCall)
 	signalled := event == 0 && !atCall
@@ -131,6 +145,7 @@ func (b *Broker) resume(tid int, status unix.WaitStatus) {
 	switch {
 	case signalled && b.watchDelivery(tid, sig):
 		_ = ptrace(unix.PTRACE_CONT, tid, deliver)
+	case t.errands[tid] != nil: // It has been resumed, to lend the socket whose time limit hide needs.
 	case t.leaving[tid] != nil && t.remainders.inCall(tid): // it can be let go only at the end of that call
 		_ = ptrace(unix.PTRACE_INTERRUPT, tid, 0)
 		_ = ptrace(unix.PTRACE_SYSCALL, tid, deliver)

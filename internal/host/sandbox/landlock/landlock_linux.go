@@ -41,7 +41,6 @@ type Ruleset struct {
 	ABI      int
 	Writable []string // changes are possible only beneath these, or their nearest folders that exist
 	Flat     []string // files can be changed beneath these too, but no folder made
-	Sockets  bool     // binding a unix socket is possible anywhere
 	NoDial   bool     // no connection or addressed datagram
 	NoUnix   bool     // nor any to a unix socket outside
 	Scoped   bool     // no signal to a process outside
@@ -60,10 +59,7 @@ func (r Ruleset) Restrict() error {
 	changes := onFile | unix.LANDLOCK_ACCESS_FS_REMOVE_DIR | unix.LANDLOCK_ACCESS_FS_REMOVE_FILE |
 		unix.LANDLOCK_ACCESS_FS_MAKE_CHAR | unix.LANDLOCK_ACCESS_FS_MAKE_DIR | unix.LANDLOCK_ACCESS_FS_MAKE_REG |
 		unix.LANDLOCK_ACCESS_FS_MAKE_FIFO | unix.LANDLOCK_ACCESS_FS_MAKE_BLOCK | unix.LANDLOCK_ACCESS_FS_MAKE_SYM |
-		since(r.ABI, Renames, unix.LANDLOCK_ACCESS_FS_REFER)
-	if !r.Sockets {
-		changes |= unix.LANDLOCK_ACCESS_FS_MAKE_SOCK
-	}
+		unix.LANDLOCK_ACCESS_FS_MAKE_SOCK | since(r.ABI, Renames, unix.LANDLOCK_ACCESS_FS_REFER)
 	attr := unix.LandlockRulesetAttr{Handled_access_fs: changes}
 	if r.NoDial {
 		attr.Handled_access_net = since(r.ABI, TCP, unix.LANDLOCK_ACCESS_NET_CONNECT_TCP) |
