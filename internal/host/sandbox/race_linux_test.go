@@ -216,7 +216,8 @@ func changeFiles() []error {
 	errs := []error{err, unix.Rename("file", "moved"), unix.Unlink("moved")}
 	// A call that is really made twice must not get the first one's answer.
 	cwd := unix.AT_FDCWD
-	for _, trap := range []struct{ nr, arg uintptr }{{unix.SYS_MKDIRAT, 0o700}, {unix.SYS_UNLINKAT, unix.AT_REMOVEDIR}} {
+	traps := []struct{ nr, arg uintptr }{{unix.SYS_MKDIRAT, 0o700}, {unix.SYS_UNLINKAT, unix.AT_REMOVEDIR}}
+	for _, trap := range traps {
 		folder := pointer("folder")
 		for i := range 2 {
 			if _, err := raw(trap.nr, uintptr(cwd), folder, trap.arg); (err == nil) != (i == 0) {

@@ -57,7 +57,7 @@ func (h Host) Shortfall() string {
 		return h.Why + ", so beyond a coarse limit on changes and connections, " +
 			"rules are only matched against a command's text"
 	case !h.TakeSockets:
-		return "pidfd_getfd is refused, so socket calls are slower, and a program under a debugger cannot use the network"
+		return "pidfd_getfd is refused, so socket calls are slower, and fail under a debugger"
 	case h.Landlock == 0:
 		return "the kernel has no Landlock, so all rests on the supervisor"
 	}

@@ -125,11 +125,14 @@ func protocolName(tid, fd int) string {
 	return unix.ByteSliceToString(name)
 }
 
+// namesStream misses unix sockets before Linux 5.15, where those of every type have one name.
+func namesStream(protocol string) bool {
+	return protocol == "TCP" || protocol == "TCPv6" || protocol == "UNIX-STREAM"
+}
+
 // isStream reports whether fd is a stream socket. On other sockets, a short count is just the size of a message.
 func isStream(tid int, fd uint64) bool {
-	// The name needs no pidfd_getfd, but before Linux 5.15 all unix sockets have the same.
-	switch protocolName(tid, int(int32(fd))) {
-	case "TCP", "TCPv6", "UNIX-STREAM":
+	if namesStream(protocolName(tid, int(int32(fd)))) { // which needs no pidfd_getfd
 		return true
 	}
 	socket, err := takeFromThread(tid, int(int32(fd)))

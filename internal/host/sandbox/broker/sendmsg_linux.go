@@ -17,6 +17,11 @@ func (c *call) kernelMaySend() bool {
 	if c.Features.Landlock >= landlock.UDP {
 		return true
 	}
+	if !c.Features.TakeSockets && c.aloneWithDescriptors() { // The protocol's name spares a loan.
+		if name := protocolName(int(c.tid), c.int(0)); namesStream(name) || name == "NETLINK" {
+			return true
+		}
+	}
 	socket, err := c.take(c.int(0))
 	heedsAddress := isDatagram(socket) && option(socket, unix.SOL_SOCKET, unix.SO_DOMAIN) != unix.AF_NETLINK
 	return err == nil && !heedsAddress && c.aloneWithDescriptors()
