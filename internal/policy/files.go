@@ -32,8 +32,7 @@ func (p *Policy) decideFile(r *Request) Verdicts {
 	if r.Permission == effect.Edit {
 		own = p.guardFile(own)
 	}
-	verdicts := Verdicts{p.grant(own)}
-
+	var verdicts Verdicts
 	if !p.inProject(r.Resource) {
 		outside := p.decideExternal(r, r.Permission)
 		if outside.Action == Ask && outside.builtIn && allowed && p.namesAbsolutely(r) {
@@ -42,19 +41,26 @@ func (p *Policy) decideFile(r *Request) Verdicts {
 		if secret != noSecret {
 			outside = p.guardOutside(outside, *r, secret)
 		}
-		verdicts = append(verdicts, p.grant(outside))
-	} else if i := slices.IndexFunc(r.Aliases, func(typed string) bool { return !p.inProject(typed) }); i >= 0 {
-		// A link from outside into the project is also judged by the rules that name the link's path.
-		way := Request{Permission: effect.External, Resource: r.Aliases[i], Folder: r.Folder, TrustLevel: r.TrustLevel}
-		way.Changing = r.Changing || r.Permission == effect.Edit
-		if v := p.specificOnly(&way); v.Action > Allow {
-			verdicts = append(verdicts, p.grant(v))
-		}
+		verdicts = Verdicts{p.grant(own), p.grant(outside)}
+	} else {
+		verdicts = append(Verdicts{p.grant(own)}, p.decideWayIn(r)...)
 	}
 	if r.Permission == effect.Edit && r.TrustLevel == OnlyLooking && verdicts.Action() == Allow && !p.harmless(r) {
 		verdicts = append(verdicts, p.Pause(*r))
 	}
 	return verdicts
+}
+
+// decideWayIn judges a link from outside into the project by the rules that name the link's path.
+func (p *Policy) decideWayIn(r *Request) Verdicts {
+	if i := slices.IndexFunc(r.Aliases, func(typed string) bool { return !p.inProject(typed) }); i >= 0 {
+		way := Request{Permission: effect.External, Resource: r.Aliases[i], Folder: r.Folder, TrustLevel: r.TrustLevel}
+		way.Changing = r.Changing || r.Permission == effect.Edit
+		if v := p.specificOnly(&way); v.Action > Allow {
+			return Verdicts{p.grant(v)}
+		}
+	}
+	return nil
 }
 
 func (p *Policy) inProject(name string) bool {

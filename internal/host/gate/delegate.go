@@ -6,7 +6,9 @@ import (
 	"encoding/json"
 	"net/netip"
 	"strconv"
+	"sync"
 	"sync/atomic"
+	"time"
 
 	"ambit/internal/host/files/fspath"
 	"ambit/internal/host/files/mounts"
@@ -24,6 +26,41 @@ type Delegate struct {
 type delegated struct {
 	callState
 	policy *policy.Policy
+	reads  recentReads
+}
+
+// recentReads remembers for a moment which public files may be read. Programs open the same few again and again: their
+// libraries, and the account files for each name that they look up.
+type recentReads struct {
+	mu      sync.Mutex
+	expires time.Time
+	allowed map[recentRead]bool
+}
+
+type recentRead struct {
+	path     fspath.Path
+	elevator string
+}
+
+// allows calls judge unless that has allowed the same read just now.
+func (r *recentReads) allows(read recentRead, judge func() bool) bool {
+	const lifetime, most = 20 * time.Millisecond, 64
+	r.mu.Lock()
+	if now := time.Now(); now.After(r.expires) {
+		r.expires, r.allowed = now.Add(lifetime), map[recentRead]bool{}
+	}
+	allowed := r.allowed
+	known, full := allowed[read], len(allowed) >= most
+	r.mu.Unlock() // A verdict may wait for a dead mount.
+	if known || !judge() {
+		return known
+	}
+	if !full {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		allowed[read] = true
+	}
+	return true
 }
 
 // SetRules implements sandbox.Delegate.
@@ -56,7 +93,11 @@ func (d *Delegate) Allows(a effect.Access) bool {
 		a.Unsaved != "" && !now.Warned {
 		return false
 	}
-	return now.settled(now.judge(now.policy, a))
+	judge := func() bool { return now.settled(now.judge(now.policy, a)) }
+	if a.WorldReadable {
+		return now.reads.allows(recentRead{a.Path, a.Elevator}, judge)
+	}
+	return judge()
 }
 
 // IsCache implements sandbox.Delegate.

@@ -34,6 +34,7 @@ type site struct {
 type table struct {
 	at      map[site]*mount
 	showing map[folder][]*mount
+	mounted map[string]int // how many times each device is
 }
 
 // noParent stands for the mount beneath the root, which is never listed.
@@ -41,10 +42,11 @@ const noParent = -1
 
 // newTable returns nil if no file is shown twice.
 func newTable(all []mount) *table {
-	t := &table{at: map[site]*mount{}, showing: map[folder][]*mount{}}
+	t := &table{at: map[site]*mount{}, showing: map[folder][]*mount{}, mounted: map[string]int{}}
 	listed := map[int]bool{}
 	for _, m := range all {
 		listed[m.id] = true
+		t.mounted[m.shows.device]++
 	}
 	for _, m := range all {
 		if !listed[m.parent] || m.parent == m.id {
@@ -124,7 +126,7 @@ func (t *table) otherNames(name string) []string {
 		return nil
 	}
 	own := t.holder(name)
-	if own == nil {
+	if own == nil || t.mounted[own.shows.device] == 1 {
 		return nil
 	}
 	file := folder{own.shows.device, path.Join(own.shows.path, strings.TrimPrefix(name, own.point))}
