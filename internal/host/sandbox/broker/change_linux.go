@@ -259,7 +259,13 @@ func (c *call) unlink(p place, flags int) reply {
 	if flags&^unix.AT_REMOVEDIR != 0 {
 		return failed(unix.EINVAL)
 	}
-	t, err := c.resolveOld(p)
+	name, err := c.string(p.path)
+	if err != nil {
+		return failed(err)
+	} else if c.isAbsent(name) {
+		return failed(unix.ENOENT)
+	}
+	t, err := c.walk(p.dir, name, entryLast)
 	switch {
 	case err != nil:
 		return failed(err)

@@ -68,11 +68,7 @@ func (c *call) rename(from, to place, flags uint) reply {
 	if flags != unix.RENAME_EXCHANGE && flags&^(unix.RENAME_NOREPLACE|unix.RENAME_WHITEOUT) != 0 {
 		return failed(unix.EINVAL)
 	}
-	old, err := c.resolve(from)
-	if err != nil {
-		return failed(err)
-	}
-	fresh, err := c.resolve(to)
+	old, fresh, err := c.resolveBoth(from, to)
 	if err != nil {
 		return failed(err)
 	}
@@ -125,6 +121,25 @@ func (c *call) rename(from, to place, flags uint) reply {
 		c.lostName(fresh)
 	}
 	return r
+}
+
+// resolveBoth finds the two entries of a rename.
+func (c *call) resolveBoth(from, to place) (old, fresh *target, err error) {
+	oldName, err := c.string(from.path)
+	if err != nil {
+		return nil, nil, err
+	}
+	newName, newErr := c.string(to.path)
+	oldDir, _ := path.Split(oldName)
+	// Any other new name could be at fault itself, and the kernel would say that first.
+	if dir, name := path.Split(newName); dir == oldDir && strings.Trim(name, ".") != "" && c.isAbsent(oldName) {
+		return nil, nil, unix.ENOENT
+	}
+	if old, err = c.walk(from.dir, oldName, entryLast); err != nil || newErr != nil {
+		return nil, nil, cmp.Or(err, newErr)
+	}
+	fresh, err = c.walk(to.dir, newName, entryLast)
+	return old, fresh, err
 }
 
 // needRename judges both names, and both names of everything beneath a folder.

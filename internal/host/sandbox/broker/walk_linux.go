@@ -72,23 +72,18 @@ func (c *call) resolve(p place) (*target, error) {
 	return c.walk(p.dir, name, entryLast)
 }
 
-// resolveOld is resolve for a call that fails with ENOENT if there is no such entry. Installers try to remove several
-// names for each file, and one look-up that meets no link can prove that an absolute one is not there.
-func (c *call) resolveOld(p place) (*target, error) {
-	name, err := c.string(p.path)
-	if err != nil {
-		return nil, err
+// isAbsent reports whether one look-up that meets no link proves that an absolute name is not there. Installers try to
+// remove or rename several such names for each file.
+func (c *call) isAbsent(name string) bool {
+	if !path.IsAbs(name) {
+		return false
 	}
-	if path.IsAbs(name) {
-		fd, how := -1, unix.OpenHow{Flags: pinned | unix.O_NOFOLLOW, Resolve: unix.RESOLVE_NO_SYMLINKS}
-		c.withStallWatch(func() { fd, err = unix.Openat2(unix.AT_FDCWD, name, &how) })
-		if errors.Is(err, unix.ENOENT) {
-			return nil, err
-		} else if err == nil {
-			closeFD(fd)
-		}
+	fd, how := -1, unix.OpenHow{Flags: pinned | unix.O_NOFOLLOW, Resolve: unix.RESOLVE_NO_SYMLINKS}
+	var err error
+	if c.withStallWatch(func() { fd, err = unix.Openat2(unix.AT_FDCWD, name, &how) }); err == nil {
+		closeFD(fd)
 	}
-	return c.walk(p.dir, name, entryLast)
+	return errors.Is(err, unix.ENOENT)
 }
 
 // walk resolves name as the kernel would for the caller, one name at a time.
@@ -140,6 +135,7 @@ func (c *call) pin(fd int) (int, error) {
 type walker struct {
 	*call
 	dir     int
+	dirName string // its path, if that is known without asking the kernel
 	rest    string
 	links   int
 	viaProc bool
@@ -184,13 +180,19 @@ func (w *walker) run(mode last) (*target, error) {
 			w.rest = strings.TrimLeft(w.rest, "/")
 		}
 		if !final {
-			w.dir = t.fd
+			w.dir, w.dirName = t.fd, ""
 			continue
 		}
 		if slash && mode != entryLast && t.exists() && !t.is(unix.S_IFDIR) {
 			return nil, unix.ENOTDIR
 		}
-		if err = w.describe(t); slash {
+		if w.dirName != "" && t.dir >= 0 {
+			t.path.Real, t.path.Folder = path.Join(w.dirName, t.name), t.is(unix.S_IFDIR)
+			err = nil
+		} else {
+			err = w.describe(t)
+		}
+		if slash {
 			t.name += "/"
 		}
 		return t, err
@@ -203,14 +205,17 @@ func (w *walker) enter() (err error) {
 	if folders != "" && !w.slow {
 		how := unix.OpenHow{Flags: pinned | unix.O_DIRECTORY, Resolve: unix.RESOLVE_NO_SYMLINKS}
 		if dir, err := w.keep(unix.Openat2(w.dir, folders, &how)); err == nil {
-			w.dir, w.rest = dir, w.rest[len(folders):]
+			w.dir, w.dirName, w.rest = dir, "", w.rest[len(folders):]
+			if path.IsAbs(folders) && !strings.Contains(folders, "..") { // No link was met, so that is its path.
+				w.dirName = folders
+			}
 			return nil
 		}
 		w.slow = true
 	}
 	if strings.HasPrefix(w.rest, "/") {
 		w.dir, err = w.keep(unix.Open("/", pinned, 0))
-		w.rest = strings.TrimLeft(w.rest, "/")
+		w.dirName, w.rest = "/", strings.TrimLeft(w.rest, "/")
 	}
 	return err
 }
