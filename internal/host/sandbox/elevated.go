@@ -38,13 +38,8 @@ func (e *elevated) serve(invited *invitation, outside *Process) {
 		invited.close()
 		left()
 	}()
-	conn, err := invited.await(outside.supervisor.pid)
-	if invited.close(); err != nil {
-		closeAll(e.streams)
-		return // sudo has said why it ran nothing.
-	}
-	keeper, supervisor, err := greet(conn)
-	if err == nil {
+	keeper, supervisor, err := e.greet(invited, outside)
+	if keeper != nil {
 		defer keeper.close()
 		err = e.start(present, keeper, supervisor)
 	}
@@ -69,29 +64,47 @@ func (e *elevated) serve(invited *invitation, outside *Process) {
 	_, e.failure = p.Wait()
 }
 
-// greet takes a keeper's connection over, and sends it a link for itself and one for its supervisor.
-func greet(conn int) (keeper, supervisor *link, err error) {
-	pair, err := socketPair(syscall.SOCK_STREAM)
+// greet waits for the keeper, and sends it a link for itself and one for its supervisor. It makes them while sudo
+// starts. With no links and no error, sudo has said why it ran nothing.
+func (e *elevated) greet(invited *invitation, outside *Process) (keeper, supervisor *link, err error) {
+	defer invited.close()
+	if err := e.limitSupervisor(); err != nil {
+		return nil, nil, err
+	}
+	keeper, keepers, err := openLink()
 	if err != nil {
-		return nil, nil, errors.Join(explainShortage(err), syscall.Close(conn))
+		return nil, nil, explainShortage(err)
 	}
-	keepers := os.NewFile(uintptr(pair[1]), "link")
-	defer keepers.Close()
-	if keeper, err = newLink(pair[0], conn); err != nil {
-		return nil, nil, errors.Join(err, syscall.Close(pair[0]), syscall.Close(conn))
-	}
-	supervisor, theirs, err := openLink()
+	defer closeAll(keepers)
+	supervisor, supervisors, err := openLink()
 	if err != nil {
 		keeper.close()
 		return nil, nil, explainShortage(err)
 	}
-	defer closeAll(theirs)
-	if err := sendFiles(conn, []byte{0}, append([]*os.File{keepers}, theirs...)); err != nil {
+	defer closeAll(supervisors)
+	// A long command line fills the link until the keeper reads it. If none comes, nobody needs it.
+	go func(l *link) { _ = l.send(message{Offer: &e.offer}) }(keeper)
+	conn, absent := invited.await(outside.supervisor.pid)
+	if absent == nil {
+		err = errors.Join(sendFiles(conn, []byte{0}, slices.Concat(keepers, supervisors)), syscall.Close(conn))
+	}
+	if absent != nil || err != nil {
 		keeper.close()
 		supervisor.close()
 		return nil, nil, err
 	}
 	return keeper, supervisor, nil
+}
+
+// limitSupervisor puts the supervisor's floor in the offer.
+func (e *elevated) limitSupervisor() error {
+	r := e.caller.runner
+	temp, tempErr := r.temporary()
+	terms, err := e.caller.monitor.Terms()
+	f, place := newFloor(r.opts.Host, terms, temp), e.caller.saving.place
+	e.offer.ABI, e.offer.Writable = f.abi, f.writable
+	e.offer.Stores, e.offer.InMemory, e.offer.Operator = place.Stores, place.InMemory, os.Geteuid()
+	return errors.Join(err, tempErr)
 }
 
 // start sets e.process, unless the command cannot or may not start. It takes the supervisor's link over.
@@ -101,19 +114,6 @@ func (e *elevated) start(ctx context.Context, keeper, l *link) error {
 			l.close()
 		}
 	}()
-	r, monitor := e.caller.runner, e.caller.monitor
-	temp, tempErr := r.temporary()
-	terms, err := monitor.Terms()
-	if err = errors.Join(err, tempErr); err != nil {
-		return err
-	}
-	f := newFloor(r.opts.Host, terms, temp)
-	e.offer.ABI, e.offer.Writable = f.abi, f.writable
-	place := e.caller.saving.place
-	e.offer.Stores, e.offer.InMemory, e.offer.Operator = place.Stores, place.InMemory, os.Geteuid()
-	if err := keeper.send(message{Offer: &e.offer}); err != nil {
-		return err
-	}
 	m, files, err := keeper.receive()
 	defer closeAll(files)
 	if err != nil || m.Hello == nil {
@@ -124,6 +124,12 @@ func (e *elevated) start(ctx context.Context, keeper, l *link) error {
 	h := m.Hello
 	_ = l.send(message{}, files[3:]...) // If the supervisor has died, the next message fails too.
 
+	r, monitor := e.caller.runner, e.caller.monitor
+	temp, tempErr := r.temporary()
+	terms, err := monitor.Terms()
+	if err = errors.Join(err, tempErr); err != nil {
+		return err
+	}
 	p := newProcess(r, monitor)
 	p.rules, p.elevator, p.caller = terms.Rules, e.key, e.caller
 	order := &start{
@@ -149,7 +155,7 @@ func (e *elevated) start(ctx context.Context, keeper, l *link) error {
 		err = p.judgeFirst(ctx, h)
 	}
 	if err == nil {
-		err = r.adoptSupervisor(&supervisor{pid: h.Supervisor, link: l, floor: f, retired: true}, p, order, c)
+		err = r.adoptSupervisor(&supervisor{pid: h.Supervisor, link: l, retired: true}, p, order, c)
 	}
 	if err != nil {
 		p.end()

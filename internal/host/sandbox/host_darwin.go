@@ -37,7 +37,8 @@ func signalAll(group int, sig syscall.Signal) (reached, refused bool) {
 
 type launcher struct{ garbage *collector }
 
-func (*launcher) prepare(broker.Features) {}
+func (*launcher) prepare(broker.Features)    {}
+func (*launcher) prepareNow(broker.Features) {}
 
 func (*job) launch(fork func() error) (family, error) { return new(group), fork() }
 

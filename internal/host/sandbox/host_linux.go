@@ -81,10 +81,17 @@ type launcher struct {
 
 func (l *launcher) prepare(f broker.Features) {
 	l.garbage.without(func() {
-		if l.ready == nil && f.Supervise && reserveThreads(supervisorThreads) { // each launch uses one up
-			l.ready, _ = broker.Prepare(f) // if it fails, so will the launch's own try
+		if f.Supervise && reserveThreads(supervisorThreads) { // each launch uses one up
+			l.prepareNow(f)
 		}
 	})
+}
+
+// prepareNow is for a caller that holds off garbage collection itself.
+func (l *launcher) prepareNow(f broker.Features) {
+	if l.ready == nil {
+		l.ready, _ = broker.Prepare(f) // if it fails, so will the launch's own try
+	}
 }
 
 // launch starts the command inside the boundary, if there is one.

@@ -11,8 +11,6 @@ import (
 	"strings"
 	"syscall"
 
-	"golang.org/x/sys/unix"
-
 	"ambit/internal/host/files/fspath"
 	"ambit/internal/host/sandbox/shim"
 	"ambit/internal/policy/shell"
@@ -62,15 +60,11 @@ func keep(invitation string) (code int, err error) {
 	if err != nil {
 		return 1, fmt.Errorf("cannot reach the ambit that ran sudo: %w", err)
 	}
-	sent, err := receiveFiles(conn, 3)
-	if err != nil || len(sent) != 3 {
+	sent, err := receiveDescriptors(conn, 4)
+	if err != nil || len(sent) != 4 {
 		return 1, errors.Join(errors.New("ambit sent no link"), err)
 	}
-	stream, err := unix.FcntlInt(sent[0].Fd(), unix.F_DUPFD_CLOEXEC, 3)
-	if err != nil {
-		return 1, err
-	}
-	l, err := newLink(stream, conn)
+	l, err := newLink(sent[0], sent[1])
 	if err = errors.Join(err, ProtectTerminal()); err != nil {
 		return 1, err
 	}
@@ -82,10 +76,9 @@ func keep(invitation string) (code int, err error) {
 	if err != nil {
 		return 1, err
 	}
-	if h.Supervisor, err = m.Offer.startSupervisor(sent[1:]); err != nil {
+	if h.Supervisor, err = m.Offer.startSupervisor(sent[2], sent[3]); err != nil {
 		return 1, fmt.Errorf("starting the command's supervisor: %w", explainShortage(err))
 	}
-	closeAll(sent)
 	files := append([]*os.File{os.Stdin, os.Stdout, os.Stderr}, openOOMScore(h.Supervisor)...)
 	if err := l.send(message{Hello: &h}, files...); err != nil {
 		return 1, err
@@ -99,7 +92,8 @@ func keep(invitation string) (code int, err error) {
 
 // startSupervisor leaves the supervisor in this folder, which the target user may be unable to enter by its name.
 // It does without os/exec, whose first use forks once more to try the kernel's features.
-func (o *offer) startSupervisor(link []*os.File) (pid int, err error) {
+func (o *offer) startSupervisor(stream, passing int) (pid int, err error) {
+	defer func() { _, _ = syscall.Close(stream), syscall.Close(passing) }()
 	null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
 	if err != nil {
 		return 0, err
@@ -107,7 +101,7 @@ func (o *offer) startSupervisor(link []*os.File) (pid int, err error) {
 	defer null.Close()
 	attr := &syscall.ProcAttr{
 		Env:   []string{"GORACE=atexit_sleep_ms=0", "GOMAXPROCS=4", "HOME=" + o.Home},
-		Files: []uintptr{null.Fd(), null.Fd(), null.Fd(), link[0].Fd(), link[1].Fd()},
+		Files: []uintptr{null.Fd(), null.Fd(), null.Fd(), uintptr(stream), uintptr(passing)},
 		Sys:   &syscall.SysProcAttr{Setsid: true},
 	}
 	stores := UndoPlace{Stores: o.Stores, InMemory: o.InMemory}.storesOf(os.Geteuid(), o.Operator)

@@ -212,6 +212,14 @@ const filesAtOnce = 250
 
 // receiveFiles takes one byte, and the descriptors that come with it.
 func receiveFiles(socket, most int) (files []*os.File, err error) {
+	fds, err := receiveDescriptors(socket, most)
+	for _, fd := range fds {
+		files = append(files, os.NewFile(uintptr(fd), "passed descriptor"))
+	}
+	return files, err
+}
+
+func receiveDescriptors(socket, most int) (all []int, err error) {
 	control := make([]byte, unix.CmsgSpace(4*most))
 	size := 0
 	for err = unix.EINTR; errors.Is(err, unix.EINTR); {
@@ -225,10 +233,10 @@ func receiveFiles(socket, most int) (files []*os.File, err error) {
 		fds, _ := unix.ParseUnixRights(&m)
 		for _, fd := range fds {
 			syscall.CloseOnExec(fd)
-			files = append(files, os.NewFile(uintptr(fd), "passed descriptor"))
 		}
+		all = append(all, fds...)
 	}
-	return files, err
+	return all, err
 }
 
 func closeAll(files []*os.File) {

@@ -143,17 +143,18 @@ func (j *job) begin() {
 	j.release = private.Scratch(j.Temporary).Use()
 	var err error
 	if j.Features.Supervise {
+		j.threads.Go(func() { j.launcher.prepareNow(j.Features) }) // while the rules are read
 		if j.Rules != nil {
 			err = j.delegate.SetRules(j.Rules)
 		}
 		err = errors.Join(err, j.delegate.SetState(j.State))
 	}
+	if err == nil && j.Elevator != "" { // The first verdict is slow, as it reads the mounts. This one is not used.
+		go j.Allows(effect.Access{Permission: effect.Read, Path: fspath.Path{Typed: j.Program, Real: j.Program}})
+	}
+	j.threads.Wait()
 	var started family
 	if err == nil {
-		if j.Elevator != "" { // The first verdict is slow, as it reads the mounts. This one is not used.
-			go j.Allows(effect.Access{Permission: effect.Read, Path: fspath.Path{Typed: j.Program, Real: j.Program}})
-		}
-		j.threads.Wait()
 		j.score.raise()
 		started, err = j.launch(j.fork)
 		j.score.restore()
