@@ -29,9 +29,10 @@ func BenchmarkSudo(b *testing.B) {
 	s.set(anyCommand, `{"permission": {"bash": {"*": "allow", "sudo true": "allow", "sudo dpkg *": "allow"}}}`)
 	s.Must(b, packageScript, "FILES=1000", "POSTINST=:")
 	// A container's image tells dpkg not to sync, which a server's does not.
-	s.Must(b, "rm -f /etc/dpkg/dpkg.cfg.d/*; mkdir /srv/disk")
-	testkit.Must(b, s.Mount(b.TempDir(), "/srv/disk"))
-	s.Must(b, "mkdir /srv/disk/opt; cp -a /var/lib/dpkg /srv/disk; sync -f /srv/disk")
+	s.Must(b, "rm -f /etc/dpkg/dpkg.cfg.d/*; mkdir /srv/opt /srv/dpkg")
+	testkit.Must(b, s.Mount(b.TempDir(), "/srv/opt"))
+	testkit.Must(b, s.Mount(b.TempDir(), "/srv/dpkg"))
+	s.Must(b, "cp -a /var/lib/dpkg/. /srv/dpkg; sync -f /srv/dpkg; mount --make-rprivate /")
 	install := func(place string) {
 		bare, confined := inTurns(b, s, "sudo dpkg -i /srv/lab.deb", "sudo dpkg -P lab", 3)
 		b.ReportMetric(bare, "ms-bare-install-"+place)
@@ -42,9 +43,10 @@ func BenchmarkSudo(b *testing.B) {
 		b.ReportMetric(bare, "ms-bare-true")
 		b.ReportMetric(confined-bare, "ms-added")
 		install("memory")
-		s.Must(b, "mkdir -p /opt; mount --bind /srv/disk/opt /opt; mount --bind /srv/disk/dpkg /var/lib/dpkg")
+		// A folder that is mounted twice would be judged under both names.
+		s.Must(b, "mkdir -p /opt; mount --move /srv/opt /opt; mount --move /srv/dpkg /var/lib/dpkg")
 		install("disk")
-		s.Must(b, "umount /opt /var/lib/dpkg")
+		s.Must(b, "mount --move /opt /srv/opt; mount --move /var/lib/dpkg /srv/dpkg")
 	}
 }
 
