@@ -25,7 +25,7 @@ func RestoreEffects(p *policy.Policy, steps []restore.Step, asRoot bool) (effect
 		guard      policy.Guard
 		personOnly bool
 	}
-	decide, seen := p.Decide, map[fate]bool{}
+	decide, seen, otherNames := p.Decide, map[fate]bool{}, mounts.OtherNamesNow()
 	if asRoot {
 		decide = p.DecideAsRoot
 	}
@@ -39,7 +39,7 @@ func RestoreEffects(p *policy.Policy, steps []restore.Step, asRoot bool) (effect
 			return r
 		}
 		r := request(name)
-		for _, other := range mounts.OtherNames(name) {
+		for _, other := range otherNames(name) {
 			r.Mounted = append(r.Mounted, request(other))
 		}
 		keep := len(effects) < listedRestores

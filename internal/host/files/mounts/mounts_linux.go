@@ -37,6 +37,12 @@ func OtherNames(name string) []string {
 	return t.otherNames(name)
 }
 
+// OtherNamesNow returns OtherNames for the mounts as they are now, which needs no further system call.
+func OtherNamesNow() func(name string) []string {
+	t, _ := host().current()
+	return t.otherNames
+}
+
 // MayHaveOtherNames reports whether the folder, or anything in it, may have another name.
 func MayHaveOtherNames(dir string) bool {
 	t, _ := host().current()

@@ -5,6 +5,9 @@ package mounts
 // OtherNames returns nothing, as only Linux has bind mounts.
 func OtherNames(string) []string { return nil }
 
+// OtherNamesNow returns OtherNames.
+func OtherNamesNow() func(string) []string { return OtherNames }
+
 // MayHaveOtherNames is false where there are no bind mounts.
 func MayHaveOtherNames(string) bool { return false }
 

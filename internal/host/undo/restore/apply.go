@@ -78,16 +78,16 @@ func Apply(ctx context.Context, h *saved.History, w Recorder, o Options) (Plan, 
 		a.closeFolders(false)
 		return plan, err
 	}
-	successors := map[*saved.Node]*saved.Node{}
-	for _, n := range nodes {
+	successors := make([]*saved.Node, len(nodes))
+	for k, n := range nodes {
 		if n.Removed() {
-			successors[n] = n.Successor()
+			successors[k] = n.Successor()
 		}
 	}
 	a.run()
 	for k, n := range nodes {
-		if !a.blocked(n) && a.blocked(successors[n]) {
-			n = successors[n]
+		if !a.blocked(n) && a.blocked(successors[k]) {
+			n = successors[k]
 		}
 		steps[k].Obstacle, steps[k].Detail = a.of(n).obstacle, a.of(n).detail
 	}
@@ -125,15 +125,16 @@ func (a *applier) run() {
 			a.try(n, a.fixInPlace)
 		}
 	}
-	astray, failed := map[*saved.Node]bool{}, false
+	failed := false
 	for _, n := range slices.Collect(a.h.Root.AllBefore()) {
-		if astray[n] = astray[n.Before.Parent]; n.Removed() || n.Moved() {
+		e := a.of(n)
+		if e.astray = a.of(n.Before.Parent).astray; n.Removed() || n.Moved() {
 			foreseen := a.blocked(n)
-			if astray[n] {
+			if e.astray {
 				a.block(n, Depends, "")
 			}
-			astray[n] = !a.try(n, a.putBack)
-			failed = failed || astray[n] && !foreseen
+			e.astray = !a.try(n, a.putBack)
+			failed = failed || e.astray && !foreseen
 		}
 	}
 	for _, n := range slices.Backward(slices.Collect(a.h.Root.All())) {

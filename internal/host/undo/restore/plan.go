@@ -72,6 +72,7 @@ type entry struct {
 	hidden   bool   // it is in a folder that the parts closed, which only Apply opens
 	separate bool
 	remade   bool       // a folder that the restore has made
+	astray   bool       // a folder that is not, or will not be, where it was
 	held     saved.File // the store's link to a removed file
 	obstacle Obstacle
 	detail   string
@@ -79,7 +80,7 @@ type entry struct {
 
 type planner struct {
 	h       *saved.History
-	entries map[*saved.Node]*entry
+	entries []entry // by each node's number
 	finder  saved.Finder
 	users   users
 	lost    bool // some content is gone for good
@@ -103,10 +104,10 @@ func unrecorded(h *saved.History) (steps []Step) {
 }
 
 func (p *planner) of(n *saved.Node) *entry {
-	if p.entries[n] == nil {
-		p.entries[n] = &entry{}
+	if n == nil {
+		return &entry{}
 	}
-	return p.entries[n]
+	return &p.entries[n.Number]
 }
 
 func (p *planner) blocked(n *saved.Node) bool { return n != nil && p.of(n).obstacle != "" }
@@ -132,7 +133,7 @@ func (p *planner) blockBy(n *saved.Node, err error) {
 }
 
 func (p *planner) plan() {
-	p.entries = make(map[*saved.Node]*entry, len(p.h.Nodes))
+	p.entries = make([]entry, len(p.h.Nodes)+2)
 	p.lost = p.h.Gaps
 	defer p.finder.Close()
 	for _, n := range slices.Collect(p.h.Root.All()) {
@@ -163,8 +164,8 @@ func (p *planner) plan() {
 // whose name begins with the log's.
 func (p *planner) keepCopies() {
 	staysOut := map[string]bool{}
-	for n, e := range p.entries {
-		if e.obstacle != "" && n.Inode != nil && n.Inode.Old.IsRegular() && n.Before.Parent != nil &&
+	for _, n := range p.h.Nodes {
+		if e := p.of(n); e.obstacle != "" && n.Inode != nil && n.Inode.Old.IsRegular() && n.Before.Parent != nil &&
 			(n.Removed() || e.inPlace == Rewrite) {
 			staysOut[n.Before.Name] = true
 		}
@@ -387,22 +388,22 @@ func (p *planner) changedHands(folder *saved.Node) bool {
 
 // spread blocks the steps that depend on blocked ones, and reports whether there were any.
 func (p *planner) spread() (more bool) {
-	astray := map[*saved.Node]bool{} // folders that will not be where they were
 	for n := range p.h.Root.AllBefore() {
 		at := n.Before
 		if at.Parent == nil {
 			continue
 		}
-		if astray[n] = astray[at.Parent]; !n.Removed() && !n.Moved() {
+		e := p.of(n)
+		if e.astray = p.of(at.Parent).astray; !n.Removed() && !n.Moved() {
 			continue
 		}
 		other := at.Parent.Has[at.Name]
 		if p.blocked(other) {
 			more = p.block(n, p.of(other).obstacle, p.of(other).detail) || more
-		} else if astray[n] {
+		} else if e.astray {
 			more = p.block(n, Depends, "") || more
 		}
-		if astray[n] = p.blocked(n); astray[n] && other != nil && other.Created() {
+		if e.astray = p.blocked(n); e.astray && other != nil && other.Created() {
 			more = p.block(other, Depends, "") || more // It is better than no file at all.
 		}
 	}

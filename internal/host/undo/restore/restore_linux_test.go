@@ -70,7 +70,10 @@ func TestALaterChangeStaysWhileTheRestIsRestored(t *testing.T) {
 		w.overwrite(r, "a", "two")
 		w.overwrite(r, "b", "two")
 		w.remove(r, "gone")
-		must(t, r.Edit(w.path("x/y/made"), false, func() error { w.write("x/y/made", "new"); return nil }))
+		done, err := r.BeforeEdit(w.path("x/y/made"), false)
+		must(t, err)
+		defer done()
+		w.write("x/y/made", "new")
 	})
 	left, err := os.Stat(w.path("a"))
 	must(t, err)
@@ -252,7 +255,7 @@ func TestWhatMayBeTheOnlyCopyOfAnUnsavedFileStays(t *testing.T) {
 	w.write("huge.log", strings.Repeat("x", 2<<20))
 	in, summary := w.command(func(r *saved.Writer) {
 		w.overwrite(r, "huge.log.gz", "packed")
-		err := r.Edit(w.path("huge.log"), false, func() error { return errors.New("it ran") })
+		_, err := r.BeforeEdit(w.path("huge.log"), false)
 		if unsaved, ok := errors.AsType[*saved.UnsavedError](err); !ok || unsaved.Reason != saved.TooBig {
 			t.Fatal(err)
 		}
@@ -379,10 +382,11 @@ func TestSmallEditsTakeLittleRoomAndShowNothingWhenEncrypted(t *testing.T) {
 	for k := range 40 {
 		before, lines[k*241] = w.manifest(), "edited"
 		last, _ = w.command(func(r *saved.Writer) {
-			must(t, r.Edit(w.path("marker"), false, func() error {
-				w.write("tmp", strings.Join(lines, "\n"))
-				return os.Rename(w.path("tmp"), w.path("marker"))
-			}))
+			done, err := r.BeforeEdit(w.path("marker"), false)
+			must(t, err)
+			defer done()
+			w.write("tmp", strings.Join(lines, "\n"))
+			must(t, os.Rename(w.path("tmp"), w.path("marker")))
 		})
 	}
 	sizes, total := map[string]int{}, 0

@@ -3,7 +3,6 @@ package saved
 import (
 	"errors"
 	"fmt"
-	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -281,7 +280,7 @@ func (p *Pending) describe() {
 }
 
 func (p *Pending) folder(f File) {
-	name := path.Dir(f.Path)
+	name, _ := split(f.Path)
 	p.w.mu.Lock()
 	known := p.w.folders[name]
 	p.w.mu.Unlock()

@@ -16,7 +16,7 @@
 //	err = unix.Unlinkat(dir, name, 0)
 //	pending.Done(err)
 //
-// Check tells beforehand what Before would refuse. Edit does all of the above for a caller that has only a path.
+// Check tells beforehand what Before would refuse. BeforeEdit is Before for a caller that has only a path.
 // Checkpoint and Close note how each file was left, and return a Summary.
 //
 // Call the Writer with the rights of the store's owner, not with those borrowed from a command. It needs to write in

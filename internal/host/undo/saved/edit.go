@@ -13,20 +13,10 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Edit records that write is about to give the file at a real path new content, and runs it. Write may make the file
-// and its missing folders, and may work in place or by a rename. If the old state cannot be saved and anyway is false,
-// write is not run and the error is an *UnsavedError. To remove a file, use Finder and Before.
-func (w *Writer) Edit(name string, anyway bool, write func() error) error {
-	done, err := w.beforeEdit(name, anyway)
-	if err != nil {
-		return err
-	}
-	defer done()
-	return write()
-}
-
-// beforeEdit is the first half of Edit, and returns the second.
-func (w *Writer) beforeEdit(name string, anyway bool) (done func(), err error) {
+// BeforeEdit records that the file at a real path is about to get new content. The caller then writes it, in place or
+// by a rename, making it and its folders if they are missing, and calls done. If the old state cannot be saved and
+// anyway is false, the error is an *UnsavedError. To remove a file, use Finder and Before.
+func (w *Writer) BeforeEdit(name string, anyway bool) (done func(), err error) {
 	w.digests = true
 	var finder Finder
 	defer finder.Close()
@@ -35,7 +25,7 @@ func (w *Writer) beforeEdit(name string, anyway bool) (done func(), err error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		// The record of each missing folder goes first, and all are settled after the one write.
 		f = File{Path: name, Dir: -1}
-		outer, err = w.beforeEdit(path.Dir(name), anyway)
+		outer, err = w.BeforeEdit(path.Dir(name), anyway)
 	}
 	if err != nil {
 		return nil, err

@@ -2,10 +2,10 @@ package saved
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"io/fs"
 	"os"
-	"path"
 	"slices"
 	"strings"
 
@@ -79,7 +79,8 @@ func (f *Finder) Find(name string) (File, error) {
 
 // Free is Find for a name that is known to be free.
 func (f *Finder) Free(name string) (File, error) {
-	if parent := path.Dir(name); parent != f.path {
+	parent, base := split(name)
+	if parent != f.path {
 		f.Close()
 		dir, err := openFolder(parent)
 		if err != nil {
@@ -87,7 +88,13 @@ func (f *Finder) Free(name string) (File, error) {
 		}
 		f.path, f.dir, f.stat = parent, dir, nil
 	}
-	return File{Path: name, Dir: f.dir, Name: path.Base(name), FD: -1}, nil
+	return File{Path: name, Dir: f.dir, Name: base, FD: -1}, nil
+}
+
+// split is path.Dir and path.Base for a clean absolute path, which need not be cleaned again.
+func split(name string) (folder, base string) {
+	end := strings.LastIndexByte(name, '/')
+	return cmp.Or(name[:max(end, 0)], "/"), cmp.Or(name[end+1:], "/")
 }
 
 // OwnedBy reports whether the open folder belongs to a user.

@@ -42,6 +42,8 @@ type Node struct {
 	Was, Has map[string]*Node
 	// Foreign marks what someone else made, replaced or removed between the recorded changes.
 	Foreign bool
+	// Number counts the history's nodes from 1, the root first, so that a table can be indexed by it.
+	Number int
 
 	sorted  []string        // see knownNames
 	linked  uint64          // names that the parts gave its inode, which pass for other files
@@ -51,7 +53,8 @@ type Node struct {
 
 func newHistory(others []Ref) *History {
 	return &History{
-		Root: &Node{}, inodes: map[ID]*Inode{}, others: others, stamps: map[[2]uint64]bool{}, relinked: map[ID]bool{},
+		Root: &Node{Number: 1}, inodes: map[ID]*Inode{}, others: others,
+		stamps: map[[2]uint64]bool{}, relinked: map[ID]bool{},
 	}
 }
 
@@ -71,17 +74,20 @@ func (n *Node) Path() string { return n.pathBy(func(n *Node) Place { return n.No
 func (n *Node) OldPath() string { return n.pathBy(func(n *Node) Place { return n.Before }) }
 
 func (n *Node) pathBy(place func(*Node) Place) string {
-	var room [16]string
-	names := room[:0]
+	var names [16]string
+	var room [256]byte
+	reversed, name := names[:0], room[:0]
 	for at := place(n); at.Parent != nil; at = place(at.Parent) {
-		names = append(names, at.Name)
+		reversed = append(reversed, at.Name)
 	}
-	slices.Reverse(names)
-	return "/" + strings.Join(names, "/")
+	for _, part := range slices.Backward(reversed) {
+		name = append(append(name, '/'), part...)
+	}
+	return cmp.Or(string(name), "/")
 }
 
 // Path returns the place's path now.
-func (p Place) Path() string { return path.Join(p.Parent.Path(), p.Name) }
+func (p Place) Path() string { return (&Node{Now: p}).Path() }
 
 // All yields the node and all that is beneath it now. A folder's entries come together, and after the folder.
 func (n *Node) All() iter.Seq[*Node] { return n.walk(func(n *Node) map[string]*Node { return n.Has }) }
@@ -151,7 +157,7 @@ func (n *Node) know(name string, was *Node) {
 }
 
 func (h *History) add() *Node {
-	h.Nodes = append(h.Nodes, &Node{})
+	h.Nodes = append(h.Nodes, &Node{Number: len(h.Nodes) + 2})
 	return h.Nodes[len(h.Nodes)-1]
 }
 
@@ -191,7 +197,8 @@ func (h *History) Lookup(name string) *Node {
 
 // vacant returns the place of a path that is known to be free.
 func (h *History) vacant(name string) Place {
-	at := Place{h.find(path.Dir(name)), path.Base(name)}
+	folder, base := path.Split(name)
+	at := Place{h.find(folder), base}
 	if n := at.Parent.Has[at.Name]; n != nil {
 		n.Foreign = true
 		n.MoveTo(Place{})

@@ -58,7 +58,7 @@ func (e *Edit) Save(name string) (first error) {
 	defer e.mu.Unlock()
 	for _, dir := range e.Location.Stores {
 		w := e.Location.writerIn(dir, e.Begin)
-		done, err := w.beforeEdit(name, false)
+		done, err := w.BeforeEdit(name, false)
 		if err == nil {
 			e.writer, e.done = w, done
 			return nil
@@ -73,7 +73,7 @@ func (e *Edit) Save(name string) (first error) {
 		return first
 	}
 	w := e.Location.Writer(e.Begin) // Its record lets undo name what is lost.
-	done, err := w.beforeEdit(name, true)
+	done, err := w.BeforeEdit(name, true)
 	if err != nil {
 		_, _ = w.Close() // Nothing has changed.
 		return err

@@ -44,11 +44,11 @@ func (p *part) path(name string) string {
 
 // at returns a held link's folder and name. The folder stays open, which spares a walk for each link.
 func (p *part) at(held string) (dir int, name string) {
-	folder, name := filepath.Split(p.path(held))
+	folder, name := filepath.Split(held)
 	dir, open := p.folders[folder]
 	if !open {
 		var err error
-		if dir, err = unix.Open(filepath.Clean(folder), folderFlags|unix.O_NOFOLLOW, 0); err != nil {
+		if dir, err = unix.Open(filepath.Clean(p.path(folder)), folderFlags|unix.O_NOFOLLOW, 0); err != nil {
 			return unix.AT_FDCWD, p.path(held)
 		}
 		if p.folders == nil {
@@ -113,7 +113,8 @@ func (p *part) load() (records []*record, err error) {
 	if err != nil {
 		return nil, err
 	}
-	verdicts, last := map[uint64]*record{}, map[uint64]*record{}
+	verdicts := make(map[uint64]*record, len(all)/2)
+	records = all[:0]
 	for _, r := range all {
 		switch r.Op {
 		case opDone, opCancel:
@@ -121,26 +122,28 @@ func (p *part) load() (records []*record, err error) {
 		case opEnd, opDied:
 			p.until, p.died = r.Time, r.Op == opDied
 		default:
-			records, last[r.Seq] = append(records, r), r
+			records = append(records, r)
 		}
 	}
-	delete(last, 0)
 	if p.until == 0 {
-		p.finish(last, verdicts, end)
+		p.finish(records, verdicts, end)
 	}
-	for seq, r := range last {
-		if v := verdicts[seq]; v != nil {
-			r.left = v.Old.ID
-		}
-	}
+	made := records[:0]
 	for k, r := range records {
-		if v := verdicts[r.Seq]; r.Held != "" && v != nil && v.Op == opCancel {
-			records[k] = r.mention()
+		switch v := verdicts[r.Seq]; {
+		case r.Seq == 0:
+		case v != nil && v.Op == opDone:
+			if k+1 == len(records) || records[k+1].Seq != r.Seq { // A change's records are written together.
+				r.left = v.Old.ID
+			}
+		case v != nil && r.Held != "":
+			r = r.mention()
+		default:
+			continue
 		}
+		made = append(made, r)
 	}
-	return slices.DeleteFunc(records, func(r *record) bool {
-		return r.Seq != 0 && (verdicts[r.Seq] == nil || verdicts[r.Seq].Op == opCancel)
-	}), nil
+	return made, nil
 }
 
 // mention stands for a removal that failed. The link that was made for it has moved the file's ctime, so the file
@@ -151,16 +154,16 @@ func (r *record) mention() *record {
 
 // finish settles the changes that were in flight when a writer died. It writes down what it finds, because an undo
 // is about to change the evidence.
-func (p *part) finish(last, verdicts map[uint64]*record, end int) {
+func (p *part) finish(records []*record, verdicts map[uint64]*record, end int) {
 	p.until, p.died = time.Now().UnixNano(), true
 	if info, err := os.Stat(p.path("log")); err == nil && p.lock != nil {
 		p.until = min(p.until, info.ModTime().Add(2*heartbeat).UnixNano())
 	}
 	var tail []byte
-	for seq, r := range last {
-		if verdicts[seq] == nil {
-			verdicts[seq] = settle(r)
-			tail = p.key.frame(tail, verdicts[seq])
+	for _, r := range slices.Backward(records) { // The last of a change's records describes it.
+		if r.Seq != 0 && verdicts[r.Seq] == nil {
+			verdicts[r.Seq] = settle(r)
+			tail = p.key.frame(tail, verdicts[r.Seq])
 		}
 	}
 	if p.lock == nil || end < len(logHeader) {
