@@ -6,7 +6,6 @@ import (
 	"errors"
 	"os"
 	"slices"
-	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -45,9 +44,6 @@ type applier struct {
 	opened map[*saved.Node]uint32 // the modes of folders that were opened up
 	usable map[*saved.Node]bool
 	fixed  map[saved.ID]bool
-
-	settled   []*saved.Inode // that are wholly back, and whose links the store still holds
-	releasing sync.WaitGroup
 }
 
 // Apply plans afresh, restores, and returns the steps with the obstacle of each that was left out. The error is
@@ -144,7 +140,6 @@ func (a *applier) run() {
 			a.try(n, a.remove)
 		}
 	}
-	a.releasing.Wait()
 	// A link may go only once the log says that its file is back.
 	if a.w.Flush() == nil {
 		a.h.Release(a.blocked)
@@ -224,6 +219,14 @@ func (a *applier) move(n *saved.Node, to saved.Place) error {
 		a.forget()
 	}
 	return err
+}
+
+// renameNew gives a file a name that has just been seen to be free.
+func renameNew(from, to saved.File) error {
+	if err := renameNoReplace(from, to); !errors.Is(err, errors.ErrUnsupported) {
+		return err
+	}
+	return unix.Renameat(from.Dir, from.Name, to.Dir, to.Name)
 }
 
 // vacancy returns a free name, in a folder that no other user has swapped in since the plan was made.
@@ -324,8 +327,10 @@ func (a *applier) discard(f saved.File) {
 // arrived notes that a removed node is back, and restores an inode that was changed before it was removed.
 func (a *applier) arrived(n *saved.Node) error {
 	n.MoveTo(n.Before)
-	a.w.Restored(a.h, n.Path())
 	e := a.of(n)
+	if !e.taken {
+		a.w.Restored(a.h, n.Path())
+	}
 	e.asLeft, e.oldTime = true, true
 	if n.Inode.Old.IsDir() {
 		e.inPlace, e.remade, a.usable[n] = Reset, true, true
@@ -334,28 +339,7 @@ func (a *applier) arrived(n *saved.Node) error {
 	if n.Inode.Altered {
 		return a.fixInPlace(n)
 	}
-	if len(n.Inode.Names) == 1 && e.held.Stat != nil {
-		a.releaseSoon(n.Inode)
-	}
 	return nil
-}
-
-// releaseSoon removes the store's links in batches beside the rest of a large restore.
-func (a *applier) releaseSoon(i *saved.Inode) {
-	const batch = 256
-	if a.settled = append(a.settled, i); len(a.settled) < batch || a.w.Flush() != nil {
-		return
-	}
-	removals := make([]func(), len(a.settled))
-	for k, i := range a.settled {
-		removals[k] = i.Detach()
-	}
-	a.settled = a.settled[:0]
-	a.releasing.Go(func() {
-		for _, remove := range removals {
-			remove()
-		}
-	})
 }
 
 // mentionSurvivor puts another name of a node's inode on record, from which a redo can link it again.

@@ -72,6 +72,7 @@ type entry struct {
 	hidden   bool   // it is in a folder that the parts closed, which only Apply opens
 	separate bool
 	remade   bool       // a folder that the restore has made
+	taken    bool       // the store's link has been moved back, and the log says that it is restored
 	astray   bool       // a folder that is not, or will not be, where it was
 	held     saved.File // the store's link to a removed file
 	obstacle Obstacle

@@ -20,10 +20,11 @@ func pin(f saved.File) (name string, release func(), err error) {
 	return "/proc/self/fd/" + strconv.Itoa(int(pinned.Fd())), func() { pinned.Close() }, nil
 }
 
-func renameNew(from, to saved.File) error {
+// renameNoReplace fails if the new name is taken.
+func renameNoReplace(from, to saved.File) error {
 	err := unix.Renameat2(from.Dir, from.Name, to.Dir, to.Name, unix.RENAME_NOREPLACE)
 	if errors.Is(err, unix.EINVAL) { // NFS, for one, has no such flag.
-		return unix.Renameat(from.Dir, from.Name, to.Dir, to.Name)
+		return errors.ErrUnsupported
 	}
 	return err
 }

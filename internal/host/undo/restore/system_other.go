@@ -3,6 +3,8 @@
 package restore
 
 import (
+	"errors"
+
 	"golang.org/x/sys/unix"
 
 	"ambit/internal/host/undo/saved"
@@ -17,7 +19,7 @@ func pin(f saved.File) (name string, release func(), err error) {
 	return f.Path, func() { checked.Close() }, nil
 }
 
-func renameNew(from, to saved.File) error { return unix.Renameat(from.Dir, from.Name, to.Dir, to.Name) }
+func renameNoReplace(_, _ saved.File) error { return errors.ErrUnsupported }
 
 // users cannot see other programs' open files on this system.
 type users struct{}

@@ -38,6 +38,8 @@ type Change struct {
 	OnlyMode bool
 	// Scratch is the folder whose changes are not reported, if there is one.
 	Scratch string
+	// Restores says of a Link what Writer.Restored would, in the same record. So no kill can come between the two.
+	Restores *History
 
 	copies bool // a link would not do
 	renews bool // the file may get a new inode
@@ -266,6 +268,9 @@ func (p *Pending) describe() {
 	}
 	if c.Op == Link && c.File.Path == "" && r.Old.Links == 0 {
 		r.Op, r.Path, r.To = Create, r.To, ""
+	}
+	if c.Restores != nil {
+		r.Target = c.Restores.first
 	}
 	if c.Op == Exchange {
 		p.records = append(p.records, &record{Op: Mention, Path: c.To.Path, Old: StatOf(c.To.Stat)})

@@ -240,21 +240,9 @@ func (h *History) play(records []*record) {
 		case Move, Exchange:
 			h.move(r)
 		case Link:
-			if r.left.Ino != 0 && r.left.Ino != r.Old.Ino { // On an overlay, the new name may pass for another file.
-				if source := h.Lookup(r.Path); r.Path != "" && (source == nil || source.Inode == nil) {
-					h.find(r.Path).linked++
-				}
-				h.create(&record{Path: r.To, Time: r.Time, part: r.part, left: r.left})
-				continue
+			if h.link(r); r.Target != "" {
+				h.restored(r.To, r.Target, r)
 			}
-			source := &Node{}
-			if r.Path != "" {
-				source = h.find(r.Path)
-			}
-			h.identify(source, r)
-			n := h.add()
-			n.MoveTo(h.vacant(r.To))
-			source.Inode.name(n)
 		case Mention, opFolder:
 			h.meet(r)
 		case opStamp, opSame:
@@ -262,7 +250,7 @@ func (h *History) play(records []*record) {
 				n.Inode.stamp(r)
 			}
 		case opRestored:
-			h.restored(r)
+			h.restored(r.Path, r.To, r)
 		case opUnsaved:
 			h.Unrecorded = append(h.Unrecorded, Unsaved{Path(r.Path), r.Lost})
 		}
@@ -277,6 +265,24 @@ func (h *History) create(r *record) {
 	(&Inode{Made: true}).name(n)
 	h.bind(n.Inode, r.left)
 	n.Inode.touch(r)
+}
+
+func (h *History) link(r *record) {
+	if r.left.Ino != 0 && r.left.Ino != r.Old.Ino { // On an overlay, the new name may pass for another file.
+		if source := h.Lookup(r.Path); r.Path != "" && (source == nil || source.Inode == nil) {
+			h.find(r.Path).linked++
+		}
+		h.create(&record{Path: r.To, Time: r.Time, part: r.part, left: r.left})
+		return
+	}
+	source := &Node{}
+	if r.Path != "" {
+		source = h.find(r.Path)
+	}
+	h.identify(source, r)
+	n := h.add()
+	n.MoveTo(h.vacant(r.To))
+	source.Inode.name(n)
 }
 
 func (h *History) move(r *record) {
@@ -294,10 +300,13 @@ func (h *History) move(r *record) {
 	n.MoveTo(h.vacant(r.To))
 }
 
-// restored lets the node that an undo made stand for the one that it brought back.
-func (h *History) restored(r *record) {
-	made := h.Lookup(r.Path)
-	if r.To != h.first || made == nil || !made.Created() || made.Inode == nil {
+// restored lets the node that an undo made stand for the one that it brought back, if that undo was of these parts.
+func (h *History) restored(name, firstPart string, r *record) {
+	if firstPart != h.first {
+		return
+	}
+	made := h.Lookup(name)
+	if made == nil || !made.Created() || made.Inode == nil {
 		return
 	}
 	at := made.Now

@@ -183,20 +183,10 @@ func (i *Inode) release() {
 	i.held = nil
 }
 
-// Detach forgets the store's links to an inode, and returns what removes them. That may run on any goroutine, until the
-// history is closed.
-func (i *Inode) Detach() (remove func()) {
-	links := make([]File, len(i.held))
-	for k, r := range i.held {
-		links[k].Dir, links[k].Name = r.part.at(r.Held)
-		r.part.released += r.Old.Size
-	}
+// Taken says that the store's link has been moved out.
+func (i *Inode) Taken() {
+	i.held[0].part.released += i.held[0].Old.Size
 	i.held = nil
-	return func() {
-		for _, link := range links {
-			_ = unix.Unlinkat(link.Dir, link.Name, 0) // If it stays, it goes with its part.
-		}
-	}
 }
 
 // Release lets go of the links to the inodes whose names are all as they were, and of side folders that this empties.

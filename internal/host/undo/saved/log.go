@@ -34,7 +34,7 @@ type record struct {
 	Made     bool // the part made this inode, so it saved nothing
 	HasAttrs bool
 	Attrs    []Attr
-	Target   string
+	Target   string // a symbolic link's text, a stamp's digest or, of a Link, what To is to an opRestored
 	Lost     Reason
 	Held     string // a hard link to the inode: a name in the part, or a path in a side folder
 	Tail     uint32 // the fingerprint of a file that is only appended to
