@@ -48,6 +48,8 @@ type Plan struct {
 	Steps   []restore.Step
 	Gone    bool     // saved state has been dropped; the steps, if any, take back what came after that
 	Lasting []string // what the turn did besides, which no undo takes back
+
+	memory *restore.Memory
 }
 
 // Whole reports whether nothing stands in the way.
@@ -130,7 +132,7 @@ func (h History) read(
 
 // Look plans the undo of the last turn that changed files, or the redo of the last undo. It changes no file.
 func (h History) Look(ctx context.Context, redo bool) (Plan, error) {
-	plan := Plan{Redo: redo}
+	plan := Plan{Redo: redo, memory: new(restore.Memory)}
 	x, err := h.index(ctx)
 	if err != nil {
 		return plan, err
@@ -140,7 +142,7 @@ func (h History) Look(ctx context.Context, redo bool) (Plan, error) {
 		if err != nil {
 			return plan, err
 		}
-		o, err := h.read(ctx, shares, restore.ToLook, restore.Hooks{})
+		o, err := h.read(ctx, shares, restore.ToLook, restore.Hooks{Memory: plan.memory})
 		if err == nil && o.Busy {
 			err = errBusy
 		}
@@ -212,7 +214,7 @@ func (h History) Apply(ctx context.Context, plan Plan, scope Scope) (Reversal, e
 func (h History) reverse(
 	ctx context.Context, sudo rootfile.Sudo, t *turn, shares []share, plan Plan, scope Scope,
 ) (Reversal, error) {
-	hooks := restore.Hooks{Begin: func(part saved.Ref) error {
+	hooks := restore.Hooks{Memory: plan.memory, Begin: func(part saved.Ref) error {
 		return h.Journal.add(store.UndoEntry{Turn: t.Message, Event: store.Attempted, Part: &part})
 	}}
 	approved := names(plan.Steps)

@@ -51,6 +51,23 @@ type Outcome struct {
 type Hooks struct {
 	Begin   func(saved.Ref) error // as in saved.Options
 	MayRead func(path string) bool
+	Memory  *Memory // may be nil
+}
+
+// A Memory lets the job that applies a plan use the history that was loaded to make it.
+type Memory struct{ looked *saved.History }
+
+func (m *Memory) load(j Job) (h *saved.History, err error) {
+	if m == nil {
+		return saved.Load(j.Parts, j.Others)
+	}
+	if h, m.looked = m.looked, nil; h == nil || !h.Reopen(j.Parts, j.Others) {
+		h, err = saved.Load(j.Parts, j.Others)
+	}
+	if j.Task == ToLook {
+		m.looked = h
+	}
+	return h, err
 }
 
 // Do does the job with the rights of this process. Steps that are left out are no error.
@@ -80,7 +97,7 @@ func (j Job) Do(ctx context.Context, hooks Hooks) (o Outcome, err error) {
 			j.Parts, o.Gone = j.Parts[first:], true
 		}
 	}
-	h, err := saved.Load(j.Parts, j.Others)
+	h, err := hooks.Memory.load(j)
 	if errors.Is(err, saved.ErrGone) {
 		return Outcome{Gone: true, Untouched: true}, nil
 	} else if err != nil {

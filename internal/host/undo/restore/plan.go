@@ -65,18 +65,19 @@ func (p Plan) Blocked() []Step {
 
 // An entry is what the planner knows of a node.
 type entry struct {
-	seen     *saved.Stat // on disk, or nil
-	asLeft   bool
-	inPlace  Action // what its inode needs, if anything
-	oldTime  bool   // a folder may have its old mtime back
-	hidden   bool   // it is in a folder that the parts closed, which only Apply opens
-	separate bool
-	remade   bool       // a folder that the restore has made
-	taken    bool       // the store's link has been moved back, and the log says that it is restored
-	astray   bool       // a folder that is not, or will not be, where it was
-	held     saved.File // the store's link to a removed file
-	obstacle Obstacle
-	detail   string
+	seen        *saved.Stat // on disk, or nil
+	asLeft      bool
+	inPlace     Action // what its inode needs, if anything
+	oldTime     bool   // a folder may have its old mtime back
+	hidden      bool   // it is in a folder that the parts closed, which only Apply opens
+	separate    bool
+	remade      bool       // a folder that the restore has made
+	taken       bool       // the store's link has been moved back, and the log says that it is restored
+	astray      bool       // a folder that is not, or will not be, where it was
+	held        saved.File // the store's link to a removed file
+	heldChanged bool
+	obstacle    Obstacle
+	detail      string
 }
 
 type planner struct {
@@ -145,6 +146,9 @@ func (p *planner) plan() {
 			n.MoveTo(saved.Place{}) // Someone has removed it already.
 		}
 	}
+	p.h.EachHeld(p.needsLook, func(n *saved.Node, f saved.File, changed bool) {
+		p.of(n).held, p.of(n).heldChanged = f, changed
+	})
 	for n := range p.h.Root.AllBefore() {
 		if n.Removed() {
 			p.checkSource(n)
@@ -319,6 +323,9 @@ func (p *planner) survivor(i *saved.Inode, but *saved.Node) *saved.Node {
 	return nil
 }
 
+// needsLook is false for a held link at which only Apply looks, before it touches anything.
+func (p *planner) needsLook(i *saved.Inode) bool { return p.open != nil || !i.IsHeld() || i.Altered }
+
 // checkSource makes sure that a removed file can be brought back.
 func (p *planner) checkSource(n *saved.Node) {
 	i := n.Inode
@@ -332,13 +339,11 @@ func (p *planner) checkSource(n *saved.Node) {
 		}
 		return
 	}
-	if p.open == nil && i.IsHeld() && !i.Altered { // Apply will look, before it touches anything.
+	if !p.needsLook(i) {
 		return
 	}
-	held, changed := i.Held()
-	p.of(n).held = held
-	switch {
-	case i.Altered && (changed || i.Alive() != nil):
+	switch held := p.of(n).held; {
+	case i.Altered && (p.of(n).heldChanged || i.Alive() != nil):
 		p.block(n, ChangedLater, "")
 	case held.Stat != nil && i.Written:
 		p.checkRewrite(n, held)

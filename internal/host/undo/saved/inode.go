@@ -172,6 +172,25 @@ func (i *Inode) Held() (f File, changed bool) {
 	return File{}, false
 }
 
+// EachHeld calls use with what Held says of each wanted removed node, for several nodes at a time.
+func (h *History) EachHeld(wanted func(*Inode) bool, use func(n *Node, f File, changed bool)) {
+	var removed []*Node
+	for _, n := range h.Nodes {
+		if n.Removed() && n.Inode != nil && wanted(n.Inode) {
+			removed = append(removed, n)
+			for _, r := range n.Inode.held {
+				r.part.at(r.Held) // It opens the folder now, so that later calls change nothing.
+			}
+		}
+	}
+	inShares(len(removed), func(first, end int) {
+		for _, n := range removed[first:end] {
+			f, changed := n.Inode.Held()
+			use(n, f, changed)
+		}
+	})
+}
+
 // release removes the store's links to an inode that has its old names again.
 func (i *Inode) release() {
 	for _, r := range i.held {

@@ -47,14 +47,14 @@ func (p *part) at(held string) (dir int, name string) {
 	folder, name := filepath.Split(held)
 	dir, open := p.folders[folder]
 	if !open {
-		var err error
-		if dir, err = unix.Open(filepath.Clean(p.path(folder)), folderFlags|unix.O_NOFOLLOW, 0); err != nil {
-			return unix.AT_FDCWD, p.path(held)
-		}
+		dir, _ = unix.Open(filepath.Clean(p.path(folder)), folderFlags|unix.O_NOFOLLOW, 0)
 		if p.folders == nil {
 			p.folders = map[string]int{}
 		}
 		p.folders[folder] = dir
+	}
+	if dir < 0 {
+		return unix.AT_FDCWD, p.path(held)
 	}
 	return dir, name
 }
@@ -234,6 +234,24 @@ func Load(parts, others []Ref) (*History, error) {
 	}
 	h.play(records)
 	return h, nil
+}
+
+// Reopen takes a closed history's parts again, and reports whether it is still what Load would return. Do not call
+// it once the history has been restored.
+func (h *History) Reopen(parts, others []Ref) bool {
+	same := func(p *part, r Ref) bool { return p.Store == r.Store && p.Session == r.Session && p.ID == r.ID }
+	if h.Busy || !slices.EqualFunc(h.parts, parts, same) { // Only a part that is in use can change.
+		return false
+	}
+	for _, p := range h.parts {
+		var err error
+		if p.lock, err = lockFolder(p.dir, unix.LOCK_NB); err != nil || !p.Exists() {
+			h.Close()
+			return false
+		}
+	}
+	h.others = others
+	return true
 }
 
 // Close lets go of the parts.

@@ -121,35 +121,40 @@ func (w *Writer) unstamped(h *History) (nodes []*Node) {
 
 // lookAtAll returns a stamp for each node, or an empty record if its file is not there.
 func (w *Writer) lookAtAll(nodes []*Node) []record {
-	const workers, leastShare = 3, 256
 	stamps := make([]record, len(nodes))
-	share := max(leastShare, len(nodes)/workers+1)
-	var looking sync.WaitGroup
-	for first := 0; first < len(nodes); first += share {
-		looking.Go(func() {
-			var finder Finder
-			defer finder.Close()
-			var parent *Node
-			folder := ""
-			for k := first; k < min(first+share, len(nodes)); k++ {
-				name := "/"
-				if at := nodes[k].Now; at.Parent != nil {
-					if at.Parent != parent {
-						if parent, folder = at.Parent, at.Parent.Path(); folder != "/" {
-							folder += "/"
-						}
+	inShares(len(nodes), func(first, end int) {
+		var finder Finder
+		defer finder.Close()
+		var parent *Node
+		folder := ""
+		for k := first; k < end; k++ {
+			name := "/"
+			if at := nodes[k].Now; at.Parent != nil {
+				if at.Parent != parent {
+					if parent, folder = at.Parent, at.Parent.Path(); folder != "/" {
+						folder += "/"
 					}
-					name = folder + at.Name
 				}
-				if f, err := finder.Find(name); err == nil && f.Stat != nil {
-					stamps[k].Op, stamps[k].Path, stamps[k].Old = opStamp, name, StatOf(f.Stat)
-					if w.digests {
-						stamps[k].Target = digestOf(f)
-					}
+				name = folder + at.Name
+			}
+			if f, err := finder.Find(name); err == nil && f.Stat != nil {
+				stamps[k].Op, stamps[k].Path, stamps[k].Old = opStamp, name, StatOf(f.Stat)
+				if w.digests {
+					stamps[k].Target = digestOf(f)
 				}
 			}
-		})
-	}
-	looking.Wait()
+		}
+	})
 	return stamps
+}
+
+// inShares has a few goroutines do the work on count items, if there are enough of those, and waits for them.
+func inShares(count int, work func(first, end int)) {
+	const workers, leastShare = 3, 256
+	share := max(leastShare, count/workers+1)
+	var working sync.WaitGroup
+	for first := 0; first < count; first += share {
+		working.Go(func() { work(first, min(first+share, count)) })
+	}
+	working.Wait()
 }
