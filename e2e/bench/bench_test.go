@@ -57,23 +57,28 @@ func BenchmarkSandboxColdBuild(b *testing.B) {
 }
 
 // BenchmarkUndoTenThousand times all of `ambit undo` after the deletion of 10,000 files, in turns with `cp -a` of them.
+// They are deleted with their folders, and without.
 func BenchmarkUndoTenThousand(b *testing.B) {
 	h := testkit.NewHost(b, `{}`)
 	testkit.OperatorJobs(b, h.Project)
-	var copying, undoing []float64
 	timed := func(times *[]float64, work func()) {
 		start := time.Now()
 		work()
 		*times = append(*times, float64(time.Since(start)))
 	}
-	for b.Loop() {
-		h.Shell("rm -rf o")
-		timed(&copying, func() { h.Shell("cp -a src o") })
-		h.Succeed("exec", "rm", "-rf", "o")
-		timed(&undoing, func() { h.Succeed("undo", "--yes") })
-		h.Shell("diff -r src o")
+	for _, deletion := range [][]string{{"rm", "-rf", "o"}, {"find", "o", "-type", "f", "-delete"}} {
+		b.Run(deletion[0], func(b *testing.B) {
+			var copying, undoing []float64
+			for b.Loop() {
+				h.Shell("rm -rf o")
+				timed(&copying, func() { h.Shell("cp -a src o") })
+				h.Succeed(append([]string{"exec", "--"}, deletion...)...)
+				timed(&undoing, func() { h.Succeed("undo", "--yes") })
+				h.Shell("diff -r src o")
+			}
+			b.ReportMetric(0, "ns/op")
+			b.ReportMetric(testkit.Median(copying)/1e6, "cp-ms")
+			b.ReportMetric(testkit.Median(undoing)/testkit.Median(copying), "x-cp")
+		})
 	}
-	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(testkit.Median(copying)/1e6, "cp-ms")
-	b.ReportMetric(testkit.Median(undoing)/testkit.Median(copying), "x-cp")
 }

@@ -122,6 +122,7 @@ func (a *applier) run() {
 		}
 	}
 	failed := false
+	var simple []*saved.Node
 	for _, n := range slices.Collect(a.h.Root.AllBefore()) {
 		e := a.of(n)
 		if e.astray = a.of(n.Before.Parent).astray; n.Removed() || n.Moved() {
@@ -129,10 +130,16 @@ func (a *applier) run() {
 			if e.astray {
 				a.block(n, Depends, "")
 			}
+			if a.needsOnlyRename(n) {
+				simple = append(simple, n)
+				continue
+			}
 			e.astray = !a.try(n, a.putBack)
 			failed = failed || e.astray && !foreseen
 		}
 	}
+	a.takeBack(simple)
+	failed = failed || slices.ContainsFunc(simple, a.blocked)
 	for _, n := range slices.Backward(slices.Collect(a.h.Root.All())) {
 		if n.Created() && failed { // It may be the moved copy of what did not come back.
 			a.block(n, Depends, "")
@@ -231,18 +238,20 @@ func renameNew(from, to saved.File) error {
 
 // vacancy returns a free name, in a folder that no other user has swapped in since the plan was made.
 func (a *applier) vacancy(at saved.Place) (saved.File, error) {
-	f, err := a.second.Free(at.Path())
-	if err != nil {
+	f, err := a.nameAt(&a.second, at)
+	if err != nil || a.of(at.Parent).remade { // The restore has just made it, and nobody else may enter it yet.
 		return f, err
 	}
-	folder := a.of(at.Parent)
-	if folder.seen != nil && !a.second.OwnedBy(folder.seen.UID) {
-		return f, errChanged
-	}
-	if folder.remade { // The restore has just made it, and nobody else may enter it yet.
-		return f, nil
-	}
 	if f, err = f.Again(); err == nil && f.Stat != nil {
+		err = errChanged
+	}
+	return f, err
+}
+
+// nameAt is vacancy for a caller whose change fails by itself if the name is taken.
+func (a *applier) nameAt(finder *saved.Finder, at saved.Place) (saved.File, error) {
+	f, err := finder.Free(at.Path())
+	if seen := a.of(at.Parent).seen; err == nil && seen != nil && !finder.OwnedBy(seen.UID) {
 		err = errChanged
 	}
 	return f, err
@@ -327,10 +336,8 @@ func (a *applier) discard(f saved.File) {
 // arrived notes that a removed node is back, and restores an inode that was changed before it was removed.
 func (a *applier) arrived(n *saved.Node) error {
 	n.MoveTo(n.Before)
+	a.w.Restored(a.h, n.Path())
 	e := a.of(n)
-	if !e.taken {
-		a.w.Restored(a.h, n.Path())
-	}
 	e.asLeft, e.oldTime = true, true
 	if n.Inode.Old.IsDir() {
 		e.inPlace, e.remade, a.usable[n] = Reset, true, true

@@ -29,9 +29,6 @@ func (a *applier) recreate(n *saved.Node, at saved.Place) error {
 	}
 	if source.Stat != nil {
 		a.of(n).seen = new(saved.StatOf(source.Stat))
-		if source.Path == "" && source.Stat.Nlink == 1 && at == n.Before && len(i.Names) == 1 && !i.Altered {
-			return a.takeBack(n, source, f)
-		}
 		return a.change(saved.Change{Op: saved.Link, File: source, To: f}, func() error {
 			return unix.Linkat(source.Dir, source.Name, f.Dir, f.Name, 0)
 		})
@@ -70,24 +67,6 @@ func (a *applier) recreate(n *saved.Node, at saved.Place) error {
 	}
 	a.fixed[now.ID] = true
 	return nil
-}
-
-// takeBack moves a file that has only the store's link to its old name. That is half the work of linking it there.
-func (a *applier) takeBack(n *saved.Node, held, free saved.File) error {
-	err := a.change(saved.Change{Op: saved.Link, File: held, To: free, Restores: a.h}, func() error {
-		if err := renameNoReplace(held, free); !errors.Is(err, errors.ErrUnsupported) {
-			return err
-		}
-		err := unix.Linkat(held.Dir, held.Name, free.Dir, free.Name, 0)
-		if err == nil {
-			_ = unix.Unlinkat(held.Dir, held.Name, 0) // If it stays, it goes with its part.
-		}
-		return err
-	})
-	if a.of(n).taken = err == nil; err == nil {
-		n.Inode.Taken()
-	}
-	return err
 }
 
 // create makes a file that only its maker can use, and returns it open if it is a regular one.

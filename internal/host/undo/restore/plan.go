@@ -72,7 +72,6 @@ type entry struct {
 	hidden      bool   // it is in a folder that the parts closed, which only Apply opens
 	separate    bool
 	remade      bool       // a folder that the restore has made
-	taken       bool       // the store's link has been moved back, and the log says that it is restored
 	astray      bool       // a folder that is not, or will not be, where it was
 	held        saved.File // the store's link to a removed file
 	heldChanged bool
@@ -127,7 +126,7 @@ func (p *planner) blockBy(n *saved.Node, err error) {
 	switch {
 	case errors.Is(err, unix.ENOTDIR), errors.Is(err, unix.ELOOP):
 		p.block(n, LinkInPath, "")
-	case errors.Is(err, fs.ErrNotExist), errors.Is(err, errChanged):
+	case errors.Is(err, fs.ErrNotExist), errors.Is(err, fs.ErrExist), errors.Is(err, errChanged):
 		p.block(n, ChangedLater, "")
 	default:
 		p.block(n, Failed, err.Error())
@@ -149,15 +148,23 @@ func (p *planner) plan() {
 	p.h.EachHeld(p.needsLook, func(n *saved.Node, f saved.File, changed bool) {
 		p.of(n).held, p.of(n).heldChanged = f, changed
 	})
+	var returning []*saved.Node
 	for n := range p.h.Root.AllBefore() {
 		if n.Removed() {
 			p.checkSource(n)
 		}
 		if n.Removed() || n.Moved() {
-			p.checkPlace(n)
+			returning = append(returning, n)
 		}
 		p.lost = p.lost || p.of(n).obstacle == NotSaved && n.Inode.Old.IsRegular()
 	}
+	saved.InShares(len(returning), func(first, end int) {
+		var finder saved.Finder
+		defer finder.Close()
+		for _, n := range returning[first:end] {
+			p.checkPlace(&finder, n)
+		}
+	})
 	p.keepCopies()
 	for p.spread() {
 		p.keepCopies()
@@ -365,8 +372,9 @@ func (p *planner) isOldAndThere(n *saved.Node) bool {
 	return n.Before.Parent != nil && p.of(n).seen != nil
 }
 
-// checkPlace makes sure that nothing unknown has the name that a node is to get back.
-func (p *planner) checkPlace(n *saved.Node) {
+// checkPlace makes sure that nothing unknown has the name that a node is to get back. It changes only that node's
+// entry, so it may run for several at a time.
+func (p *planner) checkPlace(finder *saved.Finder, n *saved.Node) {
 	at := n.Before
 	if p.changedHands(at.Parent) {
 		p.block(n, ChangedLater, "its folder now belongs to another user")
@@ -374,7 +382,7 @@ func (p *planner) checkPlace(n *saved.Node) {
 	if at.Parent.Removed() || at.Parent.Has[at.Name] != nil {
 		return
 	}
-	f, err := p.finder.Find(at.Path())
+	f, err := finder.Find(at.Path())
 	if e := p.of(at.Parent); errors.Is(err, unix.EACCES) && (e.hidden || e.seen != nil && closed(*e.seen)) {
 		return
 	}

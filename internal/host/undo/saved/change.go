@@ -179,6 +179,7 @@ func (w *Writer) Before(c Change) (Pending, error) {
 		err = w.commit(p.records, victim.Stat != nil && how != needless || c.Op == Move)
 	}
 	if p.logged = err == nil; p.logged {
+		p.noteFolders()
 		return p, nil
 	}
 	p.letGo()
@@ -295,6 +296,17 @@ func (p *Pending) folder(f File) {
 	}
 }
 
+// noteFolders keeps other changes that begin before this one is done from recording its folders again.
+func (p Pending) noteFolders() {
+	for _, r := range p.records {
+		if r.Op == opFolder {
+			p.w.mu.Lock()
+			p.w.folders[r.Path] = true
+			p.w.mu.Unlock()
+		}
+	}
+}
+
 // letGo drops what was saved for a change that is not made.
 func (p Pending) letGo() {
 	for _, r := range p.records {
@@ -319,6 +331,8 @@ func (p Pending) Done(result error) {
 		for _, r := range p.records {
 			if r.Held != "" {
 				w.records = append(w.records, r.mention())
+			} else if r.Op == opFolder && p.logged {
+				w.records = append(w.records, r)
 			}
 		}
 		w.mu.Unlock()

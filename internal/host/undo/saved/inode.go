@@ -183,7 +183,7 @@ func (h *History) EachHeld(wanted func(*Inode) bool, use func(n *Node, f File, c
 			}
 		}
 	}
-	inShares(len(removed), func(first, end int) {
+	InShares(len(removed), func(first, end int) {
 		for _, n := range removed[first:end] {
 			f, changed := n.Inode.Held()
 			use(n, f, changed)

@@ -194,7 +194,8 @@ func settle(r *record) *record {
 	case Remove:
 		made = now.Ino != r.Old.Ino || now.Kind() != r.Old.Kind()
 	case Link:
-		made, verdict.Old.ID = now.Mode != 0, now.ID
+		// A file that someone else has put there must not pass for the restored one.
+		made, verdict.Old.ID = now.Mode != 0 && (r.Target == "" || now.Ino == r.Old.Ino), now.ID
 	case Move, Exchange:
 		made = now.Ino == r.Old.Ino
 	}

@@ -122,7 +122,7 @@ func (w *Writer) unstamped(h *History) (nodes []*Node) {
 // lookAtAll returns a stamp for each node, or an empty record if its file is not there.
 func (w *Writer) lookAtAll(nodes []*Node) []record {
 	stamps := make([]record, len(nodes))
-	inShares(len(nodes), func(first, end int) {
+	InShares(len(nodes), func(first, end int) {
 		var finder Finder
 		defer finder.Close()
 		var parent *Node
@@ -148,8 +148,8 @@ func (w *Writer) lookAtAll(nodes []*Node) []record {
 	return stamps
 }
 
-// inShares has a few goroutines do the work on count items, if there are enough of those, and waits for them.
-func inShares(count int, work func(first, end int)) {
+// InShares has a few goroutines do the work on count items, if there are enough of those, and waits for them.
+func InShares(count int, work func(first, end int)) {
 	const workers, leastShare = 3, 256
 	share := max(leastShare, count/workers+1)
 	var working sync.WaitGroup
