@@ -12,8 +12,11 @@ import (
 	"ambit/internal/ui/cli"
 )
 
-// The shim and the keeper never reach main. They run from their own packages, as each sudo waits for both.
+// The stand-in for sudo never reaches main. Package shim says why.
 func main() {
+	if sandbox.IsKeeper(os.Args) {
+		os.Exit(sandbox.Keep(os.Args))
+	}
 	if sandbox.IsSupervisor(os.Args) {
 		if host.Supervise() != nil {
 			os.Exit(1)

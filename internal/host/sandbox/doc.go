@@ -20,6 +20,6 @@
 // Where sudoers allows, sudo runs a keeper in the command's place. The keeper starts a supervisor as the target user,
 // and the command runs under that one, with the same Monitor.
 //
-// Supervisors, shims, mount probes and the process of an interactive session are all runs of ambit's own binary, so
-// main must first check IsSupervisor, IsLookShim, IsMountProbe and IsSession.
+// Supervisors, keepers, shims, mount probes and the process of an interactive session are all runs of ambit's own
+// binary, so main must first check IsSupervisor, IsKeeper, IsLookShim, IsMountProbe and IsSession.
 package sandbox

@@ -21,15 +21,16 @@ import (
 // The rest is the command, which is there only for sudo's log: the keeper takes all its orders from ambit.
 const keeperFlag = "--supervise"
 
-// The keeper runs from here and not from main, so that no sudo waits for the packages that are initialised later.
-func init() { //nolint:gochecknoinits // For any other run of the binary, it does nothing.
-	if len(os.Args) > 2 && os.Args[1] == keeperFlag {
-		code, err := keep(os.Args[2])
-		if err != nil {
-			fmt.Fprintln(os.Stderr, "sudo:", printable.Line(err.Error()))
-		}
-		syscall.Exit(code) // sudo passes it on as the command's.
+// IsKeeper reports whether sudo has run the binary in a command's place.
+func IsKeeper(args []string) bool { return len(args) > 2 && args[1] == keeperFlag }
+
+// Keep is a keeper's main. sudo passes its result on as the command's exit code.
+func Keep(args []string) int {
+	code, err := keep(args[2])
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "sudo:", printable.Line(err.Error()))
 	}
+	return code
 }
 
 // An offer tells a keeper which command it stands in for, and how to limit its supervisor.
@@ -53,8 +54,8 @@ type hello struct {
 	Supervisor int
 }
 
-// keep is the main function of a keeper, which sudo starts as the target user. It starts a supervisor on a link that
-// ambit sends, passes sudo's signals on, and exits as the command does. It runs nothing else.
+// keep runs as the target user. It starts a supervisor on a link that ambit sends, passes sudo's signals on, and ends
+// as the command does. It runs nothing else.
 func keep(invitation string) (code int, err error) {
 	conn, err := acceptInvitation(invitation)
 	if err != nil {

@@ -24,13 +24,15 @@ import (
 	"ambit/internal/testkit"
 )
 
-// The test binary plays three parts: ambit, its supervisor, and a probe that commands can run.
+// The test binary plays four parts: ambit, its supervisor, its keeper, and a probe that commands can run.
 func TestMain(m *testing.M) {
 	switch {
 	case sandbox.IsSupervisor(os.Args):
 		if sandbox.Supervise(new(gate.Delegate)) != nil {
 			os.Exit(1)
 		}
+	case sandbox.IsKeeper(os.Args):
+		os.Exit(sandbox.Keep(os.Args))
 	case filepath.Base(os.Args[0]) == "probe":
 		if err := probe(os.Args[1], os.Args[2:]); err != nil {
 			fmt.Println(err)
