@@ -2,6 +2,7 @@ package answers
 
 import (
 	"net"
+	"os"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -37,11 +38,24 @@ func TestYesInABroadFolderCoversOnlyWhatTheLineNames(t *testing.T) {
 	}
 }
 
-func TestYesToACommandsConnectionsLeavesOutTheSSHAgent(t *testing.T) {
+func TestYesToConnectionsLeavesOutTheSSHAgent(t *testing.T) {
 	t.Parallel()
 	fixture.NeedSupervisor(t)
 	testkit.Need(t, "ssh-add")
-	agent, err := net.ListenUnix("unix", &net.UnixAddr{Name: t.TempDir() + "/ssh-agent"})
+	t.Run("usual", func(t *testing.T) { // The script names it, and the environment does not.
+		socket := t.TempDir() + "/ssh-agent"
+		asksAboutAgent(t, socket, "", "SSH_AUTH_SOCK="+socket+" ssh-add -l")
+	})
+	t.Run("linked", func(t *testing.T) {
+		dir := t.TempDir()
+		testkit.Must(t, os.Symlink("listener", dir+"/link"))
+		asksAboutAgent(t, dir+"/listener", dir+"/link", "ssh-add -l")
+	})
+}
+
+func asksAboutAgent(t *testing.T, socket, variable, script string) {
+	t.Helper()
+	agent, err := net.ListenUnix("unix", &net.UnixAddr{Name: socket})
 	testkit.Must(t, err)
 	defer agent.Close()
 	var reached atomic.Bool
@@ -52,8 +66,8 @@ func TestYesToACommandsConnectionsLeavesOutTheSSHAgent(t *testing.T) {
 		}
 	}()
 	h := testkit.NewHost(t, `{}`, fakemodel.Bash("sh report.sh >report"), fakemodel.Say("All over."))
-	h.Env = append(h.Env, "SSH_AUTH_SOCK="+agent.Addr().String())
-	h.Write("report.sh", "ssh-add -l")
+	h.Env = append(h.Env, "SSH_AUTH_SOCK="+variable)
+	h.Write("report.sh", script)
 	term, _ := fixture.OnDumbTerminal(t, h)
 	term.Expect("%> ")
 	term.Type("go\n")

@@ -33,6 +33,9 @@ func newSite(cfg *config.Config, box sandbox.Host, getenv func(string) string) p
 	if binary, err := os.Executable(); err == nil {
 		s.Binary = binary
 	}
+	if agent := getenv("SSH_AUTH_SOCK"); filepath.IsAbs(agent) {
+		s.SSHAgent = fspath.Real(agent)
+	}
 	broad := func(dir string) bool {
 		return !filepath.IsAbs(dir) || fspath.Within(s.Home, dir) || fspath.Within(s.Root, dir)
 	}

@@ -126,7 +126,7 @@ func (p *Policy) decideNetwork(r *Request) Verdict {
 		return p.Pause(*r)
 	}
 	v.Note = cmp.Or(resolverNote(v), p.pendingNote(r))
-	return guardKeySocket(v)
+	return p.guardKeySocket(v)
 }
 
 // decideFetch judges a URL by the webfetch rules, and by the denies under network too.

@@ -24,6 +24,7 @@ type Site struct {
 	Caches      []MovedCache
 	Toolchains  []string // installation folders of the programs on PATH
 	Skills      []string // the folders of the skills that were loaded
+	SSHAgent    string   // the socket to which SSH_AUTH_SOCK leads, if it is set
 	Kernel      Kernel
 }
 

@@ -91,12 +91,12 @@ const keySockets = `*/ssh-*/agent.* */ssh-agent* */openssh_agent */keyring/ssh *
 
 // guardKeySocket revises the built-in ask about a connection to a socket that is as good as a key. Only an answer about
 // that socket then lifts it, and not one about all of a command's connections.
-func guardKeySocket(v Verdict) Verdict {
+func (p *Policy) guardKeySocket(v Verdict) Verdict {
 	socket, local := strings.CutPrefix(v.Request.Resource, "unix:")
 	if !local || v.Action != Ask || !v.builtIn || v.Request.Scratch || v.Request.Listens {
 		return v
 	}
-	for pattern := range strings.FieldsSeq(keySockets) {
+	for _, pattern := range append(strings.Fields(keySockets), p.site.SSHAgent) {
 		if glob(pattern, socket) {
 			v.Rule, v.strictAsk = builtIn(effect.Network, "unix:"+pattern, Ask).when(keyHolder), true
 			break
