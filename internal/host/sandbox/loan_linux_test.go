@@ -2,6 +2,8 @@ package sandbox_test
 
 import (
 	"testing"
+
+	"ambit/internal/testkit"
 )
 
 func TestALoanLeavesNoTrace(t *testing.T) {
@@ -51,5 +53,6 @@ print(ends)`, "{0}", "no pidfd_getfd", "old Docker")
 func TestWithNoWayToASocketTheNetworkIsRefused(t *testing.T) {
 	host := supervisedRungs(t, "no pidfd_getfd")[0].host
 	host.Trace = false
+	testkit.Contains(t, host.Shortfall(), "cannot use the network")
 	newRig(t, host, allowAll).refuses("probe connect "+listen(t, "tcp4", "127.0.0.1:0"), "refuses pidfd_getfd")
 }

@@ -56,6 +56,9 @@ func (h Host) Shortfall() string {
 	case level == Floor:
 		return h.Why + ", so beyond a coarse limit on changes and connections, " +
 			"rules are only matched against a command's text"
+	case !h.TakeSockets && !h.Trace:
+		return "pidfd_getfd and ptrace are both refused, so commands cannot use the network " +
+			"(in a systemd unit, add them to SystemCallFilter)"
 	case !h.TakeSockets:
 		return "pidfd_getfd is refused, so socket calls are slower, and fail under a debugger"
 	case h.Landlock == 0:
