@@ -115,6 +115,14 @@ c.syscall(submit, context, long(1), ctypes.byref(long(ctypes.addressof(request))
 	}
 }
 
+func TestALogThatIsOverwrittenByWayOfSudosOutputComesBack(t *testing.T) {
+	t.Parallel()
+	_, asOps := opsServer(t)
+	testkit.Contains(t, asOps(`seq 100000 >log; cp log want
+		ambit exec sh -c 'sudo sh -c "echo x >/dev/stdout" >>log'; echo "left: $(cat log)"
+		ambit undo -y && cmp log want && echo "it is back"`), "left: x\n", "it is back")
+}
+
 func TestARemovedNameLeavesTheLinkCountAsItWouldBare(t *testing.T) {
 	d := newDesk(t, openPolicy)
 	d.Shell("mkdir d e; echo old >a; echo old >d/p; ln d/p e/q")

@@ -97,7 +97,14 @@ func (t *target) file() saved.File {
 
 // tracked reports whether t has a name whose changes are saved.
 func (c *call) tracked(t *target) bool {
-	return c.Undo != nil && c.forRecord(t) && !t.unlinked && !t.ownProcess && !c.isOwnOutput(t)
+	return c.Undo != nil && c.forRecord(t) && !t.unlinked && !t.ownProcess &&
+		(!c.isOwnOutput(t) || c.overwritesLog(t))
+}
+
+// overwritesLog reports that a standard stream which only appends is opened anew in a way that destroys its content,
+// as by `sudo sh -c 'echo x >/dev/stdout' >>log`.
+func (c *call) overwritesLog(t *target) bool {
+	return c.own.appended[inodeOf(&t.stat)] && !t.appending && t.stat.Size > 0
 }
 
 // inCache reports a change that only a cache would miss. It looks at the file only if its maker decides the answer.
