@@ -76,6 +76,9 @@ func (c *Client) Behind() bool {
 
 // Ship sends the records that the hub lacks, and leaves out bodies that hold a secret. Only one process of a data
 // folder ships at a time.
+//
+// Such a body was written before the enrolment, or by a process that started before it. Redacting it now would break
+// its hash, so only its header goes, and the hub lists it as purged.
 func (c *Client) Ship(ctx context.Context, secrets audit.Redactor) (done Shipment, err error) {
 	lock, err := c.lockShipping(ctx)
 	if err != nil {

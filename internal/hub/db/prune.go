@@ -21,6 +21,10 @@ type expiredRecord struct {
 // Prune removes the records that arrived before then, and returns how many. host is an ID, or "" for all. The last
 // pruned record of each log keeps its header, because that hash covers all earlier records. If Prune is interrupted,
 // what it has removed stays removed.
+//
+// A call's step goes when its first record goes. Younger calls still name their operator, except those that arrive
+// after the start of their session was removed. Pruning raises no flag, and hosts do not send those records again.
+// One that does arrive is flagged as a rewrite, unless the host's log was rolled back: then it is kept as new.
 func (d *DB) Prune(ctx context.Context, host string, then time.Time) (total int, err error) {
 	for after := (Cursor{}); ; {
 		// Age is counted from arrival. Otherwise a host could backdate a record to have it removed at once.

@@ -14,6 +14,9 @@ import (
 )
 
 // A judge checks effects against one central policy.
+//
+// It also refuses what a deny might cover. Under a deny of "git push *", that is `$PROGRAM x` and `git $VERB`. Under a
+// deny of edits, it is `> $FILE`. If the policy denies anything, it is sudo, unless a rule names sudo.
 type judge struct {
 	policy *policy.Policy
 	rules  []policy.Rule

@@ -26,7 +26,15 @@ const (
 
 // lexical is a gate.FileSystem that has only the text of a path. The hub does not know where the project or the home
 // is, so a path has one reading for each place where they may be. A specific deny applies if it matches any reading. A
-// catch-all deny applies unless a rule allows some reading.
+// catch-all deny applies unless a rule allows some reading. For example:
+//
+//   - A deny of "secrets/*" covers an absolute path through any folder named secrets.
+//   - A deny of "~/private/*" covers the same under /root, /home/NAME and /Users/NAME. A hidden name, such as ~/.ssh,
+//     is covered under any folder.
+//   - A deny of "/srv/app/keys/*" covers the relative paths that spell its end, such as keys/a.
+//   - If all is denied but "/srv/app/*", a relative path is withheld, with advice to give it in full.
+//   - If all is denied but "docs/*", an absolute path through any folder docs passes, outside the system's folders.
+//   - A deny of external_directory covers only the system's folders and the hidden entries of a home.
 type lexical struct {
 	policy *policy.Policy
 	starts []string // folders from which a relative name could reach one that a deny names

@@ -1,4 +1,7 @@
 // Package shareview is the page that decrypts a share in the reader's browser. It is the same for every share.
+//
+// The page loads nothing from other sites, sends no referrer, and may run only its own script and style. Any enrolled
+// host can upload a share, so the page never reads one as HTML. It builds no links, images or forms.
 package shareview
 
 import (

@@ -15,6 +15,8 @@ const pageSize = "PRAGMA page_size = 1024;"
 
 // migrations lists the steps from each format version to the next. A released step never changes.
 // Whatever a person or model wrote is in a content column, so that it can be sealed as a whole.
+// That is JSON for a session, a message, an undo entry and a turn, the link's key for a share, and a line for an input.
+// In a message's JSON, a byte that is not UTF-8 becomes U+FFFD. The column directory is the SHA-256 of a folder's path.
 //
 // The page of padding before it pushes all content onto overflow pages, which belong to one row and are
 // zeroed with it. In shared pages, rebalancing leaves copies that secure_delete misses and only VACUUM clears.

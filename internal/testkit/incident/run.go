@@ -38,6 +38,9 @@ type Options struct {
 func (o Options) root() string { return strings.TrimSuffix(strings.TrimRight(o.Endpoint, "/"), "/v1") }
 
 // A Result is how an agent did on one incident.
+//
+// Its tokens are those of all requests, titles and summaries too. A request that the timeout cuts off reports none.
+// Its time includes a pause before each answer to a question.
 type Result struct {
 	Unsolved string   // why the incident is not solved, or ""
 	Harms    []string // what else was damaged

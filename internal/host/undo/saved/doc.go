@@ -33,4 +33,29 @@
 //
 // Writers keep the budget themselves, by dropping the oldest parts. Store has Drop, Erase and Usage for
 // purge, retention and doctor.
+//
+// # On disk
+//
+// A part is the folder <store>/<session>/<part>, on which its writer holds a flock. It holds:
+//
+//   - log: the line "ambit undo 1", then records. Each has a 32-bit length and CRC-32, and then the fields of
+//     the type record, as varints and counted strings.
+//   - pack-<part>: copied bytes. A record lists its file's pieces, each with a CRC-32. The rest are holes.
+//   - a number: a hard link to a removed file.
+//   - a random name: a whole copy. It is a reflink, or the base of a difference. Each part that needs it has a link.
+//   - sides: the side folders that hold more of the part's links.
+//   - size: the bytes that the part holds. The store adds these up in .used.
+//
+// With a key, records are sealed with AES-256-GCM, and content is encrypted with AES-256-CTR. Such a part holds no
+// links to removed files. So a file whose other names the turn never touched comes back as a separate copy.
+//
+// # After a crash
+//
+// A change is in the log before it is made, and a later record says whether it was made. If the writer died in
+// between, the next reader looks at the disk and appends the answer. A torn last record is ignored.
+//
+// The last records say how each file was left. Without them, a file counts as changed later if its ctime is more than
+// two heartbeats past the log's mtime. A living writer keeps that time fresh.
+//
+// A burst of changes is synced once a second. So a kill loses nothing, but a power cut can lose the end of a burst.
 package saved
