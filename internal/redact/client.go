@@ -12,6 +12,7 @@ import (
 )
 
 // A Client redacts all that a request holds before Next sees it. A step costs only its new text.
+// An earlier message changes only if it holds a newly found value, so the server's prefix cache still works.
 type Client struct {
 	Redactor *Redactor
 	Next     model.Client

@@ -236,6 +236,8 @@ func must(t testing.TB, o Options) *Redactor {
 	return r
 }
 
+// TestPlantedSecretsAreCaught generates the secrets anew with each of 20 seeds, half of them between lines of this
+// machine's logs. It logs the counts of each kind.
 func TestPlantedSecretsAreCaught(t *testing.T) {
 	planted, missed := map[string]int{}, map[string]int{}
 	logs := system("/var/log", 1<<20)
@@ -267,6 +269,7 @@ func TestPlantedSecretsAreCaught(t *testing.T) {
 }
 
 // TestSystemFiles counts every replacement in this machine's files as a false alarm. It shows no value.
+// Besides sample passwords and keys, they are mostly program text, and base64 lines as wide as a key's.
 func TestSystemFiles(t *testing.T) {
 	allLines, allChanged := 0, 0
 	for _, root := range []string{"/var/log", "/etc", "/usr/share/doc"} {

@@ -87,6 +87,7 @@ func (s Session) Admit(
 	}
 	url := "http://" + credentials + "@" + p.address
 	env = []string{
+		// These replace the user's own proxy, so no command sees its password.
 		"http_proxy=" + url, "HTTP_PROXY=" + url, "https_proxy=" + url, "HTTPS_PROXY=" + url,
 		"no_proxy=" + loopback, "NO_PROXY=" + loopback,
 	}

@@ -9,6 +9,7 @@ func (r *Runner) needsHangUp() bool {
 
 // keepApart makes the next run start a new shared terminal, if either it or a run on the present one needs that to
 // itself. A terminal's end hangs up only one group. The old one ends with its last run. The caller holds the lock.
+// sudo then asks for the password again.
 func (r *Runner) keepApart(alone bool) {
 	if s := r.shared; s != nil && s.runs > 0 && (alone || s.alone) {
 		r.shared = nil

@@ -59,6 +59,7 @@ func (r *Runner) Sudoers(ctx context.Context, m Monitor) (sudoers.Listing, error
 
 // AskSudoers is Sudoers for a caller who has been allowed to run sudo. It lets sudo ask m for a password.
 // If sudo then refuses, the listing grants nothing.
+// Asking here keeps a failed attempt out of sudo's log. With timestamp_timeout=0, the password is typed twice.
 func (r *Runner) AskSudoers(ctx context.Context, m Monitor) (sudoers.Listing, error) {
 	if listing, known, err := r.sudo.recall(); known && err == nil {
 		return listing, nil

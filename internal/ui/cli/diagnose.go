@@ -61,6 +61,7 @@ func (c *cli) diagnose(ctx context.Context, unit, model, channel string) error {
 	if exitCode(err) == exitUnanswered { // The refusal has been shown, and the answer stands.
 		err = nil
 	}
+	// With several channels and no --channel, send picks the one for this folder: the unit's WorkingDirectory.
 	post := sendOptions{channel: channel}
 	if mapped := slices.Collect(maps.Keys(cfg.Discord.Channels)); channel == "" && len(mapped) == 1 {
 		post.channel = mapped[0]

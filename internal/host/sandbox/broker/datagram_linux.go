@@ -117,6 +117,8 @@ func (c *call) translate(control []byte) error {
 			binary.NativeEndian.PutUint32(data, uint32(fd))
 		}
 		// The kernel lets a sender name only itself.
+		// So the receiver sees the supervisor's id on each datagram that the broker sends: one with an address and,
+		// before Landlock ABI 10, any that kernelMaySend keeps from the kernel.
 		credentials := header.Level == unix.SOL_SOCKET && header.Type == unix.SCM_CREDENTIALS && len(data) >= 4
 		if credentials && int(binary.NativeEndian.Uint32(data)) == c.process(int(c.tid)) {
 			binary.NativeEndian.PutUint32(data, uint32(c.self))

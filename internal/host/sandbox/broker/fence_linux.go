@@ -11,6 +11,7 @@ import (
 )
 
 // maxPeers keeps a fence within the memory that older kernels give a socket's filter.
+// With more peers, the socket counts as listening.
 const maxPeers = 32
 
 // A fence is a socket filter that lets a UDP socket receive only from peers that it has sent to, until it is allowed

@@ -12,6 +12,15 @@ import (
 // A signal that is ignored still wakes a traced thread. The kernel restarts most calls by itself, and this file
 // deals with the rest: waits that fail with EINTR, and transfers that end early with a count. The tracer sends the
 // thread back to make the rest of its call, and then gives it its own registers with the result of the whole.
+//
+// The time limit of a wait starts again once, so the wait can last up to twice as long.
+//
+// These can still be cut short, as under strace: a call whose signal another thread takes first; a recvmsg with
+// MSG_WAITALL and room for control messages; and, before Linux 5.15 with no pidfd_getfd, any MSG_WAITALL on a unix
+// socket. On arm64 so can the exact repeat of a call that a handler interrupted, and a transfer whose count so far
+// equals the number of its descriptor.
+//
+// This code has not been run on arm64.
 
 // A stage is how far a remainder has got.
 type stage int

@@ -150,6 +150,7 @@ func (c *call) needQueue(fd int, what, name string) error {
 }
 
 // openQueue opens first, which does nothing to a queue, and hands the descriptor over once that is allowed.
+// Under Landlock, opening a queue to send needs /dev/mqueue to be mounted, as systemd and Docker do.
 func (c *call) openQueue() reply {
 	const attributesSize = 64
 	name, err := c.string(c.args[0])

@@ -15,6 +15,10 @@ import (
 // Where pidfd_getfd is refused, as in default Docker, the command lends the broker its descriptors. A call that needs
 // some is restarted. Before it starts again, the tracer has the process send them through a pair of sockets: see
 // errand. From then on the call is handled as on any other host.
+//
+// A process that is not traced cannot lend, so its call is refused. One that cannot start a thread gets ENOBUFS. A
+// fenced UDP socket receives from another of the command's processes only once it has sent to that one. This code has
+// not been run on arm64.
 
 // errNotLent ends an attempt that needs a descriptor which the caller has yet to lend.
 var errNotLent = errors.New("waiting for a descriptor")

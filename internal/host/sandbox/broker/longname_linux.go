@@ -14,6 +14,7 @@ import (
 const maxDeepName = 1 << 20
 
 // nameOf returns the path of one of the broker's descriptors.
+// A file past 4,096 bytes of path has none, so its mode and times can be changed by name but not by descriptor.
 func (c *call) nameOf(fd int) (string, error) {
 	name, err := c.readlink(c.descriptors, strconv.Itoa(fd))
 	if errors.Is(err, unix.ENAMETOOLONG) {

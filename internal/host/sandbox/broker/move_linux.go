@@ -166,6 +166,7 @@ func (c *call) needRename(old, fresh *target, precheck func() error) error {
 
 // needTree judges the move of everything in a folder. The access fresh gives the new path and the facts about that
 // place.
+// A folder that cannot be listed cannot be judged, so its move is refused.
 func (c *call) needTree(dir int, old fspath.Path, fresh effect.Access, precheck func() error) error {
 	var entries []os.DirEntry
 	var err error

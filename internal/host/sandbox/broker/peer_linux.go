@@ -8,6 +8,10 @@ import (
 
 // The kernel names as a unix socket's peer the process that called connect or listen, which is mostly the supervisor.
 // A peerRecord has what the broker needs to name the command's process in its place.
+//
+// Some peers still see the supervisor's id, though with the right user and group. A server outside the command always
+// does. A client outside it does if the server had several threads when it called listen. The command's own server does
+// if several processes have connected, and this one has closed its end or the host lacks unix_diag.
 type peerRecord struct {
 	process int // for which the broker has called connect or listen
 	// A client has the process of the listener that it reached, if that is the command's own.

@@ -13,6 +13,7 @@ import (
 // Sending it does not show that, because the kernel drops an answer that comes together with a signal, and reports
 // success. Nor does a later stop, where a call whose answer was dropped looks just like a second, equal call that the
 // broker has yet to receive. So such an answer is never sent. The tracer stops the thread and puts it in its registers.
+// That is slower, and has not been run on arm64.
 type undelivered struct {
 	strings []copied
 	rights  *rights

@@ -13,6 +13,9 @@ import (
 // A tracer follows every thread of a command with ptrace, and stops it only for signals and new children.
 // It keeps signals from failing the calls that the filter stops, and has the kernel kill the command if the
 // supervisor dies. No rule rests on it, so a debugger may take a thread over. Such a thread only cannot make a loan.
+//
+// Tracing adds about 0.1 ms to each new process. A thread that strace, gdb or LeakSanitizer has taken over, and its new
+// children, can get a false EINTR. Before Linux 5.19 it can also lose the result of a call, and see EEXIST.
 type tracer struct {
 	begun    chan struct{} // closed once the first process is traced, or cannot be
 	thread   atomic.Int64  // the only one from which the kernel takes requests
