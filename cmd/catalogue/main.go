@@ -1,5 +1,9 @@
 // Catalogue writes the table of package model/catalogue. It reads the data of models.dev, in the form that opencode 2
-// uses, on standard input, and leaves the file alone if that input is not usable. docs/models.md has the command.
+// uses, on standard input, and leaves the file alone if that input is not usable. To refresh the table:
+//
+//	curl -fsS https://models.opencode.ai/experimental/v2.0/api.json |
+//		go run ./cmd/catalogue internal/model/catalogue/models.tsv
+//	go test ./internal/model/provider # fails if a service has a new address
 package main
 
 import (

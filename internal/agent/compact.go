@@ -48,7 +48,8 @@ func (a *Agent) window(p *Profile) int {
 	return p.Window
 }
 
-// windowNearlyFull reports whether the next reply might not fit.
+// windowNearlyFull reports whether the next reply might not fit. At most half of the window is kept free, whatever the
+// config asks.
 func (a *Agent) windowNearlyFull(p *Profile) bool {
 	window := a.window(p)
 	reserve := min(window/5, 20000)
@@ -84,6 +85,7 @@ func (a *Agent) Compact(ctx context.Context) error {
 	// request that it is working on: a summary may drop a limit that the user set.
 	var kept []transcript.Part
 	for _, prompt := range a.History[answered:] {
+		// Only images that the model has not answered outlast the summary.
 		kept = append(kept, carriedPart(textOf(prompt), imagesOf(prompt, false)))
 	}
 	if request := lastRequest(a.History); request != "" && lastRequest(a.History[answered:]) == "" {

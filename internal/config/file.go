@@ -15,7 +15,7 @@ import (
 	"ambit/internal/host/files/fspath"
 )
 
-// The limits, which docs/config.md states.
+// The limits on config files.
 const (
 	MaxFileBytes  = 4 << 20
 	maxTotalBytes = 32 << 20 // all files, and all that placeholders stand for

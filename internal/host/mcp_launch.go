@@ -31,7 +31,8 @@ const (
 	exitGrace    = 300 * time.Millisecond
 )
 
-// A serverStarter starts local MCP servers as commands of the agent that call names.
+// A serverStarter starts local MCP servers as commands of the agent that call names. Each counts as a typed command,
+// and an answer to one of its asks holds until it ends.
 type serverStarter struct {
 	machine *Machine
 	gate    *gate.Gate

@@ -39,6 +39,7 @@ type Options struct {
 }
 
 // Serve speaks the protocol until in ends or ctx does. Turns in progress are then stopped and stored.
+// The protocol's library takes messages of at most 10 MiB.
 func Serve(ctx context.Context, o Options, in io.Reader, out io.Writer) error {
 	s := &server{opts: o, sessions: map[sdk.SessionId]*link{}, ready: make(chan struct{})}
 	s.conn = sdk.NewAgentSideConnection(s, out, in)

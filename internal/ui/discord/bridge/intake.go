@@ -114,6 +114,7 @@ func (in *intake) reconnected() {
 	for _, channel := range channels {
 		in.try(func() error { return in.catchUp(discord.ID(channel)) })
 	}
+	// Threads in recent use are read now. An old, archived one is read when its next message comes.
 	threads, err := in.b.db.ThreadsSince(string(discord.IDAt(time.Now().Add(-remembered))), latestThreads)
 	in.b.log(err)
 	for _, id := range threads {
