@@ -23,6 +23,7 @@ const asOrdinaryUser = `if [ "$(id -u)" = 0 ]; then
 fi
 exec "$@"`
 
+// TestInstall compares the releases of two clones, and runs a session from the .deb as an ordinary user.
 func TestInstall(t *testing.T) {
 	if testing.Short() || os.Getenv("CI") == "" {
 		t.Skip("it fetches nfpm and builds two releases, which takes minutes on a cold cache; set CI=true to run it")

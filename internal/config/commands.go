@@ -17,7 +17,7 @@ import (
 	"ambit/internal/text"
 )
 
-// The limits, which docs/commands.md states.
+// The limits on command files, and on the search for commands and skills.
 const (
 	maxCommandFiles = 500
 	maxWalked       = 20_000 // entries beneath one folder of commands or skills
@@ -169,7 +169,7 @@ func findFiles(dir string, wanted func(name string) bool) (paths []string, err e
 				return
 			}
 			switch name := entry.Name(); {
-			case name[0] == '.' || name == "node_modules":
+			case name[0] == '.' || name == "node_modules": // Hidden entries and installed packages are skipped.
 			case wanted(name) && !entry.IsDir():
 				paths = append(paths, filepath.Join(dir, name))
 			case entry.Type()&(fs.ModeDir|fs.ModeSymlink) != 0:

@@ -9,7 +9,7 @@ import (
 	"sync"
 )
 
-// The limits, which docs/commands.md states.
+// The limits on one template: its shell commands, and the bytes of its arguments in all places.
 const (
 	maxCommands = 50
 	maxBytes    = 16 << 20

@@ -201,6 +201,7 @@ func (w *walker) inherited(dir string) *ignores {
 // enter adds the rules of dir to those in force. A repository starts afresh.
 func (w *walker) enter(dir string, ig *ignores, has func(name string) bool) *ignores {
 	if has(".git") {
+		// Git's global ignore file, and the exclude file that a linked worktree shares, are not read.
 		ig = w.load(dir, ".git/info/exclude", nil)
 	}
 	if has(".gitignore") {

@@ -78,6 +78,7 @@ func (o *Output) render(rows []digest.Row, room, lines int) string {
 }
 
 // learnSecrets finds the values near what will be shown that another part of the output shows to be secret.
+// That part must be nearby, in the saved start of the output, or the first line of its shape.
 func (o *Output) learnSecrets(rows []digest.Row) {
 	const (
 		margin = 512

@@ -1,5 +1,6 @@
 // Package tui is the interactive terminal. It works inline: finished lines go to the terminal's own scrollback and are
-// never drawn again, and only a few live lines at the bottom change.
+// never drawn again, and only a few live lines at the bottom change. The mouse is not captured, so that selecting,
+// searching and copying work as usual.
 //
 // [Run] shows a session with Bubble Tea. The model holds all state. Only the UI's goroutine touches it, so
 // other goroutines send it a change. The feed turns the session's events into lines, and a panel shows a question in

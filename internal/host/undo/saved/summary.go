@@ -7,6 +7,7 @@ import (
 	"strings"
 )
 
+// maxListed is how many files of one kind a summary names. The rest are counted.
 const maxListed = 20
 
 // A Path is a file's name that survives JSON even if it is not UTF-8.
