@@ -28,7 +28,7 @@ import (
 )
 
 // helperFlag is the first argument of a helper. The operation and the path follow.
-// sudo's log shows all three. For an undo, a task stands in place of the path.
+// sudo's log shows all three.
 const helperFlag = "--root-file"
 
 // The operations.
