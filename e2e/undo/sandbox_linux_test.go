@@ -123,6 +123,14 @@ func TestALogThatIsOverwrittenByWayOfSudosOutputComesBack(t *testing.T) {
 		ambit undo -y && cmp log want && echo "it is back"`), "left: x\n", "it is back")
 }
 
+func TestAUserWhoCouldNotPutALogBackIsNotLeftToCutItUnannounced(t *testing.T) {
+	t.Parallel()
+	_, asOps := opsServer(t)
+	testkit.Contains(t, asOps(`seq 100000 >log
+		ambit exec sh -c 'sudo -u daemon perl -e "truncate STDOUT, 0" >>log' 2>&1`),
+		"cannot be undone", "could not make it again")
+}
+
 func TestARemovedNameLeavesTheLinkCountAsItWouldBare(t *testing.T) {
 	d := newDesk(t, openPolicy)
 	d.Shell("mkdir d e; echo old >a; echo old >d/p; ln d/p e/q")

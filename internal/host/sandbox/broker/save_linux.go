@@ -2,6 +2,7 @@ package broker
 
 import (
 	"errors"
+	"os"
 	"slices"
 	"strconv"
 
@@ -80,6 +81,9 @@ func (c *call) save(save saver, anyway bool) (batch saved.Batch, err error) {
 func (t *target) mayChange() error {
 	switch t.edit() {
 	case effect.Write:
+		if t.alreadyOpen {
+			return nil
+		}
 		return access(t.fd, unix.W_OK)
 	case effect.Touch, effect.Metadata:
 		return nil
@@ -352,7 +356,17 @@ func (c *call) saveAppended(find finder, from int64) reply {
 	if err != nil || !c.own.appended[inodeOf(&t.stat)] || from >= t.stat.Size || !c.tracked(t) {
 		return reply{proceed: true} // The kernel says how it fails.
 	}
-	save := saves(saved.Change{Op: saved.Write, File: t.file()})
+	t.alreadyOpen = true
+	save := func(w *saved.Writer, anyway bool) (saved.Batch, error) {
+		switch {
+		case int(t.stat.Uid) == os.Geteuid() || access(t.fd, unix.W_OK) == nil:
+			return w.BeforeAll(anyway, saved.Change{Op: saved.Write, File: t.file()})
+		case !anyway: // It came open through sudo, and this user could not write a copy back.
+			return saved.Batch{}, &saved.UnsavedError{Path: t.path.Real, Reason: saved.NotOwned}
+		}
+		w.Note(t.path.Real, saved.NotOwned)
+		return saved.Batch{}, nil
+	}
 	if err := c.saving(save, t, c.unlessOutdated); err != nil {
 		return failed(err)
 	}

@@ -35,6 +35,8 @@ type target struct {
 	changing bool // it is read only in order to be changed or moved
 	viaProc  bool // the path means something else to the broker than to the caller
 	adopted  bool // it was the command's shared memory until now
+	// alreadyOpen marks a file that the caller can write through a descriptor, whatever its mode says.
+	alreadyOpen bool
 	// appending marks an open that can only add to the file, and ownProcess one of the command's own files in /proc.
 	appending, ownProcess bool
 	// info is the entry in /proc that describes the descriptor by which it was reached, if one was.
