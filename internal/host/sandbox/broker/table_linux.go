@@ -71,7 +71,7 @@ func table(f Features, privileged bool) map[int32]handler {
 			ifBits(3, unix.MAP_ANONYMOUS, allow(), ifBits(3, unix.MAP_SHARED, stop(), allow())),
 		},
 		unix.SYS_IO_SUBMIT: {handle: (*call).submit},
-		// It fails as before Linux 6.9.
+		// RWF_NOAPPEND would overwrite a file of which only the length is saved. It fails as before Linux 6.9.
 		unix.SYS_PWRITEV2: {filter: ifBits(5, unix.RWF_NOAPPEND, refuse(unix.EOPNOTSUPP), allow())},
 		unix.SYS_FCHMOD:   {handle: func(c *call) reply { return c.alter(c.held(), c.chmod(1)) }},
 		unix.SYS_FCHMODAT: {

@@ -13,7 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// The first ABI that has each feature.
+// The first ABI that has each feature. Without Renames, Landlock refuses a rename across folders, so mv copies.
 const (
 	Renames     = 2
 	Truncation  = 3

@@ -46,6 +46,8 @@
 //   - sides: the side folders that hold more of the part's links.
 //   - size: the bytes that the part holds. The store adds these up in .used.
 //
+// A deleted file whose only link is the store's comes back by a rename. Its Link record also says that it is restored.
+//
 // With a key, records are sealed with AES-256-GCM, and content is encrypted with AES-256-CTR. Such a part holds no
 // links to removed files. So a file whose other names the turn never touched comes back as a separate copy.
 //
