@@ -2,6 +2,8 @@ package broker
 
 import (
 	"os/exec"
+	"runtime"
+	"runtime/debug"
 	"testing"
 	"time"
 
@@ -55,6 +57,8 @@ func script(dir, text string) *exec.Cmd {
 // under returns a function that runs a command with answer in the place of the broker's handlers.
 func under(f Features, answer func(*call) reply) func(*exec.Cmd) error {
 	return func(cmd *exec.Cmd) error {
+		percent := debug.SetGCPercent(-1) // A collection during the launch would never end.
+		runtime.GC()
 		b, err := Prepare(f)
 		if err != nil {
 			return err
@@ -63,7 +67,8 @@ func under(f Features, answer func(*call) reply) func(*exec.Cmd) error {
 			b.table[nr] = handler{handle: answer}
 		}
 		close(b.tracer.begun)
-		if err := b.Start(Options{}, cmd.Start); err != nil {
+		err = b.Start(Options{}, cmd.Start)
+		if debug.SetGCPercent(percent); err != nil {
 			return err
 		}
 		defer b.Close()
