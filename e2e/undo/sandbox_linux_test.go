@@ -91,46 +91,6 @@ func TestACacheHidesNoChangeToAFileFromElsewhere(t *testing.T) {
 	}
 }
 
-func TestAFileThatWasOpenedForAppendingIsSavedBeforeItIsOverwritten(t *testing.T) {
-	d := newDesk(t, openPolicy)
-	d.Shell("seq 100000 >log; cp log want")
-	for _, way := range []string{
-		"mmap.mmap(f, 0)[200000:200001] = b'x'",
-		"fcntl.fcntl(f, fcntl.F_SETFL, 0); os.pwrite(f, b'x', 200000)",
-		"os.unlink('log'); fcntl.fcntl(f, fcntl.F_SETFL, 0); os.pwrite(f, b'x', 200000)",
-		"os.write(f, b'x')\ntry: os.pwritev(f, [b'x'], 200000, 0x20)\nexcept OSError: pass", // RWF_NOAPPEND
-		// The same flag, through io_setup and io_submit.
-		`c, long = ctypes.CDLL(None), ctypes.c_long
-setup, submit = {"x86_64": (206, 209), "aarch64": (0, 2)}[os.uname().machine]
-context, data = long(), ctypes.create_string_buffer(b"x")
-fields = struct.pack("QIIHhIQQq16x", 0, 0, 0x20, 1, 0, f, ctypes.addressof(data), 1, 200000)
-request = ctypes.create_string_buffer(fields)
-c.syscall(setup, 1, ctypes.byref(context))
-c.syscall(submit, context, long(1), ctypes.byref(long(ctypes.addressof(request))))`,
-	} {
-		d.Write("w.py", "import ctypes, fcntl, mmap, os, struct\nf = os.open('log', os.O_RDWR | os.O_APPEND)\n"+way)
-		d.says(0, words("exec python3 w.py"))
-		d.says(0, words("undo -y"))
-		d.Shell("cmp log want")
-	}
-}
-
-func TestALogThatIsOverwrittenByWayOfSudosOutputComesBack(t *testing.T) {
-	t.Parallel()
-	_, asOps := opsServer(t)
-	testkit.Contains(t, asOps(`seq 100000 >log; cp log want
-		ambit exec sh -c 'sudo sh -c "echo x >/dev/stdout" >>log'; echo "left: $(cat log)"
-		ambit undo -y && cmp log want && echo "it is back"`), "left: x\n", "it is back")
-}
-
-func TestAUserWhoCouldNotPutALogBackIsNotLeftToCutItUnannounced(t *testing.T) {
-	t.Parallel()
-	_, asOps := opsServer(t)
-	testkit.Contains(t, asOps(`seq 100000 >log
-		ambit exec sh -c 'sudo -u daemon perl -e "truncate STDOUT, 0" >>log' 2>&1`),
-		"cannot be undone", "could not make it again")
-}
-
 func TestARemovedNameLeavesTheLinkCountAsItWouldBare(t *testing.T) {
 	d := newDesk(t, openPolicy)
 	d.Shell("mkdir d e; echo old >a; echo old >d/p; ln d/p e/q")

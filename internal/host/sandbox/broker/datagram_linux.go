@@ -18,6 +18,7 @@ const (
 
 // A datagram is a message with an address of its own, which the broker sends for the caller.
 type datagram struct {
+	socket        int // the broker's copy
 	to            address
 	data, control []byte
 	flags         int
@@ -95,7 +96,7 @@ func (c *call) sendHeader(pointer uint64, flags int) reply {
 			d.control, err = c.bytes(header[headerControl], header[headerControlSize], 64<<10)
 		}
 		if err == nil {
-			err = c.translate(d.control)
+			err = c.translate(d.socket, d.control)
 		}
 		return err
 	})
@@ -103,7 +104,7 @@ func (c *call) sendHeader(pointer uint64, flags int) reply {
 
 // translate replaces the caller's descriptors in a control message with the broker's copies, so that none of the
 // broker's own is sent.
-func (c *call) translate(control []byte) error {
+func (c *call) translate(socket int, control []byte) error {
 	for len(control) >= unix.SizeofCmsghdr {
 		header, data, rest, err := unix.ParseOneSocketControlMessage(control)
 		if err != nil {
@@ -111,14 +112,17 @@ func (c *call) translate(control []byte) error {
 		}
 		for ; header.Level == unix.SOL_SOCKET && header.Type == unix.SCM_RIGHTS && len(data) >= 4; data = data[4:] {
 			fd, err := c.take(int(int32(binary.NativeEndian.Uint32(data))))
+			if err == nil {
+				err = c.saveSent(socket, fd)
+			}
 			if err != nil && (!errors.Is(err, errNotLent) || len(c.unlent) > maxLent) { // One loan brings them all.
 				return err
 			}
 			binary.NativeEndian.PutUint32(data, uint32(fd))
 		}
 		// The kernel lets a sender name only itself.
-		// So the receiver sees the supervisor's id on each datagram that the broker sends: one with an address and,
-		// before Landlock ABI 10, any that kernelMaySend keeps from the kernel.
+		// So the receiver sees the supervisor's id on each datagram that the broker sends: one with an address, and
+		// any that kernelMaySend keeps from the kernel.
 		credentials := header.Level == unix.SOL_SOCKET && header.Type == unix.SCM_CREDENTIALS && len(data) >= 4
 		if credentials && int(binary.NativeEndian.Uint32(data)) == c.process(int(c.tid)) {
 			binary.NativeEndian.PutUint32(data, uint32(c.self))
@@ -142,35 +146,35 @@ func (c *call) send(to address, flags int, fill func(*datagram) error) reply {
 	if err != nil {
 		return failed(err)
 	}
-	d := datagram{flags: flags | unix.MSG_NOSIGNAL}
+	d := datagram{socket: socket, flags: flags | unix.MSG_NOSIGNAL}
 	if d.to, err = c.reach(socket, to); err != nil {
 		return failed(err)
 	}
 	if err := fill(&d); err != nil {
 		return failed(err)
 	}
-	r := c.transmit(&d, socket, unix.MSG_DONTWAIT)
+	r := c.transmit(&d, unix.MSG_DONTWAIT)
 	c.sockets.notePort(socket)
 	mode, _ := unix.FcntlInt(uintptr(socket), unix.F_GETFL, 0)
 	waits := mode&unix.O_NONBLOCK == 0 && flags&unix.MSG_DONTWAIT == 0
 	if r.err == unix.EAGAIN && waits { //nolint:errorlint // an errno
-		return reply{later: func() reply { return c.transmit(&d, socket, 0) }}
+		return reply{later: func() reply { return c.transmit(&d, 0) }}
 	}
 	return r
 }
 
-func (c *call) transmit(d *datagram, socket, flags int) (r reply) {
-	c.asSender(func() { r = d.send(socket, flags) })
+func (c *call) transmit(d *datagram, flags int) (r reply) {
+	c.asSender(func() { r = d.send(flags) })
 	return r
 }
 
-func (d *datagram) send(socket, flags int) reply {
+func (d *datagram) send(flags int) reply {
 	piece := unix.Iovec{Base: unsafe.SliceData(d.data), Len: uint64(len(d.data))}
 	header := unix.Msghdr{
 		Name: unsafe.SliceData(d.to), Namelen: uint32(len(d.to)), Iov: &piece, Iovlen: 1,
 		Control: unsafe.SliceData(d.control), Controllen: uint64(len(d.control)),
 	}
-	n, _, errno := unix.Syscall(unix.SYS_SENDMSG, uintptr(socket),
+	n, _, errno := unix.Syscall(unix.SYS_SENDMSG, uintptr(d.socket),
 		uintptr(unsafe.Pointer(&header)), uintptr(d.flags|flags))
 	if errno != 0 {
 		return failed(errno)

@@ -51,6 +51,9 @@ func (c *call) open(p place, flags int, mode uint32) reply {
 			return failed(unix.EACCES)
 		}
 		fd, err := c.Gate.Door()
+		if err == nil {
+			c.own.appends.doors[inodeAt(fd)] = true
+		}
 		return give(fd, err, flags)
 	}
 	const exclusive = unix.O_CREAT | unix.O_EXCL
@@ -89,7 +92,7 @@ func (c *call) open(p place, flags int, mode uint32) reply {
 	case c.checksAccount(t, changes):
 		return c.openWithoutHashes(t, flags)
 	default:
-		t.appending = flags&(unix.O_APPEND|unix.O_TRUNC) == unix.O_APPEND
+		t.flags, t.appending = flags, c.own.appends.onlyAppends(flags)
 		t.shared = c.makesSharedMemory(t, flags)
 		err = c.needOpen(t, flags, changes)
 	}

@@ -22,7 +22,7 @@ type owned struct {
 	files     map[inode]bool // its POSIX queues, and what it was given as standard streams
 	terminals map[uint64]int // by device number, a pin on its entry
 	ipc       map[ipcObject]bool
-	appended  map[inode]bool // the files of which undo may have only the length
+	appends   appends
 	// mixed says that a file from elsewhere may now be in a toolchain's cache, so that changes there are saved too.
 	mixed bool
 	// linked holds the old path of each file that it has linked into its temporary folder, or "" once that is saved.
@@ -33,7 +33,8 @@ type owned struct {
 func (o *owned) init(stdio []*os.File) {
 	*o = owned{
 		files: map[inode]bool{}, terminals: map[uint64]int{},
-		ipc: map[ipcObject]bool{}, appended: map[inode]bool{}, linked: map[inode]string{},
+		ipc: map[ipcObject]bool{}, linked: map[inode]string{},
+		appends: appends{files: map[inode]appended{}, doors: map[inode]bool{}},
 	}
 	for _, f := range stdio {
 		var stat unix.Stat_t
@@ -46,7 +47,7 @@ func (o *owned) init(stdio []*os.File) {
 		} else if flags, _ := unix.FcntlInt(f.Fd(), unix.F_GETFL, 0); flags&unix.O_ACCMODE != unix.O_RDONLY {
 			o.files[inodeOf(&stat)] = true
 			if flags&unix.O_APPEND != 0 && stat.Mode&unix.S_IFMT == unix.S_IFREG {
-				o.appended[inodeOf(&stat)] = true
+				o.appends.add(int(f.Fd()), flags)
 			}
 		}
 	}
@@ -55,6 +56,9 @@ func (o *owned) init(stdio []*os.File) {
 func (o *owned) close() {
 	for _, fd := range o.terminals {
 		closeFD(fd)
+	}
+	for id := range o.appends.files {
+		o.appends.forget(id)
 	}
 }
 

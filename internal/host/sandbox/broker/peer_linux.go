@@ -112,6 +112,7 @@ func (c *call) noteSharing() reply {
 
 // aloneWithDescriptors reports whether nothing can replace one of the caller's descriptors while it waits.
 func (c *call) aloneWithDescriptors() bool {
-	threads, _ := number(c.procFile(c.entry("status")), "Threads", 10)
-	return threads == 1 && !c.sockets.sharedTables
+	var threads unix.Stat_t // This folder has two links, and one more for each thread.
+	err := c.inspect(func() error { return unix.Fstatat(c.proc, c.entry("task"), &threads, 0) })
+	return err == nil && threads.Nlink == 3 && !c.sockets.sharedTables
 }

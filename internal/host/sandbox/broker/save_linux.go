@@ -2,9 +2,7 @@ package broker
 
 import (
 	"errors"
-	"os"
 	"slices"
-	"strconv"
 
 	"golang.org/x/sys/unix"
 
@@ -108,7 +106,7 @@ func (c *call) tracked(t *target) bool {
 // overwritesLog reports that a standard stream which only appends is opened anew in a way that destroys its content,
 // as by `sudo sh -c 'echo x >/dev/stdout' >>log`.
 func (c *call) overwritesLog(t *target) bool {
-	return c.own.appended[inodeOf(&t.stat)] && !t.appending && t.stat.Size > 0
+	return c.own.appends.has(t) && !t.appending && t.stat.Size > 0
 }
 
 // inCache reports a change that only a cache would miss. It looks at the file only if its maker decides the answer.
@@ -168,8 +166,8 @@ func (c *call) modification(t *target, op saved.Op) saver {
 	case !c.tracked(t), !t.hasOtherNames() && c.inCache(t), t.is(unix.S_IFCHR) && t.operation == effect.Touch,
 		t.is(unix.S_IFIFO) && op != saved.Alter && c.made.has(t):
 		return nil
-	case op == saved.Append && t.exists():
-		c.own.appended[inodeOf(&t.stat)] = true
+	case op == saved.Append && t.is(unix.S_IFREG):
+		op = c.watchAppending(t)
 	}
 	change := saved.Change{Op: op, File: t.file()}
 	change.OnlyMode = op == saved.Alter && slices.Contains(
@@ -219,7 +217,7 @@ func (c *call) throughScratch(t *target, op saved.Op) saver {
 // beforeLosingName copies a file that has a name in the temporary folder too, or may be open for appending. It could
 // then be overwritten unseen, so a link would not keep its bytes.
 func (c *call) beforeLosingName(t *target) []saved.Change {
-	if id := inodeOf(&t.stat); !t.is(unix.S_IFREG) || c.own.linked[id] == "" && !c.own.appended[id] {
+	if !t.is(unix.S_IFREG) || c.own.linked[inodeOf(&t.stat)] == "" && !c.own.appends.has(t) {
 		return nil
 	}
 	return []saved.Change{{Op: saved.Write, File: t.file()}}
@@ -227,9 +225,14 @@ func (c *call) beforeLosingName(t *target) []saved.Change {
 
 // lostName follows a removal or a replacement of t.
 func (c *call) lostName(t *target) {
-	if id := inodeOf(&t.stat); t.exists() && c.own.linked[id] != "" && c.tracked(t) {
+	if !t.exists() || !c.tracked(t) {
+		return
+	}
+	id := inodeOf(&t.stat)
+	if c.own.linked[id] != "" {
 		c.own.linked[id] = ""
 	}
+	c.own.appends.forget(id) // The pin would keep the disk full.
 }
 
 func (c *call) linking(old, fresh *target) saver {
@@ -294,82 +297,4 @@ const barredHeld = "a deleted file is kept for undo, so it can be changed only t
 func (c *call) rewritesHeld(t *target) bool {
 	return c.Undo != nil && t.unlinked && t.operation == effect.Write && t.stat.Nlink > 0 && !c.scratch(t) &&
 		!c.made.has(t)
-}
-
-// cut handles ftruncate and fallocate, which destroy what lies at and after an offset. Of a file that was opened for
-// appending, only the length has been saved so far.
-func (c *call) cut(offset int64) reply {
-	if c.Undo == nil || len(c.own.appended) == 0 {
-		return reply{proceed: true}
-	}
-	return c.saveAppended(c.held(), offset)
-}
-
-// stopAppending handles the calls that let a descriptor which appends write anywhere: F_SETFL and a shared mmap.
-func (c *call) stopAppending(fd, needs int) reply {
-	if c.Undo == nil || len(c.own.appended) == 0 {
-		return reply{proceed: true}
-	}
-	if flags := c.flagsOf(fd); flags&unix.O_APPEND == 0 || flags&needs == 0 {
-		return reply{proceed: true}
-	}
-	return c.saveAppended(func() (*target, error) { return c.byDescriptor(fd) }, 0)
-}
-
-// submit handles io_submit, whose requests can ask a descriptor that appends to write anywhere.
-func (c *call) submit() reply {
-	if c.Undo == nil || len(c.own.appended) == 0 {
-		return reply{proceed: true}
-	}
-	for i := range uint64(max(int64(c.args[1]), 0)) {
-		request, err := c.words(c.args[2]+8*i, 1)
-		if err == nil {
-			request, err = c.words(request[0], 3) // the start of an iocb
-		}
-		if err != nil {
-			return failed(err)
-		}
-		if flags, fd := request[1]>>32, int(request[2]>>32); flags&unix.RWF_NOAPPEND != 0 {
-			if r := c.stopAppending(fd, unix.O_WRONLY|unix.O_RDWR); r.err != nil {
-				return r
-			}
-		}
-	}
-	return reply{proceed: true}
-}
-
-// flagsOf returns the flags of one of the caller's descriptors, or 0.
-func (c *call) flagsOf(fd int) (flags int) {
-	if copied, err, quick := c.borrow(fd); quick {
-		if err == nil {
-			c.fds = append(c.fds, copied)
-			flags, _ = unix.FcntlInt(uintptr(copied), unix.F_GETFL, 0)
-		}
-		return flags
-	}
-	_, listed, _ := c.openFile(infoOf(strconv.Itoa(int(c.tid)), fd))
-	return int(listed)
-}
-
-func (c *call) saveAppended(find finder, from int64) reply {
-	t, err := find()
-	if err != nil || !c.own.appended[inodeOf(&t.stat)] || from >= t.stat.Size || !c.tracked(t) {
-		return reply{proceed: true} // The kernel says how it fails.
-	}
-	t.alreadyOpen = true
-	save := func(w *saved.Writer, anyway bool) (saved.Batch, error) {
-		switch {
-		case int(t.stat.Uid) == os.Geteuid() || access(t.fd, unix.W_OK) == nil:
-			return w.BeforeAll(anyway, saved.Change{Op: saved.Write, File: t.file()})
-		case !anyway: // It came open through sudo, and this user could not write a copy back.
-			return saved.Batch{}, &saved.UnsavedError{Path: t.path.Real, Reason: saved.NotOwned}
-		}
-		w.Note(t.path.Real, saved.NotOwned)
-		return saved.Batch{}, nil
-	}
-	if err := c.saving(save, t, c.unlessOutdated); err != nil {
-		return failed(err)
-	}
-	delete(c.own.appended, inodeOf(&t.stat))
-	return reply{proceed: true}
 }

@@ -12,10 +12,13 @@ import (
 
 // kernelMaySend reports whether a sendmsg that shows no address can be left to the kernel. The kernel reads the
 // header again, so another thread could put an address in meanwhile, or swap the socket for one that heeds it.
-// Landlock stops that only from ABI 10.
+// Landlock stops that only from ABI 10. The message could also gain a descriptor that saveSent must see.
 func (c *call) kernelMaySend() bool {
-	if c.Features.Landlock >= landlock.UDP {
-		return true
+	switch {
+	case c.Undo != nil && len(c.own.appends.files) > 0:
+		return false
+	case c.Features.Landlock >= landlock.UDP:
+		return c.Undo == nil || c.aloneWithDescriptors()
 	}
 	if !c.Features.TakeSockets && c.aloneWithDescriptors() { // The protocol's name spares a loan.
 		if name := protocolName(int(c.tid), c.int(0)); namesStream(name) || name == "NETLINK" {
@@ -40,7 +43,7 @@ func (c *call) sendToPeer(to address, flags int, fill func(*datagram) error) rep
 		return failed(unix.EAFNOSUPPORT)
 	}
 	stream := option(socket, unix.SOL_SOCKET, unix.SO_TYPE) == unix.SOCK_STREAM
-	d := &datagram{to: to, flags: flags | unix.MSG_NOSIGNAL, mayBeCut: stream}
+	d := &datagram{socket: socket, to: to, flags: flags | unix.MSG_NOSIGNAL, mayBeCut: stream}
 	if err := fill(d); err != nil {
 		return failed(err)
 	}
@@ -49,7 +52,7 @@ func (c *call) sendToPeer(to address, flags int, fill func(*datagram) error) rep
 	var sent int64
 	// try reports whether the call is over.
 	try := func() (reply, bool) {
-		r := c.transmit(d, socket, unix.MSG_DONTWAIT)
+		r := c.transmit(d, unix.MSG_DONTWAIT)
 		if r.err == nil {
 			sent, d.data, d.control = sent+r.value, d.data[r.value:], nil
 		}

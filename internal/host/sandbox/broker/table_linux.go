@@ -61,14 +61,10 @@ func table(f Features, privileged bool) map[int32]handler {
 		unix.SYS_UMASK: {handle: (*call).noteUmask},
 
 		unix.SYS_TRUNCATE:  {handle: func(c *call) reply { return c.truncate(c.cwd(0), int64(c.args[1])) }},
-		unix.SYS_FTRUNCATE: {handle: func(c *call) reply { return c.cut(int64(c.args[1])) }},
-		unix.SYS_FALLOCATE: {
-			func(c *call) reply { return c.cut(int64(c.args[2])) },
-			ifBits(1, ^uint32(unix.FALLOC_FL_KEEP_SIZE), stop(), allow()),
-		},
+		unix.SYS_FTRUNCATE: {handle: (*call).ftruncate},
+		unix.SYS_FALLOCATE: {(*call).fallocate, ifBits(1, ^uint32(unix.FALLOC_FL_KEEP_SIZE), stop(), allow())},
 		unix.SYS_MMAP: {
-			func(c *call) reply { return c.stopAppending(c.int(4), unix.O_RDWR) },
-			ifBits(3, unix.MAP_ANONYMOUS, allow(), ifBits(3, unix.MAP_SHARED, stop(), allow())),
+			(*call).mapShared, ifBits(3, unix.MAP_ANONYMOUS, allow(), ifBits(3, unix.MAP_SHARED, stop(), allow())),
 		},
 		unix.SYS_IO_SUBMIT: {handle: (*call).submit},
 		// RWF_NOAPPEND would overwrite a file of which only the length is saved. It fails as before Linux 6.9.
@@ -167,7 +163,7 @@ func table(f Features, privileged bool) map[int32]handler {
 
 func (c *call) control() reply {
 	if c.int(1) == unix.F_SETFL {
-		return c.stopAppending(c.int(0), unix.O_WRONLY|unix.O_RDWR)
+		return c.setFlags()
 	}
 	return c.setOwner()
 }

@@ -39,6 +39,7 @@ type target struct {
 	alreadyOpen bool
 	// appending marks an open that can only add to the file, and ownProcess one of the command's own files in /proc.
 	appending, ownProcess bool
+	flags                 int // of the open
 	// info is the entry in /proc that describes the descriptor by which it was reached, if one was.
 	info string
 	// operation is what the call does to the file, if it exists.
@@ -324,8 +325,15 @@ func (c *call) byDescriptor(fd int) (*target, error) {
 }
 
 // byCopy is byDescriptor for one that the broker already holds.
-func (c *call) byCopy(fd, held int) (_ *target, err error) {
-	t := &target{dir: -1, fd: held, info: infoOf(strconv.Itoa(int(c.tid)), fd)}
+func (c *call) byCopy(fd, held int) (*target, error) {
+	t, err := c.ofHeld(held)
+	t.info = infoOf(strconv.Itoa(int(c.tid)), fd)
+	return t, err
+}
+
+// ofHeld is the target of one of the broker's own descriptors.
+func (c *call) ofHeld(held int) (_ *target, err error) {
+	t := &target{dir: -1, fd: held}
 	c.withStallWatch(func() {
 		if err = unix.Fstat(held, &t.stat); err == nil {
 			err = c.describe(t)

@@ -97,13 +97,16 @@ func (c *Change) plain() (victim File, op Op) {
 	case Move:
 		return c.To, Remove
 	case Write, Append, Alter:
-		if c.Op == Append && c.File.Stat.Size <= minShared && readable(c.File) {
+		if c.Op == Append && !OnlyLength(c.File) {
 			c.Op = Write
 		}
 		return c.File, c.Op
 	}
 	return File{}, c.Op
 }
+
+// OnlyLength reports whether an Append saves just the length of f. A small file is copied.
+func OnlyLength(f File) bool { return f.Stat.Size > minShared || !readable(f) }
 
 // idle reports a rename between two names of one inode, which does nothing.
 func (c *Change) idle() bool {
