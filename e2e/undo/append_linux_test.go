@@ -2,6 +2,7 @@ package undo
 
 import (
 	"os/exec"
+	"strings"
 	"testing"
 
 	"ambit/internal/testkit"
@@ -10,11 +11,12 @@ import (
 
 func TestAFileThatWasOpenedForAppendingIsSavedBeforeItIsOverwritten(t *testing.T) {
 	d := newDesk(t, openPolicy)
-	d.Shell("seq 100000 >log; cp log want")
+	d.Shell("seq 2400000 >log; cp log want") // A deleted file of this size is kept by a link.
 	for _, way := range []string{
 		"mmap.mmap(f, 0)[200000:200001] = b'x'",
 		"fcntl.fcntl(f, fcntl.F_SETFL, 0); os.pwrite(f, b'x', 200000)",
 		"os.unlink('log'); fcntl.fcntl(f, fcntl.F_SETFL, 0); os.pwrite(f, b'x', 200000)",
+		"new = os.environ['TMPDIR'] + '/new'; open(new, 'w'); os.rename(new, 'log'); os.ftruncate(f, 9)",
 		"os.write(f, b'x')\ntry: os.pwritev(f, [b'x'], 200000, 0x20)\nexcept OSError: pass", // RWF_NOAPPEND
 		// The same flag, through io_setup and io_submit.
 		`c, long = ctypes.CDLL(None), ctypes.c_long
@@ -128,5 +130,29 @@ fcntl.fcntl(pipe, fcntl.F_SETFL, os.O_NONBLOCK)
 print(os.fstat(f).st_size, os.get_blocking(pipe))`)
 	d.says(0, execLine("python3 w.py >>log; tail -1 log"), "9 False")
 	d.says(0, words("undo -y"))
+	d.Shell("cmp log want")
+}
+
+func TestCuttingALogThatAnotherCommandHasRemovedIsAnnounced(t *testing.T) {
+	d := newDesk(t, openPolicy,
+		fakemodel.Call("bash", `{"command": "sh cut.sh", "background": true}`),
+		fakemodel.Bash(`until [ -e opened ]; do sleep 0.01; done; rm log`),
+		fakemodel.Call("job", `{"id": 1, "wait": 60000}`))
+	d.Write("cut.sh", `exec 3>>log; echo >opened; while [ -e log ]; do sleep 0.01; done
+		python3 -c 'import os; os.ftruncate(3, 0)'`)
+	d.Shell("seq 2400000 >log")
+	d.says(0, words("run go"))
+	testkit.Contains(t, strings.Join(d.Told(), "\n"), "it has another name")
+}
+
+func TestALogThatCannotBeCopiedInCaseIsStillCutBack(t *testing.T) {
+	d := newDesk(t, `{"permission": {"bash": "allow", "edit": "allow"}, "storage": {"undo_budget": "1 MiB"}}`)
+	d.Shell("seq 900000 >log; cp log want")
+	d.Write("w.py", `import mmap, os, signal, threading
+threading.Thread(target=signal.pause, daemon=True).start()
+print("x", file=open("log", "a+"), flush=True)
+mmap.mmap(os.open("want", os.O_RDONLY), 0, prot=mmap.PROT_READ)`)
+	d.says(0, words("exec python3 w.py"), "undo budget")
+	d.Run("undo", "-y")
 	d.Shell("cmp log want")
 }

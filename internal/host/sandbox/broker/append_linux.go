@@ -5,10 +5,13 @@ import (
 	"os"
 	"slices"
 	"strconv"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
+	"ambit/internal/host/files/fspath"
 	"ambit/internal/host/undo/saved"
+	"ambit/internal/policy/effect"
 )
 
 // Of a large file that is opened for appending, undo saves only the length. A few calls let such a descriptor
@@ -18,11 +21,7 @@ import (
 // broker makes the call itself, on the descriptor that it has looked at. If it cannot, it copies each file that the
 // call could reach, and from then on copies such files when they are opened.
 
-const (
-	// maxAppended bounds the descriptors that the broker holds for this. Further files are copied.
-	maxAppended = 1024
-	anyWriter   = unix.O_WRONLY | unix.O_RDWR
-)
+const anyWriter = unix.O_WRONLY | unix.O_RDWR
 
 // appends holds the files of which undo may have only the length.
 type appends struct {
@@ -33,27 +32,14 @@ type appends struct {
 	doors map[inode]bool
 }
 
+// An appended has a path and no descriptor, which would keep a deleted file's space and its mount busy.
 type appended struct {
-	pin   int // finds the file again, wherever it is moved
+	path  string
 	modes int // the access modes of its opens
 }
 
-// add reports whether the file of fd is now watched.
-func (a *appends) add(fd, flags int) bool {
-	id := inodeAt(fd)
-	file, known := a.files[id]
-	if !known {
-		if len(a.files) >= maxAppended {
-			return false
-		}
-		var err error
-		if file.pin, err = unix.Open(ownFDPath(fd), pinned, 0); err != nil {
-			return false
-		}
-	}
-	file.modes |= flags & unix.O_ACCMODE
-	a.files[id] = file
-	return true
+func (a *appends) add(id inode, path string, flags int) {
+	a.files[id] = appended{path, a.files[id].modes | flags&unix.O_ACCMODE}
 }
 
 func (a *appends) has(t *target) bool {
@@ -61,10 +47,16 @@ func (a *appends) has(t *target) bool {
 	return ok
 }
 
-func (a *appends) forget(id inode) {
-	if file, ok := a.files[id]; ok {
-		closeFD(file.pin)
-		delete(a.files, id)
+// moved follows a rename of a file or a folder.
+func (a *appends) moved(old, fresh *target) {
+	if a.has(old) {
+		a.add(inodeOf(&old.stat), fresh.path.Real, 0)
+	} else if old.is(unix.S_IFDIR) {
+		for id, file := range a.files {
+			if rest, beneath := strings.CutPrefix(file.path, old.path.Real+"/"); beneath {
+				a.add(id, fresh.path.Real+"/"+rest, 0)
+			}
+		}
 	}
 }
 
@@ -77,10 +69,11 @@ func (a *appends) onlyAppends(flags int) bool {
 func (c *call) watchAppending(t *target) saved.Op {
 	var onlyLength bool
 	c.look(func() { onlyLength = saved.OnlyLength(t.file()) })
-	if onlyLength && c.own.appends.add(t.fd, t.flags) {
-		return saved.Append
+	if !onlyLength {
+		return saved.Write
 	}
-	return saved.Write
+	c.own.appends.add(inodeOf(&t.stat), t.path.Real, t.flags)
+	return saved.Append
 }
 
 func (c *call) ftruncate() reply {
@@ -136,22 +129,23 @@ func (c *call) overwriting(o overwrite) reply {
 	if c.aloneWithDescriptors() {
 		return proceedUnless(c.saveDescriptor(o))
 	}
-	if o.do == nil || !c.Features.TakeSockets {
-		return proceedUnless(c.distrust(o.modes))
+	if o.do != nil && c.Features.TakeSockets {
+		if copied, err := c.take(o.fd); err == nil {
+			if err := c.saveCopy(copied, o); err != nil {
+				return failed(err)
+			}
+			return reply{err: c.change(c.stallWatched(func() error { return o.do(copied) }))}
+		}
 	}
-	copied, err := c.take(o.fd)
-	if err != nil {
-		return proceedUnless(c.distrust(o.modes))
-	}
-	if err := c.saveCopy(copied, o); err != nil {
+	if err := c.saveDescriptor(o); err != nil {
 		return failed(err)
 	}
-	return reply{err: c.change(c.stallWatched(func() error { return o.do(copied) }))}
+	return proceedUnless(c.distrust(o.modes))
 }
 
 func proceedUnless(err error) reply { return reply{proceed: err == nil, err: err} }
 
-// saveDescriptor saves what o would destroy through a descriptor that cannot be swapped.
+// saveDescriptor saves what o would destroy through the descriptor that has its number now.
 func (c *call) saveDescriptor(o overwrite) error {
 	if len(c.own.appends.files) == 0 {
 		return nil
@@ -170,7 +164,7 @@ func (c *call) saveDescriptor(o overwrite) error {
 	if err != nil {
 		return err
 	}
-	return c.saveWhole(held, o.from)
+	return c.saveHeld(held, o.from)
 }
 
 // saveCopy saves what o would destroy through the broker's copy of a descriptor.
@@ -181,7 +175,7 @@ func (c *call) saveCopy(copied int, o overwrite) error {
 	if flags, _ := unix.FcntlInt(uintptr(copied), unix.F_GETFL, 0); !o.worksWith(flags) {
 		return nil
 	}
-	return c.saveWhole(copied, o.from)
+	return c.saveHeld(copied, o.from)
 }
 
 func (o overwrite) worksWith(flags int) bool { return flags&unix.O_APPEND != 0 && flags&o.modes != 0 }
@@ -202,44 +196,94 @@ func (c *call) distrust(modes int) error {
 	a := &c.own.appends
 	a.distrusted |= modes
 	for _, id := range slices.Collect(maps.Keys(a.files)) {
-		if a.files[id].modes&modes == 0 {
-			continue
-		}
-		// If the save stalls, another call may close the pin.
-		held, err := c.keep(unix.FcntlInt(uintptr(a.files[id].pin), unix.F_DUPFD_CLOEXEC, 0))
-		if err == nil {
-			err = c.saveWhole(held, 0)
-		}
-		if err != nil {
-			return err
+		if a.files[id].modes&modes != 0 {
+			if err := c.saveInCase(id); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
 }
 
-// saveWhole copies a file if only its length is saved, and if it has something to lose at and after an offset.
-func (c *call) saveWhole(held int, from int64) error {
+// saveInCase copies a file that the call could overwrite, though it hardly will. If no copy can be made, the gate is
+// told, and the saved length stays good.
+func (c *call) saveInCase(id inode) error {
+	a := &c.own.appends
+	name := a.files[id].path
+	var held int
+	var err error
+	c.look(func() { held, err = unix.Open(name, pinned|unix.O_NOFOLLOW, 0) })
+	t := new(target)
+	if held, err = c.keep(held, err); err == nil {
+		t, err = c.ofHeld(held)
+	}
+	why := saved.OtherName
+	if err != nil || inodeOf(&t.stat) != id { // Another program has moved or removed it.
+		t.path = fspath.Path{Typed: name, Real: name}
+	} else if why = c.whyNoCopy(t); why == "" {
+		return c.saveWhole(t)
+	}
+	if err := c.goWithout(t, why); err != nil {
+		return err
+	}
+	if file, ok := a.files[id]; ok {
+		a.files[id] = appended{path: file.path} // Saying so once is enough.
+	}
+	return nil
+}
+
+// saveHeld copies a file if only its length is saved, and if it has something to lose at and after an offset.
+func (c *call) saveHeld(held int, from int64) error {
 	t, err := c.ofHeld(held)
 	if err != nil || !c.own.appends.has(t) || from >= t.stat.Size {
 		return err
 	}
-	t.alreadyOpen = true
-	save := func(w *saved.Writer, anyway bool) (saved.Batch, error) {
-		switch {
-		case int(t.stat.Uid) == os.Geteuid() || access(t.fd, unix.W_OK) == nil:
-			return w.BeforeAll(anyway, saved.Change{Op: saved.Write, File: t.file()})
-		case !anyway: // It came open through sudo, and this user could not write a copy back.
-			return saved.Batch{}, &saved.UnsavedError{Path: t.path.Real, Reason: saved.NotOwned}
-		}
-		w.Note(t.path.Real, saved.NotOwned)
-		return saved.Batch{}, nil
+	// Another command may have removed it, and so left undo a link to these very bytes.
+	if t.unlinked && t.stat.Nlink > 0 {
+		return c.goWithout(t, saved.OtherName)
 	}
+	if c.whyNoCopy(t) == saved.NotOwned {
+		return c.goWithout(t, saved.NotOwned)
+	}
+	return c.saveWhole(t)
+}
+
+func (c *call) whyNoCopy(t *target) (why saved.Reason) {
 	if !c.tracked(t) {
-		save = nil
+		return ""
+	}
+	c.look(func() {
+		why = saved.NotOwned // It came open through sudo, and this user could not write a copy back.
+		if int(t.stat.Uid) == os.Geteuid() || access(t.fd, unix.W_OK) == nil {
+			why = c.Undo.Writer().Check(saved.Change{Op: saved.Write, File: t.file()})
+		}
+	})
+	return why
+}
+
+func (c *call) saveWhole(t *target) error {
+	var save saver
+	if t.alreadyOpen = true; c.tracked(t) {
+		save = saves(saved.Change{Op: saved.Write, File: t.file()})
 	}
 	if err := c.saving(save, t, c.unlessOutdated); err != nil {
 		return err
 	}
-	c.own.appends.forget(inodeOf(&t.stat))
+	delete(c.own.appends.files, inodeOf(&t.stat))
 	return nil
+}
+
+// goWithout has the gate agree that t may be overwritten with no copy, and puts that on record.
+func (c *call) goWithout(t *target, why saved.Reason) error {
+	if c.overtaken {
+		return errOvertaken
+	}
+	a := effect.Access{
+		Permission: effect.Edit, Path: t.path, Operation: effect.Write, Unsaved: string(why), Judged: true,
+	}
+	if err := c.need(a, nil); err != nil {
+		return err
+	}
+	c.look(func() { c.Undo.Writer().Note(t.path.Real, why) })
+	return c.unlessOutdated()
 }

@@ -47,7 +47,8 @@ func (o *owned) init(stdio []*os.File) {
 		} else if flags, _ := unix.FcntlInt(f.Fd(), unix.F_GETFL, 0); flags&unix.O_ACCMODE != unix.O_RDONLY {
 			o.files[inodeOf(&stat)] = true
 			if flags&unix.O_APPEND != 0 && stat.Mode&unix.S_IFMT == unix.S_IFREG {
-				o.appends.add(int(f.Fd()), flags)
+				name, _ := os.Readlink(ownFDPath(int(f.Fd())))
+				o.appends.add(inodeOf(&stat), name, flags)
 			}
 		}
 	}
@@ -56,9 +57,6 @@ func (o *owned) init(stdio []*os.File) {
 func (o *owned) close() {
 	for _, fd := range o.terminals {
 		closeFD(fd)
-	}
-	for id := range o.appends.files {
-		o.appends.forget(id)
 	}
 }
 

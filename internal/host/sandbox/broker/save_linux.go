@@ -232,7 +232,7 @@ func (c *call) lostName(t *target) {
 	if c.own.linked[id] != "" {
 		c.own.linked[id] = ""
 	}
-	c.own.appends.forget(id) // The pin would keep the disk full.
+	delete(c.own.appends.files, id)
 }
 
 func (c *call) linking(old, fresh *target) saver {
@@ -271,6 +271,8 @@ func (c *call) moving(old, fresh *target, exchange bool) saver {
 	crossing := saved.Crossing{Path: fresh.path.Real, Scratch: old.path.Real, Arrives: true, Leaves: exchange}
 	if from {
 		crossing = saved.Crossing{Path: old.path.Real, Scratch: fresh.path.Real, Leaves: true, Arrives: exchange}
+	} else if !exchange {
+		crossing.First = c.beforeLosingName(fresh)
 	}
 	return func(w *saved.Writer, anyway bool) (saved.Batch, error) { return w.BeforeCrossing(anyway, crossing) }
 }
@@ -280,7 +282,8 @@ func (c *call) replacement(lock, t *target) saver {
 	if !c.worthSaving(t) {
 		return nil
 	}
-	return saves(saved.Change{Op: saved.Remove, File: lock.file()}, saved.Change{Op: saved.Create, File: t.file()})
+	return saves(append(c.beforeLosingName(t),
+		saved.Change{Op: saved.Remove, File: lock.file()}, saved.Change{Op: saved.Create, File: t.file()})...)
 }
 
 // readsSideFile reports that the pending access is an open, only for reading, of a file in a side folder.

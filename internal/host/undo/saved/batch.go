@@ -64,6 +64,7 @@ func (b Batch) Postpone() {
 type Crossing struct {
 	Path, Scratch   string
 	Leaves, Arrives bool
+	First           []Change // are recorded before it
 }
 
 // BeforeCrossing records a rename of a file or a whole folder. All that leaves is copied, since it may then be changed
@@ -82,7 +83,11 @@ func (w *Writer) BeforeCrossing(anyway bool, c Crossing) (Batch, error) {
 	}
 	var finder Finder
 	defer finder.Close()
-	b := Batch{byPath: true}
+	b, err := w.BeforeAll(anyway, c.First...)
+	if err != nil {
+		return Batch{}, err
+	}
+	b.byPath = true
 	for _, name := range slices.Backward(leaving) {
 		if f, _ := finder.Find(name); f.Stat != nil {
 			if err := b.add(w, Change{Op: Remove, File: f, copies: true}, anyway); err != nil {
