@@ -22,10 +22,10 @@ func newCollector() *collector {
 	return &collector{}
 }
 
-func (c *collector) without(launch func()) {
+func (c *collector) without(brokered bool, launch func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.on {
+	if c.on && brokered {
 		debug.SetGCPercent(-1)
 		runtime.GC()
 		c.on = false

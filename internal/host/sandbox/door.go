@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"os"
 	"path/filepath"
 	"slices"
@@ -68,25 +69,37 @@ func pollable(f *os.File) (*os.File, error) {
 	return os.NewFile(uintptr(fd), f.Name()), nil
 }
 
-func (v *doorRequest) read() error {
-	raw, err := v.conn.SyscallConn()
+// readRequest reads what shim.Send has sent, with at least so many descriptors. The caller closes the files, after an
+// error too.
+func readRequest(conn *os.File, least int) (files []*os.File, fields []string, err error) {
+	raw, err := conn.SyscallConn()
 	if err != nil {
-		return err
+		return nil, nil, err
 	}
 	waited := raw.Read(func(fd uintptr) bool {
-		v.stdio, err = receiveFiles(int(fd), 4)
+		files, err = receiveFiles(int(fd), 4)
 		return !errors.Is(err, unix.EAGAIN)
 	})
 	var size uint32
-	if waited != nil || err != nil || len(v.stdio) != 3 || binary.Read(v.conn, binary.BigEndian, &size) != nil {
-		return errBadDoorRequest
+	if waited != nil || err != nil || len(files) < least || binary.Read(conn, binary.BigEndian, &size) != nil {
+		return files, nil, errBadDoorRequest
 	}
 	if size > shim.MaxRequestSize {
-		return shim.ErrLongRequest
+		return files, nil, shim.ErrLongRequest
 	}
-	text, err := io.ReadAll(io.LimitReader(v.conn, int64(size)))
-	fields := strings.Split(string(text), "\x00")
-	if err != nil || len(text) != int(size) || len(fields) < 2 || !filepath.IsAbs(fields[0]) ||
+	text, err := io.ReadAll(io.LimitReader(conn, int64(size)))
+	if err != nil || len(text) != int(size) {
+		return files, nil, errBadDoorRequest
+	}
+	return files, strings.Split(string(text), "\x00"), nil
+}
+
+func (v *doorRequest) read() (err error) {
+	var fields []string
+	if v.stdio, fields, err = readRequest(v.conn, 3); err != nil {
+		return err
+	}
+	if len(v.stdio) != 3 || len(fields) < 2 || !filepath.IsAbs(fields[0]) ||
 		!slices.Contains(shim.Doors(), fields[1]) && fields[1] != lookRequest {
 		return errBadDoorRequest
 	}
@@ -106,12 +119,9 @@ func (v *doorRequest) run() {
 	signals := make(chan syscall.Signal, 8)
 	go func() {
 		defer left()
-		for b := make([]byte, 1); ; {
-			if _, err := v.conn.Read(b); err != nil || !slices.Contains(shim.Forwarded(), syscall.Signal(b[0])) {
-				return
-			}
+		for sig := range signalsFrom(v.conn) {
 			select {
-			case signals <- syscall.Signal(b[0]):
+			case signals <- sig:
 			default:
 			}
 			withdraw()
@@ -137,15 +147,33 @@ func (v *doorRequest) run() {
 	v.closeStdio() // or the command's pipes would not close when it closes them
 	v.reply(v.await(present, signals, outside, tty))
 	// Anything that the program left running counts as part of the calling command, and stops with it.
-	select {
-	case <-outside.Gone():
-	case <-v.caller.stopping.Done():
-		v.stop(outside)
-	}
-	if v.beneath != nil {
-		<-v.beneath.ended
+	gone := make(chan struct{})
+	go func() {
+		defer close(gone)
+		<-outside.Gone()
+		if v.beneath != nil {
+			<-v.beneath.ended
+		}
 		if p := v.beneath.running(); p != nil {
 			<-p.Gone() // so that all of its record is in
+		}
+	}()
+	select {
+	case <-gone:
+	case <-v.caller.stopping.Done():
+		v.stop(outside)
+		<-gone
+	}
+}
+
+// signalsFrom yields the signals that a shim or a keeper passes on, until it goes.
+func signalsFrom(conn *os.File) iter.Seq[syscall.Signal] {
+	return func(yield func(syscall.Signal) bool) {
+		for b := make([]byte, 1); ; {
+			_, err := conn.Read(b)
+			if sig := syscall.Signal(b[0]); err != nil || !slices.Contains(shim.Forwarded(), sig) || !yield(sig) {
+				return
+			}
 		}
 	}
 }
@@ -185,7 +213,10 @@ func (v *doorRequest) stop(outside *Process) {
 	if p := v.beneath.running(); p != nil {
 		p.Stop()
 	}
-	outside.Stop()
+	running := !outside.hasGone()
+	if outside.Stop(); running && v.beneath != nil {
+		endOrphans() // A sudo that is killed leaves its children to ambit.
+	}
 }
 
 func (v *doorRequest) start(ctx context.Context) (*Process, *terminal, error) {

@@ -9,6 +9,7 @@ import (
 	"os"
 	"slices"
 
+	"ambit/internal/host/sandbox/shim"
 	"ambit/internal/host/sandbox/sudoers"
 	"ambit/internal/policy/effect"
 	"ambit/internal/policy/shell"
@@ -124,7 +125,7 @@ func standIn(listing sudoers.Listing, call shell.Elevation) (grant sudoers.Grant
 func (v *doorRequest) startKeeper(c Command, call shell.Elevation, grant sudoers.Grant) (*Process, *terminal, error) {
 	r := v.caller.runner
 	e := &elevated{caller: v.caller, key: v.key(), started: make(chan struct{}), ended: make(chan struct{})}
-	e.offer = offer{Call: call, Home: os.Getenv("HOME")}
+	e.offer = offer{Call: call}
 	if call.Program == "sudo" {
 		e.offer.Search = cmp.Or(grant.Path, lookup(r.opts.Env, "PATH"))
 		if call.Shell && !call.Login {
@@ -148,6 +149,9 @@ func (v *doorRequest) startKeeper(c Command, call shell.Elevation, grant sudoers
 		closeAll(e.streams)
 		return nil, nil, err
 	}
+	if e.supervisor = r.reserve(e.account()); e.supervisor != nil {
+		invited.Waiting = e.supervisor.vouchers
+	}
 	before := []string{"--", binary}
 	if call.Program != "sudo" && call.Shell {
 		before = []string{"-s", binary, "--", cmp.Or(call.User, "root")}
@@ -156,10 +160,12 @@ func (v *doorRequest) startKeeper(c Command, call shell.Elevation, grant sudoers
 	if call.Program == "sudo" && call.Shell {
 		shown = slices.Insert(shown, len(call.Assigns), cmp.Or(e.offer.Call.ShellProgram, "-i"))
 	}
-	c.Argv = slices.Concat(c.Argv[:1], call.Options, before, []string{keeperFlag, invited.String()}, shown)
+	c.Argv = slices.Concat(c.Argv[:1], call.Options, before, []string{shim.KeeperFlag, invited.String()}, shown)
+	c.leavesOrphans = !call.Background // With -b, sudo itself is one.
 	outside, tty, err := r.startOnTerminal(c, v.caller.monitor)
 	if err != nil {
 		invited.close()
+		r.release(e.supervisor, true)
 		closeAll(e.streams)
 		return nil, nil, err
 	}

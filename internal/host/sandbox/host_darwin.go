@@ -17,9 +17,6 @@ func self() string {
 	return binary
 }
 
-// HideMemory does nothing on macOS.
-func HideMemory() error { return nil }
-
 func noExec(dir string) bool {
 	var fs unix.Statfs_t
 	return unix.Statfs(dir, &fs) == nil && fs.Flags&unix.MNT_NOEXEC != 0
@@ -27,7 +24,7 @@ func noExec(dir string) bool {
 
 func (floor) start(fork func() error) error { return fork() }
 
-func adoptOrphans() error { return nil }
+func adoptOrphans(bool) error { return nil }
 
 // signalAll reaches only the command's process group, as macOS has no subreaper.
 func signalAll(group int, sig syscall.Signal) (reached, refused bool) {

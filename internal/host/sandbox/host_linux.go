@@ -19,9 +19,6 @@ const receiveFlags = unix.MSG_CMSG_CLOEXEC
 // self is this very binary, even if its file has been replaced.
 func self() string { return "/proc/self/exe" }
 
-// HideMemory keeps other processes of the same user from reading this one's memory and environment.
-func HideMemory() error { return unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0) }
-
 func noExec(dir string) bool {
 	var fs unix.Statfs_t
 	return unix.Statfs(dir, &fs) == nil && fs.Flags&unix.ST_NOEXEC != 0
@@ -59,11 +56,12 @@ func (f floor) start(fork func() error) error {
 	})
 }
 
-func adoptOrphans() error {
-	if err := HideMemory(); err != nil {
-		return err
+func adoptOrphans(adopt bool) error {
+	var on uintptr
+	if adopt {
+		on = 1
 	}
-	return unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+	return unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, on, 0, 0, 0)
 }
 
 // signalAll signals every descendant of the supervisor, whatever session it has moved to.
@@ -80,7 +78,7 @@ type launcher struct {
 }
 
 func (l *launcher) prepare(f broker.Features) {
-	l.garbage.without(func() {
+	l.garbage.without(f.Supervise, func() {
 		if f.Supervise && reserveThreads(supervisorThreads) { // each launch uses one up
 			l.prepareNow(f)
 		}

@@ -3,7 +3,6 @@ package sandbox
 import (
 	"crypto/rand"
 	"errors"
-	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -13,101 +12,85 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"ambit/internal/host/sandbox/broker"
+	"ambit/internal/host/sandbox/shim"
 )
 
-// An invitation is how a keeper finds ambit, as sudo closes every extra descriptor. It is a socket with no file, which
-// every broker refuses to commands. Each side also checks who the other is.
+// An invitation is ambit's side of a shim.Invitation. Each side checks who the other is.
 type invitation struct {
-	listener    *os.File
-	name, token string
+	shim.Invitation
+	listener *os.File
 }
 
-const (
-	invitationFormat = "%d,%26s,%26s"
-	tokenWait        = 5 * time.Second
-)
+const greetingWait = 5 * time.Second
 
 func newInvitation() (*invitation, error) {
-	fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
+	listener, name, err := listenForKeepers()
 	if err != nil {
 		return nil, explainShortage(err)
 	}
-	i := &invitation{os.NewFile(uintptr(fd), "invitation"), rand.Text()[:26], rand.Text()[:26]}
-	err = unix.Bind(fd, &unix.SockaddrUnix{Name: broker.KeeperSocketPrefix + i.name})
-	if err = errors.Join(err, unix.Listen(fd, 16)); err != nil {
-		return nil, errors.Join(err, i.listener.Close())
-	}
-	return i, nil
+	text := shim.Invitation{Ambit: strconv.Itoa(os.Getpid()), Socket: name, Token: rand.Text()}
+	return &invitation{text, listener}, nil
 }
 
-func (i *invitation) String() string {
-	return fmt.Sprintf(invitationFormat, os.Getpid(), i.name, i.token)
+// listenForKeepers returns a socket with no file, which every broker refuses to commands.
+func listenForKeepers() (socket *os.File, name string, err error) {
+	fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
+	if err != nil {
+		return nil, "", err
+	}
+	name = rand.Text()
+	err = unix.Bind(fd, &unix.SockaddrUnix{Name: shim.SocketPrefix + name})
+	if err = errors.Join(err, unix.Listen(fd, 16)); err != nil {
+		return nil, "", errors.Join(err, unix.Close(fd))
+	}
+	return os.NewFile(uintptr(fd), "socket for keepers"), name, nil
 }
 
 func (i *invitation) close() { _ = i.listener.Close() }
 
-// await returns the connection of the keeper that descends from a supervisor. It fails once i is closed.
-func (i *invitation) await(supervisor int) (conn int, err error) {
+// await returns the keeper that descends from a supervisor. It fails once i is closed.
+func (i *invitation) await(supervisor int) (*keeper, error) {
 	raw, err := i.listener.SyscallConn()
 	for err == nil {
+		var conn int
 		var failure error
 		err = raw.Read(func(fd uintptr) bool {
-			conn, _, failure = unix.Accept4(int(fd), unix.SOCK_CLOEXEC)
+			conn, _, failure = unix.Accept4(int(fd), unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK)
 			return !errors.Is(failure, unix.EAGAIN) && !errors.Is(failure, unix.ECONNABORTED)
 		})
 		if err = errors.Join(err, failure); err != nil {
 			break
 		}
-		if i.isKeeper(conn, supervisor) {
-			return conn, nil
+		peer, unknown := unix.GetsockoptUcred(conn, unix.SOL_SOCKET, unix.SO_PEERCRED)
+		k := &keeper{conn: os.NewFile(uintptr(conn), "keeper")}
+		if unknown == nil && descends(int(peer.Pid), supervisor) && i.isGreetedBy(k) {
+			k.user = int(peer.Uid)
+			return k, nil
 		}
-		_ = unix.Close(conn)
+		k.close()
 	}
-	return -1, err
+	return nil, err
 }
 
-func (i *invitation) isKeeper(conn, supervisor int) bool {
-	peer, err := unix.GetsockoptUcred(conn, unix.SOL_SOCKET, unix.SO_PEERCRED)
-	if err != nil || peer.Pid <= 0 {
-		return false
-	}
-	for pid := int(peer.Pid); pid != supervisor; {
+func descends(pid, ancestor int) bool {
+	for pid > 1 && pid != ancestor {
 		parent, err := parentOf("/proc/" + strconv.Itoa(pid))
-		if err != nil && errors.Is(unix.Kill(pid, 0), unix.EPERM) {
-			break // The host hides other users' processes. Then it hides the token in their arguments too.
+		if err != nil {
+			// A host may hide other users' processes. Then it hides the token in their arguments too.
+			return errors.Is(unix.Kill(pid, 0), unix.EPERM)
 		}
-		if pid = parent; err != nil || pid <= 1 {
-			return false
-		}
+		pid = parent
 	}
-	limit := unix.NsecToTimeval(tokenWait.Nanoseconds())
-	token := make([]byte, len(i.token))
-	err = unix.SetsockoptTimeval(conn, unix.SOL_SOCKET, unix.SO_RCVTIMEO, &limit)
-	for again := err == nil; again; again = errors.Is(err, unix.EINTR) {
-		_, _, err = unix.Recvfrom(conn, token, unix.MSG_WAITALL)
-	}
-	return string(token) == i.token
+	return pid == ancestor
 }
 
-// acceptInvitation is the keeper's side. The text comes from ambit through sudo, so no command can have chosen it.
-func acceptInvitation(text string) (conn int, err error) {
-	var ambit int32
-	var name, token string
-	if _, err := fmt.Sscanf(text, invitationFormat, &ambit, &name, &token); err != nil {
-		return -1, fmt.Errorf("%s is for ambit's own use: %w", keeperFlag, err)
+func (i *invitation) isGreetedBy(k *keeper) bool {
+	err := k.conn.SetReadDeadline(time.Now().Add(greetingWait))
+	if err == nil {
+		k.files, k.fields, err = readRequest(k.conn, 3)
 	}
-	if conn, err = unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0); err != nil {
-		return -1, err
-	}
-	if err := unix.Connect(conn, &unix.SockaddrUnix{Name: broker.KeeperSocketPrefix + name}); err != nil {
-		return -1, err
-	}
-	if peer, err := unix.GetsockoptUcred(conn, unix.SOL_SOCKET, unix.SO_PEERCRED); err != nil || peer.Pid != ambit {
-		return -1, errors.Join(errors.New("another process has its socket"), err)
-	}
-	_, err = unix.Write(conn, []byte(token))
-	return conn, err
+	return errors.Join(err, k.conn.SetReadDeadline(time.Time{})) == nil &&
+		len(k.fields) >= shim.GreetingEnv && k.fields[shim.GreetingToken] == i.Token
 }
 
 // installedBinary returns the path of the running binary if every user can run it and only root can change it, or "".

@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"slices"
 	"syscall"
+
+	"ambit/internal/host/sandbox/shim"
 )
 
 // sessionName is the argv[0] that makes the binary the process of an interactive session.
@@ -38,3 +40,9 @@ func checkAncestors(pid int, describe func(pid int) (name string, parent int, er
 	}
 	return nil
 }
+
+// ProtectTerminal keeps every command from signalling or reading this process, as it is kept from ambit's session.
+func ProtectTerminal() error { return shim.Protect() }
+
+// HideMemory keeps other processes of the same user from reading this one's memory and environment.
+func HideMemory() error { return shim.HideMemory() }

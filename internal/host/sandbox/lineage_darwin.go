@@ -10,6 +10,3 @@ func nameAndParent(pid int) (name string, parent int, err error) {
 	}
 	return unix.ByteSliceToString(process.Proc.P_comm[:]), int(process.Eproc.Ppid), nil
 }
-
-// ProtectTerminal does nothing on macOS.
-func ProtectTerminal() error { return nil }

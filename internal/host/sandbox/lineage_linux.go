@@ -5,8 +5,6 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
-
-	"ambit/internal/host/sandbox/broker"
 )
 
 // nameAndParent returns the last part of a process's argv[0], and its parent.
@@ -32,10 +30,4 @@ func parentOf(process string) (int, error) {
 		return 0, os.ErrNotExist
 	}
 	return strconv.Atoi(fields[1])
-}
-
-// ProtectTerminal keeps every command from signalling or reading this process, as it is kept from ambit's session.
-func ProtectTerminal() error {
-	broker.MarkTerminal()
-	return HideMemory()
 }

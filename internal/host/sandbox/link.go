@@ -47,9 +47,9 @@ type message struct {
 	Summary     []byte // a saved.Summary of that part
 	Lasting     string // a device or a setting of the kernel that the command opens for writing
 
-	// Between ambit and a keeper, which also use Signal and Code.
-	Offer *offer
-	Hello *hello
+	// A supervisor beneath sudo is offered each command before its Start, and answers, perhaps with a Failure.
+	Offer    *offer
+	Resolved *resolved
 
 	// About a shared terminal.
 	Lead          leadOrder // to its leader
@@ -60,7 +60,7 @@ type message struct {
 type start struct {
 	Argv, Env    []string
 	Dir          string
-	Numbers      []int // that the command knows its descriptors by
+	Numbers      []int // that the command knows its descriptors by; one more descriptor is its folder
 	Terminal     int   // the one that becomes its controlling terminal, or 0
 	Shared       bool  // it stays in the supervisor's session, which has a shared terminal
 	Foreground   bool  // and starts in the foreground there
@@ -70,6 +70,8 @@ type start struct {
 	Temporary    string // to remove if ambit dies
 	Proxy        string
 	Undo         *UndoPlace // with the stores of the supervisor's user; nil if changes are not saved
+	// LeavesOrphans lets ambit adopt what the command leaves behind: the supervisor that a keeper has started.
+	LeavesOrphans bool
 
 	// These are for a command beneath sudo.
 	Program  string // the file to run, which Argv need not name
@@ -180,8 +182,10 @@ func (l *link) hangUp() {
 }
 
 // closeWrite stops sending. To the other end, that looks the same as the death of this process.
-func (l *link) closeWrite() {
-	if conn, err := l.stream.SyscallConn(); err == nil {
+func (l *link) closeWrite() { shutDown(l.stream) }
+
+func shutDown(stream *os.File) {
+	if conn, err := stream.SyscallConn(); err == nil {
 		_ = conn.Control(func(fd uintptr) { _ = syscall.Shutdown(int(fd), syscall.SHUT_WR) })
 	}
 }
@@ -195,13 +199,17 @@ func (l *link) close() {
 	_ = syscall.Close(l.passing)
 }
 
-func sendFiles(socket int, data []byte, files []*os.File) error {
+func descriptorsOf(files []*os.File) []int {
 	fds := make([]int, len(files))
 	for i, f := range files {
 		fds[i] = int(f.Fd())
 	}
-	for {
-		if err := unix.Sendmsg(socket, data, unix.UnixRights(fds...), nil, 0); !errors.Is(err, unix.EINTR) {
+	return fds
+}
+
+func sendFiles(socket int, data []byte, files []*os.File) error {
+	for rights := unix.UnixRights(descriptorsOf(files)...); ; {
+		if err := unix.Sendmsg(socket, data, rights, nil, 0); !errors.Is(err, unix.EINTR) {
 			return err
 		}
 	}
@@ -212,14 +220,6 @@ const filesAtOnce = 250
 
 // receiveFiles takes one byte, and the descriptors that come with it.
 func receiveFiles(socket, most int) (files []*os.File, err error) {
-	fds, err := receiveDescriptors(socket, most)
-	for _, fd := range fds {
-		files = append(files, os.NewFile(uintptr(fd), "passed descriptor"))
-	}
-	return files, err
-}
-
-func receiveDescriptors(socket, most int) (all []int, err error) {
 	control := make([]byte, unix.CmsgSpace(4*most))
 	size := 0
 	for err = unix.EINTR; errors.Is(err, unix.EINTR); {
@@ -233,10 +233,10 @@ func receiveDescriptors(socket, most int) (all []int, err error) {
 		fds, _ := unix.ParseUnixRights(&m)
 		for _, fd := range fds {
 			syscall.CloseOnExec(fd)
+			files = append(files, os.NewFile(uintptr(fd), "passed descriptor"))
 		}
-		all = append(all, fds...)
 	}
-	return all, err
+	return files, err
 }
 
 func closeAll(files []*os.File) {

@@ -111,6 +111,7 @@ func (r *Runner) start(c Command, m Monitor, terms Terms) (*Process, error) {
 	p.scratch = private.Scratch(temp.root)
 	order := &start{
 		Argv: c.Argv, Dir: c.Dir, Env: override(r.opts.Env, c.Env...), Scratch: temp.scratch, Temporary: temp.root,
+		LeavesOrphans: c.leavesOrphans,
 	}
 	if p.seat = c.seat; c.seat != nil {
 		order.Shared, order.Foreground = true, c.seat.hasTurn
@@ -186,7 +187,7 @@ func (r *Runner) assign(p *Process, f floor, order *start, files []*os.File) err
 		terminal = p.seat.shared
 	}
 	for _, s := range r.supervisors {
-		if s.process == nil && !s.retired && s.floor.equal(f) && s.terminal == terminal &&
+		if s.idle() && !s.beneathSudo() && s.floor.equal(f) && s.terminal == terminal &&
 			s.take(p, order, files) == nil {
 			return nil
 		}

@@ -82,6 +82,7 @@ type Command struct {
 	terminal      *os.File // becomes its controlling terminal
 	terminalInput bool     // and its standard input
 	alone         bool     // no other run may be on its terminal meanwhile
+	leavesOrphans bool     // as in start
 	seat          *seat    // its place at a shared terminal, if it has none of its own
 }
 

@@ -21,6 +21,12 @@ import (
 	"ambit/internal/policy/effect"
 )
 
+const (
+	// vouchersVariable tells a supervisor that it is beneath sudo, and has a socket for vouchers after its link.
+	vouchersVariable = "AMBIT_VOUCHERS"
+	noVoucher        = "not run: sudo has ended, or has not allowed it"
+)
+
 // IsSupervisor reports whether this run of the binary is to be a supervisor, or the leader of a shared terminal.
 func IsSupervisor(args []string) bool {
 	return slices.Equal(args, []string{supervisorName}) || isLeader(args)
@@ -44,12 +50,17 @@ func Supervise(delegate Delegate) error {
 	if err != nil {
 		return err
 	}
-	defer l.closeWrite()            // A thread that is stuck on a dead mount would keep the link open past the exit.
+	defer l.closeWrite() // A thread that is stuck on a dead mount would keep the link open past the exit.
+	var vouched *vouchers
+	if os.Getenv(vouchersVariable) != "" {
+		vouched = &vouchers{socket: 5}
+		syscall.CloseOnExec(vouched.socket)
+	}
 	for _, f := range Inherited() { // ambit's own, which no command is to have unless it is sent them
 		_ = f.Close()
 	}
 	_, greeting, err := l.receive()
-	if err = errors.Join(err, ProtectTerminal(), adoptOrphans()); err != nil {
+	if err = errors.Join(err, ProtectTerminal()); err != nil {
 		return err
 	}
 	score := newOOMScore(greeting)
@@ -81,9 +92,19 @@ func Supervise(delegate Delegate) error {
 			return nil // a closed link is how a supervisor is told to end
 		case m.Retire:
 			retired = true
+		case m.Offer != nil && m.lost:
+			_ = l.send(message{Resolved: &resolved{}, Failure: explainShortage(syscall.EMFILE).Error()})
+		case m.Offer != nil && (vouched == nil || !vouched.takeNext()):
+			closeAll(files)
+			_ = l.send(message{Resolved: &resolved{}, Failure: noVoucher})
+		case m.Offer != nil:
+			go func() { _ = l.send(m.Offer.answer(files)) }() // The program may be on a dead mount.
 		case m.Start != nil && m.lost:
 			failure := "cannot start the command: " + explainShortage(syscall.EMFILE).Error()
 			_ = l.send(message{Failure: failure, Gone: true, Spent: true})
+		case m.Start != nil && vouched != nil && !vouched.spend():
+			closeAll(files)
+			_ = l.send(message{Failure: noVoucher, Gone: true, Spent: true})
 		case m.Start != nil:
 			current = &job{
 				start: *m.Start, launcher: next, link: l, delegate: delegate, files: files,
@@ -95,7 +116,7 @@ func Supervise(delegate Delegate) error {
 				place: m.Start.Undo, link: l, linkClosed: current.journal.linkClosed, delegate: delegate,
 				indexed: make(chan string, 1),
 			}
-			garbage.without(current.begin)
+			garbage.without(current.Features.Supervise, current.begin)
 		case current == nil:
 		case m.Verdict != nil:
 			current.deliver(*m.Verdict)
@@ -141,15 +162,22 @@ type job struct {
 
 func (j *job) begin() {
 	j.release = private.Scratch(j.Temporary).Use()
-	var err error
+	err := adoptOrphans(!j.LeavesOrphans)
 	if j.Features.Supervise {
 		j.threads.Go(func() { j.launcher.prepareNow(j.Features) }) // while the rules are read
 		if j.Rules != nil {
-			err = j.delegate.SetRules(j.Rules)
+			err = errors.Join(err, j.delegate.SetRules(j.Rules))
 		}
 		err = errors.Join(err, j.delegate.SetState(j.State))
 	}
-	if err == nil && j.Elevator != "" { // The first verdict is slow, as it reads the mounts. This one is not used.
+	dir := cmp.Or(j.Dir, ".")
+	if len(j.files) > len(j.Numbers) {
+		folder := j.files[len(j.Numbers)]
+		defer folder.Close()
+		j.files, j.Dir = j.files[:len(j.Numbers)], descriptorPath(folder)
+	}
+	if err == nil && j.Elevator != "" && j.Rules != nil {
+		// The first verdict is slow, as it reads the mounts. This one is not used.
 		go j.Allows(effect.Access{Permission: effect.Read, Path: fspath.Path{Typed: j.Program, Real: j.Program}})
 	}
 	j.threads.Wait()
@@ -161,7 +189,7 @@ func (j *job) begin() {
 	}
 	closeAll(j.files)
 	if err != nil {
-		failure := fmt.Sprintf("cannot start %s in %s: %v", j.Argv[0], cmp.Or(j.Dir, "."), explainShortage(err))
+		failure := fmt.Sprintf("cannot start %s in %s: %v", j.Argv[0], dir, explainShortage(err))
 		j.finish(message{Failure: failure, Spent: true})
 		return
 	}
@@ -169,9 +197,6 @@ func (j *job) begin() {
 		_ = j.link.send(message{Group: j.pid})
 	}
 	go j.reap(started)
-	if j.Elevator != "" { // A link's first message is slow, and this supervisor's would hold up the exit code.
-		_ = j.link.send(message{})
-	}
 }
 
 // A family is a command's processes.
@@ -229,7 +254,7 @@ func (j *job) reap(family family) {
 		pid, err := family.Wait(&status, flags|stops)
 		switch {
 		case errors.Is(err, syscall.ECHILD):
-			last.Spent = !family.Close() || j.Elevator != "" // sudo has allowed only this command.
+			last.Spent = !family.Close()
 			if spent := j.finish(last); !spent {
 				j.launcher.prepare(j.Features)
 			}

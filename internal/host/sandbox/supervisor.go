@@ -28,7 +28,17 @@ type supervisor struct {
 	process  *Process
 	retired  bool
 	served   int // commands so far
+
+	// These are for one beneath sudo, which runs only what a keeper has vouched for.
+	account     string       // as the call named it
+	vouchers    string       // its socket for them
+	inheritance string       // as in its keeper's greeting; if empty, it serves only once
+	reserved    bool         // a sudo is on its way to it
+	resolved    chan message // its answer to an offer
 }
+
+func (s *supervisor) beneathSudo() bool { return s.account != "" }
+func (s *supervisor) idle() bool        { return s.process == nil && !s.retired && !s.reserved }
 
 func supervisorEnv() []string {
 	return []string{"GORACE=atexit_sleep_ms=0", "HOME=" + os.Getenv("HOME")} // git's config may hold a "~"
@@ -110,8 +120,24 @@ func (s *supervisor) take(p *Process, order *start, files []*os.File) error {
 		s.retired = true
 		return err
 	}
-	s.rules, s.process, p.supervisor = order.Rules, p, s
+	s.rules, s.process, s.reserved, p.supervisor = order.Rules, p, false, s
 	return nil
+}
+
+// rest lets s wait for another command, unless it is spent or enough of its kind do. The caller holds the lock.
+func (r *Runner) rest(s *supervisor, spent bool) {
+	idle := 0
+	for _, other := range r.supervisors {
+		if other.idle() && !other.holdsTimeStamp() && other.beneathSudo() == s.beneathSudo() {
+			idle++
+		}
+	}
+	if spent || s.beneathSudo() && s.inheritance == "" || idle > maxIdle && !s.holdsTimeStamp() {
+		s.retired = true
+		s.link.hangUp()
+	} else {
+		r.retireLater(s)
+	}
 }
 
 // retireLater ends s unless it has had another command by then. The caller holds the lock.
@@ -121,7 +147,7 @@ func (r *Runner) retireLater(s *supervisor) {
 	time.AfterFunc(idleLife, func() {
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		if s.served == served && s.process == nil && !s.retired && !r.closed && !s.holdsTimeStamp() {
+		if s.served == served && s.idle() && !r.closed && !s.holdsTimeStamp() {
 			s.retired = true
 			s.link.hangUp()
 		}
@@ -132,6 +158,10 @@ func (r *Runner) retireLater(s *supervisor) {
 func (r *Runner) listen(s *supervisor) *Process {
 	for {
 		m, files, err := s.link.receive()
+		if m.Resolved != nil && s.beneathSudo() {
+			s.resolved <- m
+			continue
+		}
 		r.mu.Lock()
 		p := s.process
 		if err != nil {
@@ -142,17 +172,7 @@ func (r *Runner) listen(s *supervisor) *Process {
 		}
 		if m.Gone {
 			s.process = nil
-			idle := 0
-			for _, other := range r.supervisors {
-				if other.process == nil && !other.retired && !other.holdsTimeStamp() {
-					idle++
-				}
-			}
-			if s.retired = m.Spent || idle > maxIdle && !s.holdsTimeStamp(); s.retired {
-				s.link.hangUp()
-			} else {
-				r.retireLater(s)
-			}
+			r.rest(s, m.Spent)
 		}
 		r.mu.Unlock()
 		if p != nil {

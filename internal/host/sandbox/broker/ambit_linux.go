@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"ambit/internal/host/files/private"
+	"ambit/internal/host/sandbox/shim"
 	"ambit/internal/host/sandbox/socktable"
 )
 
@@ -25,36 +26,12 @@ func (c *call) isSessionSocket(t *target) bool {
 	return named(c.sockets.table.BoundName(file))
 }
 
-// terminalMark is the name of the second thread of each terminal. Terminals come and go while a command runs, and they
-// hide all else about themselves. The first thread keeps its name, which is the one that ps and killall know.
-const terminalMark = "ambit-terminal"
-
-// MarkTerminal has every broker protect this process as it protects the session's.
-func MarkTerminal() {
-	if thread := secondThread("self"); thread != "" {
-		_ = os.WriteFile(thread+"/comm", []byte(terminalMark), 0) // Without /proc there is no broker either.
-	}
-}
-
-// secondThread returns the folder of a process's second thread, or "". In a Go program that thread never ends.
-func secondThread(process string) string {
-	tasks, err := os.Open("/proc/" + process + "/task")
-	if err != nil {
-		return ""
-	}
-	defer tasks.Close()
-	if names, _ := tasks.Readdirnames(2); len(names) == 2 {
-		return tasks.Name() + "/" + names[1]
-	}
-	return ""
-}
-
-// isTerminal reports whether a thread belongs to a process that has called MarkTerminal.
+// isTerminal reports whether a thread belongs to a process that has called shim.Protect.
 func (c *call) isTerminal(tid int) bool {
 	var folder string
-	c.asBroker(func() { folder = secondThread(strconv.Itoa(tid)) })
+	c.asBroker(func() { folder = shim.SecondThread(strconv.Itoa(tid)) })
 	thread, found := strings.CutPrefix(folder, "/proc/")
-	return found && string(c.procFile(thread+"/comm")) == terminalMark+"\n"
+	return found && string(c.procFile(thread+"/comm")) == shim.TerminalMark+"\n"
 }
 
 // groupHasTerminal reports whether a terminal is in a process group, which a shell or sudo may lead.

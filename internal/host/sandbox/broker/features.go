@@ -14,6 +14,3 @@ type Features struct {
 	// Why says what kept Supervise from working.
 	Why string
 }
-
-// KeeperSocketPrefix begins the abstract names at which ambit waits for what sudo starts. No command may reach one.
-const KeeperSocketPrefix = "@ambit-keeper-"

@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"ambit/internal/host/sandbox/shim"
 	"ambit/internal/host/sandbox/socktable"
 	"ambit/internal/policy/effect"
 )
@@ -145,7 +146,7 @@ func (c *call) reachUnix(socket int, to address) (address, error) {
 		}
 	}
 	a.Scratch = own != nil
-	if strings.HasPrefix(a.Address, "unix:"+KeeperSocketPrefix) {
+	if strings.HasPrefix(a.Address, "unix:"+shim.SocketPrefix) {
 		a.Scratch, a.Barred = false, "a command cannot reach ambit's link to the supervisor beneath sudo"
 	}
 	a.Names, a.Args = c.client()

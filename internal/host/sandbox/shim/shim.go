@@ -1,11 +1,13 @@
 // Package shim is the binary's stand-in for sudo and similar programs. It has ambit's door run the real one.
+// It also has the keeper, which the real one runs in the command's place.
 //
-// The shim sends one byte with its three standard descriptors, a length, its folder and argv with NULs between
-// them, and then a byte for each signal. The door answers with the exit code, in one byte, and any complaint.
+// A request is one byte with some descriptors, a length, and fields with NULs between them. The shim's has its three
+// standard descriptors, its folder and argv. Then it sends a byte for each signal.
+// The door answers with the exit code, in one byte, and any complaint.
 //
-// Initialising the binary's other packages takes several times as long as all that the shim does, so the shim runs
-// from this package's init. Go comes to that early only while the package imports nothing that needs unicode or
-// reflect, which rules out fmt, strings and nearly all else.
+// Initialising the binary's other packages takes several times as long as all that these two do, so they run from this
+// package's init. Go comes to that early only while the package imports nothing that needs unicode or reflect, which
+// rules out fmt, strings and nearly all else.
 package shim
 
 import (
@@ -31,6 +33,11 @@ var ErrLongRequest = errors.New("the arguments are longer than the door's limit 
 func init() { //nolint:gochecknoinits // See the package's comment.
 	if Is(os.Args) {
 		os.Exit(Run(os.Args)) //nolint:forbidigo // This is the shim's main.
+	}
+	if IsKeeper(os.Args) {
+		if conn := joinWaiting(ReadInvitation(os.Args[2])); conn != nil {
+			os.Exit(Keep(conn)) //nolint:forbidigo // And this is the keeper's.
+		}
 	}
 }
 
@@ -59,13 +66,20 @@ func base(path string) string {
 // Run has ambit run args outside the sandbox, and returns the exit code.
 func Run(args []string) int {
 	name := base(args[0])
-	complain := func(text string) { _, _ = os.Stderr.WriteString(name + ": " + text + "\n") }
-	conn, err := send(append([]string{name}, args[1:]...))
-	if err != nil {
-		complain(err.Error())
-		return 1
+	conn, err := knock(append([]string{name}, args[1:]...))
+	code := 1
+	if err == nil {
+		code, err = await(conn)
 	}
-	// This starts threads, so it waits until sudo starts. If a signal ends the shim first, the door stops the command.
+	if err != nil {
+		_, _ = os.Stderr.WriteString(name + ": " + err.Error() + "\n")
+	}
+	return code
+}
+
+// await passes signals on until the answer comes, and returns its exit code and its complaint.
+func await(conn *os.File) (int, error) {
+	// This starts threads, so it waits until ambit is at work. If a signal comes first, ambit stops the command.
 	signals := make(chan os.Signal, 8)
 	for _, sig := range Forwarded() {
 		if !signal.Ignored(sig) { // as under nohup
@@ -84,20 +98,19 @@ func Run(args []string) int {
 			_, _ = conn.Write([]byte{byte(last)}) // if the door has closed, its reply says why
 		case reply := <-replies:
 			if len(reply) == 0 {
-				reply = []byte("\x01ambit's door closed before the command ended")
-			}
-			if len(reply) > 1 {
-				complain(string(reply[1:]))
+				return 1, errors.New("ambit's door closed before the command ended")
+			} else if len(reply) > 1 {
+				return int(reply[0]), errors.New(string(reply[1:]))
 			}
 			if int(reply[0]) == 128+int(last) {
 				dieOf(last)
 			}
-			return int(reply[0])
+			return int(reply[0]), nil
 		}
 	}
 }
 
-func send(argv []string) (*os.File, error) {
+func knock(argv []string) (*os.File, error) {
 	dir, err := syscall.Getwd()
 	if err != nil {
 		return nil, errors.New("cannot tell the current folder: " + err.Error())
@@ -110,24 +123,32 @@ func send(argv []string) (*os.File, error) {
 		return nil, errors.New("cannot open ambit's door: " + err.Error())
 	}
 	conn := os.NewFile(uintptr(fd), "door")
-	text := []byte(dir)
-	for _, word := range argv {
-		text = append(append(text, 0), word...)
+	switch err := Send(conn, []int{0, 1, 2}, append([]string{dir}, argv...)); {
+	case errors.Is(err, ErrLongRequest):
+		return nil, err
+	case err != nil && !errors.Is(err, syscall.EPIPE): // a door that has closed has left its reason
+		return nil, errors.New("cannot reach ambit's door: " + err.Error())
+	}
+	return conn, nil
+}
+
+// Send sends a request, which has at least one field.
+func Send(conn *os.File, descriptors []int, fields []string) (err error) {
+	text := []byte(fields[0])
+	for _, field := range fields[1:] {
+		text = append(append(text, 0), field...)
 	}
 	size := len(text)
 	if size > MaxRequestSize {
-		return nil, ErrLongRequest
+		return ErrLongRequest
 	}
 	for err = syscall.EINTR; errors.Is(err, syscall.EINTR); {
-		err = syscall.Sendmsg(fd, []byte{0}, syscall.UnixRights(0, 1, 2), nil, 0)
+		err = syscall.Sendmsg(int(conn.Fd()), []byte{0}, syscall.UnixRights(descriptors...), nil, 0)
 	}
 	if err == nil {
 		_, err = conn.Write(append([]byte{byte(size >> 24), byte(size >> 16), byte(size >> 8), byte(size)}, text...))
 	}
-	if err != nil && !errors.Is(err, syscall.EPIPE) { // a door that has closed has left its reason
-		return nil, errors.New("cannot reach ambit's door: " + err.Error())
-	}
-	return conn, nil
+	return err
 }
 
 // dieOf ends the shim with the signal that ended the command, because a shell leaves a loop only if its child died of
