@@ -94,7 +94,7 @@ func (d *Delegate) Allows(a effect.Access) bool {
 		return false
 	}
 	judge := func() bool { return now.settled(now.judge(now.policy, a)) }
-	if a.WorldReadable {
+	if a.WorldReadable && !a.ForChange {
 		return now.reads.allows(recentRead{a.Path, a.Elevator}, judge)
 	}
 	return judge()

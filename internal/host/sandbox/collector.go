@@ -37,7 +37,7 @@ func (c *collector) without(brokered bool, launch func()) {
 			c.mu.Lock()
 			defer c.mu.Unlock()
 			c.on, c.due = true, false
-			debug.SetGCPercent(100)
+			debug.SetGCPercent(400) // The heap is small, and a collection holds up the command.
 		})
 	}
 }

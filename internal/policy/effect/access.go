@@ -35,8 +35,8 @@ type Access struct {
 	Repository string
 	// Optional marks an access that the command can do without. If it is not allowed already, nobody is asked or told.
 	Optional bool
-	// WorldReadable marks a plain read of a file that is known to be so, which saves a second look at its mode.
-	// Only Path and Elevator may be set with it.
+	// WorldReadable marks a read of a file that is known to be so, which saves a second look at its mode.
+	// Unless ForChange is set, only Path and Elevator may be set with it.
 	WorldReadable bool
 	// ForChange marks a read that is only the other half of a change, as when a file is moved.
 	ForChange bool

@@ -248,7 +248,8 @@ type call struct {
 	// These are for withStallWatch.
 	thread                     int
 	inLoop, waiting, overtaken bool
-	savesSlowly                bool // saving the old state has counted as a stall
+	stallOver                  chan struct{} // made when the lock is taken from it
+	savesSlowly                bool          // saving the old state has counted as a stall
 
 	waited          bool // its reply had a later part
 	optionalRefused bool // the gate did not allow an optional access

@@ -25,8 +25,11 @@ func (c *call) needFile(permission effect.Permission, t *target, precheck func()
 		if c.rewritesHeld(t) {
 			a.Barred = barredHeld
 		}
-	} else if a.ForChange = t.changing; c.readsUnlinked(t) {
-		a.Barred = barredUnlinked
+	} else {
+		a.ForChange, a.WorldReadable = t.changing, t.changing && t.stat.Mode&unix.S_IROTH != 0
+		if c.readsUnlinked(t) {
+			a.Barred = barredUnlinked
+		}
 	}
 	if t.exists() && c.inProc(t) {
 		var err error

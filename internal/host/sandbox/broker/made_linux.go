@@ -32,12 +32,16 @@ func (m madeFiles) has(t *target) bool {
 	if !known || !t.exists() {
 		return false
 	}
-	fd, name := t.dir, t.name
-	if fd < 0 {
-		fd, name = t.fd, ""
+	if t.born.Sec == 0 {
+		fd, name := t.dir, t.name
+		if fd < 0 {
+			fd, name = t.fd, ""
+		}
+		if _, t.born, known = identify(fd, name); !known {
+			return false
+		}
 	}
-	_, born, ok := identify(fd, name)
-	return ok && born == want
+	return t.born == want
 }
 
 // isWriting reports a descriptor that is open for writing on a file that the command made. That file was judged and

@@ -175,7 +175,7 @@ func (c *call) modification(t *target, op saved.Op) saver {
 	if op == saved.Alter || !t.exists() {
 		return saves(change)
 	}
-	if t.is(unix.S_IFREG) && !c.inProc(t) {
+	if t.is(unix.S_IFREG) && !c.made.has(t) && !c.inProc(t) {
 		var err error
 		if c.withStallWatch(func() { err = t.mayChange() }); err != nil { // No copy is made for an open that must fail.
 			return func(*saved.Writer, bool) (saved.Batch, error) { return saved.Batch{}, refusal{err} }

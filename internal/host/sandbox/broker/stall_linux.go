@@ -17,16 +17,12 @@ var errOvertaken = errors.New("other calls went first")
 // A stallWatch keeps one dead mount from stopping all of a command's processes. A call that waits in the kernel
 // holds the broker's lock, and may be the loop's own. The watch takes the lock from it and starts another loop.
 type stallWatch struct {
-	current  atomic.Pointer[fileCall] // set while the holder of the lock may be in the kernel
+	// current is set while the holder of the lock may be in the kernel. It has a count above the thread's id, so that
+	// each use of the file system has its own value and needs no memory.
+	current  atomic.Uint64
+	count    uint32
+	holder   *call
 	watching atomic.Bool
-}
-
-// A fileCall is one use of the file system.
-type fileCall struct {
-	notification
-	thread int
-	inLoop bool
-	over   chan struct{} // made when the lock is taken from it
 }
 
 // withStallWatch runs f, which may hang on a dead mount. F must touch none of the broker's state, because other calls
@@ -36,18 +32,19 @@ func (c *call) withStallWatch(f func()) {
 		f()
 		return
 	}
-	w := &fileCall{notification: c.notification, thread: c.thread, inLoop: c.inLoop}
-	c.waiting = true
+	c.stalls.count++
+	w := uint64(c.stalls.count)<<32 | uint64(c.thread)
+	c.waiting, c.stalls.holder = true, c
 	c.stalls.current.Store(w)
 	if !c.stalls.watching.Load() && c.stalls.watching.CompareAndSwap(false, true) {
 		go c.watch()
 	}
 	f()
-	if c.waiting = false; c.stalls.current.CompareAndSwap(w, nil) {
+	if c.waiting = false; c.stalls.current.CompareAndSwap(w, 0) {
 		return
 	}
-	c.mu.Lock() // which the watch holds until it has filled in w
-	close(w.over)
+	c.mu.Lock() // which the watch holds until it has made stallOver
+	close(c.stallOver)
 	c.overtaken, c.inLoop = true, false
 }
 
@@ -61,16 +58,16 @@ func (c *call) stallWatched(do func() error) func() error {
 
 // watch looks for stalls. It ends when no more calls come, so that an idle command costs nothing.
 func (b *Broker) watch() {
-	var last *fileCall
+	var last uint64
 	for served := uint64(0); ; {
 		time.Sleep(stallCheck)
 		w := b.stalls.current.Load()
 		switch now := b.served.Load(); {
-		case w != nil && w == last && b.asleep(w.thread) && b.stalls.current.CompareAndSwap(w, nil):
-			b.overtake(w)
-		case w == nil && now == served:
+		case w != 0 && w == last && b.asleep(int(uint32(w))) && b.stalls.current.CompareAndSwap(w, 0):
+			b.overtake(b.stalls.holder)
+		case w == 0 && now == served:
 			b.stalls.watching.Store(false)
-			if b.stalls.current.Load() == nil || !b.stalls.watching.CompareAndSwap(false, true) {
+			if b.stalls.current.Load() == 0 || !b.stalls.watching.CompareAndSwap(false, true) {
 				return
 			}
 		default:
@@ -89,9 +86,9 @@ func (b *Broker) asleep(thread int) bool {
 }
 
 // overtake lets other calls go on. The caller has taken the lock over from w.
-func (b *Broker) overtake(w *fileCall) {
-	w.over = make(chan struct{})
-	go (&call{Broker: b, notification: w.notification}).heedSignals(w.over)
+func (b *Broker) overtake(w *call) {
+	w.stallOver = make(chan struct{})
+	go (&call{Broker: b, notification: w.notification}).heedSignals(w.stallOver)
 	if w.inLoop {
 		b.aside.Add(1) // until the old loop has seen its call through
 		go b.serve()

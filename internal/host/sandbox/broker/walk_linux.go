@@ -25,6 +25,7 @@ type target struct {
 	name string // in dir, with the trailing slash that it was given
 	fd   int    // the file itself, or -1 if there is none
 	stat unix.Stat_t
+	born unix.StatxTimestamp // once madeFiles has looked
 	path fspath.Path
 	// missing says why there is no file: ENOENT, or a name too long for any.
 	missing error
