@@ -156,3 +156,19 @@ mmap.mmap(os.open("want", os.O_RDONLY), 0, prot=mmap.PROT_READ)`)
 	d.Run("undo", "-y")
 	d.Shell("cmp log want")
 }
+
+func TestALogThatHasBeenExchangedIsStillCopiedInCase(t *testing.T) {
+	d := newDesk(t, openPolicy)
+	d.Shell("seq 900000 >log; cp log want; echo other >spare")
+	d.Write("w.py", `import ctypes, mmap, os, signal, threading
+threading.Thread(target=signal.pause, daemon=True).start()
+log = open("log", "a+")
+assert ctypes.CDLL(None).renameat2(-100, b"spare", -100, b"log", 2) == 0
+mmap.mmap(os.open("want", os.O_RDONLY), 0, prot=mmap.PROT_READ)
+mmap.mmap(log.fileno(), 0)[200000:200001] = b"x"`)
+	if out := d.Run("exec", "python3", "w.py"); out.Code != 0 || strings.Contains(out.Stderr, "another name") {
+		t.Errorf("%+v", out)
+	}
+	d.says(0, words("undo -y"))
+	d.Shell("cmp log want")
+}

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"errors"
 	"maps"
 	"os"
 	"slices"
@@ -47,17 +48,27 @@ func (a *appends) has(t *target) bool {
 	return ok
 }
 
-// moved follows a rename of a file or a folder.
-func (a *appends) moved(old, fresh *target) {
-	if a.has(old) {
-		a.add(inodeOf(&old.stat), fresh.path.Real, 0)
-	} else if old.is(unix.S_IFDIR) {
-		for id, file := range a.files {
-			if rest, beneath := strings.CutPrefix(file.path, old.path.Real+"/"); beneath {
-				a.add(id, fresh.path.Real+"/"+rest, 0)
-			}
+// moved follows a rename of a file or a folder, or an exchange of two.
+func (a *appends) moved(old, fresh *target, exchange bool) {
+	if !a.has(old) && !old.is(unix.S_IFDIR) && !exchange {
+		return
+	}
+	for id, file := range a.files {
+		if path, ok := movedTo(id, file.path, old, fresh); ok {
+			a.add(id, path, 0)
+		} else if path, ok := movedTo(id, file.path, fresh, old); ok && exchange {
+			a.add(id, path, 0)
 		}
 	}
+}
+
+// movedTo returns a file's new path, if it is or lies beneath what has been moved.
+func movedTo(id inode, path string, from, to *target) (string, bool) {
+	if id == inodeOf(&from.stat) {
+		return to.path.Real, true
+	}
+	rest, beneath := strings.CutPrefix(path, from.path.Real+"/")
+	return to.path.Real + "/" + rest, beneath
 }
 
 // onlyAppends reports whether an open with these flags can do no more than add to the file.
@@ -216,6 +227,9 @@ func (c *call) saveInCase(id inode) error {
 	t := new(target)
 	if held, err = c.keep(held, err); err == nil {
 		t, err = c.ofHeld(held)
+	}
+	if errors.Is(err, unix.EMFILE) || errors.Is(err, unix.ENFILE) {
+		return err
 	}
 	why := saved.OtherName
 	if err != nil || inodeOf(&t.stat) != id { // Another program has moved or removed it.

@@ -117,9 +117,11 @@ func (c *call) rename(from, to place, flags uint) reply {
 	r := c.commit(func() error {
 		return unix.Renameat2(old.dir, old.name, fresh.dir, fresh.name, flags)
 	}, c.moving(old, fresh, exchange), old, fresh)
-	if r.err == nil && !exchange {
-		c.lostName(fresh)
-		c.own.appends.moved(old, fresh)
+	if r.err == nil {
+		if !exchange {
+			c.lostName(fresh)
+		}
+		c.own.appends.moved(old, fresh, exchange)
 	}
 	return r
 }
