@@ -49,3 +49,16 @@ func TestAWaitingSupervisorRunsNothingThatSudoRefuses(t *testing.T) {
 	testkit.Contains(t, s.exec("ambit", twoSudos+script), "same\n", "account locked", "1 waits")
 	s.Must(t, "test ! -e /srv/made")
 }
+
+func TestAProgramThatIsNamedThroughProcIsJudgedAsWhatRuns(t *testing.T) {
+	s := newSudoServer(t)
+	s.set(anyCommand, `{"permission": {"bash": {"*": "allow", "sudo *": "allow", "uname *": "deny"}}}`)
+	s.Must(t, `cd ~ops/work; mkdir -p usr/bin; ln -s /usr/bin/uname usr/bin/true; ln -s /proc/self/cwd here
+		printf '#!/bin/sh\necho "ran with $1"\n' >tool; chmod 755 tool`)
+	s.expect("ambit", map[string]string{
+		`sudo /proc/self/cwd/usr/bin/true`: `"uname *": deny`,
+		`sudo here/usr/bin/true`:           `"uname *": deny`,
+		`sudo /proc/self/cwd/tool 'a $b'`:  "ran with a $b\n",
+		`sudo /dev/stdin c <tool`:          "ran with c\n",
+	})
+}

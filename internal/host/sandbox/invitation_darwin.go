@@ -19,5 +19,6 @@ func (*invitation) close()                        {}
 func (*invitation) await(int) (*keeper, error)    { return nil, errors.ErrUnsupported }
 func (*vouchers) takeNext() bool                  { return false }
 func (*vouchers) spend() bool                     { return false }
+func dependsOnProcess(_, _ string) bool           { return true }
 func installedBinary() string                     { return "" }
 func openBinary() (*os.File, error)               { return nil, errors.ErrUnsupported }

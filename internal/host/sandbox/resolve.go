@@ -71,7 +71,11 @@ func (o *offer) resolve(here string, stderr *os.File) (r resolved, err error) {
 			r.Dir, here, dir = home, home, home
 		}
 	}
-	if r.Program = findIn(cmp.Or(o.Search, lookup(o.Env, "PATH")), r.Argv[0], here); r.Program == "" {
+	r.Program = findIn(cmp.Or(o.Search, lookup(o.Env, "PATH")), r.Argv[0], here)
+	if name := cmp.Or(r.Program, r.Argv[0]); dependsOnProcess(here, name) {
+		// Only the broker can tell what such a name means to the command, and it judges each program but the first.
+		r.Program, r.Argv = "/bin/sh", append([]string{"sh", "-c", `exec "$0" "$@"`, name}, r.Argv[1:]...)
+	} else if r.Program == "" {
 		return r, fmt.Errorf("%s: command not found", r.Argv[0])
 	}
 	if r.File, err = fspath.Resolve(dir, r.Program); err != nil {
