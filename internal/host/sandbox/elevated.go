@@ -47,8 +47,8 @@ func (e *elevated) serve(invited *invitation, outside *Process) {
 		}
 		closeAll(k.files) // or the command's pipes would not close when it closes them
 	}
-	e.caller.runner.release(e.supervisor, true)
 	if closeAll(e.streams); e.process == nil {
+		e.caller.runner.release(e.supervisor, true)
 		e.failure = err
 		return
 	}

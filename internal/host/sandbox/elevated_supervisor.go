@@ -24,7 +24,7 @@ func (r *Runner) reserve(account string) *supervisor {
 	return nil
 }
 
-// release ends the reservation of a supervisor, if it has not been given a command. s may be nil.
+// release ends the caller's reservation of a supervisor, which it has not given a command. s may be nil.
 func (r *Runner) release(s *supervisor, keep bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -71,7 +71,7 @@ func (r *Runner) resolve(ctx context.Context, s *supervisor, o *offer, files []*
 		}
 		return m.Resolved, nil
 	case <-ctx.Done():
-		r.release(s, false) // Its answer must not be taken for the next command's.
+		r.release(s, false) // Its answer must not be taken for the next command's. Nobody can reserve it again.
 		return nil, ctx.Err()
 	}
 }

@@ -64,7 +64,7 @@ func (o *supervisorOrder) start(sent []*os.File) (pid int, err error) {
 		return 0, err
 	}
 	defer null.Close()
-	if err := shim.Vouch(o.Vouchers); err != nil {
+	if _, err := shim.Vouch(o.Vouchers); err != nil {
 		return 0, err
 	}
 	attr := &syscall.ProcAttr{

@@ -96,8 +96,10 @@ func Prepare(f Features) (*Broker, error) {
 		made: madeFiles{}, shared: sharedMemory{}, tracer: newTracer(f), sockets: newOwnSockets(),
 		stopped: make(chan struct{}), launch: make(chan func() error), outcome: make(chan error, 1),
 	}
+	runtime.LockOSThread() // Some threads have a umask of their own.
 	b.umask = unix.Umask(0)
 	unix.Umask(b.umask)
+	runtime.UnlockOSThread()
 	var procErr, stopErr, rightsErr error
 	b.proc, procErr = unix.Open("/proc", unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
 	b.descriptors, _ = unix.Openat(b.proc, "self/fd", unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)

@@ -55,25 +55,26 @@ func ReadInvitation(text string) (i Invitation) {
 
 // joinWaiting returns the connection to ambit if a waiting supervisor is to run the command, and otherwise nil.
 func joinWaiting(i Invitation) *os.File {
-	if i.Waiting == "" || Vouch(i.Waiting) != nil {
+	if i.Waiting == "" {
+		return nil
+	}
+	voucher, err := Vouch(i.Waiting)
+	if err != nil {
 		return nil
 	}
 	conn, err := Greet(i)
-	if err != nil {
-		return nil // The next try reports it.
+	if err == nil {
+		_, err = conn.Read(make([]byte, 1))
 	}
-	if _, err := conn.Read(make([]byte, 1)); err != nil {
-		_ = conn.Close()
+	if err != nil { // The next try reports it.
+		_, _ = conn.Close(), syscall.Close(voucher) // One sudo is good for only one command.
 		return nil
 	}
 	return conn
 }
 
-// Vouch leaves a voucher at a supervisor's socket. It is good until this process ends.
-func Vouch(socket string) error {
-	_, err := connect(socket, true)
-	return err
-}
+// Vouch leaves a voucher at a supervisor's socket. It is good until its descriptor is closed.
+func Vouch(socket string) (fd int, err error) { return connect(socket, true) }
 
 // Keep waits for the command's end, and returns its exit code.
 func Keep(conn *os.File) int {

@@ -67,8 +67,8 @@ func Greet(i Invitation) (*os.File, error) {
 	return conn, Send(conn, files, append(fields, os.Environ()...))
 }
 
-// inheritance describes all that sudo and PAM can give this process, and that a child would inherit. A waiting
-// supervisor is used only if its own keeper had the same, so a change to a group or a limit shows at once.
+// inheritance describes what sudo and PAM set for this process, and a child would inherit. A waiting supervisor is used
+// only if its own keeper had the same, so a change to a group or a limit shows at once.
 func inheritance() (text string) {
 	// Go raises its limit on open files, and puts the old one back before an exec, even one that fails.
 	_ = syscall.Exec("", nil, nil)
