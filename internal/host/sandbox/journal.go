@@ -15,8 +15,9 @@ const (
 	maxEntrySize = 1000
 	reportEvery  = 250 * time.Millisecond
 
-	// A command waits for the log to take each entry, except during a burst. A burst begins when the command is
-	// maxBurst entries ahead of a rate of one entry per entryInterval. That bounds what the waits can cost.
+	// A program is in the log before it runs, and a changed file is before the next one changes, except during a burst.
+	// A burst begins when the command is maxBurst entries ahead of a rate of one entry per entryInterval. The log then
+	// takes a batch in each interval, and the command waits only if the batch before is still not in.
 	maxBurst      = 128
 	entryInterval = 10 * time.Millisecond
 )
@@ -34,6 +35,8 @@ type journal struct {
 	omitted                    int
 	spool                      spool
 	busyUntil                  time.Time // when the waits so far would have ended at the steady rate
+	inBurst                    bool
+	unconfirmed                bool // ambit has yet to say that what was sent last is in the log
 }
 
 func newJournal(l *link) *journal {
@@ -49,6 +52,9 @@ func (j *journal) announce(file string) bool {
 	defer j.mu.Unlock()
 	if j.changed[file] { // so a program that is being ended can still remove its lock file
 		return true
+	}
+	if !j.inBurst {
+		j.await()
 	}
 	select {
 	case <-j.linkClosed:
@@ -66,7 +72,7 @@ func (j *journal) announce(file string) bool {
 	if len(j.folders) >= maxEntries {
 		folder = "/"
 	}
-	j.folders[folder] = j.send(effect.Activity{Changing: []string{folder}}, true)
+	j.folders[folder] = j.send(effect.Activity{Changing: []string{folder}}) && j.await()
 	return j.folders[folder]
 }
 
@@ -82,13 +88,11 @@ func (j *journal) add(a effect.Access) {
 	case seen[entry]:
 	case len(seen) < maxEntries:
 		seen[entry], *list = true, []string{entry}
-		if !j.inBurst() || !j.spool.put(j.link, activity) {
-			j.send(activity, true)
-		}
+		j.report(activity)
 	default:
 		j.omitted++
 		if j.omitted == maxBurst {
-			j.send(activity, false)
+			j.send(activity)
 		}
 	}
 }
@@ -101,36 +105,46 @@ func programEntry(a effect.Access) string {
 	return text.Shorten(strings.Join(append([]string{program}, a.Args...), " "), maxEntrySize, "...")
 }
 
-// inBurst reports whether the command has waited for the log too often lately. If not, it counts one more wait.
-func (j *journal) inBurst() bool {
+// report passes one entry on, at the pace that maxBurst describes.
+func (j *journal) report(a effect.Activity) {
 	now := time.Now()
 	if j.busyUntil.Before(now) {
 		j.busyUntil = now
 	}
-	if j.busyUntil.Sub(now) >= maxBurst*entryInterval {
-		return true
+	ahead := j.busyUntil.Sub(now) / entryInterval
+	if j.inBurst = ahead >= maxBurst-1; ahead < maxBurst {
+		j.busyUntil = j.busyUntil.Add(entryInterval)
+	} else if j.spool.put(j.link, a) {
+		return
 	}
-	j.busyUntil = j.busyUntil.Add(entryInterval)
-	return false
+	if j.send(a) && len(a.Programs) > 0 && !j.inBurst {
+		j.await()
+	}
 }
 
 // send reports whether ambit was there to take the activity.
-func (j *journal) send(a effect.Activity, wait bool) bool {
+func (j *journal) send(a effect.Activity) bool {
+	j.await()
 	a.Omitted, j.omitted, j.spool.unread = j.omitted, 0, 0
-	if j.link.send(message{Activity: a, Awaited: wait}) != nil {
-		return false
-	}
-	if wait {
-		select {
-		case <-j.recorded:
-		case <-j.linkClosed: // an ambit that is closing still reads, but does not answer
-			return j.link.send(message{}) == nil
-		}
-	}
-	return true
+	j.unconfirmed = j.link.send(message{Activity: a, Awaited: true}) == nil
+	return j.unconfirmed
 }
 
-// confirm ends the wait in send.
+// await waits until all that has been sent is in the log, and reports whether ambit was there to take it.
+func (j *journal) await() bool {
+	if !j.unconfirmed {
+		return true
+	}
+	j.unconfirmed = false
+	select {
+	case <-j.recorded:
+		return true
+	case <-j.linkClosed: // an ambit that is closing still reads, but does not answer
+		return j.link.send(message{}) == nil
+	}
+}
+
+// confirm ends the wait in await.
 func (j *journal) confirm() {
 	select {
 	case j.recorded <- struct{}{}:
