@@ -66,14 +66,7 @@ func Supervise(delegate Delegate) error {
 	score := newOOMScore(greeting)
 	var threads sync.WaitGroup
 	threads.Go(func() { reserveThreads(supervisorThreads) }) // while the first command's rules are read
-	var signalled atomic.Bool
-	ending := make(chan os.Signal, 1)
-	signal.Notify(ending, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGINT)
-	go func() {
-		<-ending
-		signalled.Store(true)
-		_ = l.stream.SetReadDeadline(time.Now())
-	}()
+	signalled := interruptOnSignal(l)
 
 	ambit := os.Getppid()
 	var current *job
@@ -117,25 +110,23 @@ func Supervise(delegate Delegate) error {
 				indexed: make(chan string, 1),
 			}
 			garbage.without(current.Features.Supervise, current.begin)
-		case current == nil:
-		case m.Verdict != nil:
-			current.deliver(*m.Verdict)
-		case m.Awaited:
-			current.journal.confirm()
-		case m.Indexed:
-			current.part.confirm(m.Failure)
-		case m.Checkpoint:
-			go current.part.checkpoint()
-		case m.State != nil:
-			if delegate.SetState(m.State) != nil {
-				go current.stop()
-			}
-		case m.Stop:
-			go current.stop()
-		case m.Signal != 0 && current.pid > 0:
-			_ = syscall.Kill(-current.pid, m.Signal)
+		case current != nil:
+			current.obey(m)
 		}
 	}
+}
+
+// interruptOnSignal makes the link's receive fail once the supervisor is told to end. The result says whether it was.
+func interruptOnSignal(l *link) *atomic.Bool {
+	var signalled atomic.Bool
+	ending := make(chan os.Signal, 1)
+	signal.Notify(ending, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGINT)
+	go func() {
+		<-ending
+		signalled.Store(true)
+		_ = l.stream.SetReadDeadline(time.Now())
+	}()
+	return &signalled
 }
 
 // A job is the supervisor's side of one command.
@@ -158,6 +149,28 @@ type job struct {
 	mu      sync.Mutex
 	waiting map[int]chan bool
 	lastID  int
+}
+
+// obey handles a message from ambit about the running command.
+func (j *job) obey(m message) {
+	switch {
+	case m.Verdict != nil:
+		j.deliver(*m.Verdict)
+	case m.Awaited:
+		j.journal.confirm()
+	case m.Indexed:
+		j.part.confirm(m.Failure)
+	case m.Checkpoint:
+		go j.part.checkpoint()
+	case m.State != nil:
+		if j.delegate.SetState(m.State) != nil {
+			go j.stop()
+		}
+	case m.Stop:
+		go j.stop()
+	case m.Signal != 0 && j.pid > 0:
+		_ = syscall.Kill(-j.pid, m.Signal)
+	}
 }
 
 func (j *job) begin() {
