@@ -42,6 +42,8 @@ func BenchmarkSudo(b *testing.B) {
 		bare, confined := inTurns(b, s, "sudo true", ":", 21)
 		b.ReportMetric(bare, "ms-bare-true")
 		b.ReportMetric(confined-bare, "ms-added")
+		bare, confined = inTurns(b, s, "sudo true", ":", 1) // This one reads sudoers and starts a supervisor.
+		b.ReportMetric(confined-bare, "ms-added-first")
 		install("memory")
 		// A folder that is mounted twice would be judged under both names.
 		s.Must(b, "mkdir -p /opt; mount --move /srv/opt /opt; mount --move /srv/dpkg /var/lib/dpkg")
