@@ -13,14 +13,15 @@ func TestAWaitingSupervisorRunsEachCommandAsItsOwnSudoWould(t *testing.T) {
 	s := newSudoServer(t)
 	s.Must(t, `install -o ops -m 700 /usr/local/bin/ambit ~ops/ambit; install -d -m 700 -o ops ~ops/work/closed
 		echo 'echo bare in $PWD' >/srv/bare; chmod 755 /srv/bare`)
+	const awaitNoSudo = `timeout 20 sh -c 'while pgrep -x sudo; do :; done' >/dev/null`
 	for _, binary := range []string{"ambit", "/home/ops/ambit"} {
 		for script, want := range map[string]string{
-			`cd /srv; sudo ./bare; cd /usr; sudo pwd`:                                      "bare in /srv\n/usr\n",
-			`sudo A=1 true; sudo printenv A || echo no`:                                    "no\n",
-			`sudo sh -c 'cat /srv/$0' vault | wc -c`:                                       "cat: /srv/vault: Permission denied",
-			`sudo absent; sudo sh -c 'exit 7'; echo $?`:                                    "sudo: absent: command not found\n7\n",
-			`sudo -u pat id -un; id -un; sudo id -un`:                                      "pat\nops\nroot\n",
-			`timeout 20 sh -c 'while pgrep -x sudo; do :; done' >/dev/null && echo reaped`: "reaped\n",
+			`cd /srv; sudo ./bare; cd /usr; sudo pwd`:   "bare in /srv\n/usr\n",
+			`sudo A=1 true; sudo printenv A || echo no`: "no\n",
+			`sudo sh -c 'cat /srv/$0' vault | wc -c`:    "cat: /srv/vault: Permission denied",
+			`sudo absent; sudo sh -c 'exit 7'; echo $?`: "sudo: absent: command not found\n7\n",
+			`sudo -u pat id -un; id -un; sudo id -un`:   "pat\nops\nroot\n",
+			awaitNoSudo + ` && echo reaped`:             "reaped\n",
 		} {
 			testkit.Contains(t, s.exec(binary, twoSudos+script), "same\n", want)
 		}
