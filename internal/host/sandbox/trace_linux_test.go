@@ -301,8 +301,10 @@ func TestDebuggersWork(t *testing.T) {
 	for _, rung := range tracedRungs(t, "full", "no killable wait") {
 		for name, c := range map[string][2]string{
 			"strace": {`strace -f -o log -e trace=mkdir,mkdirat sh -c 'mkdir d; true'; grep -c '"d"' log`, "1"},
-			"gdb":    {`gdb -nx -batch -ex run --args sh -c 'exit 3' 2>&1 | grep -c 'exited with code 03'`, "1"},
-			"gdb -p": {fmt.Sprintf(attach, "gdb -nx -batch -ex kill -p $!", "killed]"), "1"},
+			// Under a debugger, a signal makes a stopped call fail. So the filter must never stop a fork.
+			"pipelines": {`strace -f -o log sh -c 'for i in $(seq 200); do true | true | true; done; echo 1'`, "1"},
+			"gdb":       {`gdb -nx -batch -ex run --args sh -c 'exit 3' 2>&1 | grep -c 'exited with code 03'`, "1"},
+			"gdb -p":    {fmt.Sprintf(attach, "gdb -nx -batch -ex kill -p $!", "killed]"), "1"},
 			"LeakSanitizer": {
 				leak + `gcc -w -fsanitize=leak l.c; ./a.out 2>&1 | grep -c 'detected memory leaks' || true`, "1",
 			},
