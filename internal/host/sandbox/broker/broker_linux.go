@@ -65,6 +65,7 @@ type Broker struct {
 	descriptors int          // /proc/self/fd
 	stalls      stallWatch
 	served      atomic.Uint64 // calls so far
+	cpusChosen  atomic.Bool   // some thread of the command has set the CPUs of another
 	pairing     sync.Mutex    // held while a wait on a FIFO is given up, or a writer joins one
 
 	// mu lets one call at a time look at or change the file tree, so that no call can swap a path that another is
@@ -190,7 +191,7 @@ func (b *Broker) serve() {
 			_ = b.listener.syncWake()
 		}
 		// Colocation needs a killable wait. Without one, the caller could wake and run while it is tied to one CPU.
-		co := colocation{usable: b.Features.KillableWait && b.Features.SyncWake}
+		co := colocation{usable: b.Features.KillableWait && b.Features.SyncWake, barred: &b.cpusChosen}
 		defer co.end()
 		last := caller{pidfd: -1}
 		defer last.forget()

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"sync/atomic"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -15,6 +16,7 @@ const burst = 3
 // held to one CPU for the hand-over. The caller has its own CPUs back before it runs again.
 type colocation struct {
 	usable  bool
+	barred  *atomic.Bool // see chooseCPUs
 	tid     uint32
 	inARow  int
 	held    bool
@@ -29,11 +31,15 @@ func affinity(trap uintptr, tid uint32, set *unix.CPUSet) bool {
 
 // see notes a call. Only the loop's thread uses a colocation.
 func (co *colocation) see(tid uint32) {
+	if !co.usable || co.barred.Load() {
+		co.end()
+		return
+	}
 	if tid != co.tid {
 		co.end()
 		co.tid = tid
 	}
-	if co.inARow++; co.inARow != burst || !co.usable {
+	if co.inARow++; co.inARow != burst {
 		return
 	}
 	var cpu uint32
@@ -58,4 +64,17 @@ func (co *colocation) hold(own *unix.CPUSet) bool {
 		affinity(unix.SYS_SCHED_SETAFFINITY, co.tid, &co.one)
 }
 
-func (co *colocation) giveBack(own *unix.CPUSet) { affinity(unix.SYS_SCHED_SETAFFINITY, co.tid, own) }
+// giveBack ends hold, unless a process outside the command has chosen other CPUs for the caller meanwhile.
+func (co *colocation) giveBack(own *unix.CPUSet) {
+	var now unix.CPUSet
+	if !affinity(unix.SYS_SCHED_GETAFFINITY, co.tid, &now) || now == co.one {
+		affinity(unix.SYS_SCHED_SETAFFINITY, co.tid, own)
+	}
+}
+
+// chooseCPUs handles a call that sets another thread's CPUs. The kernel makes it at a moment that the broker cannot
+// know, and a hand-over at that moment could undo it. So the command gets no more colocation.
+func (c *call) chooseCPUs() reply {
+	c.cpusChosen.Store(true)
+	return c.adjust(c.int(0))
+}
