@@ -128,8 +128,9 @@ func TestInstructionsCustomCommandsAndCompletionOnHosts(t *testing.T) {
 	if strings.Contains(system+user, secret) {
 		t.Error("the secret left the host")
 	}
-	screen.Type("see @db-1:unu\t") // This Tab comes before the host's answer, and must not switch the agent.
-	screen.Expect("DONE", "see @db-1:unu", "@db-1:unusual.conf")
-	screen.Type("\t")
+	screen.Type("see @db-1:/")
+	screen.Expect("DONE", "see @db-1:/", "@db-1:/etc/")
+	// This Tab comes before the host's answer. It must neither pick from the old list nor switch the agent.
+	screen.Type("\x7funu\t")
 	screen.Expect("DONE", "see @db-1:unusual.conf", "· build ·")
 }

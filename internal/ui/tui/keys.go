@@ -6,8 +6,6 @@ import (
 	tea "charm.land/bubbletea/v2"
 
 	"ambit/internal/session"
-	"ambit/internal/text/printable"
-	"ambit/internal/ui/tui/paint"
 )
 
 const againToQuit = "Press Ctrl-C again to quit."
@@ -23,7 +21,7 @@ func (m *model) key(k tea.KeyPressMsg) tea.Cmd {
 	}
 	switch k.String() {
 	case "tab":
-		// A Tab after a file's name was meant to complete it, though a slow host may not have listed it yet.
+		// A Tab after a file's name was meant to complete it, even if no file matches.
 		if m.state.Status.ID != "" && !strings.HasPrefix(m.editor.Word(), "@") {
 			m.submit(session.Input{Kind: session.NextAgent})
 		}
@@ -93,93 +91,4 @@ func keysNote() session.Note {
 		{"Esc", "interrupt"},
 		{"Ctrl-C", "clear the line; twice, quit"},
 	}}
-}
-
-// A completion is what is on offer for the word at the cursor.
-type completion struct {
-	word     string
-	items    []session.Item
-	selected int
-	moved    bool
-}
-
-// complete looks for completions outside the UI's goroutine, because a folder may be slow to list.
-func (m *model) complete() tea.Cmd {
-	word, c := m.editor.Word(), m.session
-	if word == m.offers.word {
-		return nil
-	}
-	m.offers.word = word
-	if m.editor.Searching() ||
-		!strings.HasPrefix(word, "@") && (!strings.HasPrefix(word, "/") || word != m.editor.Value()) {
-		m.offers = completion{word: word}
-		return nil
-	}
-	if word[0] == '/' {
-		m.offers = completion{word: word, items: c.Complete(word)}
-		return nil
-	}
-	return func() tea.Msg {
-		items := c.Complete(word)
-		return change(func(m *model) tea.Cmd {
-			if m.offers.word == word {
-				m.offers = completion{word: word, items: items}
-			}
-			return nil
-		})
-	}
-}
-
-type wordEditor interface{ ReplaceWord(string) }
-
-// key handles k, and reports whether the completion has consumed it.
-func (c *completion) key(k tea.KeyPressMsg, e wordEditor) bool {
-	n := len(c.items)
-	if n == 0 || n == 1 && c.items[0].Label == c.word && k.String() != "tab" {
-		return false
-	}
-	label := c.items[c.selected].Label
-	switch k.String() {
-	case "down", "ctrl+n":
-		c.selected, c.moved = (c.selected+1)%n, true
-	case "up", "ctrl+p":
-		c.selected, c.moved = (c.selected+n-1)%n, true
-	case "esc":
-		c.items = nil
-	case "enter":
-		if c.word[0] == '/' { // a command is completed and run at once
-			e.ReplaceWord(label)
-			return false
-		}
-		if !c.moved {
-			return false
-		}
-		fallthrough
-	case "tab":
-		if !strings.HasSuffix(label, "/") {
-			label += " "
-		}
-		e.ReplaceWord(label)
-	default:
-		return false
-	}
-	return true
-}
-
-func (c *completion) view(width, rows int) []string {
-	column := 0
-	for _, item := range c.items {
-		column = max(column, min(paint.Width(item.Label), width/2))
-	}
-	var lines []string
-	first := max(0, c.selected-rows+1)
-	for i, item := range c.items[first:min(len(c.items), first+rows)] {
-		label, mark, style := printable.Line(item.Label), "  ", paint.Plain
-		if first+i == c.selected {
-			mark, style = paint.Cyan.On("▸ "), paint.Cyan.With(paint.Bold)
-		}
-		gap := strings.Repeat(" ", max(0, column-paint.Width(label))+2)
-		lines = append(lines, mark+style.On(label)+gap+paint.Faint.On(printable.Line(item.Detail)))
-	}
-	return lines
 }
