@@ -271,7 +271,7 @@ func (p *Pending) describe() {
 		r.Old = StatOf(c.File.Stat)
 	}
 	if c.Op == Link && c.File.Path == "" && r.Old.Links == 0 {
-		r.Op, r.Path, r.To = Create, r.To, ""
+		r = &record{Op: Create, Path: r.To} // The Old of a Create is the file that it replaces.
 	}
 	if c.Restores != nil {
 		r.Target = c.Restores.first
