@@ -27,8 +27,8 @@ func (floor) start(fork func() error) error { return fork() }
 func adoptOrphans(bool) error { return nil }
 
 // signalAll reaches only the command's process group, as macOS has no subreaper.
-func signalAll(group int, sig syscall.Signal) (reached, refused bool) {
-	err := syscall.Kill(-group, sig)
+func (j *job) signalAll(sig syscall.Signal) (reached, refused bool) {
+	err := syscall.Kill(-j.pid, sig)
 	return err == nil, errors.Is(err, syscall.EPERM)
 }
 
@@ -49,7 +49,7 @@ func (*group) Wait(status *unix.WaitStatus, flags int) (int, error) {
 }
 
 func (g *group) Close() bool {
-	signalAll(g.leader, syscall.SIGKILL)
+	_ = syscall.Kill(-g.leader, syscall.SIGKILL)
 	return true
 }
 

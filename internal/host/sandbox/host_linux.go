@@ -65,9 +65,14 @@ func adoptOrphans(adopt bool) error {
 }
 
 // signalAll signals every descendant of the supervisor, whatever session it has moved to.
-func signalAll(_ int, sig syscall.Signal) (reached, refused bool) {
+func (j *job) signalAll(sig syscall.Signal) (reached, refused bool) {
 	tree := readProcessTree()
-	return tree.signal(tree[os.Getpid()], sig)
+	select {
+	case <-j.gone: // The tree may already hold the supervisor's next command.
+		return false, false
+	default:
+		return tree.signal(tree[os.Getpid()], sig)
+	}
 }
 
 // A launcher keeps a thread inside the boundary ready for the next command, which hides the cost of compiling its

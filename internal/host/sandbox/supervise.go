@@ -313,7 +313,7 @@ func (j *job) stop() {
 		default:
 		}
 		// What runs as another user cannot be signalled, and a process stuck in the kernel dies when it wakes.
-		_, refused := signalAll(j.pid, sig)
+		_, refused := j.signalAll(sig)
 		if refused && sig == syscall.SIGKILL || time.Since(began) > timeout {
 			j.finish(message{Exited: true, Code: 128 + int(syscall.SIGKILL), Spent: true})
 		}
@@ -331,12 +331,12 @@ func (j *job) stop() {
 // gives the command two seconds to exit.
 func (j *job) alarmSudo() {
 	deadline := time.Now().Add(2500 * time.Millisecond)
-	for reached, refused := signalAll(j.pid, syscall.SIGALRM); reached && refused && time.Now().Before(deadline); {
+	for reached, refused := j.signalAll(syscall.SIGALRM); reached && refused && time.Now().Before(deadline); {
 		select {
 		case <-j.gone:
 			return
 		case <-time.After(50 * time.Millisecond):
-			reached, refused = signalAll(j.pid, 0)
+			reached, refused = j.signalAll(0)
 		}
 	}
 }
