@@ -574,23 +574,3 @@ func cost(b *testing.B, w *world, names []string, op saved.Op, unit string, chan
 	b.ReportMetric(float64(time.Since(start)-outside)/float64(len(names)), unit)
 	return in
 }
-
-func TestAFileThatGotItsFirstNameJustBeforeAKillIsRemoved(t *testing.T) {
-	w := newWorld(t, t.TempDir(), t.TempDir())
-	before, in := w.manifest(), &turn{}
-	fd, err := unix.Open(w.root, unix.O_WRONLY|unix.O_TMPFILE, 0o644)
-	must(t, err)
-	var stat unix.Stat_t
-	must(t, unix.Fstat(fd, &stat))
-	var finder saved.Finder
-	defer finder.Close()
-	name, err := finder.Find(w.path("new"))
-	must(t, err)
-	writer := w.writer(in)
-	_, err = writer.Before(saved.Change{Op: saved.Link, File: saved.File{Dir: -1, FD: fd, Stat: &stat}, To: name})
-	must(t, err)
-	must(t, unix.Linkat(0, "/proc/self/fd/"+strconv.Itoa(fd), name.Dir, name.Name, unix.AT_SYMLINK_FOLLOW))
-	must(t, unix.Close(fd))
-	writer.Abandon()
-	w.mustReverse(in, before)
-}

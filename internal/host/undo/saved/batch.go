@@ -96,13 +96,13 @@ func (w *Writer) BeforeCrossing(anyway bool, c Crossing) (Batch, error) {
 		}
 	}
 	for k, name := range arriving {
-		f := File{Path: c.Path + strings.TrimPrefix(name, c.Scratch), Dir: -1, FD: -1}
-		if k == 0 && !c.Leaves {
-			if top, err := finder.Find(c.Path); err == nil {
-				f = top
-			}
+		arrival := Change{Op: Create, File: File{Path: c.Path + strings.TrimPrefix(name, c.Scratch), Dir: -1, FD: -1}}
+		if there, err := finder.Find(arrival.File.Path); err == nil && k == 0 && !c.Leaves {
+			arrival.File = there
+		} else {
+			arrival.occupant = there.Stat
 		}
-		if err := b.add(w, Change{Op: Create, File: f}, anyway); err != nil {
+		if err := b.add(w, arrival, anyway); err != nil {
 			return Batch{}, err
 		}
 	}

@@ -41,8 +41,9 @@ type Change struct {
 	// Restores says of a Link what Writer.Restored would, in the same record. So no kill can come between the two.
 	Restores *History
 
-	copies bool // a link would not do
-	renews bool // the file may get a new inode
+	copies   bool         // a link would not do
+	renews   bool         // the file may get a new inode
+	occupant *unix.Stat_t // has a Create's name now, and is not this change's to save
 }
 
 // A Reason says why the old state is not kept, in words that follow "it cannot be undone: ".
@@ -269,6 +270,8 @@ func (p *Pending) describe() {
 	r := &record{Op: c.Op, Path: c.File.Path, To: c.To.Path}
 	if c.File.Stat != nil {
 		r.Old = StatOf(c.File.Stat)
+	} else if c.occupant != nil { // After a kill, it must not pass for the new file.
+		r.Old = StatOf(c.occupant)
 	}
 	if c.Op == Link && c.File.Path == "" && r.Old.Links == 0 {
 		r = &record{Op: Create, Path: r.To} // The Old of a Create is the file that it replaces.

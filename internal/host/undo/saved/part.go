@@ -198,6 +198,10 @@ func settle(r *record) *record {
 		made, verdict.Old.ID = now.Mode != 0 && (r.Target == "" || now.Ino == r.Old.Ino), now.ID
 	case Move, Exchange:
 		made = now.Ino == r.Old.Ino
+		if !made && now.Mode != 0 && !r.Old.IsDir() && r.Old.Links > 1 { // An overlay gives such a file a new inode.
+			source, err := finder.Find(r.Path)
+			made = err == nil && (source.Stat == nil || r.Op == Exchange && source.Stat.Ino != r.Old.Ino)
+		}
 	}
 	if !made {
 		verdict.Op = opCancel
