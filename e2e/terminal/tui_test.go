@@ -230,6 +230,16 @@ func TestTUIInput(t *testing.T) {
 	s.Expect("one" + fixture.AtRest)
 	testkit.Contains(t, lastPrompt(h), "日本語 edited\n@logs/app", "attached text")
 
+	s.Type("/")
+	s.Expect("one", "▸ /")
+	s.Tmux("set-buffer", "etc/hosts is wrong")
+	s.Tmux("paste-buffer", "-p")
+	s.Expect("one", "› /etc/hosts is wrong")
+	s.Type("\t!") // No command is on offer any more, so this Tab switches the agent.
+	s.Expect("› /etc/hosts is wrong!", "· plan ·")
+	s.Type("\x03\t")
+	s.Expect("one", "· build ·")
+
 	paste := strings.Repeat("a line\n", 50) + "/quit"
 	s.Tmux("set-buffer", paste)
 	s.Tmux("paste-buffer", "-p")

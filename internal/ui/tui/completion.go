@@ -20,7 +20,8 @@ type completion struct {
 	listing, tabbed bool
 }
 
-// complete looks for completions outside the UI's goroutine, because a folder may be slow to list.
+// complete keeps the offers in step with the draft. It lists files outside the UI's goroutine, because a folder may be
+// slow.
 func (m *model) complete() tea.Cmd {
 	word, c := m.editor.Word(), m.session
 	if word == m.offers.word {
@@ -39,28 +40,29 @@ func (m *model) complete() tea.Cmd {
 	m.offers = completion{word: word, items: m.offers.items, listing: true}
 	return func() tea.Msg {
 		items := c.Complete(word)
-		return change(func(m *model) tea.Cmd { return m.listed(word, items) })
+		return change(func(m *model) tea.Cmd {
+			m.listed(word, items)
+			return nil
+		})
 	}
 }
 
 // listed takes the completions of a word, unless the person has gone on to another.
-func (m *model) listed(word string, items []session.Item) tea.Cmd {
-	if m.offers.word != word {
-		return nil
+func (m *model) listed(word string, items []session.Item) {
+	if m.offers.word != word || !m.offers.listing {
+		return
 	}
-	tabbed := m.offers.tabbed && m.editor.Word() == word
-	if m.offers = (completion{word: word, items: items}); !tabbed || len(items) == 0 {
-		return nil
+	tabbed := m.offers.tabbed
+	if m.offers = (completion{word: word, items: items}); tabbed && len(items) > 0 {
+		m.offers.accept(m.editor)
 	}
-	m.offers.accept(m.editor)
-	return m.complete()
 }
 
 type wordEditor interface{ ReplaceWord(string) }
 
 // key handles k, and reports whether the completion has consumed it.
 func (c *completion) key(k tea.KeyPressMsg, e wordEditor) bool {
-	if k.String() == "tab" && c.listing && !c.moved {
+	if k.String() == "tab" && c.listing {
 		c.tabbed = true
 		return true
 	}
@@ -70,11 +72,11 @@ func (c *completion) key(k tea.KeyPressMsg, e wordEditor) bool {
 	}
 	switch k.String() {
 	case "down", "ctrl+n":
-		c.selected, c.moved = (c.selected+1)%n, true
+		c.move(1)
 	case "up", "ctrl+p":
-		c.selected, c.moved = (c.selected+n-1)%n, true
+		c.move(n - 1)
 	case "esc":
-		c.items = nil
+		*c = completion{word: c.word}
 	case "enter":
 		if c.word[0] == '/' { // a command is completed and run at once
 			e.ReplaceWord(c.items[c.selected].Label)
@@ -90,6 +92,13 @@ func (c *completion) key(k tea.KeyPressMsg, e wordEditor) bool {
 		return false
 	}
 	return true
+}
+
+// move does nothing among the items of an earlier word, as picking one would lose what was typed since.
+func (c *completion) move(by int) {
+	if !c.listing {
+		c.selected, c.moved = (c.selected+by)%len(c.items), true
+	}
 }
 
 // accept puts the selected item in the word's place.

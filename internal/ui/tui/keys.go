@@ -52,7 +52,7 @@ func (m *model) key(k tea.KeyPressMsg) tea.Cmd {
 func (m *model) draftKey(k tea.KeyPressMsg) (cmd tea.Cmd, used bool) {
 	switch key := k.String(); {
 	case m.offers.key(k, m.editor) || m.editor.Update(k):
-		return m.complete(), true
+		return nil, true
 	case key == "enter":
 		m.enter()
 		return nil, true

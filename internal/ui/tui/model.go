@@ -80,7 +80,7 @@ func (m *model) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 	case tea.PasteMsg:
 		cmd = m.paste(msg.Content)
 	}
-	return m, tea.Batch(cmd, m.next())
+	return m, tea.Batch(cmd, m.complete(), m.next())
 }
 
 // next returns the next thing to do: print the scrollback, then show a panel that waits for it, and last quit.
