@@ -66,9 +66,10 @@ func adoptOrphans(adopt bool) error {
 
 // signalAll signals every descendant of the supervisor, whatever session it has moved to.
 func (j *job) signalAll(sig syscall.Signal) (reached, refused bool) {
+	// The tree is read first. If the command has not gone after that, no process in it is the next command's.
 	tree := readProcessTree()
 	select {
-	case <-j.gone: // The tree may already hold the supervisor's next command.
+	case <-j.gone:
 		return false, false
 	default:
 		return tree.signal(tree[os.Getpid()], sig)
