@@ -65,7 +65,7 @@ type Broker struct {
 	descriptors int          // /proc/self/fd
 	stalls      stallWatch
 	served      atomic.Uint64 // calls so far
-	cpusChosen  atomic.Bool   // some thread of the command has set the CPUs of another
+	cpusChosen  atomic.Bool   // the command has set a thread's CPUs by its id
 	pairing     sync.Mutex    // held while a wait on a FIFO is given up, or a writer joins one
 
 	// mu lets one call at a time look at or change the file tree, so that no call can swap a path that another is

@@ -60,11 +60,12 @@ func (co *colocation) end() {
 
 // hold keeps the waiting caller on the broker's CPU until it is given back its own.
 func (co *colocation) hold(own *unix.CPUSet) bool {
-	return co != nil && co.held && affinity(unix.SYS_SCHED_GETAFFINITY, co.tid, own) &&
+	return co != nil && co.held && !co.barred.Load() && affinity(unix.SYS_SCHED_GETAFFINITY, co.tid, own) &&
 		affinity(unix.SYS_SCHED_SETAFFINITY, co.tid, &co.one)
 }
 
-// giveBack ends hold, unless a process outside the command has chosen other CPUs for the caller meanwhile.
+// giveBack ends hold, unless a process outside the command has chosen other CPUs for the caller meanwhile. The kernel
+// cannot compare and set at once, so a choice of that very CPU, or one between the two calls, is still lost.
 func (co *colocation) giveBack(own *unix.CPUSet) {
 	var now unix.CPUSet
 	if !affinity(unix.SYS_SCHED_GETAFFINITY, co.tid, &now) || now == co.one {
@@ -72,8 +73,8 @@ func (co *colocation) giveBack(own *unix.CPUSet) {
 	}
 }
 
-// chooseCPUs handles a call that sets another thread's CPUs. The kernel makes it at a moment that the broker cannot
-// know, and a hand-over at that moment could undo it. So the command gets no more colocation.
+// chooseCPUs handles a call that sets a thread's CPUs by its id. The kernel makes it at a moment that the broker
+// cannot know, and a hand-over at that moment could undo it. So the command gets no more colocation.
 func (c *call) chooseCPUs() reply {
 	c.cpusChosen.Store(true)
 	return c.adjust(c.int(0))
