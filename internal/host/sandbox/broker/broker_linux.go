@@ -65,7 +65,6 @@ type Broker struct {
 	descriptors int          // /proc/self/fd
 	stalls      stallWatch
 	served      atomic.Uint64 // calls so far
-	cpusChosen  atomic.Bool   // the command has set a thread's CPUs by its id
 	pairing     sync.Mutex    // held while a wait on a FIFO is given up, or a writer joins one
 
 	// mu lets one call at a time look at or change the file tree, so that no call can swap a path that another is
@@ -190,9 +189,6 @@ func (b *Broker) serve() {
 		if b.Features.SyncWake {
 			_ = b.listener.syncWake()
 		}
-		// Colocation needs a killable wait. Without one, the caller could wake and run while it is tied to one CPU.
-		co := colocation{usable: b.Features.KillableWait && b.Features.SyncWake, barred: &b.cpusChosen}
-		defer co.end()
 		last := caller{pidfd: -1}
 		defer last.forget()
 		var usual *rights // The loop keeps a command's first rights, so most calls need no change.
@@ -204,7 +200,7 @@ func (b *Broker) serve() {
 		next := func() *call {
 			return &call{Broker: b, thread: unix.Gettid(), inLoop: true, caller: &last, current: usual}
 		}
-		for c := next(); b.listener.receive(&c.notification, b.stop, &co); {
+		for c := next(); b.listener.receive(&c.notification, b.stop); {
 			b.served.Add(1)
 			last.see(c.tid, b.Features)
 			var r reply
@@ -214,7 +210,7 @@ func (b *Broker) serve() {
 			}
 			replaced := !c.inLoop
 			if earlier == nil && c.pending == nil && r.later == nil {
-				c.finish(r, &co)
+				c.finish(r)
 			} else {
 				last.forgetRights()
 				c.inLoop, c.caller, c.current = false, nil, nil
@@ -381,18 +377,18 @@ func (c *call) waitAndFinish(r reply) {
 			c.asCaller(func() { r = r.later() })
 			c.release()
 		}
-		c.finish(r, nil)
+		c.finish(r)
 	})
 }
 
-func (c *call) finish(r reply, co *colocation) {
+func (c *call) finish(r reply) {
 	c.returnLent()
 	c.noteReply(r)
 	if c.mustArrive(r) {
 		c.deliver(r)
 		return
 	}
-	c.listener.send(c.id, &r, c.Features.AtomicInject, co)
+	c.listener.send(c.id, &r, c.Features.AtomicInject)
 	if r.give {
 		closeFD(r.fd)
 	}

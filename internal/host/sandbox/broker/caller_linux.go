@@ -9,6 +9,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// burst is how many calls in a row from one thread make a pidfd worth opening.
+const burst = 3
+
 // umaskLife is how long a caller's umask is remembered. The thread's id may go to another process after that.
 const umaskLife = 10 * time.Millisecond
 

@@ -70,7 +70,7 @@ func (l listener) syncWake() unix.Errno {
 }
 
 // receive waits for a call. It returns false once stop is readable, or no filtered process is left.
-func (l listener) receive(n *notification, stop int, co *colocation) bool {
+func (l listener) receive(n *notification, stop int) bool {
 	for {
 		// On older kernels a bare receive would go on waiting after the last process has gone.
 		fds := [2]unix.PollFd{{Fd: int32(l), Events: unix.POLLIN}, {Fd: int32(stop), Events: unix.POLLIN}}
@@ -79,7 +79,6 @@ func (l listener) receive(n *notification, stop int, co *colocation) bool {
 		ready, _, errno := unix.RawSyscall6(unix.SYS_PPOLL, uintptr(unsafe.Pointer(&fds)),
 			2, uintptr(unsafe.Pointer(&brief)), 0, 0, 0)
 		if errno != 0 || ready == 0 {
-			co.end()
 			if _, err := unix.Poll(fds[:], -1); err != nil {
 				continue
 			}
@@ -89,7 +88,6 @@ func (l listener) receive(n *notification, stop int, co *colocation) bool {
 		}
 		*n = notification{}
 		if _, errno := l.ioctl(unix.SECCOMP_IOCTL_NOTIF_RECV, unsafe.Pointer(n)); errno == 0 {
-			co.see(n.tid)
 			return true
 		}
 	}
@@ -138,20 +136,15 @@ const (
 
 // handOver gives the caller r's descriptor. If the call is left unanswered, r becomes the answer. The thread must have
 // its signals blocked: an interrupted hand-over leaves the call with a wrong result.
-func (l listener) handOver(id uint64, r *reply, atomic bool, co *colocation) handOverResult {
+func (l listener) handOver(id uint64, r *reply, atomic bool) handOverResult {
 	add := addFD{id: id, source: uint32(r.fd)}
 	if r.closeOnExec {
 		add.newFlags = unix.O_CLOEXEC
 	}
-	var own unix.CPUSet
-	held := co.hold(&own)
-	if atomic = atomic && !held; atomic {
+	if atomic {
 		add.flags = unix.SECCOMP_ADDFD_FLAG_SEND
 	}
 	fd, errno := l.ioctl(unix.SECCOMP_IOCTL_NOTIF_ADDFD, unsafe.Pointer(&add))
-	if held {
-		co.giveBack(&own)
-	}
 	switch {
 	case errno == unix.ENOENT || errno == unix.ESRCH:
 		return gone
@@ -166,9 +159,9 @@ func (l listener) handOver(id uint64, r *reply, atomic bool, co *colocation) han
 }
 
 // send answers a call, and reports whether it was still there. It hands over a descriptor as handOver does.
-func (l listener) send(id uint64, r *reply, atomic bool, co *colocation) bool {
+func (l listener) send(id uint64, r *reply, atomic bool) bool {
 	if r.give {
-		if state := l.handOver(id, r, atomic, co); state != unanswered {
+		if state := l.handOver(id, r, atomic); state != unanswered {
 			return state == answered
 		}
 	}

@@ -69,7 +69,7 @@ func (c *call) heedSignals(done <-chan struct{}) {
 		if sig := s.fatal(); sig != 0 {
 			// A thread with no signal of its own pending would be handed the kernel's private error number.
 			_ = unix.Tgkill(s.process, int(watch.tid), sig)
-			withSignalsBlocked(func() { watch.listener.send(watch.id, new(failed(restart)), false, nil) })
+			withSignalsBlocked(func() { watch.listener.send(watch.id, new(failed(restart)), false) })
 			return
 		}
 	}

@@ -48,7 +48,7 @@ func (c *call) mustArrive(r reply) bool {
 // deliver gives the caller r now, or else when its call restarts.
 func (c *call) deliver(r reply) {
 	if r.give {
-		if c.listener.handOver(c.id, &r, c.Features.AtomicInject, nil) == answered {
+		if c.listener.handOver(c.id, &r, c.Features.AtomicInject) == answered {
 			closeFD(r.fd)
 			return
 		}
@@ -69,7 +69,7 @@ func (c *call) deliver(r reply) {
 	// A thread that is not traced can only be sent its answer.
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if c.listener.send(c.id, &r, false, nil) {
+	if c.listener.send(c.id, &r, false) {
 		delete(t.undelivered, c.try())
 		delete(t.due, c.tid)
 	}

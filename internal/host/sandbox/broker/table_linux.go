@@ -113,7 +113,7 @@ func table(f Features, privileged bool) map[int32]handler {
 		unix.SYS_KILL:               {handle: func(c *call) reply { return c.kill(c.int(0), c.int(1)) }},
 		unix.SYS_PIDFD_SEND_SIGNAL:  {handle: (*call).killByDescriptor},
 		unix.SYS_PRLIMIT64:          {func(c *call) reply { return c.adjust(c.int(0)) }, ifNull(2, allow(), others(0))},
-		unix.SYS_SCHED_SETAFFINITY:  {(*call).chooseCPUs, others(0)},
+		unix.SYS_SCHED_SETAFFINITY:  {func(c *call) reply { return c.adjust(c.int(0)) }, others(0)},
 		unix.SYS_SCHED_SETSCHEDULER: {func(c *call) reply { return c.adjust(c.int(0)) }, others(0)},
 		unix.SYS_SCHED_SETPARAM:     {func(c *call) reply { return c.adjust(c.int(0)) }, others(0)},
 		unix.SYS_SCHED_SETATTR:      {func(c *call) reply { return c.adjust(c.int(0)) }, others(0)},
